@@ -1,0 +1,1 @@
+tenon_library(base m)

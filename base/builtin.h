@@ -1,0 +1,11 @@
+// base/builtin.h: the numbers by which the compiler names the runtime's builtins.
+#ifndef TENON_BASE_BUILTIN_H
+#define TENON_BASE_BUILTIN_H
+
+typedef enum tn_builtin {
+#define TN_BUILTIN(id, number, name) TN_BUILTIN_##id = (number),
+#include "base/builtin.def"
+#undef TN_BUILTIN
+} tn_builtin;
+
+#endif

@@ -1,0 +1,46 @@
+#include "base/diag.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+tn_status tn_try(tn_diag *diag, void (*body)(void *), void *argument) {
+  jmp_buf handler;
+  jmp_buf *outer = diag->handler;
+  diag->handler = &handler;
+  if (setjmp(handler) == 0) {
+    body(argument);
+    diag->status = TN_OK;
+  }
+  diag->handler = outer;
+  return diag->status;
+}
+
+tn_status tn_vreport(tn_diag *diag, tn_status status, const char *format, va_list arguments) {
+  char message[TN_MESSAGE_CAPACITY];  // An argument may point into the old message.
+  vsnprintf(message, sizeof message, format, arguments);
+  memcpy(diag->message, message, strlen(message) + 1);
+  diag->status = status;
+  return status;
+}
+
+tn_status tn_report(tn_diag *diag, tn_status status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  tn_vreport(diag, status, format, arguments);
+  va_end(arguments);
+  return status;
+}
+
+void tn_raise(tn_diag *diag, tn_status status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  tn_vreport(diag, status, format, arguments);
+  va_end(arguments);
+  tn_reraise(diag);
+}
+
+void tn_reraise(tn_diag *diag) {
+  assert(diag->handler && "raised outside tn_try()");
+  longjmp(*diag->handler, 1);
+}

@@ -1,0 +1,26 @@
+// base/element.h: reading and writing one element of any numeric type.
+//
+// These define what a cast means:
+// - To a float: rounded once, to nearest and ties to even. Past the largest finite value the
+//   result is infinity, or NaN in a format without one, or the largest value in a format with
+//   neither (there, NaN becomes what onnx.reference makes of it).
+// - Float to integer: toward zero and saturating; NaN gives 0.
+// - Integer to integer: wraps.
+// - To bool: whether the value is not zero; NaN is true.
+// `data` need not be aligned.
+#ifndef TENON_BASE_ELEMENT_H
+#define TENON_BASE_ELEMENT_H
+
+#include "base/dtype.h"
+
+double tn_element_as_double(tn_dtype dtype, const void *data, int64_t index);
+// For the integer types, bool and strings. A uint64 comes back with its bits unchanged.
+int64_t tn_element_as_int(tn_dtype dtype, const void *data, int64_t index);
+
+void tn_element_set_double(tn_dtype dtype, void *data, int64_t index, double value);
+void tn_element_set_int(tn_dtype dtype, void *data, int64_t index, int64_t value);
+
+// Casts `count` elements.
+void tn_elements_cast(tn_dtype to, void *target, tn_dtype from, const void *source, int64_t count);
+
+#endif

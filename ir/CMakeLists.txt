@@ -1,0 +1,1 @@
+tenon_library(ir tn_base)

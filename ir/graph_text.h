@@ -1,0 +1,17 @@
+// ir/graph_text.h: the graph IR as text; docs/ir.md has the grammar.
+#ifndef TENON_IR_GRAPH_TEXT_H
+#define TENON_IR_GRAPH_TEXT_H
+
+#include "ir/graph.h"
+
+typedef struct tn_print_options {
+  bool elide_weights;  // For reading only: such text does not parse.
+  bool bare;           // No ONNX names, origins or metadata, so that structure can be compared.
+} tn_print_options;
+
+void tn_graph_print(tn_text *text, const tn_graph *graph, const tn_print_options *options);
+
+// Builds a verified graph in `arena`. Raises TN_INVALID, with a line and a column.
+tn_graph *tn_graph_parse(tn_arena *arena, const char *source, size_t size);
+
+#endif

@@ -1,0 +1,22 @@
+// ir/known.h: what can be said of a value's elements before the model runs.
+//
+// This is how Shape, Gather, Concat and Reshape chains vanish: an operator that needs a shape
+// asks for expressions, and the nodes that spelled them go unused. Nothing here changes a node.
+#ifndef TENON_IR_KNOWN_H
+#define TENON_IR_KNOWN_H
+
+#include "ir/build.h"
+
+// The value's elements where they follow from constants alone, else NULL. Computing them is
+// the evaluator's work, so ask this of small operands rather than of weights.
+const tn_tensor *tn_known_constant(tn_builder *b, tn_value *value);
+
+// An integer or bool value's element at `index`, as an expression, else NULL.
+const tn_dim *tn_known_element(tn_builder *b, tn_value *value, const tn_dim *const *index);
+
+// Every element of an integer or bool value, in row-major order. One that is not known is bound
+// to a new symbol at run time, so this fails only where the number of elements is symbolic: it
+// then raises TN_UNSUPPORTED and says which --dim would help.
+tn_dim_list tn_elements_as_dims(tn_builder *b, tn_value *value);
+
+#endif

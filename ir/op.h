@@ -1,0 +1,96 @@
+// ir/op.h: the primitives and their attributes, as tables.
+#ifndef TENON_IR_OP_H
+#define TENON_IR_OP_H
+
+#include "base/builtin.h"
+#include "base/dtype.h"
+#include "ir/dim.h"
+
+// One cache line of float32. Every target's tile is a whole number of panels wide.
+enum { TN_PANEL_WIDTH = 16 };
+
+typedef enum tn_op {
+  TN_OP_NONE,
+#define TN_OP(id, ...) TN_OP_##id,
+#include "ir/ops.def"
+#undef TN_OP
+  TN_OP_COUNT
+} tn_op;
+
+// The sections of ops.def.
+typedef enum tn_op_kind {
+  TN_SOURCE,
+  TN_ELEMENTWISE,
+  TN_MOVEMENT,
+  TN_FOLD,
+  TN_PRODUCT,
+  TN_UPDATE,
+  TN_KERNEL,
+  TN_CONTROL,
+} tn_op_kind;
+
+typedef struct tn_op_info {
+  const char *name;
+  tn_op_kind kind;
+  int inputs;
+  bool variadic;
+  unsigned dtypes;
+  unsigned attributes;
+  int regions;
+  int cost;  // Roughly, vector instructions an element.
+  bool commutative;
+  bool compares;  // The result is bool.
+  bool converts;  // The result's element type is free.
+} tn_op_info;
+
+extern const tn_op_info tn_ops[TN_OP_COUNT];
+
+// Bit k stands for axis k.
+typedef uint32_t tn_axes;
+
+static inline bool tn_axes_has(tn_axes axes, int axis) {
+  return (axes >> axis) & 1;
+}
+// The axes from `first` up to, and without, `end`.
+static inline tn_axes tn_axes_between(int first, int end) {
+  return (1U << end) - (1U << first);
+}
+
+typedef struct tn_attributes {
+#define TN_ATTRIBUTE(id, field, type, kind) type field;
+#include "ir/attributes.def"
+#undef TN_ATTRIBUTE
+} tn_attributes;
+
+typedef enum tn_attribute {
+#define TN_ATTRIBUTE(id, ...) TN_FIELD_##id,
+#include "ir/attributes.def"
+#undef TN_ATTRIBUTE
+  TN_FIELD_COUNT
+} tn_attribute;
+
+#define TN_HAS(id) (1U << TN_FIELD_##id)
+
+typedef enum tn_attribute_kind {
+  TN_ATTRIBUTE_ELEMENTS,
+  TN_ATTRIBUTE_DIMS,
+  TN_ATTRIBUTE_OP,
+  TN_ATTRIBUTE_INT,
+  TN_ATTRIBUTE_AXES,
+  TN_ATTRIBUTE_FLAG,
+  TN_ATTRIBUTE_BUILTIN,
+} tn_attribute_kind;
+
+typedef struct tn_attribute_info {
+  const char *name;
+  tn_attribute_kind kind;
+  size_t offset;  // In tn_attributes.
+  size_t size;
+} tn_attribute_info;
+
+extern const tn_attribute_info tn_attribute_fields[TN_FIELD_COUNT];
+
+// Writes the identity of the fold `combine` as one element of `dtype`.
+void tn_op_identity(tn_op combine, tn_dtype dtype, void *element);
+
+#endif

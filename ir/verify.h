@@ -1,0 +1,11 @@
+// ir/verify.h: the invariants of the graph IR.
+#ifndef TENON_IR_VERIFY_H
+#define TENON_IR_VERIFY_H
+
+#include "ir/graph.h"
+
+// Raises `status`, with the node and the broken rule: TN_INVALID suits a user's text, and
+// TN_INTERNAL what Tenon built. Call it outside every region, with no fact assumed.
+void tn_graph_verify(const tn_graph *graph, tn_status status);
+
+#endif

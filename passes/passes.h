@@ -1,0 +1,49 @@
+// passes/passes.h: graph IR to graph IR. Anything here may raise on the graph's diag.
+#ifndef TENON_PASSES_PASSES_H
+#define TENON_PASSES_PASSES_H
+
+#include "ir/graph.h"
+
+enum { TN_MAX_LEVEL = 3 };
+
+// One run of some passes over one graph.
+typedef struct tn_pass_context {
+  tn_graph *graph;
+  int level;
+  bool verify;  // After every pass.
+  // Optional rewrites are counted, and with `limited` none is made after the first `limit`.
+  bool limited;
+  int64_t limit;
+  int64_t rewrites;
+  const char *last_rewrite;
+} tn_pass_context;
+
+typedef struct tn_pass {
+  const char *name;
+  const char *summary;
+  int level;  // It runs at this level and above.
+  // Called for each region, inner ones first and under their guards, but not for fused ones.
+  void (*run)(tn_pass_context *context, tn_region *region);
+} tn_pass;
+
+// In the order of the pipeline, ending in a row without a name. A pass may stand twice.
+extern const tn_pass tn_pipeline[];
+
+const tn_pass *tn_pass_named(const char *name);  // NULL if there is none.
+void tn_run_pass(tn_pass_context *context, const tn_pass *pass);
+void tn_run_pipeline(tn_pass_context *context);
+
+// A pass asks before each optional rewrite, once it knows that the rewrite applies.
+bool tn_may_rewrite(tn_pass_context *context, const char *name);
+
+void tn_pass_simplify(tn_pass_context *context, tn_region *region);
+void tn_pass_fold(tn_pass_context *context, tn_region *region);
+void tn_pass_cse(tn_pass_context *context, tn_region *region);
+void tn_pass_dce(tn_pass_context *context, tn_region *region);
+void tn_pass_layout(tn_pass_context *context, tn_region *region);
+void tn_pass_pack(tn_pass_context *context, tn_region *region);
+void tn_pass_fuse(tn_pass_context *context, tn_region *region);
+// Buffers are reused from level 1.
+void tn_pass_plan_memory(tn_pass_context *context, tn_region *region);
+
+#endif
