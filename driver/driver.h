@@ -1,0 +1,46 @@
+// driver/driver.h: the compiler as a library: a model and options in, an artifact out.
+//
+//   .onnx ─ import ─┐
+//                   ├─▶ graph ─ passes ─▶ graph ─ codegen ─▶ a file, memory, or text to read
+//   .tir ── parse ──┘
+//
+// A path that ends in .tir holds the graph IR as text, and any other an ONNX model.
+#ifndef TENON_DRIVER_DRIVER_H
+#define TENON_DRIVER_DRIVER_H
+
+#include "frontend/import.h"
+
+typedef struct tn_compile_options {
+  int level;                 // 0 to TN_MAX_LEVEL.
+  tn_import_options import;  // Bounds apply to ONNX models only.
+  const char *target;        // NULL is "native".
+  // Schedules for this target's vector width and register count, while still emitting the
+  // instructions of `target`, so that any machine can run any schedule. NULL is `target`.
+  const char *tune;
+  bool verify;  // After every pass.
+} tn_compile_options;
+
+typedef enum tn_emit {
+  TN_EMIT_GRAPH,  // After the passes.
+  TN_EMIT_LOOPS,
+  TN_EMIT_LLVM,
+  TN_EMIT_ASM,
+  TN_EMIT_BYTECODE,
+} tn_emit;
+
+// These three keep nothing but their result. On failure `diag` says why and names the model.
+
+// A failure leaves whatever was at `output` as it was.
+tn_status tn_compile_to_file(const char *model, const tn_compile_options *options,
+                             const char *output, tn_diag *diag);
+// Appends the bytes of a .tenon file to `artifact`, whose arena must report to `diag`.
+tn_status tn_compile_to_memory(const char *model, const tn_compile_options *options,
+                               tn_text *artifact, tn_diag *diag);
+// Appends to `text`, whose arena must report to `diag`.
+tn_status tn_compile_to_text(const char *model, const tn_compile_options *options, tn_emit emit,
+                             tn_text *text, tn_diag *diag);
+
+// The first step alone, for tools that work on the graph. It lives in `arena`. Raises.
+tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_options *options);
+
+#endif
