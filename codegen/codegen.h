@@ -1,0 +1,32 @@
+// codegen/codegen.h: a graph that has been through the passes, to an artifact or to text.
+//
+// These raise on the graph's diag, and what they return lives in the graph's arena. The graph
+// must have its memory plan, and can be used again afterwards.
+#ifndef TENON_CODEGEN_CODEGEN_H
+#define TENON_CODEGEN_CODEGEN_H
+
+#include "codegen/target.h"
+#include "ir/graph.h"
+
+typedef struct tn_codegen_options {
+  tn_target target;
+  int level;
+} tn_codegen_options;
+
+// Writes under a temporary name and renames, so a failure leaves `path` as it was.
+void tn_codegen_to_file(tn_graph *graph, const tn_codegen_options *options, const char *path);
+
+// For tenon_model_open_memory(), which needs no copy of it.
+const void *tn_codegen_to_memory(tn_graph *graph, const tn_codegen_options *options, size_t *size);
+
+typedef enum tn_listing {
+  TN_LISTING_LOOPS,
+  TN_LISTING_LLVM,
+  TN_LISTING_ASM,
+  TN_LISTING_BYTECODE,
+} tn_listing;
+
+void tn_codegen_to_text(tn_graph *graph, const tn_codegen_options *options, tn_listing listing,
+                        tn_text *text);
+
+#endif

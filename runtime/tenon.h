@@ -1,0 +1,144 @@
+// tenon.h: running compiled models, from C or C++. docs/runtime.md has an example.
+//
+// A model is immutable, and any number of threads may share it. A context holds the memory and
+// the worker threads for running one model, and serves one calling thread at a time.
+//
+// The library never exits or prints. A function that can fail returns a status, and explains a
+// failure in `*error` unless that is NULL.
+#ifndef TENON_H
+#define TENON_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TENON_API __attribute__((visibility("default")))
+
+// Later versions may add statuses: treat any but TENON_OK as a failure.
+typedef enum tenon_status {
+  TENON_OK = 0,
+  TENON_INVALID_ARGUMENT = 1,  // A wrong call, or inputs that the model does not accept.
+  TENON_BAD_ARTIFACT = 2,      // Not a compiled model, or a damaged one.
+  TENON_UNSUPPORTED = 3,       // Compiled by a newer version, or for another CPU.
+  TENON_IO_ERROR = 4,
+  TENON_NO_MEMORY = 5
+} tenon_status;
+
+// The message quotes the model's names as they are, control characters included.
+typedef struct tenon_error {
+  char message[1024];
+} tenon_error;
+
+// An element type, by its number in ONNX's TensorProto.DataType; the common ones have names here.
+// A bool is a byte that is 0 or 1, and a type narrower than a byte takes a whole one.
+typedef int32_t tenon_dtype;
+enum {
+  TENON_FLOAT32 = 1,
+  TENON_UINT8 = 2,
+  TENON_INT8 = 3,
+  TENON_UINT16 = 4,
+  TENON_INT16 = 5,
+  TENON_INT32 = 6,
+  TENON_INT64 = 7,
+  TENON_BOOL = 9,
+  TENON_FLOAT16 = 10,
+  TENON_FLOAT64 = 11,
+  TENON_UINT32 = 12,
+  TENON_UINT64 = 13,
+  TENON_BFLOAT16 = 16
+};
+
+typedef struct tenon_model tenon_model;
+typedef struct tenon_port tenon_port;  // An input or an output, as the model declares it.
+typedef struct tenon_context tenon_context;
+typedef struct tenon_value tenon_value;  // An output of one run.
+
+// ---- Models. Ports and strings live as long as their model.
+
+// Opening verifies everything but the weights, which takes reading them all.
+enum { TENON_VERIFY_WEIGHTS = 1 };
+
+// A .tenon file holds native code: trust it as you would a shared library. It is mapped, so
+// replace it by renaming rather than by overwriting. On failure `*model` is NULL.
+TENON_API tenon_status tenon_model_open(const char *path, uint32_t flags, tenon_model **model,
+                                        tenon_error *error);
+// `bytes` must outlive the model. They are copied unless they start at a multiple of 64.
+TENON_API tenon_status tenon_model_open_memory(const void *bytes, size_t size, uint32_t flags,
+                                               tenon_model **model, tenon_error *error);
+// Destroy the model's contexts first. Accepts NULL.
+TENON_API void tenon_model_close(tenon_model *model);
+
+TENON_API int tenon_model_input_count(const tenon_model *model);
+TENON_API int tenon_model_output_count(const tenon_model *model);
+// NULL where the index is out of range.
+TENON_API const tenon_port *tenon_model_input(const tenon_model *model, int index);
+TENON_API const tenon_port *tenon_model_output(const tenon_model *model, int index);
+// The index, or -1 where there is no such name.
+TENON_API int tenon_model_find_input(const tenon_model *model, const char *name);
+TENON_API int tenon_model_find_output(const tenon_model *model, const char *name);
+
+TENON_API int tenon_model_metadata_count(const tenon_model *model);
+// NULL where the index is out of range.
+TENON_API const char *tenon_model_metadata_key(const tenon_model *model, int index);
+TENON_API const char *tenon_model_metadata_value(const tenon_model *model, int index);
+
+TENON_API const char *tenon_port_name(const tenon_port *port);
+TENON_API tenon_dtype tenon_port_dtype(const tenon_port *port);
+TENON_API int tenon_port_rank(const tenon_port *port);
+// The fixed size of an axis; -1 where it is symbolic, or there is no such axis.
+TENON_API int64_t tenon_port_extent(const tenon_port *port, int axis);
+// A symbolic axis's name, or its formula such as "past + seq"; otherwise NULL.
+TENON_API const char *tenon_port_extent_name(const tenon_port *port, int axis);
+// Whether this is an input with a default value, which need not be bound.
+TENON_API int tenon_port_has_default(const tenon_port *port);
+
+// ---- Contexts
+
+// On failure `*context` is NULL.
+TENON_API tenon_status tenon_context_create(const tenon_model *model, tenon_context **context,
+                                            tenon_error *error);
+// Accepts NULL.
+TENON_API void tenon_context_destroy(tenon_context *context);
+
+// The count includes the calling thread, and never changes a result. The default, 0, is one for
+// each CPU that the calling thread may run on.
+TENON_API tenon_status tenon_context_set_threads(tenon_context *context, int count,
+                                                 tenon_error *error);
+TENON_API int tenon_context_threads(const tenon_context *context);
+// Restarts the random operators: equal seeds give equal sequences of runs. The default seed comes
+// from the operating system.
+TENON_API void tenon_context_set_seed(tenon_context *context, uint64_t seed);
+
+// Binds an input until it is bound again. `shape` and `strides` are copied; `data` is borrowed,
+// and read during each run. `strides` count elements, and NULL means dense and row-major. Data
+// that is not dense, or not aligned for its type, costs a copy in each run. A failure leaves the
+// input unbound.
+TENON_API tenon_status tenon_bind(tenon_context *context, const char *name, tenon_dtype dtype,
+                                  int rank, const int64_t *shape, const int64_t *strides,
+                                  const void *data, tenon_error *error);
+TENON_API tenon_status tenon_bind_index(tenon_context *context, int index, tenon_dtype dtype,
+                                        int rank, const int64_t *shape, const int64_t *strides,
+                                        const void *data, tenon_error *error);
+// Forgets every binding, so that inputs with a default value have it again.
+TENON_API void tenon_unbind_all(tenon_context *context);
+
+// After a failure there are no outputs, and the context can run again.
+TENON_API tenon_status tenon_run(tenon_context *context, tenon_error *error);
+
+// An output of the last run; NULL where that failed or the index is out of range. It belongs to
+// the context and lasts until the next run, to which it may be bound as an input.
+TENON_API const tenon_value *tenon_output(const tenon_context *context, int index);
+
+TENON_API tenon_dtype tenon_value_dtype(const tenon_value *value);
+TENON_API int tenon_value_rank(const tenon_value *value);
+TENON_API const int64_t *tenon_value_shape(const tenon_value *value);
+TENON_API const void *tenon_value_data(const tenon_value *value);  // Dense and row-major.
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
