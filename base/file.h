@@ -1,0 +1,16 @@
+// base/file.h: whole files, for those that are small enough to copy. These raise TN_IO_ERROR,
+// with the path.
+#ifndef TENON_BASE_FILE_H
+#define TENON_BASE_FILE_H
+
+#include <stdbool.h>
+
+#include "base/text.h"
+
+tn_text tn_read_file(tn_arena *arena, const char *path);
+void tn_write_file(const char *path, const tn_text *content);
+
+// In either case of letters.
+bool tn_has_suffix(const char *path, const char *suffix);
+
+#endif

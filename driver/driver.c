@@ -1,0 +1,120 @@
+#include "driver/driver.h"
+
+#include "base/file.h"
+#include "codegen/codegen.h"
+#include "ir/graph_text.h"
+#include "passes/passes.h"
+
+typedef struct job {
+  const char *model;
+  const tn_compile_options *options;
+  void (*deliver)(const struct job *job);
+  const char *path;  // What `deliver` writes to: a file,
+  tn_text *text;     // or memory.
+  tn_emit emit;
+
+  tn_arena *arena;
+  tn_graph *graph;
+  tn_codegen_options codegen;
+} job;
+
+typedef struct parsing {
+  tn_arena *arena;
+  tn_text source;
+  tn_graph *graph;
+} parsing;
+
+static void parse(void *argument) {
+  parsing *p = argument;
+  p->graph = tn_graph_parse(p->arena, tn_text_string(&p->source), p->source.size);
+}
+
+tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_options *options) {
+  tn_diag *diag = tn_arena_diag(arena);
+  if (tn_has_suffix(model, ".tenon"))
+    tn_raise(diag, TN_INVALID, "%s: this is compiled already; give the ONNX model", model);
+  if (!tn_has_suffix(model, ".tir")) return tn_import_onnx(arena, model, options);
+
+  if (options->bound_count)
+    tn_raise(diag, TN_INVALID, "%s: text IR states its own ranges; leave out --dim", model);
+  parsing p = {.arena = arena, .source = tn_read_file(arena, model)};
+  if (tn_try(diag, parse, &p) != TN_OK)
+    tn_raise(diag, diag->status, "%s: %s", model, diag->message);
+  return p.graph;
+}
+
+static tn_target choose_target(const tn_compile_options *options, tn_diag *diag) {
+  tn_target target = tn_target_named(options->target ? options->target : "native", diag);
+  if (options->tune) {
+    tn_target tune = tn_target_named(options->tune, diag);
+    target.vector_bytes = tune.vector_bytes;
+    target.vector_registers = tune.vector_registers;
+  }
+  return target;
+}
+
+static void optimize_and_deliver(void *argument) {
+  job *j = argument;
+  tn_run_pipeline(&(tn_pass_context){
+      .graph = j->graph, .level = j->options->level, .verify = j->options->verify});
+  j->deliver(j);
+}
+
+static void compile(void *argument) {
+  job *j = argument;
+  tn_diag *diag = tn_arena_diag(j->arena);
+  int level = j->options->level;
+  if (level < 0 || level > TN_MAX_LEVEL)
+    tn_raise(diag, TN_INVALID, "there is no level %d; they go from 0 to %d", level, TN_MAX_LEVEL);
+  j->codegen = (tn_codegen_options){.target = choose_target(j->options, diag), .level = level};
+  j->graph = tn_load_graph(j->arena, j->model, &j->options->import);
+  if (tn_try(diag, optimize_and_deliver, j) != TN_OK)
+    tn_raise(diag, diag->status, "%s: %s", j->model, diag->message);
+}
+
+static tn_status run_job(job j, tn_diag *diag) {
+  j.arena = tn_arena_create(diag);
+  if (!j.arena) return diag->status;
+  tn_status status = tn_try(diag, compile, &j);
+  tn_arena_destroy(j.arena);
+  return status;
+}
+
+static void deliver_file(const job *j) {
+  tn_codegen_to_file(j->graph, &j->codegen, j->path);
+}
+
+static void deliver_memory(const job *j) {
+  size_t size;
+  const void *bytes = tn_codegen_to_memory(j->graph, &j->codegen, &size);
+  tn_text_append(j->text, bytes, size);
+}
+
+static void deliver_text(const job *j) {
+  static const tn_listing listings[] = {
+      [TN_EMIT_LOOPS] = TN_LISTING_LOOPS,
+      [TN_EMIT_LLVM] = TN_LISTING_LLVM,
+      [TN_EMIT_ASM] = TN_LISTING_ASM,
+      [TN_EMIT_BYTECODE] = TN_LISTING_BYTECODE,
+  };
+  if (j->emit == TN_EMIT_GRAPH) {
+    tn_graph_print(j->text, j->graph, &(tn_print_options){.elide_weights = true});
+  } else {
+    tn_codegen_to_text(j->graph, &j->codegen, listings[j->emit], j->text);
+  }
+}
+
+tn_status tn_compile_to_file(const char *model, const tn_compile_options *options,
+                             const char *output, tn_diag *diag) {
+  return run_job((job){model, options, deliver_file, .path = output}, diag);
+}
+
+tn_status tn_compile_to_memory(const char *model, const tn_compile_options *options,
+                               tn_text *artifact, tn_diag *diag) {
+  return run_job((job){model, options, deliver_memory, .text = artifact}, diag);
+}
+
+tn_status tn_compile_to_text(const char *model, const tn_compile_options *options, tn_emit emit,
+                             tn_text *text, tn_diag *diag) {
+  return run_job((job){model, options, deliver_text, .text = text, .emit = emit}, diag);
+}
