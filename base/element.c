@@ -1,0 +1,149 @@
+// Every float fits a double exactly and every integer fits 64 bits, so a cast reads its element
+// as one of the two and rounds only when it writes. The runtime uses this too: no libm.
+#include "base/element.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/float_format.h"
+
+enum { DOUBLE_MANTISSA_BITS = 52, DOUBLE_BIAS = 1023 };
+
+typedef union word {
+  uint64_t bits;
+  double f64;
+  float f32;
+} word;  // Little-endian, as every target is.
+
+static word load(tn_dtype dtype, const void *data, int64_t index) {
+  word element = {0};
+  int size = tn_dtype_size(dtype);
+  memcpy(&element, (const char *)data + index * size, (size_t)size);
+  return element;
+}
+
+static void store(tn_dtype dtype, void *data, int64_t index, word element) {
+  int size = tn_dtype_size(dtype);
+  memcpy((char *)data + index * size, &element, (size_t)size);
+}
+
+static double power_of_two(int exponent) {
+  return (word){.bits = (uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_MANTISSA_BITS}.f64;
+}
+
+static double decode_magnitude(const tn_float_format *format, uint32_t magnitude) {
+  if (magnitude > format->largest)
+    return format->has_infinity && magnitude == format->overflow ? INFINITY : NAN;
+  uint32_t one = 1U << format->mantissa_bits;
+  int exponent = (int)(magnitude / one);
+  bool subnormal = exponent == 0 && !format->no_zero;
+  uint32_t significand = magnitude % one + (subnormal ? 0 : one);
+  return significand * power_of_two(exponent + subnormal - format->bias - format->mantissa_bits);
+}
+
+static double decode(tn_dtype dtype, uint32_t code) {
+  const tn_float_format *format = tn_float_format_of(dtype);
+  code &= (1U << tn_dtype_bits(dtype)) - 1;
+  if (format->unique_zero && code == format->sign) return NAN;
+  double magnitude = decode_magnitude(format, code & ~format->sign);
+  return code & format->sign ? -magnitude : magnitude;
+}
+
+static uint32_t encode_magnitude(const tn_float_format *format, double value) {
+  int exponent = (int)((word){.f64 = value}.bits >> DOUBLE_MANTISSA_BITS) - DOUBLE_BIAS;
+  int lowest = (format->no_zero ? 0 : 1) - format->bias;
+  if (exponent > format->bias + 1) return format->overflow;
+  if (exponent < lowest) exponent = lowest;
+  // Adding 2^52 leaves no fraction, so the addition itself rounds to even.
+  double units = value * power_of_two(format->mantissa_bits - exponent);
+  int64_t significand = (int64_t)((units + 0x1p52) - 0x1p52);
+  int64_t magnitude = significand + ((int64_t)(exponent + format->bias - 1) *
+                                     (INT64_C(1) << format->mantissa_bits));
+  if (magnitude < 0) return 0;
+  return magnitude > format->largest ? format->overflow : (uint32_t)magnitude;
+}
+
+static uint32_t encode(tn_dtype dtype, double value) {
+  const tn_float_format *format = tn_float_format_of(dtype);
+  uint32_t sign = signbit(value) ? format->sign : 0;
+  if (isnan(value)) return format->unique_zero ? format->nan : format->nan ^ sign;
+  uint32_t magnitude = encode_magnitude(format, signbit(value) ? -value : value);
+  return format->unique_zero && magnitude == 0 ? 0 : magnitude | sign;
+}
+
+static uint64_t wrap(tn_dtype dtype, uint64_t bits) {
+  if (dtype == TN_BOOL) return bits != 0;
+  int spare = 64 - tn_dtype_bits(dtype);
+  bits <<= spare;
+  return tn_dtype_is(dtype, TN_ANY_SIGNED) ? (uint64_t)((int64_t)bits >> spare) : bits >> spare;
+}
+
+static uint64_t saturate(tn_dtype dtype, double value) {
+  if (dtype == TN_BOOL) return value != 0;
+  if (isnan(value)) return 0;
+  bool is_signed = tn_dtype_is(dtype, TN_ANY_SIGNED);
+  int bits = tn_dtype_bits(dtype) - is_signed;
+  uint64_t highest = UINT64_MAX >> (64 - bits);
+  if (value >= power_of_two(bits)) return highest;
+  if (!is_signed) return value > 0 ? (uint64_t)value : 0;
+  return value <= -power_of_two(bits) ? ~highest : (uint64_t)(int64_t)value;
+}
+
+// A double that any narrower float rounds as it would round `magnitude` itself: the bits that
+// may not fit are folded into the lowest one that does.
+static double sticky_double(uint64_t magnitude) {
+  const uint64_t low = 0x7ff;
+  if (magnitude >> 53 && (magnitude & low)) magnitude = (magnitude & ~low) | (low + 1);
+  return (double)magnitude;
+}
+
+static void set_integer(tn_dtype dtype, void *data, int64_t index, uint64_t bits, bool is_signed) {
+  if (!tn_dtype_is(dtype, TN_ANY_FLOAT)) {
+    store(dtype, data, index, (word){.bits = wrap(dtype, bits)});
+    return;
+  }
+  bool negative = is_signed && (int64_t)bits < 0;
+  uint64_t magnitude = negative ? -bits : bits;
+  double value = dtype == TN_F64 ? (double)magnitude : sticky_double(magnitude);
+  tn_element_set_double(dtype, data, index, negative ? -value : value);
+}
+
+double tn_element_as_double(tn_dtype dtype, const void *data, int64_t index) {
+  word element = load(dtype, data, index);
+  if (dtype == TN_F32) return element.f32;
+  if (dtype == TN_F64) return element.f64;
+  if (tn_dtype_is(dtype, TN_NARROW_FLOAT)) return decode(dtype, (uint32_t)element.bits);
+  if (dtype == TN_U64) return (double)element.bits;
+  return (double)(int64_t)wrap(dtype, element.bits);
+}
+
+int64_t tn_element_as_int(tn_dtype dtype, const void *data, int64_t index) {
+  return (int64_t)wrap(dtype, load(dtype, data, index).bits);
+}
+
+void tn_element_set_double(tn_dtype dtype, void *data, int64_t index, double value) {
+  word element = {.f64 = value};
+  if (dtype == TN_F32)
+    element.f32 = (float)value;
+  else if (tn_dtype_is(dtype, TN_NARROW_FLOAT))
+    element.bits = encode(dtype, value);
+  else if (dtype != TN_F64)
+    element.bits = saturate(dtype, value);
+  store(dtype, data, index, element);
+}
+
+void tn_element_set_int(tn_dtype dtype, void *data, int64_t index, int64_t value) {
+  set_integer(dtype, data, index, (uint64_t)value, true);
+}
+
+void tn_elements_cast(tn_dtype to, void *target, tn_dtype from, const void *source, int64_t count) {
+  if (to == from) {
+    if (count > 0) memmove(target, source, (size_t)count * (size_t)tn_dtype_size(to));
+  } else if (tn_dtype_is(from, TN_ANY_FLOAT)) {
+    for (int64_t i = 0; i < count; i++)
+      tn_element_set_double(to, target, i, tn_element_as_double(from, source, i));
+  } else {
+    for (int64_t i = 0; i < count; i++)
+      set_integer(to, target, i, (uint64_t)tn_element_as_int(from, source, i), from != TN_U64);
+  }
+}
