@@ -18,6 +18,16 @@ typedef enum tn_loop_op {
   TN_LOOP_OP_COUNT
 } tn_loop_op;
 
+typedef enum tn_loop_effect { TN_EFFECT_PURE, TN_EFFECT_VALUE, TN_EFFECT_ACTION } tn_loop_effect;
+
+typedef struct tn_loop_op_info {
+  const char *name;
+  int operands;
+  tn_loop_effect effect;
+} tn_loop_op_info;
+
+extern const tn_loop_op_info tn_loop_ops[TN_LOOP_OP_COUNT];
+
 // An instruction's result: its position in the kernel, from 1. Zero is no operand.
 typedef int32_t tn_ref;
 
@@ -48,7 +58,8 @@ tn_kernel *tn_loop_finish(tn_loop_builder *b, const char *name);
 
 tn_dtype tn_loop_dtype(const tn_loop_builder *b, tn_ref value);
 int tn_loop_lanes(const tn_loop_builder *b, tn_ref value);
-// Whether `value` is a constant or a splat of one; if so, stores its bits.
+// Whether `value` is a constant or a splat of one; if so, stores its bits, sign-extended for a
+// signed type.
 bool tn_loop_is_constant(const tn_loop_builder *b, tn_ref value, int64_t *bits);
 
 tn_ref tn_loop_bits(tn_loop_builder *b, tn_dtype dtype, int64_t bits);
