@@ -1,0 +1,332 @@
+// Each primitive's typing rule, as ops.def words it.
+//
+// Extents that one loop nest walks together must be provably equal. Those that meet in a reshape
+// or at a region's boundary need only not be provably different: what shows them equal may be a
+// fact that holds on one side alone.
+#include "ir/verify/verifier.h"
+
+static const tn_type *input(const tn_verifier *v, int k) {
+  return &tn_node_input(v->node, k)->type;
+}
+
+static const tn_type *result(const tn_verifier *v) {
+  return &tn_node_result(v->node)->type;
+}
+
+static const tn_dim *constant(const tn_verifier *v, int64_t value) {
+  return tn_dim_constant(v->graph->dims, value);
+}
+
+static void same_extent(const tn_verifier *v, const tn_dim *a, const tn_dim *b) {
+  TN_DEMAND(v, tn_dim_equal(a, b) == TN_YES, "the extents %s and %s are not provably equal",
+            tn_dim_string(a), tn_dim_string(b));
+}
+
+static void compatible_extent(const tn_verifier *v, const tn_dim *a, const tn_dim *b) {
+  TN_DEMAND(v, tn_dim_equal(a, b) != TN_NO, "%s and %s differ", tn_dim_string(a), tn_dim_string(b));
+}
+
+static void has_dtype(const tn_verifier *v, const tn_type *type, tn_dtype dtype) {
+  TN_DEMAND(v, type->dtype == dtype, "found %s where %s is needed", tn_dtype_name(type->dtype),
+            tn_dtype_name(dtype));
+}
+
+static void has_rank(const tn_verifier *v, const tn_type *type, int rank) {
+  TN_DEMAND(v, type->rank == rank, "found rank %d where %d is needed", type->rank, rank);
+}
+
+static void has_form(const tn_verifier *v, const tn_type *type, tn_dtype dtype, int rank) {
+  has_dtype(v, type, dtype);
+  has_rank(v, type, rank);
+}
+
+static void same_shape(const tn_verifier *v, const tn_type *a, const tn_type *b) {
+  has_rank(v, a, b->rank);
+  for (int axis = 0; axis < a->rank; axis++) same_extent(v, a->dims[axis], b->dims[axis]);
+}
+
+static void leading_axes_broadcast(const tn_verifier *v, const tn_type *x, const tn_type *to,
+                                   int count) {
+  for (int axis = 0; axis < count; axis++)
+    if (!tn_dim_is(x->dims[axis], 1)) same_extent(v, x->dims[axis], to->dims[axis]);
+}
+
+static void broadcasts(const tn_verifier *v, const tn_type *x, const tn_type *to) {
+  if (x->rank) has_rank(v, x, to->rank);
+  leading_axes_broadcast(v, x, to, x->rank);
+}
+
+static void has_entries(const tn_verifier *v, const char *name, tn_dim_list list, int count) {
+  TN_DEMAND(v, list.count == count, "'%s' needs %d entries, not %d", name, count, list.count);
+}
+
+static void verify_axis(const tn_verifier *v) {
+  int64_t axis = v->node->attributes.axis;
+  TN_DEMAND(v, axis >= 0 && axis < result(v)->rank, "'axis' is out of range");
+}
+
+static void verify_combine(const tn_verifier *v) {
+  tn_op op = v->node->attributes.combine;
+  TN_DEMAND(v, op == TN_OP_ADD || op == TN_OP_MUL || op == TN_OP_MIN || op == TN_OP_MAX,
+            "'combine' must be add, mul, min or max");
+  TN_DEMAND(v, tn_dtype_is(result(v)->dtype, TN_ORDERED), "cannot combine %s",
+            tn_dtype_name(result(v)->dtype));
+}
+
+// The inputs from `first` on are the positions that the map leaves open.
+static void verify_map(const tn_verifier *v, int entries, const tn_type *walked, int first) {
+  tn_dim_list map = v->node->attributes.map;
+  has_entries(v, "map", map, entries);
+  int open = 0;
+  for (int k = 0; k < map.count; k++) {
+    if (map.items[k]) tn_verify_dim(v, map.items[k], walked);
+    if (!map.items[k]) open++;
+  }
+  int positions = v->node->inputs.count - first;
+  TN_DEMAND(v, open == positions, "the map leaves %d entries open for %d positions", open,
+            positions);
+  for (int k = first; k < v->node->inputs.count; k++) {
+    has_dtype(v, input(v, k), TN_I64);
+    broadcasts(v, input(v, k), walked);
+  }
+}
+
+static void verify_slides(const tn_verifier *v, int count) {
+  has_entries(v, "strides", v->node->attributes.strides, count);
+  has_entries(v, "dilations", v->node->attributes.dilations, count);
+  has_entries(v, "pads", v->node->attributes.pads, count);
+}
+
+static void verify_elementwise(const tn_verifier *v, int first) {
+  const tn_node *node = v->node;
+  tn_dtype from = input(v, first)->dtype;
+  tn_dtype to = result(v)->dtype;
+  for (int k = 0; k < node->inputs.count; k++) {
+    has_dtype(v, input(v, k), k < first ? TN_BOOL : from);
+    broadcasts(v, input(v, k), result(v));
+  }
+  if (!tn_ops[node->op].converts) {
+    has_dtype(v, result(v), tn_ops[node->op].compares ? TN_BOOL : from);
+    return;
+  }
+  TN_DEMAND(v,
+            tn_dtype_is(to, TN_ANY_NUMBER) &&
+                (node->op != TN_OP_BITCAST || tn_dtype_bits(from) == tn_dtype_bits(to)),
+            "cannot make %s of %s", tn_dtype_name(to), tn_dtype_name(from));
+}
+
+static void verify_concat(const tn_verifier *v) {
+  verify_axis(v);
+  const tn_type *out = result(v);
+  int axis = (int)v->node->attributes.axis;
+  const tn_dim *total = constant(v, 0);
+  for (int k = 0; k < v->node->inputs.count; k++) {
+    const tn_type *part = input(v, k);
+    has_form(v, part, out->dtype, out->rank);
+    total = tn_dim_add(total, part->dims[axis]);
+    for (int other = 0; other < out->rank; other++)
+      if (other != axis) same_extent(v, part->dims[other], out->dims[other]);
+  }
+  same_extent(v, total, out->dims[axis]);
+}
+
+static void verify_reduce(const tn_verifier *v) {
+  tn_type kept = *input(v, 0);
+  tn_axes axes = v->node->attributes.axes;
+  TN_DEMAND(v, axes >> kept.rank == 0, "'axes' is out of range");
+  for (int axis = 0; axis < kept.rank; axis++)
+    if (tn_axes_has(axes, axis)) kept.dims[axis] = constant(v, 1);
+  same_shape(v, result(v), &kept);
+}
+
+static void verify_panels(const tn_verifier *v, int panel_axis, const tn_dim *columns) {
+  const tn_type *w = input(v, 1);
+  same_extent(v, w->dims[w->rank - 1], constant(v, TN_PANEL_WIDTH));
+  const tn_dim *room = tn_dim_scale(w->dims[panel_axis], TN_PANEL_WIDTH);
+  TN_DEMAND(v, tn_dim_holds(tn_dim_le(columns, room)) != TN_NO, "has too few panels for %s columns",
+            tn_dim_string(columns));
+}
+
+static void verify_matmul(const tn_verifier *v) {
+  const tn_type *a = input(v, 0);
+  const tn_type *b = input(v, 1);
+  const tn_type *out = result(v);
+  bool packed = v->node->attributes.packed;
+  TN_DEMAND(v, out->rank >= 2, "needs a rank of 2 or more");
+  has_rank(v, a, out->rank);
+  has_form(v, b, out->dtype, out->rank + packed);
+  int row = out->rank - 2;
+  leading_axes_broadcast(v, a, out, row);
+  leading_axes_broadcast(v, b, out, row);
+  same_extent(v, a->dims[row], out->dims[row]);
+  same_extent(v, a->dims[row + 1], b->dims[row + packed]);
+  if (packed) verify_panels(v, row, out->dims[row + 1]);
+  if (!packed) same_extent(v, b->dims[row + 1], out->dims[row + 1]);
+}
+
+static void verify_conv(const tn_verifier *v) {
+  const tn_type *x = input(v, 0);
+  const tn_type *w = input(v, 1);
+  const tn_type *out = result(v);
+  const tn_attributes *attributes = &v->node->attributes;
+  TN_DEMAND(v, out->rank >= 2, "needs a rank of 2 or more");
+  TN_DEMAND(v, attributes->groups >= 1, "'groups' must be positive");
+  has_rank(v, x, out->rank);
+  has_form(v, w, out->dtype, out->rank + (attributes->packed ? 2 : 0));
+  verify_slides(v, out->rank - 2);
+  int last = out->rank - 1;
+  const tn_dim *groups = constant(v, attributes->groups);
+  same_extent(v, x->dims[0], out->dims[0]);
+  same_extent(v, x->dims[last], tn_dim_mul(groups, w->dims[w->rank - 2]));
+  TN_DEMAND(v, tn_dim_equal(tn_dim_mod(out->dims[last], groups), constant(v, 0)) != TN_NO,
+            "'groups' does not divide the result's channels");
+  if (attributes->packed) {
+    same_extent(v, w->dims[0], groups);
+    verify_panels(v, 1, tn_dim_div(out->dims[last], groups));
+  } else {
+    same_extent(v, w->dims[last], out->dims[last]);
+  }
+}
+
+// ---- Regions
+
+static void has_count(const tn_verifier *v, const char *what, int count, int needed) {
+  TN_DEMAND(v, count == needed, "found %d %s where %d are needed", count, what, needed);
+}
+
+// `count` values flow across a region's boundary.
+static void flow(const tn_verifier *v, tn_value *const *from, int from_first, tn_value *const *to,
+                 int to_first, int count) {
+  for (int k = 0; k < count; k++) {
+    const tn_type *source = &from[from_first + k]->type;
+    const tn_type *target = &to[to_first + k]->type;
+    has_form(v, source, target->dtype, target->rank);
+    for (int axis = 0; axis < target->rank; axis++)
+      compatible_extent(v, source->dims[axis], target->dims[axis]);
+  }
+}
+
+// The region takes the inputs from `first` on, and gives the node's results.
+static void verify_call(const tn_verifier *v, const tn_region *region, int first) {
+  const tn_node *node = v->node;
+  has_count(v, "parameters", region->parameters.count, node->inputs.count - first);
+  has_count(v, "returned values", region->results.count, node->results.count);
+  flow(v, node->inputs.items, first, region->parameters.items, 0, region->parameters.count);
+  flow(v, region->results.items, 0, node->results.items, 0, node->results.count);
+}
+
+static void verify_loop(const tn_verifier *v) {
+  const tn_node *node = v->node;
+  const tn_region *body = node->regions[0];
+  int carried = node->results.count;
+  has_form(v, input(v, 0), TN_I64, 0);
+  has_form(v, input(v, 1), TN_BOOL, 0);
+  TN_DEMAND(v, carried <= node->inputs.count - 2, "has more results than carried values");
+  has_count(v, "parameters", body->parameters.count, node->inputs.count - 1);
+  has_count(v, "returned values", body->results.count, carried + 1);
+  has_form(v, &body->parameters.items[0]->type, TN_I64, 0);
+  has_form(v, &body->results.items[0]->type, TN_BOOL, 0);
+  flow(v, node->inputs.items, 2, body->parameters.items, 1, node->inputs.count - 2);
+  flow(v, body->results.items, 1, body->parameters.items, 1, carried);
+  flow(v, body->parameters.items, 1, node->results.items, 0, carried);
+}
+
+static void verify_builtin(const tn_verifier *v) {
+  switch (v->node->attributes.builtin) {
+    case TN_BUILTIN_NONZERO:
+      has_count(v, "operands", v->node->inputs.count, 1);
+      has_count(v, "results", v->node->results.count, 1);
+      has_dtype(v, input(v, 0), TN_BOOL);
+      has_form(v, result(v), TN_I64, 2);
+      same_extent(v, result(v)->dims[0], constant(v, input(v, 0)->rank));
+      return;
+  }
+  tn_verifier_fail(v, "names no builtin");
+}
+
+static void verify_control(const tn_verifier *v) {
+  const tn_node *node = v->node;
+  switch (node->op) {
+    case TN_OP_BIND:
+      has_form(v, input(v, 0), TN_I64, 0);
+      has_entries(v, "binds", node->attributes.binds, 1);
+      has_count(v, "results", node->results.count, 0);
+      break;
+    case TN_OP_IF:
+      has_form(v, input(v, 0), TN_BOOL, 0);
+      verify_call(v, node->regions[0], 1);
+      verify_call(v, node->regions[1], 1);
+      break;
+    case TN_OP_LOOP: verify_loop(v); break;
+    case TN_OP_FUSED: verify_call(v, node->regions[0], 0); break;
+    default: verify_builtin(v);
+  }
+}
+
+static void verify_source(const tn_verifier *v) {
+  const tn_type *out = result(v);
+  if (v->node->op == TN_OP_CONST) {
+    int64_t count = tn_type_static_count(out);
+    TN_DEMAND(v, count >= 0, "its extents must be constants");
+    TN_DEMAND(v, count == 0 || v->node->attributes.data, "has no elements");
+    return;
+  }
+  has_dtype(v, out, v->node->op == TN_OP_IOTA ? TN_I64 : TN_U64);
+  if (v->node->op == TN_OP_IOTA) verify_map(v, 1, out, 0);
+}
+
+// The primitives whose result has the element type of their first input.
+static void verify_shapes(const tn_verifier *v) {
+  const tn_node *node = v->node;
+  const tn_type *x = input(v, 0);
+  const tn_type *out = result(v);
+  has_dtype(v, out, x->dtype);
+  if (tn_ops[node->op].attributes & TN_HAS(COMBINE))
+    if (node->op != TN_OP_SCATTER || node->attributes.combine != TN_OP_NONE) verify_combine(v);
+  switch (node->op) {
+    case TN_OP_RESHAPE:
+      compatible_extent(v, tn_type_count(v->graph->dims, x), tn_type_count(v->graph->dims, out));
+      break;
+    case TN_OP_REINDEX:
+      TN_DEMAND(v, node->inputs.count <= 2, "takes at most 2 operands");
+      if (node->inputs.count == 2) has_form(v, input(v, 1), x->dtype, 0);
+      verify_map(v, x->rank, out, node->inputs.count);
+      break;
+    case TN_OP_CONCAT: verify_concat(v); break;
+    case TN_OP_GATHER: verify_map(v, x->rank, out, 1); break;
+    case TN_OP_REDUCE: verify_reduce(v); break;
+    case TN_OP_WINDOW:
+      has_rank(v, out, x->rank);
+      has_entries(v, "sizes", node->attributes.sizes, x->rank);
+      verify_slides(v, x->rank);
+      break;
+    case TN_OP_MATMUL: verify_matmul(v); break;
+    case TN_OP_CONV: verify_conv(v); break;
+    case TN_OP_SCATTER:
+      same_shape(v, out, x);
+      has_dtype(v, input(v, 1), x->dtype);
+      verify_map(v, x->rank, input(v, 1), 2);
+      break;
+    case TN_OP_SCAN:
+      same_shape(v, out, x);
+      verify_axis(v);
+      break;
+    default: tn_verifier_fail(v, "has no rule");
+  }
+}
+
+void tn_verify_rule(const tn_verifier *v) {
+  tn_op_kind kind = tn_node_kind(v->node);
+  if (kind == TN_SOURCE) {
+    verify_source(v);
+  } else if (kind == TN_KERNEL || kind == TN_CONTROL) {
+    verify_control(v);
+  } else {
+    int first = v->node->op == TN_OP_SELECT;
+    tn_dtype dtype = input(v, first)->dtype;
+    TN_DEMAND(v, tn_dtype_is(dtype, tn_ops[v->node->op].dtypes), "does not take %s",
+              tn_dtype_name(dtype));
+    if (kind == TN_ELEMENTWISE) verify_elementwise(v, first);
+    if (kind != TN_ELEMENTWISE) verify_shapes(v);
+  }
+}

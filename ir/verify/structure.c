@@ -1,0 +1,227 @@
+// The invariants of the graph IR. This file holds the first six, and rules.c the last.
+//
+// 1. The graph has a named port for each parameter and result of its main region, and an input's
+//    fallback fits its type.
+// 2. A value is defined once, before its uses, and used only in its own region. Values and nodes
+//    have distinct ids, and values point back at their node and region.
+// 3. A type has an element type, a rank of at most TN_MAX_RANK and extents without indices.
+// 4. A symbol is bound once, before it is named, and is not seen outside the region that binds
+//    it. One that binds to an extent is an extent of a parameter or of the node's results.
+// 5. A guard has a message, and names only symbols that are bound by the end of its region.
+// 6. A node has the inputs, results, attributes and regions that its row of ops.def allows. A
+//    fused region holds no control and no other fused node.
+// 7. A node's types follow its primitive's rule, under the guards of the regions around it.
+#include <string.h>
+
+#include "ir/verify.h"
+#include "ir/verify/verifier.h"
+
+void tn_verifier_fail(const tn_verifier *v, const char *format, ...) {
+  tn_diag *diag = v->graph->diag;
+  va_list arguments;
+  va_start(arguments, format);
+  tn_vreport(diag, v->status, format, arguments);
+  va_end(arguments);
+  const tn_node *node = v->node;
+  if (!node) tn_reraise(diag);
+  if (!node->origin) tn_raise(diag, v->status, "%s: %s", tn_ops[node->op].name, diag->message);
+  tn_raise(diag, v->status, "%s of node '%s' (%s): %s", tn_ops[node->op].name, node->origin->name,
+           node->origin->op_type, diag->message);
+}
+
+void tn_verify_dim(const tn_verifier *v, const tn_dim *dim, const tn_type *walked) {
+  TN_DEMAND(v, dim && dim->pool == v->graph->dims, "a dimension is missing");
+  if (dim->kind == TN_DIM_SYMBOL)
+    TN_DEMAND(v, v->bound[dim->value], "the symbol '%s' is not bound here", dim->name);
+  if (dim->kind != TN_DIM_INDEX) {
+    for (int k = 0; k < dim->count; k++) tn_verify_dim(v, dim->args[k], walked);
+    return;
+  }
+  TN_DEMAND(v, walked && dim->value < walked->rank, "there is no index #%d here", (int)dim->value);
+  const tn_dim *extent = walked->dims[dim->value];
+  TN_DEMAND(v, tn_dim_equal(dim->args[0], extent) == TN_YES, "index #%d runs over %s, not over %s",
+            (int)dim->value, tn_dim_string(dim->args[0]), tn_dim_string(extent));
+}
+
+static void verify_dims(const tn_verifier *v, tn_dim_list dims) {
+  for (int k = 0; k < dims.count; k++) tn_verify_dim(v, dims.items[k], NULL);
+}
+
+static void define(tn_verifier *v, const tn_value_list *values, const tn_region *region,
+                   const tn_node *node) {
+  for (int k = 0; k < values->count; k++) {
+    const tn_value *value = values->items[k];
+    TN_DEMAND(v, value && value->id >= 0 && value->id < v->graph->value_count, "a value has no id");
+    TN_DEMAND(v, !v->seen_values[value->id], "a value is defined twice");
+    TN_DEMAND(v, value->region == region && value->node == node,
+              "a value does not point back at its definition");
+    v->seen_values[value->id] = true;
+    const tn_type *type = &value->type;
+    TN_DEMAND(v, tn_dtype_exists(type->dtype), "a value has no element type");
+    TN_DEMAND(v, type->rank >= 0 && type->rank <= TN_MAX_RANK, "a rank is %d", type->rank);
+    for (int axis = 0; axis < type->rank; axis++) {
+      const tn_dim *dim = type->dims[axis];
+      tn_verify_dim(v, dim, NULL);
+      TN_DEMAND(v, !tn_dim_is_constant(dim) || (dim->value >= 0 && dim->value <= TN_MAX_EXTENT),
+                "an extent is %s", tn_dim_string(dim));
+    }
+  }
+}
+
+static void verify_uses(const tn_verifier *v, const tn_value_list *values,
+                        const tn_region *region) {
+  for (int k = 0; k < values->count; k++) {
+    const tn_value *value = values->items[k];
+    TN_DEMAND(v, value && value->region == region, "operand %d is of another region", k);
+    TN_DEMAND(v, v->seen_values[value->id], "operand %d is not defined before its use", k);
+  }
+}
+
+static bool has_extent(const tn_value_list *values, const tn_dim *symbol) {
+  for (int k = 0; k < values->count; k++)
+    for (int axis = 0; axis < values->items[k]->type.rank; axis++)
+      if (values->items[k]->type.dims[axis] == symbol) return true;
+  return false;
+}
+
+// `sources` is NULL for symbols that do not take their values from extents.
+static void bind(tn_verifier *v, const tn_dim *const *symbols, int count,
+                 const tn_value_list *sources) {
+  for (int k = 0; k < count; k++) {
+    const tn_dim *symbol = symbols[k];
+    TN_DEMAND(v, symbol && symbol->kind == TN_DIM_SYMBOL, "only a symbol can be bound");
+    TN_DEMAND(v, !v->bound[symbol->value], "the symbol '%s' is bound twice", symbol->name);
+    TN_DEMAND(v, !sources || has_extent(sources, symbol), "no extent gives '%s' its value",
+              symbol->name);
+    v->bound[symbol->value] = true;
+  }
+}
+
+static void unbind(tn_verifier *v, const tn_dim *const *symbols, int count) {
+  for (int k = 0; k < count; k++) v->bound[symbols[k]->value] = false;
+}
+
+static void verify_attributes(const tn_verifier *v) {
+  static const tn_attributes unset;
+  const tn_node *node = v->node;
+  for (int k = 0; k < TN_FIELD_COUNT; k++) {
+    const tn_attribute_info *info = &tn_attribute_fields[k];
+    const void *field = (const char *)&node->attributes + info->offset;
+    bool is_set = info->kind == TN_ATTRIBUTE_DIMS
+                      ? ((const tn_dim_list *)field)->count != 0
+                      : memcmp(field, (const char *)&unset + info->offset, info->size) != 0;
+    TN_DEMAND(v, !is_set || (tn_ops[node->op].attributes >> k & 1), "takes no '%s'", info->name);
+    if (info->kind == TN_ATTRIBUTE_DIMS && k != TN_FIELD_MAP && k != TN_FIELD_BINDS)
+      verify_dims(v, *(const tn_dim_list *)field);
+  }
+}
+
+static void verify_arity(const tn_verifier *v) {
+  const tn_node *node = v->node;
+  const tn_op_info *info = &tn_ops[node->op];
+  int inputs = node->inputs.count;
+  TN_DEMAND(v, info->variadic ? inputs >= info->inputs : inputs == info->inputs,
+            "takes %s%d operands, not %d", info->variadic ? "at least " : "", info->inputs, inputs);
+  TN_DEMAND(v, info->kind == TN_CONTROL || node->results.count == 1, "gives one result, not %d",
+            node->results.count);
+  for (int k = 0; k < TN_COUNT_OF(node->regions); k++)
+    TN_DEMAND(v, (node->regions[k] != NULL) == (k < info->regions), "has %d regions",
+              info->regions);
+}
+
+static void verify_region(tn_verifier *v, const tn_region *region);
+
+static void verify_node(tn_verifier *v, const tn_region *region, const tn_node *node) {
+  const tn_node *owner = v->node;
+  TN_DEMAND(v, node && node->op > TN_OP_NONE && node->op < TN_OP_COUNT, "a node is no primitive");
+  v->node = node;
+  TN_DEMAND(v, node->id >= 0 && node->id < v->graph->node_count && !v->seen_nodes[node->id],
+            "has no id of its own");
+  v->seen_nodes[node->id] = true;
+  TN_DEMAND(v, !owner || owner->op != TN_OP_FUSED || tn_node_kind(node) < TN_KERNEL,
+            "cannot be fused");
+  verify_arity(v);
+  verify_uses(v, &node->inputs, region);
+  verify_attributes(v);
+  for (int k = 0; k < tn_ops[node->op].regions; k++) verify_region(v, node->regions[k]);
+  tn_dim_list binds = node->attributes.binds;
+  bind(v, binds.items, binds.count, node->op == TN_OP_BIND ? NULL : &node->results);
+  define(v, &node->results, region, node);
+  tn_verify_rule(v);
+  v->node = owner;
+}
+
+static void verify_region(tn_verifier *v, const tn_region *region) {
+  TN_DEMAND(v, region && region->graph == v->graph, "a region is of another graph");
+  TN_DEMAND(v, !region->binds.count || !v->node || v->node->op == TN_OP_LOOP,
+            "its region cannot bind symbols");
+  bind(v, region->binds.items, region->binds.count, &region->parameters);
+  define(v, &region->parameters, region, NULL);
+  for (int k = 0; k < region->guards.count; k++) {
+    const tn_guard *guard = &region->guards.items[k];
+    TN_DEMAND(v, guard->condition && !guard->condition->has_index && guard->message,
+              "a guard needs a condition on symbols and a message");
+  }
+
+  int mark = tn_region_enter(region);
+  for (int k = 0; k < region->nodes.count; k++) verify_node(v, region, region->nodes.items[k]);
+  verify_uses(v, &region->results, region);
+  tn_dims_forget(v->graph->dims, mark);
+
+  for (int k = 0; k < region->guards.count; k++) {
+    tn_verify_dim(v, region->guards.items[k].condition, NULL);
+    verify_dims(v, region->guards.items[k].details);
+  }
+  unbind(v, region->binds.items, region->binds.count);
+  for (int k = 0; k < region->nodes.count; k++) {
+    tn_dim_list binds = region->nodes.items[k]->attributes.binds;
+    unbind(v, binds.items, binds.count);
+  }
+}
+
+static void verify_fallback(const tn_verifier *v, const tn_port *port, const tn_type *type) {
+  const tn_tensor *fallback = port->fallback;
+  bool fits = fallback->dtype == type->dtype && fallback->rank == type->rank;
+  for (int axis = 0; fits && axis < type->rank; axis++)
+    fits =
+        !tn_dim_is_constant(type->dims[axis]) || type->dims[axis]->value == fallback->shape[axis];
+  TN_DEMAND(v, fits, "the default of input '%s' does not fit its type", port->name);
+}
+
+static void verify_graph(void *argument) {
+  tn_verifier *v = argument;
+  const tn_graph *graph = v->graph;
+  verify_region(v, graph->main);
+  TN_DEMAND(v,
+            graph->inputs.count == graph->main->parameters.count &&
+                graph->outputs.count == graph->main->results.count,
+            "the graph needs a port for each parameter and result");
+  for (int k = 0; k < graph->outputs.count; k++)
+    TN_DEMAND(v, graph->outputs.items[k].name, "output %d has no name", k);
+  for (int k = 0; k < graph->inputs.count; k++) {
+    const tn_port *port = &graph->inputs.items[k];
+    TN_DEMAND(v, port->name, "input %d has no name", k);
+    if (port->fallback) verify_fallback(v, port, &graph->main->parameters.items[k]->type);
+  }
+}
+
+void tn_graph_verify_blaming(const tn_graph *graph, tn_status status, const tn_node **culprit) {
+  tn_arena *scratch = tn_arena_child(graph->arena);
+  tn_verifier v = {.graph = graph,
+                   .status = status,
+                   .seen_values = TN_NEW_ARRAY(scratch, bool, graph->value_count),
+                   .seen_nodes = TN_NEW_ARRAY(scratch, bool, graph->node_count),
+                   .bound = TN_NEW_ARRAY(scratch, bool, tn_dims_symbols(graph->dims).count)};
+  int mark = tn_dims_mark(graph->dims);
+  tn_status outcome = tn_try(graph->diag, verify_graph, &v);
+  tn_arena_destroy(scratch);
+  *culprit = v.node;
+  if (outcome == TN_OK) return;
+  tn_dims_forget(graph->dims, mark);
+  tn_reraise(graph->diag);
+}
+
+void tn_graph_verify(const tn_graph *graph, tn_status status) {
+  const tn_node *culprit;
+  tn_graph_verify_blaming(graph, status, &culprit);
+}

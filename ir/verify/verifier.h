@@ -1,0 +1,26 @@
+// ir/verify/verifier.h: what the verifier's two halves share.
+#ifndef TENON_IR_VERIFY_VERIFIER_H
+#define TENON_IR_VERIFY_VERIFIER_H
+
+#include "ir/graph.h"
+
+typedef struct tn_verifier {
+  const tn_graph *graph;
+  tn_status status;
+  const tn_node *node;  // The one being looked at, or NULL.
+  bool *seen_values;    // By id.
+  bool *seen_nodes;
+  bool *bound;  // By symbol number.
+} tn_verifier;
+
+_Noreturn void tn_verifier_fail(const tn_verifier *v, const char *format, ...) TN_PRINTF(2);
+
+// The message's arguments are evaluated only on failure.
+#define TN_DEMAND(v, condition, ...) ((condition) ? (void)0 : tn_verifier_fail(v, __VA_ARGS__))
+
+// Its symbols are bound, and its indices are those of `walked`, which is NULL where it has none.
+void tn_verify_dim(const tn_verifier *v, const tn_dim *dim, const tn_type *walked);
+// The typing rule of v->node, whose values and regions are each well formed.
+void tn_verify_rule(const tn_verifier *v);
+
+#endif
