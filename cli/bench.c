@@ -1,0 +1,216 @@
+// cli/bench.c: `tenon bench`. One call is tenon_run() on inputs that are bound already.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/element.h"
+#include "base/random.h"
+#include "cli/json.h"
+#include "cli/print.h"
+#include "cli/session.h"
+
+// Without --runs, calls go on for about this long.
+enum { WARM_UP_MS = 100, TIMED_MS = 1000, FEWEST_RUNS = 5, MOST_RUNS = 100000 };
+enum { SHOWN_NODE_BYTES = 120 };
+
+typedef struct timings {
+  double *ms;  // Sorted.
+  int count;
+} timings;
+
+typedef struct profile {
+  tn_site_profile *sites;  // Those that were called, slowest first.
+  int count;
+  int runs;
+} profile;
+
+// ---- Generated inputs
+
+// The extent that an input with a value gives to the symbol `name`, else -1.
+static int64_t given_extent(const tn_session *session, const char *name, bool *declared) {
+  for (int k = 0; k < session->inputs.count; k++) {
+    const tenon_port *port = tenon_model_input(session->model, k);
+    const tn_tensor *value = session->inputs.items[k].value;
+    for (int axis = 0; axis < tenon_port_rank(port); axis++) {
+      const char *symbol = tenon_port_extent_name(port, axis);
+      if (!symbol || strcmp(symbol, name) != 0) continue;
+      *declared = true;
+      if (value && axis < value->rank) return value->shape[axis];
+    }
+  }
+  return -1;
+}
+
+static void check_dims(const tn_session *session, const tn_request *request) {
+  tn_diag *diag = tn_arena_diag(session->arena);
+  for (int k = 0; k < request->dims.count; k++) {
+    tn_dim_bound dim = request->dims.items[k];
+    bool declared = false;
+    int64_t given = given_extent(session, dim.name, &declared);
+    if (!declared)
+      tn_raise(diag, TN_INVALID, "%s: --dim: no input has a symbolic dimension '%s'", session->path,
+               dim.name);
+    if (dim.range.low != dim.range.high)
+      tn_raise(diag, TN_INVALID, "--dim: 'bench' needs one size for '%s', not a range", dim.name);
+    if (given >= 0 && given != dim.range.low)
+      tn_raise(diag, TN_INVALID, "--dim: '%s' is %" PRId64 " in the given inputs", dim.name, given);
+  }
+}
+
+static int64_t choose_extent(const tn_session *session, const tn_request *request,
+                             const char *name) {
+  for (int k = 0; k < request->dims.count; k++) {
+    if (strcmp(request->dims.items[k].name, name) == 0) return request->dims.items[k].range.low;
+  }
+  int64_t given = given_extent(session, name, &(bool){false});
+  return given >= 0 ? given : request->size;
+}
+
+// Floats are uniform in [-1, 1). The rest is zero, the one number that is always a valid index.
+static const tn_tensor *generate_input(const tn_session *session, const tn_request *request,
+                                       int k) {
+  const tenon_port *port = tenon_model_input(session->model, k);
+  tn_tensor *tensor = TN_NEW(session->arena, tn_tensor);
+  *tensor = session->inputs.items[k].declared;
+  int64_t count = 1;
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    const char *symbol = tenon_port_extent_name(port, axis);
+    if (symbol) tensor->shape[axis] = choose_extent(session, request, symbol);
+    if (__builtin_mul_overflow(count, tensor->shape[axis], &count))
+      tn_raise(tn_arena_diag(session->arena), TN_INVALID, "input '%s' would be too large",
+               tenon_port_name(port));
+  }
+  tensor->data =
+      tn_arena_alloc(session->arena, (size_t)count, (size_t)tn_dtype_size(tensor->dtype));
+  if (!tn_dtype_is(tensor->dtype, TN_ANY_FLOAT)) return tensor;
+  for (int64_t i = 0; i < count; i++) {
+    uint64_t bits = tn_random_mix((uint64_t)k, (uint64_t)i);
+    tn_element_set_double(tensor->dtype, tensor->data, i, (double)(bits >> 11) * 0x1p-52 - 1);
+  }
+  return tensor;
+}
+
+// ---- Timing
+
+static int compare_ms(const void *a, const void *b) {
+  double x = *(const double *)a, y = *(const double *)b;
+  return (x > y) - (x < y);
+}
+
+static timings time_calls(const tn_session *session, int runs) {
+  double start = tn_now_ms();
+  do {
+    tn_session_run(session);
+  } while (tn_now_ms() - start < WARM_UP_MS);
+
+  int most = runs ? runs : MOST_RUNS, fewest = runs ? runs : FEWEST_RUNS;
+  timings t = {.ms = TN_NEW_ARRAY(session->arena, double, most)};
+  start = tn_now_ms();
+  for (double now = start; t.count < fewest || (t.count < most && now - start < TIMED_MS);) {
+    double before = now;
+    tn_session_run(session);
+    now = tn_now_ms();
+    t.ms[t.count++] = now - before;
+  }
+  qsort(t.ms, (size_t)t.count, sizeof *t.ms, compare_ms);
+  return t;
+}
+
+static double median(timings t) {
+  return (t.ms[(t.count - 1) / 2] + t.ms[t.count / 2]) / 2;
+}
+
+static int compare_sites(const void *a, const void *b) {
+  const tn_site_profile *x = a, *y = b;
+  return (x->nanoseconds < y->nanoseconds) - (x->nanoseconds > y->nanoseconds);
+}
+
+// In calls of its own, so that the clocks do not count toward the median.
+static profile profile_calls(const tn_session *session, int runs) {
+  tenon_error error;
+  tn_session_require(session, tn_profile_start(session->context, &error), &error);
+  for (int k = 0; k < runs; k++) tn_session_run(session);
+
+  int count;
+  const tn_site_profile *sites = tn_profile_sites(session->context, &count);
+  profile p = {.sites = TN_NEW_ARRAY(session->arena, tn_site_profile, count), .runs = runs};
+  for (int k = 0; k < count; k++) {
+    if (sites[k].calls) p.sites[p.count++] = sites[k];
+  }
+  qsort(p.sites, (size_t)p.count, sizeof *p.sites, compare_sites);
+  return p;
+}
+
+static double site_ms(profile p, int k) {
+  return (double)p.sites[k].nanoseconds / 1e6 / p.runs;
+}
+
+// ---- Reports
+
+static void print_profile(tn_arena *arena, profile p) {
+  double total = 0;
+  int width = 0;
+  for (int k = 0; k < p.count; k++) {
+    total += site_ms(p, k);
+    if ((int)strlen(p.sites[k].kernel) > width) width = (int)strlen(p.sites[k].kernel);
+  }
+  printf("\n%10s %6s  %-*s  %s\n", "ms", "share", width, "kernel", "ONNX nodes");
+  for (int k = 0; k < p.count; k++) {
+    const char *nodes = p.sites[k].nodes;
+    const char *cut =
+        strlen(nodes) > SHOWN_NODE_BYTES ? strstr(nodes + SHOWN_NODE_BYTES, ", ") : NULL;
+    if (cut) nodes = tn_arena_format(arena, "%.*s, ...", (int)(cut - nodes), nodes);
+    printf("%10.4f %5.1f%%  ", site_ms(p, k), total > 0 ? 100 * site_ms(p, k) / total : 0);
+    tn_print_name(stdout, tn_arena_format(arena, "%-*s  %s", width, p.sites[k].kernel, nodes));
+    printf("\n");
+  }
+  printf("%10.4f in %d kernels\n", total, p.count);
+}
+
+static void print_report(const tn_session *session, timings t, profile p) {
+  for (int k = 0; k < session->inputs.count; k++) {
+    if (!session->inputs.items[k].value) continue;
+    tn_print_type(session->inputs.items[k].name, session->inputs.items[k].value);
+    printf("\n");
+  }
+  if (session->compile_ms > 0) printf("compile  %.4g ms\n", session->compile_ms);
+  printf("load     %.4g ms\n", session->load_ms);
+  printf("median   %.4g ms (%.4g to %.4g; runs: %d, threads: %d)\n", median(t), t.ms[0],
+         t.ms[t.count - 1], t.count, tenon_context_threads(session->context));
+  if (p.runs) print_profile(session->arena, p);
+}
+
+static void print_json_report(const tn_session *session, timings t, profile p) {
+  cJSON *report = tn_new_json_object(session->arena);
+  cJSON_AddNumberToObject(report, "median_ms", median(t));
+  cJSON_AddNumberToObject(report, "min_ms", t.ms[0]);
+  cJSON_AddNumberToObject(report, "max_ms", t.ms[t.count - 1]);
+  cJSON_AddNumberToObject(report, "load_ms", session->load_ms);
+  if (session->compile_ms > 0) cJSON_AddNumberToObject(report, "compile_ms", session->compile_ms);
+  cJSON_AddNumberToObject(report, "runs", t.count);
+  cJSON_AddNumberToObject(report, "threads", tenon_context_threads(session->context));
+  cJSON *sites = p.runs ? cJSON_AddArrayToObject(report, "profile") : NULL;
+  for (int k = 0; sites && k < p.count; k++) {
+    cJSON *site = cJSON_CreateObject();
+    cJSON_AddItemToArray(sites, site);
+    cJSON_AddStringToObject(site, "kernel", p.sites[k].kernel);
+    cJSON_AddStringToObject(site, "nodes", p.sites[k].nodes);
+    cJSON_AddNumberToObject(site, "ms", site_ms(p, k));
+  }
+  tn_print_json(session->arena, report);
+}
+
+tn_exit tn_command_bench(tn_arena *arena, const tn_request *request) {
+  tn_session session = tn_session_open(arena, request);
+  check_dims(&session, request);
+  for (int k = 0; k < session.inputs.count; k++) {
+    tn_input *input = &session.inputs.items[k];
+    if (!input->value && !input->has_default) input->value = generate_input(&session, request, k);
+  }
+  tn_session_bind(&session);
+
+  timings t = time_calls(&session, request->runs);
+  profile p = request->profile ? profile_calls(&session, t.count) : (profile){0};
+  (request->json ? print_json_report : print_report)(&session, t, p);
+  return TN_EXIT_SUCCESS;
+}

@@ -1,0 +1,201 @@
+// cli/flags.c: the command line to a request. A flag is one row, which also holds its help.
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "passes/passes.h"
+
+enum { MAX_THREADS = 1024, MAX_RUNS = 100000000 };
+
+typedef struct parser parser;
+
+typedef struct flag {
+  const char *name;
+  const char *value;  // What the help calls it; NULL for a switch.
+  const char *help;
+  void (*apply)(parser *p, const char *value);
+} flag;
+
+struct parser {
+  tn_arena *arena;
+  tn_request request;
+  const flag *flag;  // The one being applied.
+};
+
+static _Noreturn void refuse(const parser *p, const char *value, const char *expected) {
+  tn_raise(tn_arena_diag(p->arena), TN_INVALID, "%s takes %s, not '%s'", p->flag->name, expected,
+           value);
+}
+
+static uint64_t parse_number(const parser *p, const char *value, uint64_t low, uint64_t high) {
+  char *end;
+  errno = 0;
+  uint64_t number = strtoull(value, &end, 10);
+  if (!isdigit((unsigned char)*value) || *end || errno || number < low || number > high)
+    refuse(p, value, tn_arena_format(p->arena, "a number from %" PRIu64 " to %" PRIu64, low, high));
+  return number;
+}
+
+static int64_t parse_extent(const parser *p, const char *value) {
+  return (int64_t)parse_number(p, value, 0, TN_MAX_EXTENT);
+}
+
+// The value's place among the flag's choices, which read "a|b|c".
+static int parse_choice(const parser *p, const char *value) {
+  const char *choice = p->flag->value;
+  for (int k = 0; *choice; k++) {
+    size_t length = strcspn(choice, "|");
+    if (length == strlen(value) && memcmp(choice, value, length) == 0) return k;
+    choice += length + (choice[length] == '|');
+  }
+  refuse(p, value, p->flag->value);
+}
+
+static void set_dim(parser *p, const char *value) {
+  const char *equals = strrchr(value, '=');  // A name may hold one too.
+  if (!equals || equals == value) refuse(p, value, p->flag->value);
+  const char *name = tn_arena_format(p->arena, "%.*s", (int)(equals - value), value);
+  char *low = tn_arena_format(p->arena, "%s", equals + 1);
+  char *dots = strstr(low, "..");
+  if (dots) *dots = '\0';
+  tn_range range = {parse_extent(p, low), parse_extent(p, dots ? dots + 2 : low)};
+  if (range.low > range.high) refuse(p, value, "a range that starts at its lower end");
+  for (int k = 0; k < p->request.dims.count; k++) {
+    if (strcmp(p->request.dims.items[k].name, name) == 0)
+      tn_raise(tn_arena_diag(p->arena), TN_INVALID, "--dim gives '%s' twice", name);
+  }
+  TN_PUSH(p->arena, p->request.dims, (tn_dim_bound){name, range});
+}
+
+static void set_level(parser *p, const char *value) {
+  p->request.compile.level = (int)parse_number(p, value, 0, TN_MAX_LEVEL);
+  p->request.has_level = true;
+}
+
+static void set_emit(parser *p, const char *value) {
+  p->request.emit = (tn_emit)parse_choice(p, value);
+  p->request.has_emit = true;
+}
+
+static void set_seed(parser *p, const char *value) {
+  p->request.seed = parse_number(p, value, 0, UINT64_MAX);
+  p->request.has_seed = true;
+}
+
+#define SETTER(name, field, expression)            \
+  static void name(parser *p, const char *value) { \
+    (void)value;                                   \
+    p->request.field = (expression);               \
+  }
+SETTER(set_output, output, value)
+SETTER(set_target, compile.target, value)
+SETTER(set_tune, compile.tune, value)
+SETTER(set_verify, compile.verify, true)
+SETTER(set_format, as_pb, parse_choice(p, value) == 1)
+SETTER(set_threads, threads, (int)parse_number(p, value, 1, MAX_THREADS))
+SETTER(set_runs, runs, (int)parse_number(p, value, 1, MAX_RUNS))
+SETTER(set_size, size, parse_extent(p, value))
+SETTER(set_passes, passes, value)
+SETTER(set_profile, profile, true)
+SETTER(set_json, json, true)
+SETTER(set_help, help, true)
+#undef SETTER
+
+static const flag flags[] = {
+    {"-o", "PATH", "where the result goes", set_output},
+    {"-O", "LEVEL", "how far to optimize, from 0 to 3 (default 3)", set_level},
+    {"--dim", "NAME=N|NAME=LO..HI", "fix or bound a symbolic dimension; may be repeated", set_dim},
+    {"--size", "N", "the size of each dimension without a --dim (default 1)", set_size},
+    {"--target", "CPU", "native (default), x86-64-v2, x86-64-v3 or x86-64-v4", set_target},
+    {"--tune", "CPU", "schedule for this target's vectors and registers", set_tune},
+    {"--verify", NULL, "verify the IR after every pass", set_verify},
+    // In the order of tn_emit.
+    {"--emit", "graph|loops|llvm|asm|bytecode", "print a stage instead of an artifact", set_emit},
+    {"--format", "npy|pb", "the format of the files in -o (default npy)", set_format},
+    {"--threads", "N", "default: one for each CPU", set_threads},
+    {"--seed", "N", "make random operators repeatable", set_seed},
+    {"--runs", "N", "calls to time (default: a second's worth)", set_runs},
+    {"--profile", NULL, "also time each kernel", set_profile},
+    {"--passes", "A,B,...", "run just these passes, in this order", set_passes},
+    {"--json", NULL, "print one JSON object", set_json},
+    {"--help", NULL, "print this", set_help},
+};
+
+static bool takes(const tn_command *command, const flag *f) {
+  char word[32];
+  snprintf(word, sizeof word, " %s ", f->name);
+  return f->apply == set_help || strstr(command->flags, word);
+}
+
+// Sets `*attached` to the value in -O3 or --threads=2, and otherwise to NULL.
+static const flag *find_flag(const tn_command *command, const char *word, const char **attached) {
+  if (strcmp(word, "-h") == 0) word = "--help";
+  size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
+  *attached = word[length] ? word + length + (word[1] == '-') : NULL;
+  for (const flag *f = flags; f < flags + TN_COUNT_OF(flags); f++) {
+    if (strlen(f->name) == length && memcmp(f->name, word, length) == 0 && takes(command, f))
+      return f;
+  }
+  return NULL;
+}
+
+static void add_operand(parser *p, const tn_command *command, const char *word) {
+  if (!p->request.model) {
+    p->request.model = word;
+  } else if (command->takes_inputs) {
+    TN_PUSH(p->arena, p->request.inputs, word);
+  } else {
+    tn_raise(tn_arena_diag(p->arena), TN_INVALID, "'%s' takes one model, and '%s' is a second",
+             command->name, word);
+  }
+}
+
+tn_request tn_parse_request(tn_arena *arena, const tn_command *command, char **words, int count) {
+  tn_diag *diag = tn_arena_diag(arena);
+  parser p = {.arena = arena, .request = {.compile.level = TN_MAX_LEVEL, .size = 1}};
+  bool flags_ended = false;
+  for (int k = 0; k < count; k++) {
+    const char *word = words[k];
+    if (flags_ended || word[0] != '-' || !word[1]) {
+      add_operand(&p, command, word);
+      continue;
+    }
+    flags_ended = strcmp(word, "--") == 0;
+    if (flags_ended) continue;
+
+    const char *value;
+    p.flag = find_flag(command, word, &value);
+    if (!p.flag)
+      tn_raise(diag, TN_INVALID, "'%s' has no option %s; see 'tenon %s --help'", command->name,
+               word, command->name);
+    if (value && !p.flag->value) refuse(&p, value, "no value");
+    if (!value && p.flag->value) {
+      if (++k == count) tn_raise(diag, TN_INVALID, "%s needs %s", word, p.flag->value);
+      value = words[k];
+    }
+    p.flag->apply(&p, value);
+  }
+  if (!p.request.model && !p.request.help)
+    tn_raise(diag, TN_INVALID, "no model is given; usage: tenon %s %s", command->name,
+             command->operands);
+  p.request.compile.import = (tn_import_options){p.request.dims.items, p.request.dims.count};
+  return p.request;
+}
+
+void tn_print_command_help(const tn_command *command) {
+  enum { HELP_COLUMN = 28 };
+  printf("usage: tenon %s %s [options]\n\n%s\n\n", command->name, command->operands,
+         command->summary);
+  for (const flag *f = flags; f < flags + TN_COUNT_OF(flags); f++) {
+    if (!takes(command, f)) continue;
+    int width = printf("  %s %s", f->name, f->value ? f->value : "");
+    bool fits = width < HELP_COLUMN;
+    printf("%s%*s%s\n", fits ? "" : "\n", fits ? HELP_COLUMN - width : HELP_COLUMN, "", f->help);
+  }
+  if (command->takes_inputs)
+    printf(
+        "\nAn INPUT is [NAME=]FILE (.npy, .npz, .json or .pb) or NAME=LITERAL, as in x=[1,2].\n");
+}

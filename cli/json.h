@@ -1,0 +1,23 @@
+// cli/json.h: tensors written as nested lists, and reports. These raise on the arena's diag, and
+// the arena owns what they return.
+#ifndef TENON_CLI_JSON_H
+#define TENON_CLI_JSON_H
+
+#include <cjson/cJSON.h>
+
+#include "base/dtype.h"
+#include "base/text.h"
+
+const cJSON *tn_parse_json(tn_arena *arena, const tn_text *source);
+// A list, or one number or truth value; NULL for anything else.
+const cJSON *tn_parse_literal(tn_arena *arena, const char *source);
+
+// The elements take the type of `declared`, and a value that it cannot hold is refused. Messages
+// start with `label`.
+tn_tensor tn_json_to_tensor(tn_arena *arena, const cJSON *json, const tn_tensor *declared,
+                            const char *label);
+
+cJSON *tn_new_json_object(tn_arena *arena);
+void tn_print_json(tn_arena *arena, const cJSON *json);
+
+#endif

@@ -1,0 +1,16 @@
+// cli/print.h: what the commands show on a terminal.
+#ifndef TENON_CLI_PRINT_H
+#define TENON_CLI_PRINT_H
+
+#include <stdio.h>
+
+#include "base/dtype.h"
+
+// Text that may come from a user's file, with its control characters as \xNN.
+void tn_print_name(FILE *stream, const char *name);
+void tn_print_lines(FILE *stream, const char *text);  // Keeps line breaks and tabs.
+
+void tn_print_type(const char *name, const tn_tensor *tensor);  // x: float32[2, 3]
+void tn_print_first_values(const tn_tensor *tensor);
+
+#endif

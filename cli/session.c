@@ -1,0 +1,107 @@
+#include "cli/session.h"
+
+#include <time.h>
+
+#include "base/file.h"
+
+double tn_now_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+void tn_session_require(const tn_session *session, tenon_status status, const tenon_error *error) {
+  if (status == TENON_OK) return;
+  tn_raise(tn_arena_diag(session->arena), TN_INVALID, "%s: %s", session->path, error->message);
+}
+
+static void close_model(void *model) {
+  tenon_model_close(model);
+}
+
+static void destroy_context(void *context) {
+  tenon_context_destroy(context);
+}
+
+static void load_artifact(tn_session *session, const tn_request *request) {
+  tn_diag *diag = tn_arena_diag(session->arena);
+  const tn_compile_options *options = &request->compile;
+  if (request->has_level || options->target || options->tune || options->verify)
+    tn_raise(diag, TN_INVALID,
+             "%s: this is compiled already, so -O, --target, --tune and --verify do not apply",
+             session->path);
+  tenon_error error;
+  if (tenon_model_open(session->path, 0, &session->model, &error) != TENON_OK)
+    tn_raise(diag, TN_INVALID, "%s", error.message);
+}
+
+static void compile_and_load(tn_session *session, const tn_request *request) {
+  tn_diag *diag = tn_arena_diag(session->arena);
+  // Here --dim only sizes the inputs: what is timed is the artifact that serves every size.
+  tn_compile_options options = request->compile;
+  options.import = (tn_import_options){0};
+  tn_text artifact = {.arena = session->arena};
+  double start = tn_now_ms();
+  if (tn_compile_to_memory(session->path, &options, &artifact, diag) != TN_OK) tn_reraise(diag);
+  session->compile_ms = tn_now_ms() - start;
+
+  tenon_error error;
+  tn_session_require(
+      session, tenon_model_open_memory(artifact.bytes, artifact.size, 0, &session->model, &error),
+      &error);
+}
+
+static void create_context(tn_session *session, const tn_request *request) {
+  tenon_error error;
+  tn_session_require(session, tenon_context_create(session->model, &session->context, &error),
+                     &error);
+  tn_arena_defer(session->arena, destroy_context, session->context);
+  tn_session_require(session, tenon_context_set_threads(session->context, request->threads, &error),
+                     &error);
+  if (request->has_seed) tenon_context_set_seed(session->context, request->seed);
+}
+
+static tn_input declare_input(const tenon_port *port) {
+  tn_input input = {
+      .name = tenon_port_name(port),
+      .declared = {.dtype = (tn_dtype)tenon_port_dtype(port), .rank = tenon_port_rank(port)},
+      .has_default = tenon_port_has_default(port),
+  };
+  for (int axis = 0; axis < input.declared.rank; axis++)
+    input.declared.shape[axis] = tenon_port_extent(port, axis);
+  return input;
+}
+
+tn_session tn_session_open(tn_arena *arena, const tn_request *request) {
+  tn_session session = {.arena = arena, .path = request->model};
+  double start = tn_now_ms();
+  if (tn_has_suffix(session.path, ".onnx") || tn_has_suffix(session.path, ".tir")) {
+    compile_and_load(&session, request);
+  } else {
+    load_artifact(&session, request);
+  }
+  tn_arena_defer(arena, close_model, session.model);
+  create_context(&session, request);
+  session.load_ms = tn_now_ms() - start - session.compile_ms;
+
+  for (int k = 0; k < tenon_model_input_count(session.model); k++)
+    TN_PUSH(arena, session.inputs, declare_input(tenon_model_input(session.model, k)));
+  tn_read_inputs(arena, request->inputs, session.inputs);
+  return session;
+}
+
+void tn_session_bind(const tn_session *session) {
+  for (int k = 0; k < session->inputs.count; k++) {
+    const tn_tensor *value = session->inputs.items[k].value;
+    if (!value) continue;
+    tenon_error error;
+    tenon_status status = tenon_bind_index(session->context, k, (tenon_dtype)value->dtype,
+                                           value->rank, value->shape, NULL, value->data, &error);
+    tn_session_require(session, status, &error);
+  }
+}
+
+void tn_session_run(const tn_session *session) {
+  tenon_error error;
+  tn_session_require(session, tenon_run(session->context, &error), &error);
+}

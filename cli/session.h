@@ -1,0 +1,27 @@
+// cli/session.h: a model that is ready to run. These raise on the arena's diag.
+#ifndef TENON_CLI_SESSION_H
+#define TENON_CLI_SESSION_H
+
+#include "cli/inputs.h"
+#include "runtime/internal.h"
+
+typedef struct tn_session {
+  tn_arena *arena;  // Owns the model and the context.
+  const char *path;
+  tenon_model *model;
+  tenon_context *context;
+  tn_inputs inputs;
+  double compile_ms;  // 0 for a .tenon file.
+  double load_ms;
+} tn_session;
+
+// Loads the request's model, compiling it first unless it is an artifact, and reads its inputs.
+tn_session tn_session_open(tn_arena *arena, const tn_request *request);
+void tn_session_bind(const tn_session *session);
+void tn_session_run(const tn_session *session);
+// Raises a failure of the runtime's.
+void tn_session_require(const tn_session *session, tenon_status status, const tenon_error *error);
+
+double tn_now_ms(void);
+
+#endif
