@@ -1,0 +1,73 @@
+# A thin front for CMakePresets.json. Each target first installs what it needs and lacks.
+#
+#   make                 build/tenon, build/libtenon_rt.a and build/libtenon_rt.so
+#   make demo            compile the example, run it at several sizes, check every level
+#   make demo MODEL=F    the same for your own ONNX file; DIMS='height=224 width=224' fixes sizes
+#   make test            the C and Python tests
+#   make test-sanitize   the C tests and the command line's, under ASan and UBSan
+#   make test-models     MiniLM and ResNet-50 against ONNX Runtime; ONLY=minilm picks one
+#   make lint            clang-format, clang-tidy, ruff and mypy
+#   make format          apply clang-format and ruff's formatter
+#   make bench           Tenon beside ONNX Runtime; BENCH=--help lists the options
+#   make clean
+
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+PYTHON := $(VENV)/bin/python
+C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
+
+.PHONY: all demo test test-sanitize test-models lint format bench clean test-build python
+.NOTPARALLEL:
+
+define build
+	@cmake --preset $(1) --log-level=WARNING >/dev/null
+	@cmake --build --preset $(1) --parallel $(JOBS) $(2)
+endef
+
+all:
+	@scripts/install-packages build
+	$(call build,release)
+
+demo: all
+	@examples/demo "$$MODEL" $$DIMS
+
+test-build:
+	@scripts/install-packages build test
+	$(call build,test)
+
+python:
+	@scripts/make-venv $(VENV) requirements/develop.txt
+
+test: test-build python
+	ctest --preset test --parallel $(JOBS)
+	$(PYTHON) -m pytest -q
+
+test-sanitize: python
+	@scripts/install-packages build test
+	$(call build,sanitize)
+	ctest --preset sanitize --parallel $(JOBS)
+	TENON_BUILD=build-sanitize $(PYTHON) -m pytest -q tests/cli
+
+test-models: all python
+	$(PYTHON) -m pytest -q -m real_model -k '$(ONLY)' tests/models
+
+# clang-tidy needs the generated headers, and the tests' compile commands.
+lint: test-build python
+	@scripts/install-packages lint
+	@clang-format-19 --dry-run --Werror $(C_FILES)
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build --quiet \
+	    --extra-arg=-fno-caret-diagnostics
+
+format: python
+	@scripts/install-packages lint
+	@clang-format-19 -i $(C_FILES)
+	$(PYTHON) -m ruff format
+
+bench: all python
+	$(PYTHON) -m bench $(BENCH)
+
+clean:
+	rm -rf build build-sanitize
