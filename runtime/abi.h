@@ -1,0 +1,167 @@
+// runtime/abi.h: the .tenon format: all that the compiler and the runtime agree on.
+//
+//   ELF headers | tn_file_header | tn_section... | checksum of all that | the sections' bytes
+//
+// The ELF headers are there for profilers; the loader only checksums them. Numbers are
+// little-endian, checksums are XXH3's 64-bit hash, and a string is an offset into the strings
+// section. No number here ever changes its meaning. docs/artifact.md has more.
+#ifndef TENON_RUNTIME_ABI_H
+#define TENON_RUNTIME_ABI_H
+
+#include <stdint.h>
+
+#define TN_MAGIC "TENON\r\n\x1a"
+
+enum {
+  TN_FORMAT_VERSION = 1,
+  TN_HEADER_OFFSET = 128,
+  TN_ALIGNMENT = 64,    // Of sections, of each weight and of workspace.
+  TN_PAGE_SIZE = 4096,  // The alignment of images and of the weights section.
+  TN_FORMAT_MAX_RANK = 12,
+};
+
+// ---- The container
+
+typedef struct tn_file_header {
+  char magic[8];
+  uint32_t version;
+  uint32_t section_count;
+  uint64_t file_size;
+} tn_file_header;
+
+// A loader skips a tag that it does not know.
+typedef enum tn_section_tag {
+  TN_SECTION_STRINGS = 1,  // Each ends in a NUL, and the first is empty.
+  TN_SECTION_INPUTS,       // tn_port_record...
+  TN_SECTION_OUTPUTS,      // tn_port_record...
+  TN_SECTION_METADATA,     // tn_property_record...
+  TN_SECTION_WEIGHTS,
+  // One of each of these for every target:
+  TN_SECTION_FRAME,      // tn_frame_record
+  TN_SECTION_CONSTANTS,  // tn_constant_record...
+  TN_SECTION_SITES,      // tn_site_record...
+  TN_SECTION_BYTECODE,   // uint32_t...
+  TN_SECTION_IMAGE,      // Position-independent machine code.
+  TN_SECTION_SYMBOLS,    // ELF's section and symbol tables.
+  TN_SECTION_TAG_END
+} tn_section_tag;
+
+// Of the targets that its CPU runs, a loader takes the highest.
+typedef enum tn_target_id {
+  TN_TARGET_ANY = 0,
+  TN_TARGET_X86_64_V2 = 2,
+  TN_TARGET_X86_64_V3 = 3,
+  TN_TARGET_X86_64_V4 = 4,
+} tn_target_id;
+
+typedef struct tn_section {
+  uint32_t tag;
+  uint32_t target;
+  uint64_t offset;
+  uint64_t size;
+  uint64_t checksum;
+} tn_section;
+
+// ---- The signature
+
+typedef struct tn_port_record {
+  uint32_t name;
+  uint32_t dtype;
+  uint32_t rank;
+  uint32_t has_fallback;
+  int64_t extents[TN_FORMAT_MAX_RANK];        // -1 where symbolic,
+  uint32_t extent_names[TN_FORMAT_MAX_RANK];  // and then this is the name or formula.
+  uint64_t fallback_offset;                   // In the weights.
+  int64_t fallback_shape[TN_FORMAT_MAX_RANK];
+} tn_port_record;
+
+typedef struct tn_property_record {
+  uint32_t key;
+  uint32_t value;
+} tn_property_record;
+
+// ---- The program
+
+// Registers hold an int64_t or an address. Blocks are memory that a context keeps from run to
+// run, and output k lies in block k.
+typedef struct tn_frame_record {
+  uint32_t register_count;
+  uint32_t block_count;
+} tn_frame_record;
+
+// A register that is set before the first run, and that no instruction writes.
+typedef struct tn_constant_record {
+  uint32_t target;
+  uint32_t is_weight;  // The register holds the address of that offset in the weights.
+  int64_t value;
+} tn_constant_record;
+
+// A place that calls a kernel or a builtin.
+typedef struct tn_site_record {
+  uint64_t entry;  // A kernel's offset in the image, or a builtin's number.
+  uint32_t name;
+  uint32_t nodes;   // The ONNX nodes that it computes.
+  uint32_t faults;  // The first of `fault_count` messages that follow one another.
+  uint32_t fault_count;
+} tn_site_record;
+
+// Runs the tasks in [first_task, end_task). Returns 0, or a fault's number, counted from 1.
+typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_task,
+                                      int64_t end_task);
+
+// An instruction is a word that holds `opcode | operand count << 8`, then a word an operand.
+// Operands are: w a register that is written, r one that is read, * any number of those,
+// b a block, j the position of an instruction, s a string, i an input, o an output, a an axis,
+// t an element type, k a kernel's site, u a builtin's site.
+//
+// X(id, name, operands), numbered from 0.
+#define TN_OPCODES(X)                                                                        \
+  X(RETURN, "return", "")                                                                    \
+  X(JUMP, "jump", "j")                                                                       \
+  X(JUMP_UNLESS, "jump_unless", "rj")                                                        \
+  X(GUARD, "guard", "rs*") /* Fails on 0. Each {} takes the next register; {{ is {. */       \
+  X(MOVE, "move", "wr")                                                                      \
+  X(ADD, "add", "wrr") /* These three fail on overflow. */                                   \
+  X(SUB, "sub", "wrr")                                                                       \
+  X(MUL, "mul", "wrr")                                                                       \
+  X(DIV, "div", "wrr") /* Rounds down; x / 0 is 0. */                                        \
+  X(MOD, "mod", "wrr") /* What div leaves. */                                                \
+  X(MIN, "min", "wrr")                                                                       \
+  X(MAX, "max", "wrr")                                                                       \
+  X(EQ, "eq", "wrr")                                                                         \
+  X(LE, "le", "wrr")                                                                         \
+  X(BROADCAST, "broadcast", "wrr") /* The second where the first is 1, else the first. */    \
+  X(MIX, "mix", "wrr")             /* tn_random_mix() */                                     \
+  X(SEED, "seed", "w")                                                                       \
+  X(CALL_NUMBER, "call_number", "w")                                                         \
+  X(INPUT, "input", "wi")                                                                    \
+  X(EXTENT, "extent", "wia")                                                                 \
+  X(OUTPUT, "output", "or*")   /* Address, extents. */                                       \
+  X(RESERVE, "reserve", "wbr") /* The address of at least that many bytes. */                \
+  X(GROW, "grow", "wbrr")      /* Likewise, and keeps the last operand's count of bytes. */  \
+  X(SWAP, "swap", "bb")                                                                      \
+  X(COPY, "copy", "rrr")  /* To, from, bytes. */                                             \
+  X(LOAD, "load", "wrt")  /* A bool or a signed integer. */                                  \
+  X(STORE, "store", "rr") /* Address, int64_t. */                                            \
+  X(CALL, "call", "krr*") /* Tasks, estimated cycles, arguments. */                          \
+  /* The number of inputs; then type, rank, address and extents of each input and result. */ \
+  X(BUILTIN, "builtin", "ur*")
+
+typedef enum tn_opcode {
+#define TN_OPCODE(id, name, operands) TN_VM_##id,
+  TN_OPCODES(TN_OPCODE)
+#undef TN_OPCODE
+      TN_VM_OPCODE_COUNT
+} tn_opcode;
+
+enum { TN_OPCODE_BITS = 8, TN_MAX_OPERANDS = (1 << 24) - 1 };
+
+static inline uint32_t tn_word_opcode(uint32_t word) {
+  return word & ((1U << TN_OPCODE_BITS) - 1);
+}
+
+static inline uint32_t tn_word_operand_count(uint32_t word) {
+  return word >> TN_OPCODE_BITS;
+}
+
+#endif

@@ -1,0 +1,130 @@
+// runtime/model.c: opening a model: map it, verify it, and let its image run.
+#include "runtime/model.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static tenon_status fail_with_errno(tenon_error *error, const char *action) {
+  char buffer[128];
+  tenon_status status = errno == ENOMEM ? TENON_NO_MEMORY : TENON_IO_ERROR;
+  return TN_FAIL(error, status, "cannot %s: %s", action, strerror_r(errno, buffer, sizeof buffer));
+}
+
+static tenon_status map_descriptor(tn_mapping *mapping, int descriptor, tenon_error *error) {
+  struct stat status;
+  if (fstat(descriptor, &status) != 0) return fail_with_errno(error, "read the file");
+  if (!S_ISREG(status.st_mode)) return TN_FAIL(error, TENON_IO_ERROR, "not a regular file");
+  if (status.st_size == 0) return TENON_OK;
+  void *address = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (address == MAP_FAILED) return fail_with_errno(error, "map the file");
+  *mapping = (tn_mapping){address, (size_t)status.st_size};
+  return TENON_OK;
+}
+
+static tenon_status map_file(tn_mapping *mapping, const char *path, tenon_error *error) {
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // A pipe must not block.
+  if (descriptor < 0) return fail_with_errno(error, "open the file");
+  tenon_status status = map_descriptor(mapping, descriptor, error);
+  close(descriptor);
+  return status;
+}
+
+static tenon_status map_copy(tn_mapping *mapping, const void *bytes, size_t size,
+                             tenon_error *error) {
+  void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) return TN_FAIL_NO_MEMORY(error);
+  *mapping = (tn_mapping){memcpy(address, bytes, size), size};
+  return TENON_OK;
+}
+
+static void unmap(tn_mapping mapping) {
+  if (mapping.address) munmap(mapping.address, mapping.size);
+}
+
+// The image runs in place unless the bytes are the caller's or lie on a noexec mount.
+static tenon_status make_executable(tenon_model *model, tenon_error *error) {
+  size_t size = model->image.count;
+  if (size == 0) return TENON_OK;
+  if (model->artifact.address &&
+      mprotect((void *)model->image.items, size, PROT_READ | PROT_EXEC) == 0)
+    return TENON_OK;
+
+  TN_CHECK(map_copy(&model->image_copy, model->image.items, size, error));
+  char *copy = model->image_copy.address;
+  if (mprotect(copy, size, PROT_READ | PROT_EXEC) != 0)
+    return fail_with_errno(error, "make the model's code executable");
+  __builtin___clear_cache(copy, copy + size);
+  model->image.items = copy;
+  return TENON_OK;
+}
+
+static tenon_status make_ports(tenon_model *model, tenon_error *error) {
+  model->ports = calloc(model->inputs.count + model->outputs.count + 1, sizeof *model->ports);
+  if (!model->ports) return TN_FAIL_NO_MEMORY(error);
+  tenon_port *port = model->ports;
+  for (size_t k = 0; k < model->inputs.count; k++)
+    *port++ = (tenon_port){&model->inputs.items[k], model->strings.items};
+  for (size_t k = 0; k < model->outputs.count; k++)
+    *port++ = (tenon_port){&model->outputs.items[k], model->strings.items};
+  return TENON_OK;
+}
+
+// From `path`, or from `bytes` where that is NULL.
+static tenon_status load(tenon_model *model, const char *path, const void *bytes, size_t size,
+                         uint32_t flags, tenon_error *error) {
+  if (flags & ~(uint32_t)TENON_VERIFY_WEIGHTS)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "unknown flags 0x%x", (unsigned)flags);
+  if (path) {
+    TN_CHECK(map_file(&model->artifact, path, error));
+  } else if (size && (uintptr_t)bytes % TN_ALIGNMENT) {
+    TN_CHECK(map_copy(&model->artifact, bytes, size, error));
+  }
+  if (model->artifact.address) {
+    bytes = model->artifact.address;
+    size = model->artifact.size;
+  }
+  TN_CHECK(tn_read_sections(model, bytes, size, flags, error));
+  TN_CHECK(tn_verify_model(model, error));
+  TN_CHECK(make_ports(model, error));
+  return make_executable(model, error);
+}
+
+static tenon_status open_model(const char *path, const void *bytes, size_t size, uint32_t flags,
+                               tenon_model **model, tenon_error *error) {
+  if (model) *model = NULL;
+  if (!model || (!path && !bytes))
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "cannot open a model: an argument is NULL");
+  tenon_model *opened = calloc(1, sizeof *opened);
+  if (!opened) return TN_FAIL_NO_MEMORY(error);
+  tenon_status status = load(opened, path, bytes, size, flags, error);
+  if (status != TENON_OK) {
+    if (path) tn_explain_within(error, path);
+    tenon_model_close(opened);
+    return status;
+  }
+  *model = opened;
+  return TENON_OK;
+}
+
+tenon_status tenon_model_open(const char *path, uint32_t flags, tenon_model **model,
+                              tenon_error *error) {
+  return open_model(path, NULL, 0, flags, model, error);
+}
+
+tenon_status tenon_model_open_memory(const void *bytes, size_t size, uint32_t flags,
+                                     tenon_model **model, tenon_error *error) {
+  return open_model(NULL, bytes, size, flags, model, error);
+}
+
+void tenon_model_close(tenon_model *model) {
+  if (!model) return;
+  unmap(model->image_copy);
+  unmap(model->artifact);
+  free(model->ports);
+  free(model);
+}

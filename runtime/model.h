@@ -1,0 +1,60 @@
+// runtime/model.h: an open model: views into the artifact's bytes, all of them verified.
+#ifndef TENON_RUNTIME_MODEL_H
+#define TENON_RUNTIME_MODEL_H
+
+#include <stdbool.h>
+
+#include "base/dtype.h"
+#include "runtime/abi.h"
+#include "runtime/error.h"
+
+_Static_assert((int)TN_MAX_RANK == (int)TN_FORMAT_MAX_RANK, "a port must hold any tensor's shape");
+
+#define TN_VIEW(type)  \
+  struct {             \
+    const type *items; \
+    size_t count;      \
+  }
+
+struct tenon_port {
+  const tn_port_record *record;
+  const char *strings;
+};
+
+typedef struct tn_mapping {
+  void *address;
+  size_t size;
+} tn_mapping;
+
+struct tenon_model {
+  TN_VIEW(char) strings;
+  TN_VIEW(tn_port_record) inputs;
+  TN_VIEW(tn_port_record) outputs;
+  TN_VIEW(tn_property_record) metadata;
+  TN_VIEW(char) weights;
+  TN_VIEW(tn_frame_record) frame;
+  TN_VIEW(tn_constant_record) constants;
+  TN_VIEW(tn_site_record) sites;
+  TN_VIEW(uint32_t) bytecode;
+  TN_VIEW(char) image;
+
+  tenon_port *ports;       // The inputs, then the outputs.
+  uint32_t most_operands;  // Of any instruction.
+  tn_mapping artifact;     // Empty where the caller's bytes serve.
+  tn_mapping image_copy;   // Empty where the image runs in place.
+};
+
+static inline const char *tn_model_string(const tenon_model *model, uint32_t offset) {
+  return model->strings.items + offset;
+}
+
+// Checks the container and its checksums, and points the views at the sections for this CPU.
+tenon_status tn_read_sections(tenon_model *model, const char *bytes, size_t size, uint32_t flags,
+                              tenon_error *error);
+// Checks what the sections hold, and sets `most_operands`.
+tenon_status tn_verify_model(tenon_model *model, tenon_error *error);
+
+// False where an extent is negative, or the size is past what an address can reach.
+bool tn_shape_bytes(tn_dtype dtype, int rank, const int64_t *shape, int64_t *bytes);
+
+#endif

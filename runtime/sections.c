@@ -1,0 +1,145 @@
+// runtime/sections.c: the artifact's container: its header, checksums and choice of target.
+#include <inttypes.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "runtime/model.h"
+
+enum { TABLE_OFFSET = TN_HEADER_OFFSET + sizeof(tn_file_header) };
+
+typedef struct container {
+  const char *bytes;
+  const tn_section *sections;
+  uint32_t count;
+  uint32_t target;
+} container;
+
+#ifdef __x86_64__
+static bool has_all(uint32_t bits, uint32_t wanted) {
+  return (bits & wanted) == wanted;
+}
+
+// The levels of the x86-64 psABI. The system must also save the registers that a level adds.
+static tn_target_id highest_target(void) {
+  enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xe6 };
+  uint32_t eax, ebx, ecx, edx, basic = 0, extended = 0, structured = 0;
+  __get_cpuid(1, &eax, &ebx, &basic, &edx);
+  __get_cpuid(0x80000001, &eax, &ebx, &extended, &edx);
+  __get_cpuid_count(7, 0, &eax, &structured, &ecx, &edx);
+
+  if (!has_all(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT))
+    return TN_TARGET_ANY;
+  if (!has_all(basic, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE) ||
+      !has_all(structured, bit_AVX2 | bit_BMI | bit_BMI2) || !has_all(extended, bit_LZCNT))
+    return TN_TARGET_X86_64_V2;
+  uint32_t saved;
+  __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+  if (!has_all(saved, SAVES_AVX)) return TN_TARGET_X86_64_V2;
+  uint32_t avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
+  return has_all(saved, SAVES_AVX512) && has_all(structured, avx512) ? TN_TARGET_X86_64_V4
+                                                                     : TN_TARGET_X86_64_V3;
+}
+#else
+static tn_target_id highest_target(void) {
+  return TN_TARGET_ANY;
+}
+#endif
+
+static tenon_status read_table(container *file, size_t size, tenon_error *error) {
+  tn_file_header header = {0};
+  if (size >= TABLE_OFFSET) memcpy(&header, file->bytes + TN_HEADER_OFFSET, sizeof header);
+  if (memcmp(header.magic, TN_MAGIC, sizeof header.magic) != 0)
+    return TN_FAIL(error, TENON_BAD_ARTIFACT, "not a compiled model; `tenon compile` makes one");
+  if (header.version > TN_FORMAT_VERSION)
+    return TN_FAIL(error, TENON_UNSUPPORTED,
+                   "format version %" PRIu32 " is newer than this runtime's %d; upgrade Tenon",
+                   header.version, TN_FORMAT_VERSION);
+  if (header.file_size != size)
+    return TN_FAIL(error, TENON_BAD_ARTIFACT,
+                   "the compiled model is %s: it has %zu bytes, and should have %" PRIu64,
+                   size < header.file_size ? "truncated" : "too long", size, header.file_size);
+
+  uint64_t checksum;
+  uint64_t end = TABLE_OFFSET + ((uint64_t)header.section_count * sizeof(tn_section));
+  if (end + sizeof checksum > size) return TN_FAIL_DAMAGED(error, "its header is wrong");
+  memcpy(&checksum, file->bytes + end, sizeof checksum);
+  if (XXH3_64bits(file->bytes, end) != checksum)
+    return TN_FAIL_DAMAGED(error, "the checksum of its header is wrong");
+  file->sections = (const tn_section *)(file->bytes + TABLE_OFFSET);
+  file->count = header.section_count;
+  return TENON_OK;
+}
+
+static tenon_status check_sections(const container *file, size_t size, uint32_t flags,
+                                   tenon_error *error) {
+  for (uint32_t k = 0; k < file->count; k++) {
+    const tn_section *section = &file->sections[k];
+    if (section->offset % TN_ALIGNMENT || section->offset > size ||
+        section->size > size - section->offset)
+      return TN_FAIL_DAMAGED(error, "a section is out of place");
+    bool is_weights = section->tag == TN_SECTION_WEIGHTS;
+    if (is_weights && !(flags & TENON_VERIFY_WEIGHTS)) continue;
+    if (XXH3_64bits(file->bytes + section->offset, section->size) != section->checksum)
+      return TN_FAIL_DAMAGED(error, is_weights ? "the checksum of its weights is wrong"
+                                               : "the checksum of a section is wrong");
+  }
+  return TENON_OK;
+}
+
+static tenon_status choose_target(container *file, tenon_error *error) {
+  uint32_t highest = highest_target();
+  uint32_t lowest_offered = UINT32_MAX;
+  for (uint32_t k = 0; k < file->count; k++) {
+    uint32_t target = file->sections[k].target;
+    if (file->sections[k].tag != TN_SECTION_IMAGE || target == TN_TARGET_ANY) continue;
+    if (target <= highest && target > file->target) file->target = target;
+    if (target < lowest_offered) lowest_offered = target;
+  }
+  if (file->target != TN_TARGET_ANY) return TENON_OK;
+  if (lowest_offered > TN_TARGET_X86_64_V4)
+    return TN_FAIL(error, TENON_UNSUPPORTED, "the model was compiled for another kind of CPU");
+  return TN_FAIL(error, TENON_UNSUPPORTED,
+                 "the model was compiled for x86-64-v%" PRIu32
+                 ", which this CPU does not run; compile it with another --target",
+                 lowest_offered);
+}
+
+// NULL unless the section is there and holds a whole number of items.
+static const void *find(const container *file, tn_section_tag tag, size_t item_size,
+                        size_t *count) {
+  for (uint32_t k = 0; k < file->count; k++) {
+    const tn_section *section = &file->sections[k];
+    if (section->tag != tag) continue;
+    if (section->target != TN_TARGET_ANY && section->target != file->target) continue;
+    *count = section->size / item_size;
+    return section->size % item_size ? NULL : file->bytes + section->offset;
+  }
+  return NULL;
+}
+
+#define FIND(file, tag, view) ((view).items = find(file, tag, sizeof *(view).items, &(view).count))
+
+tenon_status tn_read_sections(tenon_model *model, const char *bytes, size_t size, uint32_t flags,
+                              tenon_error *error) {
+  container file = {.bytes = bytes};
+  TN_CHECK(read_table(&file, size, error));
+  TN_CHECK(check_sections(&file, size, flags, error));
+  TN_CHECK(choose_target(&file, error));
+  bool complete = FIND(&file, TN_SECTION_STRINGS, model->strings) &&
+                  FIND(&file, TN_SECTION_INPUTS, model->inputs) &&
+                  FIND(&file, TN_SECTION_OUTPUTS, model->outputs) &&
+                  FIND(&file, TN_SECTION_METADATA, model->metadata) &&
+                  FIND(&file, TN_SECTION_WEIGHTS, model->weights) &&
+                  FIND(&file, TN_SECTION_FRAME, model->frame) &&
+                  FIND(&file, TN_SECTION_CONSTANTS, model->constants) &&
+                  FIND(&file, TN_SECTION_SITES, model->sites) &&
+                  FIND(&file, TN_SECTION_BYTECODE, model->bytecode) &&
+                  FIND(&file, TN_SECTION_IMAGE, model->image);
+  return complete ? TENON_OK : TN_FAIL_DAMAGED(error, "a section is missing or cut short");
+}
