@@ -1,10 +1,35 @@
 // ir/memory_plan.h: where a region's values live.
 //
 // A stage is one block of workspace whose size follows from the symbols bound so far, so a new
-// one starts after each node that binds a symbol.
+// one starts after each node that binds a symbol. The plan has no place for constants, for
+// parameters, or for what needs a block of its own because it outlives the region or is written
+// by another: the region's results, and those of an if or a loop.
 #ifndef TENON_IR_MEMORY_PLAN_H
 #define TENON_IR_MEMORY_PLAN_H
 
+#include "base/map.h"
 #include "ir/graph.h"
+
+typedef struct tn_stage {
+  int first_node;  // A position in the region.
+  const tn_dim *bytes;
+} tn_stage;
+
+// A value lies in the last stage that starts at or before its node.
+typedef struct tn_memory_plan {
+  TN_LIST(tn_stage) stages;
+  tn_map offsets;  // From a value's id.
+} tn_memory_plan;
+
+// In bytes, a multiple of 64; NULL where the plan has no place for the value.
+static inline const tn_dim *tn_planned_offset(const tn_memory_plan *plan, const tn_value *value) {
+  return tn_map_get(&plan->offsets, &value->id, sizeof value->id);
+}
+
+// The value whose memory this is: a reshape has none of its own.
+static inline const tn_value *tn_memory_owner(const tn_value *value) {
+  while (tn_made_by(value, TN_OP_RESHAPE)) value = tn_node_input(value->node, 0);
+  return value;
+}
 
 #endif
