@@ -136,9 +136,30 @@ void tn_element_set_int(tn_dtype dtype, void *data, int64_t index, int64_t value
   set_integer(dtype, data, index, (uint64_t)value, true);
 }
 
+// These two casts have loops of their own because whole weights pass through them.
+static void widen_floats(char *target, const char *source, int64_t count) {
+  for (size_t i = 0; i < (size_t)count; i++) {
+    float value;
+    memcpy(&value, source + i * sizeof value, sizeof value);
+    memcpy(target + i * sizeof(double), &(double){value}, sizeof(double));
+  }
+}
+
+static void narrow_doubles(char *target, const char *source, int64_t count) {
+  for (size_t i = 0; i < (size_t)count; i++) {
+    double value;
+    memcpy(&value, source + i * sizeof value, sizeof value);
+    memcpy(target + i * sizeof(float), &(float){(float)value}, sizeof(float));
+  }
+}
+
 void tn_elements_cast(tn_dtype to, void *target, tn_dtype from, const void *source, int64_t count) {
   if (to == from) {
     if (count > 0) memmove(target, source, (size_t)count * (size_t)tn_dtype_size(to));
+  } else if (from == TN_F32 && to == TN_F64) {
+    widen_floats(target, source, count);
+  } else if (from == TN_F64 && to == TN_F32) {
+    narrow_doubles(target, source, count);
   } else if (tn_dtype_is(from, TN_ANY_FLOAT)) {
     for (int64_t i = 0; i < count; i++)
       tn_element_set_double(to, target, i, tn_element_as_double(from, source, i));

@@ -90,6 +90,16 @@ typedef struct tn_attribute_info {
 
 extern const tn_attribute_info tn_attribute_fields[TN_FIELD_COUNT];
 
+// Whether the field holds anything but its default.
+static inline bool tn_attribute_is_set(const tn_attributes *attributes,
+                                       const tn_attribute_info *info) {
+  const char *field = (const char *)attributes + info->offset;
+  if (info->kind == TN_ATTRIBUTE_DIMS) return ((const tn_dim_list *)field)->count != 0;
+  for (size_t k = 0; k < info->size; k++)
+    if (field[k]) return true;
+  return false;
+}
+
 // Writes the identity of the fold `combine` as one element of `dtype`.
 void tn_op_identity(tn_op combine, tn_dtype dtype, void *element);
 

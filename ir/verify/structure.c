@@ -11,8 +11,6 @@
 // 6. A node has the inputs, results, attributes and regions that its row of ops.def allows. A
 //    fused region holds no control and no other fused node.
 // 7. A node's types follow its primitive's rule, under the guards of the regions around it.
-#include <string.h>
-
 #include "ir/verify.h"
 #include "ir/verify/verifier.h"
 
@@ -102,14 +100,11 @@ static void unbind(tn_verifier *v, const tn_dim *const *symbols, int count) {
 }
 
 static void verify_attributes(const tn_verifier *v) {
-  static const tn_attributes unset;
   const tn_node *node = v->node;
   for (int k = 0; k < TN_FIELD_COUNT; k++) {
     const tn_attribute_info *info = &tn_attribute_fields[k];
     const void *field = (const char *)&node->attributes + info->offset;
-    bool is_set = info->kind == TN_ATTRIBUTE_DIMS
-                      ? ((const tn_dim_list *)field)->count != 0
-                      : memcmp(field, (const char *)&unset + info->offset, info->size) != 0;
+    bool is_set = tn_attribute_is_set(&node->attributes, info);
     TN_DEMAND(v, !is_set || (tn_ops[node->op].attributes >> k & 1), "takes no '%s'", info->name);
     if (info->kind == TN_ATTRIBUTE_DIMS && k != TN_FIELD_MAP && k != TN_FIELD_BINDS)
       verify_dims(v, *(const tn_dim_list *)field);

@@ -1,0 +1,350 @@
+// Text to the graph IR, by recursive descent; docs/ir.md has the grammar.
+//
+// No fact is assumed while reading, so a dimension comes back as it was printed, and a guard
+// cannot prove itself away. The verifier then judges the graph under its guards.
+#include <string.h>
+
+#include "base/map.h"
+#include "ir/graph_text.h"
+#include "ir/text/literal.h"
+#include "ir/text/scanner.h"
+#include "ir/verify.h"
+
+typedef struct parser {
+  tn_scanner *s;
+  tn_graph *graph;
+  tn_arena *arena;
+  TN_LIST(const char *) node_starts;  // By id, for the verifier's messages.
+  const tn_node *culprit;
+} parser;
+
+typedef struct scope {
+  tn_region *region;
+  tn_map values;  // By name.
+} scope;
+
+static const char *parse_value_name(parser *p) {
+  if (!tn_scan_accept(p->s, "%")) tn_scan_fail(p->s, "expected a value");
+  const char *name = tn_scan_word(p->s, "a value's name");
+  p->s->token--;
+  return name;
+}
+
+static void define(parser *p, scope *in, const char *name, tn_value *value) {
+  void **place = tn_map_place(&in->values, name, strlen(name));
+  if (*place) tn_scan_fail(p->s, "%%%s is defined twice", name);
+  *place = value;
+}
+
+static tn_value *parse_use(parser *p, const scope *in) {
+  const char *name = parse_value_name(p);
+  tn_value *value = tn_map_get(&in->values, name, strlen(name));
+  if (!value) tn_scan_fail(p->s, "%%%s is not defined in this region", name);
+  return value;
+}
+
+static bool at_operand(parser *p) {
+  return tn_scan_peek(p->s) == '%' && tn_scan_on_same_line(p->s);
+}
+
+static const char *parse_name(parser *p, const char *otherwise) {
+  return tn_scan_accept(p->s, "as") ? tn_scan_string(p->s) : otherwise;
+}
+
+static const tn_origin *parse_origin(parser *p) {
+  if (!tn_scan_accept(p->s, "from")) return NULL;
+  tn_origin *origin = TN_NEW(p->arena, tn_origin);
+  origin->name = tn_scan_string(p->s);
+  origin->op_type = tn_scan_string(p->s);
+  return origin;
+}
+
+static tn_op parse_op(parser *p) {
+  const char *name = tn_scan_word(p->s, "a primitive");
+  for (tn_op op = TN_OP_NONE + 1; op < TN_OP_COUNT; op++)
+    if (strcmp(tn_ops[op].name, name) == 0) return op;
+  tn_scan_fail(p->s, "there is no primitive '%s'", name);
+}
+
+// ---- Attributes
+
+static tn_axes parse_axes(parser *p) {
+  tn_axes axes = 0;
+  tn_scan_expect(p->s, "[");
+  while (tn_scan_next_item(p->s, axes != 0, "]")) {
+    int64_t axis = tn_scan_integer(p->s);
+    if (axis < 0 || axis >= TN_MAX_RANK) tn_scan_fail(p->s, "there is no such axis");
+    axes |= 1U << axis;
+  }
+  return axes;
+}
+
+static void parse_attribute(parser *p, tn_node *node, const tn_attribute_info *info) {
+  void *field = (char *)&node->attributes + info->offset;
+  if (info->kind != TN_ATTRIBUTE_FLAG) tn_scan_expect(p->s, "=");
+  switch (info->kind) {
+    case TN_ATTRIBUTE_FLAG: *(bool *)field = true; break;
+    case TN_ATTRIBUTE_DIMS: *(tn_dim_list *)field = tn_scan_dims(p->s); break;
+    case TN_ATTRIBUTE_OP: *(tn_op *)field = parse_op(p); break;
+    case TN_ATTRIBUTE_INT: *(int64_t *)field = tn_scan_integer(p->s); break;
+    case TN_ATTRIBUTE_AXES: *(tn_axes *)field = parse_axes(p); break;
+    case TN_ATTRIBUTE_BUILTIN:
+      if (!tn_builtin_spelled(tn_scan_word(p->s, "a builtin"), field))
+        tn_scan_fail(p->s, "there is no such builtin");
+      break;
+    case TN_ATTRIBUTE_ELEMENTS: tn_scan_fail(p->s, "elements follow 'const' directly");
+  }
+}
+
+static const tn_attribute_info *accept_attribute(parser *p) {
+  for (int k = 0; k < TN_FIELD_COUNT && tn_scan_on_same_line(p->s); k++)
+    if (tn_scan_accept(p->s, tn_attribute_fields[k].name)) return &tn_attribute_fields[k];
+  return NULL;
+}
+
+static void parse_attributes(parser *p, tn_node *node) {
+  const tn_type *type = node->results.count ? &tn_node_result(node)->type : NULL;
+  if (node->op == TN_OP_CONST && type) node->attributes.data = tn_scan_elements(p->s, type);
+  bool walks_updates = node->op == TN_OP_SCATTER && node->inputs.count > 1;
+  p->s->walked = walks_updates ? &tn_node_input(node, 1)->type : type;
+  for (const tn_attribute_info *info; (info = accept_attribute(p));) parse_attribute(p, node, info);
+  p->s->walked = NULL;
+}
+
+// ---- Regions
+
+static const tn_tensor *parse_fallback(parser *p) {
+  const char *elements = p->s->at;
+  tn_scan_skip_to_types(p->s);
+  tn_type type = tn_scan_type(p->s);
+  const char *end = p->s->at;
+  p->s->at = elements;
+  tn_tensor *tensor = TN_NEW(p->arena, tn_tensor);
+  *tensor = (tn_tensor){type.dtype, type.rank, .data = tn_scan_elements(p->s, &type)};
+  for (int axis = 0; axis < type.rank; axis++) tensor->shape[axis] = type.dims[axis]->value;
+  tn_scan_expect(p->s, ":");
+  p->s->at = end;
+  return tensor;
+}
+
+static void parse_parameters(parser *p, scope *in) {
+  bool is_main = in->region == p->graph->main;
+  tn_scan_expect(p->s, "(");
+  while (tn_scan_next_item(p->s, in->region->parameters.count, ")")) {
+    const char *name = parse_value_name(p);
+    const char *start = p->s->token;
+    tn_scan_expect(p->s, ":");
+    tn_type type = tn_scan_type(p->s);
+    tn_value *parameter = tn_region_add_parameter(in->region, &type);
+    p->s->token = start;
+    define(p, in, name, parameter);
+    parameter->name = parse_name(p, is_main ? name : NULL);
+    if (!is_main) continue;
+    tn_port port = {parameter->name, tn_scan_accept(p->s, "=") ? parse_fallback(p) : NULL};
+    TN_PUSH(p->arena, p->graph->inputs, port);
+  }
+}
+
+static void parse_guard(parser *p, tn_region *region) {
+  tn_guard guard = {.condition = tn_scan_dim(p->s), .message = TN_DEFAULT_GUARD_MESSAGE};
+  if (tn_scan_accept(p->s, "else")) guard.message = tn_scan_string(p->s);
+  if (tn_scan_peek(p->s) == '[') guard.details = tn_scan_dims(p->s);
+  guard.origin = parse_origin(p);
+  TN_PUSH(p->arena, region->guards, guard);
+}
+
+static void parse_return(parser *p, scope *in) {
+  for (bool more = at_operand(p); more; more = tn_scan_accept(p->s, ",")) {
+    TN_PUSH(p->arena, in->region->results, parse_use(p, in));
+    if (in->region != p->graph->main) continue;
+    const char *name = tn_arena_format(p->arena, "output_%d", p->graph->outputs.count);
+    TN_PUSH(p->arena, p->graph->outputs, (tn_port){.name = parse_name(p, name)});
+  }
+}
+
+static void parse_node(parser *p, scope *in);
+
+static void parse_body(parser *p, scope *in) {
+  tn_scan_expect(p->s, "{");
+  tn_scan_descend(p->s);
+  while (!tn_scan_accept(p->s, "return")) {
+    if (tn_scan_peek(p->s) == '}') tn_scan_fail(p->s, "expected 'return'");
+    if (tn_scan_accept(p->s, "guard")) {
+      parse_guard(p, in->region);
+    } else {
+      parse_node(p, in);
+    }
+  }
+  parse_return(p, in);
+  p->s->depth--;
+  tn_scan_expect(p->s, "}");
+}
+
+static tn_region *parse_nested(parser *p) {
+  scope in = {tn_region_create(p->graph), {.arena = p->arena}};
+  parse_parameters(p, &in);
+  if (tn_scan_accept(p->s, "binds")) {
+    tn_scan_expect(p->s, "=");
+    tn_dim_list binds = tn_scan_dims(p->s);
+    for (int k = 0; k < binds.count; k++) TN_PUSH(p->arena, in.region->binds, binds.items[k]);
+  }
+  parse_body(p, &in);
+  return in.region;
+}
+
+// Maps and elements mean nothing without the types that follow them, so those are read first.
+static void parse_attributes_and_types(parser *p, tn_region *region, tn_node *node, int count) {
+  const char *attributes = p->s->at;
+  tn_scan_skip_to_types(p->s);
+  for (int k = 0; k < count; k++) {
+    if (k) tn_scan_expect(p->s, ",");
+    tn_type type = tn_scan_type(p->s);
+    tn_node_add_result(region, node, &type)->name = parse_name(p, NULL);
+  }
+  const char *end = p->s->at;
+  p->s->at = attributes;
+  parse_attributes(p, node);
+  if (!tn_scan_accept(p->s, ":")) tn_scan_fail(p->s, "expected an attribute or ':'");
+  p->s->at = end;
+}
+
+static void parse_node(parser *p, scope *in) {
+  tn_scan_peek(p->s);
+  const char *start = p->s->at;
+  TN_LIST(const char *) names = {0};
+  if (*start == '%')
+    while (tn_scan_next_item(p->s, names.count, "=")) TN_PUSH(p->arena, names, parse_value_name(p));
+  tn_node *node = tn_node_append(in->region, parse_op(p), NULL);
+  TN_PUSH(p->arena, p->node_starts, start);
+  for (bool more = at_operand(p); more; more = tn_scan_accept(p->s, ","))
+    TN_PUSH(p->arena, node->inputs, parse_use(p, in));
+  if (names.count) {
+    parse_attributes_and_types(p, in->region, node, names.count);
+  } else {
+    parse_attributes(p, node);
+  }
+  node->origin = parse_origin(p);
+  for (int k = 0; k < tn_ops[node->op].regions; k++) {
+    if (k) tn_scan_expect(p->s, "else");
+    node->regions[k] = parse_nested(p);
+  }
+  p->s->token = start;
+  for (int k = 0; k < names.count; k++) define(p, in, names.items[k], node->results.items[k]);
+}
+
+// ---- The file
+
+static void parse_symbol(parser *p) {
+  const char *name = tn_scan_symbol_name(p->s);
+  if (tn_dims_find_symbol(p->graph->dims, name))
+    tn_scan_fail(p->s, "the symbol '%s' is declared twice", name);
+  tn_range range = {0, TN_MAX_EXTENT};
+  if (tn_scan_accept(p->s, "in")) {
+    range.low = tn_scan_integer(p->s);
+    tn_scan_expect(p->s, "..");
+    range.high = tn_scan_integer(p->s);
+    if (range.low > range.high) tn_scan_fail(p->s, "this range is empty");
+  }
+  tn_dim_symbol(p->graph->dims, name, range);
+}
+
+static void parse_header(parser *p) {
+  if (tn_scan_accept(p->s, "version") && tn_scan_integer(p->s) != TN_TEXT_VERSION)
+    tn_scan_fail(p->s, "this Tenon reads only version %d of the text form", TN_TEXT_VERSION);
+  while (!tn_scan_accept(p->s, "func")) {
+    if (tn_scan_accept(p->s, "symbol")) {
+      parse_symbol(p);
+    } else if (tn_scan_accept(p->s, "metadata")) {
+      tn_property property = {.key = tn_scan_string(p->s)};
+      tn_scan_expect(p->s, "=");
+      property.value = tn_scan_string(p->s);
+      TN_PUSH(p->arena, p->graph->metadata, property);
+    } else {
+      tn_scan_fail(p->s, "expected 'symbol', 'metadata' or 'func'");
+    }
+  }
+}
+
+// The main region binds every symbol that is an extent of an input.
+static void bind_inputs(parser *p) {
+  tn_region *region = p->graph->main;
+  bool *bound = TN_NEW_ARRAY(p->arena, bool, tn_dims_symbols(p->graph->dims).count);
+  for (int k = 0; k < region->parameters.count; k++) {
+    const tn_type *type = &region->parameters.items[k]->type;
+    for (int axis = 0; axis < type->rank; axis++) {
+      const tn_dim *dim = type->dims[axis];
+      if (dim->kind != TN_DIM_SYMBOL || bound[dim->value]) continue;
+      bound[dim->value] = true;
+      TN_PUSH(p->arena, region->binds, dim);
+    }
+  }
+}
+
+// These are read last, so that symbols are created in the order in which the body binds them.
+static void check_result_types(parser *p) {
+  const tn_value_list *results = &p->graph->main->results;
+  for (int k = 0; k < results->count; k++) {
+    if (k) tn_scan_expect(p->s, ",");
+    tn_scan_peek(p->s);
+    const char *start = p->s->at;
+    tn_type stated = tn_scan_type(p->s);
+    const tn_type *actual = &results->items[k]->type;
+    p->s->token = start;
+    if (stated.dtype != actual->dtype || !tn_type_same_shape(&stated, actual))
+      tn_scan_fail(p->s, "result %d is %s", k, tn_type_string(p->graph, actual));
+  }
+  if (tn_scan_peek(p->s) != '{') tn_scan_fail(p->s, "%d values are returned", results->count);
+}
+
+static void parse_file(void *argument) {
+  parser *p = argument;
+  parse_header(p);
+  const char *function = p->s->token;
+  tn_scan_expect(p->s, "@");
+  tn_scan_expect(p->s, "main");
+  scope in = {p->graph->main, {.arena = p->arena}};
+  parse_parameters(p, &in);
+  bind_inputs(p);
+  const char *result_types = tn_scan_accept(p->s, "->") ? p->s->at : NULL;
+  for (char next; result_types && (next = tn_scan_peek(p->s)) && next != '{';) {
+    if (next == '"') tn_scan_string(p->s);
+    if (next != '"') p->s->at++;
+  }
+  parse_body(p, &in);
+  if (tn_scan_peek(p->s)) tn_scan_fail(p->s, "expected the end of the file");
+  if (result_types) {
+    p->s->at = result_types;
+    check_result_types(p);
+  }
+  p->s->token = function;
+  tn_graph_verify_blaming(p->graph, TN_INVALID, &p->culprit);
+}
+
+static _Noreturn void raise_at(const tn_scanner *s, const char *place) {
+  size_t line = 1;
+  size_t column = 1;
+  for (const char *c = s->source; c < place; c++) {
+    line += *c == '\n';
+    column = *c == '\n' ? 1 : column + ((*c & 0xc0) != 0x80);  // Whole UTF-8 characters.
+  }
+  tn_diag *diag = s->graph->diag;
+  tn_raise(diag, TN_INVALID, "line %zu, column %zu: %s", line, column, diag->message);
+}
+
+tn_graph *tn_graph_parse(tn_arena *arena, const char *source, size_t size) {
+  char *copy = tn_arena_alloc(arena, 1, size + 1);
+  if (size) memcpy(copy, source, size);
+  const char *start = strncmp(copy, "\xef\xbb\xbf", 3) == 0 ? copy + 3 : copy;
+  tn_graph *graph = tn_graph_create(arena);
+  tn_scanner scanner = {.graph = graph, .source = start, .at = start, .token = start};
+  if (strlen(copy) != size) {
+    tn_report(graph->diag, TN_INVALID, "text may not hold a NUL");
+    raise_at(&scanner, copy + strlen(copy));
+  }
+  parser p = {.s = &scanner, .graph = graph, .arena = arena};
+  tn_status status = tn_try(graph->diag, parse_file, &p);
+  if (status == TN_NO_MEMORY) tn_reraise(graph->diag);
+  if (status != TN_OK)
+    raise_at(&scanner, p.culprit ? p.node_starts.items[p.culprit->id] : scanner.token);
+  return graph;
+}
