@@ -1,0 +1,186 @@
+// Each kernel is a job with an LLVM context of its own. Threads take jobs in any order, and the
+// results are joined in the kernels' order, so the output does not depend on the threads. Nothing
+// is raised between the start of the first job and the end of the last.
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "codegen/llvm.h"
+#include "codegen/llvm/emit.h"
+#include "codegen/llvm/link.h"
+
+enum { MAX_THREADS = 16 };
+
+// Schedules have already vectorized and unrolled, so this only tidies up and hoists.
+static const char pipeline[] =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-"
+    "cse)";
+
+typedef enum output_form { OBJECT, ASSEMBLY, OPTIMIZED_IR } output_form;
+
+typedef struct job {
+  const tn_kernel *kernel;
+  tn_emitted *scratch;
+  LLVMMemoryBufferRef output;  // NULL after a failure.
+  char *error;
+} job;
+
+typedef struct batch {
+  const tn_target *target;
+  LLVMTargetRef backend;
+  output_form form;
+  job *jobs;
+  int count;
+  atomic_int next;
+} batch;
+
+static bool optimize(LLVMModuleRef module, LLVMTargetMachineRef machine, char **message) {
+  if (LLVMVerifyModule(module, LLVMReturnStatusAction, message)) return false;
+  LLVMDisposeMessage(*message);
+  *message = NULL;
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(module, pipeline, machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (!error) return true;
+  char *text = LLVMGetErrorMessage(error);
+  *message = LLVMCreateMessage(text);
+  LLVMDisposeErrorMessage(text);
+  return false;
+}
+
+static void write_output(job *j, output_form form, LLVMModuleRef module,
+                         LLVMTargetMachineRef machine) {
+  if (form == OPTIMIZED_IR) {
+    char *text = LLVMPrintModuleToString(module);
+    j->output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+    LLVMDisposeMessage(text);
+    return;
+  }
+  LLVMCodeGenFileType type = form == OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+  LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &j->error, &j->output);
+}
+
+static void run_job(const batch *work, job *j, LLVMTargetMachineRef machine) {
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMModuleRef module = LLVMModuleCreateWithNameInContext(j->kernel->name, context);
+  LLVMSetTarget(module, work->target->triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+  LLVMSetModuleDataLayout(module, layout);
+  LLVMDisposeTargetData(layout);
+  tn_llvm_emit(module, work->target, j->kernel, j->scratch);
+  if (optimize(module, machine, &j->error)) write_output(j, work->form, module, machine);
+  LLVMDisposeModule(module);
+  LLVMContextDispose(context);
+}
+
+static void *take_jobs(void *argument) {
+  batch *work = argument;
+  LLVMTargetMachineRef machine =
+      LLVMCreateTargetMachine(work->backend, work->target->triple, work->target->cpu, "",
+                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+  for (int i = work->next++; i < work->count; i = work->next++)
+    run_job(work, &work->jobs[i], machine);
+  LLVMDisposeTargetMachine(machine);
+  return NULL;
+}
+
+// A thread that cannot be started leaves its share to the others.
+static void run_jobs(batch *work) {
+  cpu_set_t cpus;
+  int wanted = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+  pthread_t threads[MAX_THREADS];
+  int started = 0;
+  for (int i = 1; i < wanted && i < work->count && i < MAX_THREADS; i++)
+    started += pthread_create(&threads[started], NULL, take_jobs, work) == 0;
+  take_jobs(work);
+  for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);
+}
+
+static void release_jobs(void *argument) {
+  const batch *work = argument;
+  for (int i = 0; i < work->count; i++) {
+    if (work->jobs[i].output) LLVMDisposeMemoryBuffer(work->jobs[i].output);
+    LLVMDisposeMessage(work->jobs[i].error);
+  }
+}
+
+static void register_backends(void) {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+}
+
+static LLVMTargetRef find_backend(tn_arena *arena, const tn_target *target) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, register_backends);
+  LLVMTargetRef backend;
+  if (LLVMGetTargetFromTriple(target->triple, &backend, NULL))
+    tn_raise(tn_arena_diag(arena), TN_UNSUPPORTED, "LLVM has no backend for %s", target->triple);
+  return backend;
+}
+
+static void check_name(tn_map *names, const char *name) {
+  static const char allowed[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  size_t length = strlen(name);
+  void **seen = tn_map_place(names, name, length);
+  if (*seen || length == 0 || strspn(name, allowed) != length)
+    tn_raise(tn_arena_diag(names->arena), TN_INTERNAL,
+             "the kernel name '%s' is not a distinct identifier", name);
+  *seen = names;
+}
+
+// The jobs, all successful, live in `arena`.
+static const job *translate(tn_arena *arena, const tn_target *target, tn_kernel *const *kernels,
+                            int count, output_form form) {
+  batch *work = TN_NEW(arena, batch);
+  *work =
+      (batch){target, find_backend(arena, target), form, TN_NEW_ARRAY(arena, job, count), count, 0};
+  tn_arena_defer(arena, release_jobs, work);
+  tn_map names = {.arena = arena};
+  for (int i = 0; i < count; i++) {
+    check_name(&names, kernels[i]->name);
+    tn_kernel_verify(kernels[i], arena);
+    work->jobs[i].kernel = kernels[i];
+    work->jobs[i].scratch = TN_NEW_ARRAY(arena, tn_emitted, kernels[i]->instructions.count + 1);
+  }
+  run_jobs(work);
+  for (int i = 0; i < count; i++)
+    if (!work->jobs[i].output)
+      tn_raise(tn_arena_diag(arena), TN_INTERNAL, "LLVM refused kernel %s: %s", kernels[i]->name,
+               work->jobs[i].error);
+  return work->jobs;
+}
+
+tn_image tn_llvm_compile(tn_arena *arena, const tn_target *target, tn_kernel *const *kernels,
+                         int count) {
+  tn_image image = {.kernel_offsets = TN_NEW_ARRAY(arena, size_t, count),
+                    .kernel_sizes = TN_NEW_ARRAY(arena, size_t, count)};
+  tn_arena *scratch = tn_arena_child(arena);
+  const job *jobs = translate(scratch, target, kernels, count, OBJECT);
+  tn_text bytes = {.arena = scratch};
+  for (int i = 0; i < count; i++) {
+    tn_linked_function function =
+        tn_link_object(&bytes, LLVMGetBufferStart(jobs[i].output), kernels[i]->name);
+    image.kernel_offsets[i] = function.offset;
+    image.kernel_sizes[i] = function.size;
+  }
+  image.bytes = tn_arena_copy(arena, tn_text_string(&bytes), bytes.size);
+  image.size = bytes.size;
+  tn_arena_destroy(scratch);
+  return image;
+}
+
+void tn_llvm_print(tn_text *text, const tn_target *target, tn_kernel *const *kernels, int count,
+                   bool assembly) {
+  tn_arena *scratch = tn_arena_child(text->arena);
+  const job *jobs = translate(scratch, target, kernels, count, assembly ? ASSEMBLY : OPTIMIZED_IR);
+  for (int i = 0; i < count; i++)
+    tn_text_append(text, LLVMGetBufferStart(jobs[i].output), LLVMGetBufferSize(jobs[i].output));
+  tn_arena_destroy(scratch);
+}

@@ -1,0 +1,447 @@
+// The loop IR maps onto LLVM's almost one to one. No fast-math or no-wrap promise is made for the
+// kernel's own arithmetic, and what LLVM would call poison is frozen where it arises, because
+// lanes that nobody wants may hold anything.
+#include "codegen/llvm/emit.h"
+
+#include <assert.h>
+#include <llvm-c/DebugInfo.h>
+#include <llvm/Config/llvm-config.h>
+#include <string.h>
+
+enum { CACHE_LINE = 64, LOOP_ALIGNMENT = 32 };
+
+typedef struct emitter {
+  const tn_target *target;
+  const tn_kernel *kernel;
+  tn_emitted *emitted;  // By tn_ref.
+  tn_ref block;         // What opened the innermost block, or 0.
+  LLVMContextRef context;
+  LLVMModuleRef module;
+  LLVMValueRef function;
+  LLVMBuilderRef entry;  // For stack slots and arguments.
+  LLVMBuilderRef b;
+} emitter;
+
+static const tn_instruction *at(const emitter *e, tn_ref ref) {
+  return &e->kernel->instructions.items[ref - 1];
+}
+
+// NULL for an absent mask.
+static LLVMValueRef operand(const emitter *e, const tn_instruction *self, int k) {
+  return e->emitted[self->operands[k]].value;
+}
+
+static LLVMTypeRef type_of(const emitter *e, tn_dtype dtype, int64_t lanes) {
+  LLVMTypeRef scalar;
+  switch (dtype) {
+    case TN_POINTER: scalar = LLVMPointerTypeInContext(e->context, 0); break;
+    case TN_F16: scalar = LLVMHalfTypeInContext(e->context); break;
+    case TN_F32: scalar = LLVMFloatTypeInContext(e->context); break;
+    case TN_F64: scalar = LLVMDoubleTypeInContext(e->context); break;
+    default: scalar = LLVMIntTypeInContext(e->context, (unsigned)tn_dtype_bits(dtype));
+  }
+  return lanes == 1 ? scalar : LLVMVectorType(scalar, (unsigned)lanes);
+}
+
+static LLVMTypeRef result_type(const emitter *e, const tn_instruction *self) {
+  return type_of(e, self->dtype, self->lanes);
+}
+
+static LLVMValueRef constant(const emitter *e, tn_dtype dtype, int64_t bits) {
+  unsigned width = (unsigned)tn_dtype_bits(dtype);
+  uint64_t low = (uint64_t)bits & (UINT64_MAX >> (64 - width));
+  LLVMValueRef integer = LLVMConstInt(LLVMIntTypeInContext(e->context, width), low, false);
+  return LLVMConstBitCast(integer, type_of(e, dtype, 1));
+}
+
+static LLVMValueRef splat(const emitter *e, LLVMValueRef x, int64_t lanes) {
+  if (lanes == 1) return x;
+  LLVMValueRef none = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(x), (unsigned)lanes));
+  LLVMValueRef first = LLVMBuildInsertElement(e->b, none, x, constant(e, TN_I32, 0), "");
+  return LLVMBuildShuffleVector(e->b, first, none, LLVMConstNull(type_of(e, TN_I32, lanes)), "");
+}
+
+// Lane k is the i32 (k xor `flip`).
+static LLVMValueRef lane_numbers(const emitter *e, int64_t lanes, int64_t flip) {
+  if (lanes == 1) return constant(e, TN_I32, 0);
+  LLVMValueRef numbers = LLVMConstNull(type_of(e, TN_I32, lanes));
+  for (int64_t k = 0; k < lanes; k++)
+    numbers =
+        LLVMConstInsertElement(numbers, constant(e, TN_I32, k ^ flip), constant(e, TN_I32, k));
+  return numbers;
+}
+
+static LLVMValueRef call(const emitter *e, const char *intrinsic, LLVMTypeRef *overloads,
+                         size_t overload_count, LLVMValueRef *arguments, unsigned count) {
+  unsigned id = LLVMLookupIntrinsicID(intrinsic, strlen(intrinsic));
+  assert(id != 0);
+  LLVMValueRef callee = LLVMGetIntrinsicDeclaration(e->module, id, overloads, overload_count);
+  return LLVMBuildCall2(e->b, LLVMGlobalGetValueType(callee), callee, arguments, count, "");
+}
+
+// For an intrinsic that is overloaded on its first argument alone.
+static LLVMValueRef call_on(const emitter *e, const char *intrinsic, LLVMValueRef *arguments,
+                            unsigned count) {
+  return call(e, intrinsic, (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, 1, arguments, count);
+}
+
+// ---- Arithmetic
+
+typedef enum number_class { FLOAT, SIGNED, UNSIGNED } number_class;
+
+static number_class class_of(tn_dtype dtype) {
+  if (tn_dtype_is(dtype, TN_ANY_FLOAT)) return FLOAT;
+  return tn_dtype_is(dtype, TN_SIGNED) ? SIGNED : UNSIGNED;
+}
+
+static const LLVMOpcode opcodes[TN_LOOP_OP_COUNT][3] = {
+    [TN_LOOP_ADD] = {LLVMFAdd, LLVMAdd, LLVMAdd},
+    [TN_LOOP_SUB] = {LLVMFSub, LLVMSub, LLVMSub},
+    [TN_LOOP_MUL] = {LLVMFMul, LLVMMul, LLVMMul},
+    [TN_LOOP_DIV] = {LLVMFDiv, LLVMSDiv, LLVMUDiv},
+    [TN_LOOP_REM] = {[SIGNED] = LLVMSRem, LLVMURem},
+    [TN_LOOP_AND] = {[SIGNED] = LLVMAnd, LLVMAnd},
+    [TN_LOOP_OR] = {[SIGNED] = LLVMOr, LLVMOr},
+    [TN_LOOP_XOR] = {[SIGNED] = LLVMXor, LLVMXor},
+    [TN_LOOP_SHL] = {[SIGNED] = LLVMShl, LLVMShl},
+    [TN_LOOP_SHR] = {[SIGNED] = LLVMAShr, LLVMLShr},
+};
+
+static LLVMValueRef binary(const emitter *e, tn_loop_op op, number_class kind, LLVMValueRef x,
+                           LLVMValueRef y) {
+  return LLVMBuildBinOp(e->b, opcodes[op][kind], x, y, "");
+}
+
+static LLVMValueRef compare(const emitter *e, tn_loop_op op, number_class kind, LLVMValueRef x,
+                            LLVMValueRef y) {
+  static const LLVMRealPredicate real[] = {LLVMRealOEQ, LLVMRealUNE, LLVMRealOLT, LLVMRealOLE};
+  static const LLVMIntPredicate integer[][4] = {
+      [SIGNED] = {LLVMIntEQ, LLVMIntNE, LLVMIntSLT, LLVMIntSLE},
+      [UNSIGNED] = {LLVMIntEQ, LLVMIntNE, LLVMIntULT, LLVMIntULE},
+  };
+  if (kind == FLOAT) return LLVMBuildFCmp(e->b, real[op - TN_LOOP_EQ], x, y, "");
+  return LLVMBuildICmp(e->b, integer[kind][op - TN_LOOP_EQ], x, y, "");
+}
+
+static LLVMValueRef convert(const emitter *e, LLVMValueRef x, tn_dtype from, tn_dtype to,
+                            int64_t lanes) {
+  LLVMTypeRef type = type_of(e, to, lanes);
+  if (to == TN_BOOL) return compare(e, TN_LOOP_NE, class_of(from), x, LLVMConstNull(LLVMTypeOf(x)));
+  // The fences keep LLVM from merging these into f16 operations that need library calls.
+  if (to == TN_F16)
+    return LLVMBuildFPTrunc(e->b, call_on(e, "llvm.arithmetic.fence", &x, 1), type, "");
+  if (from == TN_F16) {
+    x = LLVMBuildFPExt(e->b, x, type, "");
+    return call_on(e, "llvm.arithmetic.fence", &x, 1);
+  }
+  LLVMOpcode opcode = LLVMGetCastOpcode(x, class_of(from) == SIGNED, type, class_of(to) == SIGNED);
+  LLVMValueRef result = LLVMBuildCast(e->b, opcode, x, type, "");
+  return opcode == LLVMFPToSI || opcode == LLVMFPToUI ? LLVMBuildFreeze(e->b, result, "") : result;
+}
+
+static LLVMValueRef emit_lanewise(const emitter *e, const tn_instruction *self) {
+  LLVMValueRef x = operand(e, self, 0);
+  LLVMValueRef y = operand(e, self, 1);
+  LLVMValueRef z = operand(e, self, 2);
+  tn_dtype dtype = at(e, self->operands[0])->dtype;
+  number_class kind = class_of(dtype);
+  switch (self->op) {
+    case TN_LOOP_FMA:
+      if (kind == FLOAT && e->target->has_fma)
+        return call_on(e, "llvm.fma", (LLVMValueRef[]){x, y, z}, 3);
+      return binary(e, TN_LOOP_ADD, kind, binary(e, TN_LOOP_MUL, kind, x, y), z);
+    case TN_LOOP_MIN: return LLVMBuildSelect(e->b, compare(e, TN_LOOP_LT, kind, y, x), y, x, "");
+    case TN_LOOP_MAX: return LLVMBuildSelect(e->b, compare(e, TN_LOOP_LT, kind, x, y), y, x, "");
+    case TN_LOOP_NEG: return kind == FLOAT ? LLVMBuildFNeg(e->b, x, "") : LLVMBuildNeg(e->b, x, "");
+    case TN_LOOP_ABS:
+      if (kind == FLOAT) return call_on(e, "llvm.fabs", &x, 1);
+      if (kind == UNSIGNED) return x;
+      return call_on(e, "llvm.abs", (LLVMValueRef[]){x, constant(e, TN_BOOL, false)}, 2);
+    case TN_LOOP_SQRT: return call_on(e, "llvm.sqrt", &x, 1);
+    case TN_LOOP_FLOOR: return call_on(e, "llvm.floor", &x, 1);
+    case TN_LOOP_CEIL: return call_on(e, "llvm.ceil", &x, 1);
+    case TN_LOOP_ROUND: return call_on(e, "llvm.roundeven", &x, 1);
+    case TN_LOOP_NOT: return LLVMBuildNot(e->b, x, "");
+    case TN_LOOP_SHL:
+    case TN_LOOP_SHR: {
+      LLVMValueRef shifted = binary(e, self->op, kind, x, y);
+      return LLVMIsConstant(y) ? shifted : LLVMBuildFreeze(e->b, shifted, "");
+    }
+    case TN_LOOP_EQ:
+    case TN_LOOP_NE:
+    case TN_LOOP_LT:
+    case TN_LOOP_LE: return compare(e, self->op, kind, x, y);
+    case TN_LOOP_SELECT: return LLVMBuildSelect(e->b, x, y, z, "");
+    case TN_LOOP_CONVERT: return convert(e, x, dtype, self->dtype, self->lanes);
+    case TN_LOOP_BITCAST: return LLVMBuildBitCast(e->b, x, result_type(e, self), "");
+    default: return binary(e, self->op, kind, x, y);
+  }
+}
+
+// ---- Memory
+
+static tn_dtype stored_dtype(tn_dtype dtype) {
+  return dtype == TN_BOOL ? TN_U8 : dtype;
+}
+
+static LLVMValueRef aligned(LLVMValueRef value, unsigned bytes) {
+  LLVMSetAlignment(value, bytes);
+  return value;
+}
+
+// The pointer of a load or store, or the vector of pointers of a gather or scatter.
+static LLVMValueRef address(const emitter *e, const tn_instruction *self, tn_dtype dtype) {
+  LLVMValueRef base = operand(e, self, 0);
+  if (self->op == TN_LOOP_LOAD || self->op == TN_LOOP_STORE) return base;
+  LLVMValueRef offsets = operand(e, self, 1);
+  return LLVMBuildGEP2(e->b, type_of(e, dtype, 1), base, &offsets, 1, "");
+}
+
+static bool is_vector(LLVMValueRef value) {
+  return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind;
+}
+
+// `data` is what is written, or what the lanes that are masked off read as.
+static LLVMValueRef access_masked(const emitter *e, bool writes, LLVMValueRef pointer,
+                                  LLVMValueRef data, LLVMValueRef mask) {
+  static const char *const intrinsics[2][2] = {{"llvm.masked.load", "llvm.masked.gather"},
+                                               {"llvm.masked.store", "llvm.masked.scatter"}};
+  LLVMTypeRef overloads[] = {LLVMTypeOf(data), LLVMTypeOf(pointer)};
+  if (!mask) mask = LLVMConstAllOnes(type_of(e, TN_BOOL, LLVMGetVectorSize(overloads[0])));
+  LLVMValueRef arguments[4];
+  unsigned count = 0;
+  if (writes) arguments[count++] = data;
+  arguments[count++] = pointer;
+  if (LLVM_VERSION_MAJOR < 22) arguments[count++] = constant(e, TN_I32, 1);  // The alignment.
+  arguments[count++] = mask;
+  if (!writes) arguments[count++] = data;
+  return call(e, intrinsics[writes][is_vector(pointer)], overloads, 2, arguments, count);
+}
+
+static LLVMValueRef emit_read(const emitter *e, const tn_instruction *self) {
+  tn_dtype stored = stored_dtype(self->dtype);
+  LLVMTypeRef type = type_of(e, stored, self->lanes);
+  LLVMValueRef pointer = address(e, self, stored);
+  LLVMValueRef mask = operand(e, self, tn_loop_ops[self->op].operands - 1);
+  LLVMValueRef value = mask || is_vector(pointer)
+                           ? access_masked(e, false, pointer, LLVMConstNull(type), mask)
+                           : aligned(LLVMBuildLoad2(e->b, type, pointer, ""), 1);
+  return convert(e, value, stored, self->dtype, self->lanes);
+}
+
+static LLVMValueRef emit_write(const emitter *e, const tn_instruction *self) {
+  int last = tn_loop_ops[self->op].operands - 1;
+  const tn_instruction *data = at(e, self->operands[last - 1]);
+  tn_dtype stored = stored_dtype(data->dtype);
+  LLVMValueRef value = convert(e, operand(e, self, last - 1), data->dtype, stored, data->lanes);
+  LLVMValueRef pointer = address(e, self, stored);
+  LLVMValueRef mask = operand(e, self, last);
+  if (mask || is_vector(pointer)) return access_masked(e, true, pointer, value, mask);
+  return aligned(LLVMBuildStore(e->b, value, pointer), 1);
+}
+
+static LLVMValueRef emit_offset(const emitter *e, const tn_instruction *self) {
+  LLVMValueRef size = constant(e, TN_I64, self->immediate);
+  LLVMValueRef bytes = LLVMBuildMul(e->b, operand(e, self, 1), size, "");
+  return LLVMBuildGEP2(e->b, type_of(e, TN_U8, 1), operand(e, self, 0), &bytes, 1, "");
+}
+
+static LLVMValueRef emit_prefetch(const emitter *e, LLVMValueRef pointer) {
+  enum { FOR_READING = 0, SECOND_LEVEL = 2, DATA_CACHE = 1 };
+  LLVMValueRef arguments[] = {pointer, constant(e, TN_I32, FOR_READING),
+                              constant(e, TN_I32, SECOND_LEVEL), constant(e, TN_I32, DATA_CACHE)};
+  return call_on(e, "llvm.prefetch", arguments, 4);
+}
+
+static LLVMValueRef emit_argument(const emitter *e, const tn_instruction *self) {
+  LLVMValueRef index = constant(e, TN_I64, self->immediate);
+  LLVMValueRef slot =
+      LLVMBuildGEP2(e->entry, type_of(e, TN_I64, 1), LLVMGetParam(e->function, 0), &index, 1, "");
+  return LLVMBuildLoad2(e->entry, result_type(e, self), slot, "");
+}
+
+static LLVMValueRef emit_local(const emitter *e, int64_t bytes) {
+  LLVMTypeRef type = LLVMArrayType2(type_of(e, TN_U8, 1), (uint64_t)bytes);
+  return aligned(LLVMBuildAlloca(e->entry, type, ""), CACHE_LINE);
+}
+
+static LLVMValueRef emit_variable(const emitter *e, LLVMValueRef initial) {
+  LLVMValueRef slot = LLVMBuildAlloca(e->entry, LLVMTypeOf(initial), "");
+  LLVMBuildStore(e->b, initial, slot);
+  return slot;
+}
+
+// ---- Control
+
+static LLVMBasicBlockRef new_block(const emitter *e) {
+  return LLVMAppendBasicBlockInContext(e->context, e->function, "");
+}
+
+static void continue_in(const emitter *e, LLVMBasicBlockRef block) {
+  LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(e->b));
+  LLVMPositionBuilderAtEnd(e->b, block);
+}
+
+// Goes on where `condition` holds, and returns the block for where it does not.
+static LLVMBasicBlockRef branch(const emitter *e, LLVMValueRef condition) {
+  LLVMBasicBlockRef taken = new_block(e);
+  LLVMBasicBlockRef skipped = new_block(e);
+  LLVMBuildCondBr(e->b, condition, taken, skipped);
+  continue_in(e, taken);
+  return skipped;
+}
+
+static void open_block(emitter *e, tn_ref opener, LLVMValueRef condition) {
+  e->emitted[opener].skipped = branch(e, condition);
+  e->emitted[opener].outer = e->block;
+  e->block = opener;
+}
+
+// Loops are built already rotated: one test on the way in, and one at the bottom.
+static LLVMValueRef open_loop(emitter *e, tn_ref loop, LLVMValueRef begin, LLVMValueRef end) {
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(e->b);
+  open_block(e, loop, compare(e, TN_LOOP_LT, SIGNED, begin, end));
+  LLVMValueRef index = LLVMBuildPhi(e->b, LLVMTypeOf(begin), "");
+  LLVMAddIncoming(index, &begin, &before, 1);
+  return index;
+}
+
+static LLVMMetadataRef metadata_string(const emitter *e, const char *string) {
+  return LLVMMDStringInContext2(e->context, string, strlen(string));
+}
+
+static void set_metadata(const emitter *e, LLVMValueRef instruction, const char *kind,
+                         LLVMMetadataRef node) {
+  LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(e->context, kind, (unsigned)strlen(kind)),
+                  LLVMMetadataAsValue(e->context, node));
+}
+
+static void align_loop(const emitter *e, LLVMValueRef back_edge) {
+  LLVMMetadataRef property[] = {metadata_string(e, "llvm.loop.align"),
+                                LLVMValueAsMetadata(constant(e, TN_I32, LOOP_ALIGNMENT))};
+  // A loop's node must begin with itself.
+  LLVMMetadataRef fields[] = {LLVMTemporaryMDNode(e->context, NULL, 0),
+                              LLVMMDNodeInContext2(e->context, property, 2)};
+  LLVMMetadataRef node = LLVMMDNodeInContext2(e->context, fields, 2);
+  LLVMMetadataReplaceAllUsesWith(fields[0], node);
+  set_metadata(e, back_edge, "llvm.loop", node);
+}
+
+static void close_loop(const emitter *e, const tn_instruction *loop, const tn_emitted *block) {
+  LLVMBasicBlockRef bottom = LLVMGetInsertBlock(e->b);
+  LLVMValueRef next = LLVMBuildNSWAdd(e->b, block->value, constant(e, TN_I64, loop->immediate), "");
+  LLVMAddIncoming(block->value, &next, &bottom, 1);
+  LLVMValueRef again = compare(e, TN_LOOP_LT, SIGNED, next, operand(e, loop, 1));
+  LLVMValueRef back_edge =
+      LLVMBuildCondBr(e->b, again, LLVMGetInstructionParent(block->value), block->skipped);
+  if (!block->holds_loop) align_loop(e, back_edge);
+}
+
+static void emit_else(const emitter *e) {
+  tn_emitted *block = &e->emitted[e->block];
+  LLVMBasicBlockRef joined = new_block(e);
+  LLVMBuildBr(e->b, joined);
+  continue_in(e, block->skipped);
+  block->skipped = joined;
+}
+
+static void close_block(emitter *e) {
+  const tn_emitted *block = &e->emitted[e->block];
+  bool is_loop = at(e, e->block)->op == TN_LOOP_FOR;
+  if (is_loop)
+    close_loop(e, at(e, e->block), block);
+  else
+    LLVMBuildBr(e->b, block->skipped);
+  continue_in(e, block->skipped);
+  e->block = block->outer;
+  e->emitted[e->block].holds_loop |= is_loop || block->holds_loop;
+}
+
+static void emit_fault(const emitter *e, LLVMValueRef condition, int64_t number) {
+  LLVMBasicBlockRef fine = branch(e, condition);
+  LLVMBuildRet(e->b, constant(e, TN_I32, number));
+  continue_in(e, fine);
+}
+
+static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
+  const tn_instruction *self = at(e, ref);
+  LLVMValueRef x = operand(e, self, 0);
+  switch (self->op) {
+    case TN_LOOP_CONST: return splat(e, constant(e, self->dtype, self->immediate), self->lanes);
+    case TN_LOOP_RAMP:
+      return convert(e, lane_numbers(e, self->lanes, 0), TN_I32, self->dtype, self->lanes);
+    case TN_LOOP_BUFFER:
+    case TN_LOOP_SCALAR: return emit_argument(e, self);
+    case TN_LOOP_FIRST_TASK: return LLVMGetParam(e->function, 1);
+    case TN_LOOP_END_TASK: return LLVMGetParam(e->function, 2);
+    case TN_LOOP_SPLAT: return splat(e, x, self->lanes);
+    case TN_LOOP_LANE:
+      return LLVMBuildExtractElement(e->b, x, constant(e, TN_I32, self->immediate), "");
+    case TN_LOOP_SWAP:
+      return LLVMBuildShuffleVector(e->b, x, x, lane_numbers(e, self->lanes, self->immediate), "");
+    case TN_LOOP_ANY: return call_on(e, "llvm.vector.reduce.or", &x, 1);
+    case TN_LOOP_LOCAL: return emit_local(e, self->immediate);
+    case TN_LOOP_OFFSET: return emit_offset(e, self);
+    case TN_LOOP_LOAD:
+    case TN_LOOP_GATHER: return emit_read(e, self);
+    case TN_LOOP_STORE:
+    case TN_LOOP_SCATTER: return emit_write(e, self);
+    case TN_LOOP_PREFETCH: return emit_prefetch(e, x);
+    case TN_LOOP_VARIABLE: return emit_variable(e, x);
+    case TN_LOOP_GET: return LLVMBuildLoad2(e->b, result_type(e, self), x, "");
+    case TN_LOOP_SET: return LLVMBuildStore(e->b, operand(e, self, 1), x);
+    case TN_LOOP_FOR: return open_loop(e, ref, x, operand(e, self, 1));
+    case TN_LOOP_IF: open_block(e, ref, x); break;
+    case TN_LOOP_ELSE: emit_else(e); break;
+    case TN_LOOP_END: close_block(e); break;
+    case TN_LOOP_FAULT: emit_fault(e, x, self->immediate); break;
+    default: return emit_lanewise(e, self);
+  }
+  return NULL;
+}
+
+static void add_attribute(const emitter *e, const char *key, const char *value) {
+  unsigned kind = LLVMGetEnumAttributeKindForName(key, strlen(key));
+  LLVMAttributeRef attribute =
+      value ? LLVMCreateStringAttribute(e->context, key, strlen(key), value, strlen(value))
+            : LLVMCreateEnumAttribute(e->context, kind, 0);
+  LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex, attribute);
+}
+
+static void declare_function(emitter *e) {
+  LLVMTypeRef parameters[] = {type_of(e, TN_POINTER, 1), type_of(e, TN_I64, 1),
+                              type_of(e, TN_I64, 1)};
+  LLVMTypeRef type = LLVMFunctionType(type_of(e, TN_I32, 1), parameters, 3, false);
+  e->function = aligned(LLVMAddFunction(e->module, e->kernel->name, type), CACHE_LINE);
+  add_attribute(e, "nounwind", NULL);
+  add_attribute(e, "target-cpu", e->target->cpu);
+  add_attribute(e, "tune-cpu", e->target->tune_cpu);
+  add_attribute(e, "no-builtins", "");
+  add_attribute(e, "no-jump-tables", "true");
+  add_attribute(e, "probe-stack", "inline-asm");
+  // Otherwise LLVM splits 512-bit vectors in two.
+  add_attribute(e, "prefer-vector-width", "512");
+  add_attribute(e, "min-legal-vector-width", "512");
+}
+
+void tn_llvm_emit(LLVMModuleRef module, const tn_target *target, const tn_kernel *kernel,
+                  tn_emitted *scratch) {
+  LLVMContextRef context = LLVMGetModuleContext(module);
+  emitter e = {.target = target,
+               .kernel = kernel,
+               .emitted = scratch,
+               .context = context,
+               .module = module,
+               .entry = LLVMCreateBuilderInContext(context),
+               .b = LLVMCreateBuilderInContext(context)};
+  declare_function(&e);
+  LLVMPositionBuilderAtEnd(e.entry, new_block(&e));
+  LLVMBasicBlockRef body = new_block(&e);
+  LLVMPositionBuilderAtEnd(e.b, body);
+  for (tn_ref ref = 1; ref <= kernel->instructions.count; ref++)
+    scratch[ref].value = emit_instruction(&e, ref);
+  LLVMBuildRet(e.b, constant(&e, TN_I32, 0));
+  LLVMBuildBr(e.entry, body);
+  LLVMDisposeBuilder(e.entry);
+  LLVMDisposeBuilder(e.b);
+}

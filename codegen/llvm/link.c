@@ -1,0 +1,103 @@
+#include "codegen/llvm/link.h"
+
+#include <elf.h>
+#include <stdbool.h>
+#include <string.h>
+
+enum { IMAGE_ALIGNMENT = 64 };
+
+typedef struct linker {
+  tn_text *image;
+  const char *object;  // Of unknown alignment, so its records are copied out.
+  const char *name;
+  Elf64_Ehdr header;
+  Elf64_Shdr *sections;  // Once placed, sh_addr is a section's offset in the image.
+  const Elf64_Shdr *symbols;
+} linker;
+
+static _Noreturn void refuse(const linker *l, const char *problem, const char *subject) {
+  tn_raise(tn_arena_diag(l->image->arena), TN_INTERNAL, "cannot link kernel %s: %s '%s'", l->name,
+           problem, subject);
+}
+
+static const char *string_at(const linker *l, size_t table, size_t offset) {
+  return l->object + l->sections[table].sh_offset + offset;
+}
+
+static const char *section_name(const linker *l, const Elf64_Shdr *section) {
+  return string_at(l, l->header.e_shstrndx, section->sh_name);
+}
+
+static const char *symbol_name(const linker *l, const Elf64_Sym *symbol) {
+  return string_at(l, l->symbols->sh_link, symbol->st_name);
+}
+
+static Elf64_Sym symbol_at(const linker *l, size_t index) {
+  Elf64_Sym symbol;
+  memcpy(&symbol, l->object + l->symbols->sh_offset + index * sizeof symbol, sizeof symbol);
+  return symbol;
+}
+
+static size_t symbol_offset(const linker *l, const Elf64_Sym *symbol) {
+  if (symbol->st_shndx >= l->header.e_shnum ||
+      !(l->sections[symbol->st_shndx].sh_flags & SHF_ALLOC))
+    refuse(l, "it needs the undefined symbol", symbol_name(l, symbol));
+  return l->sections[symbol->st_shndx].sh_addr + symbol->st_value;
+}
+
+static void place_section(const linker *l, Elf64_Shdr *section) {
+  if (section->sh_type != SHT_PROGBITS || (section->sh_flags & SHF_WRITE))
+    refuse(l, "it has data that is not constant in", section_name(l, section));
+  // Constants wider than any register ask for more, but are read a register at a time.
+  size_t alignment =
+      section->sh_addralign < IMAGE_ALIGNMENT ? section->sh_addralign : IMAGE_ALIGNMENT;
+  while (alignment > 1 && l->image->size % alignment != 0) tn_text_append(l->image, "", 1);
+  section->sh_addr = l->image->size;
+  tn_text_append(l->image, l->object + section->sh_offset, section->sh_size);
+}
+
+// The only step that depends on the architecture.
+static bool patch_x86_64(char *place, uint32_t type, int64_t distance) {
+  if ((type != R_X86_64_PC32 && type != R_X86_64_PLT32) || distance != (int32_t)distance)
+    return false;
+  memcpy(place, &(int32_t){(int32_t)distance}, sizeof(int32_t));
+  return true;
+}
+
+static void relocate(const linker *l, const Elf64_Shdr *relocations) {
+  const Elf64_Shdr *section = &l->sections[relocations->sh_info];
+  if (!(section->sh_flags & SHF_ALLOC)) return;
+  for (size_t at = 0; at < relocations->sh_size; at += sizeof(Elf64_Rela)) {
+    Elf64_Rela relocation;
+    memcpy(&relocation, l->object + relocations->sh_offset + at, sizeof relocation);
+    Elf64_Sym symbol = symbol_at(l, ELF64_R_SYM(relocation.r_info));
+    size_t place = section->sh_addr + relocation.r_offset;
+    int64_t distance = (int64_t)symbol_offset(l, &symbol) + relocation.r_addend - (int64_t)place;
+    if (!patch_x86_64(l->image->bytes + place, ELF64_R_TYPE(relocation.r_info), distance))
+      refuse(l, "there is an unsupported relocation in", section_name(l, section));
+  }
+}
+
+static tn_linked_function find_function(const linker *l) {
+  for (size_t i = 0; i < l->symbols->sh_size / sizeof(Elf64_Sym); i++) {
+    Elf64_Sym symbol = symbol_at(l, i);
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && strcmp(symbol_name(l, &symbol), l->name) == 0)
+      return (tn_linked_function){symbol_offset(l, &symbol), symbol.st_size};
+  }
+  refuse(l, "the object lacks", l->name);
+}
+
+tn_linked_function tn_link_object(tn_text *image, const void *object, const char *name) {
+  linker l = {.image = image, .object = object, .name = name};
+  memcpy(&l.header, object, sizeof l.header);
+  int count = l.header.e_shnum;
+  l.sections = tn_arena_copy(image->arena, l.object + l.header.e_shoff, count * sizeof *l.sections);
+  for (int i = 0; i < count; i++) {
+    if (l.sections[i].sh_type == SHT_SYMTAB) l.symbols = &l.sections[i];
+    if (l.sections[i].sh_flags & SHF_ALLOC) place_section(&l, &l.sections[i]);
+  }
+  if (!l.symbols) refuse(&l, "the object lacks", ".symtab");
+  for (int i = 0; i < count; i++)
+    if (l.sections[i].sh_type == SHT_RELA) relocate(&l, &l.sections[i]);
+  return find_function(&l);
+}
