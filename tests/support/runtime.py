@@ -1,0 +1,103 @@
+"""libtenon_rt.so through ctypes, for what takes several calls in one context."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping
+from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from onnx import helper
+
+from tests.support.command import BUILD, Array
+
+ERROR_SIZE = 1024  # sizeof(tenon_error)
+SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "tenon_model_open": (c_int, [c_char_p, c_uint32, POINTER(c_void_p), c_char_p]),
+    "tenon_model_close": (None, [c_void_p]),
+    "tenon_model_output_count": (c_int, [c_void_p]),
+    "tenon_context_create": (c_int, [c_void_p, POINTER(c_void_p), c_char_p]),
+    "tenon_context_destroy": (None, [c_void_p]),
+    "tenon_context_set_threads": (c_int, [c_void_p, c_int, c_char_p]),
+    "tenon_context_set_seed": (None, [c_void_p, c_uint64]),
+    "tenon_bind": (
+        c_int,
+        [c_void_p, c_char_p, c_int32, c_int, c_void_p, c_void_p, c_void_p, c_char_p],
+    ),
+    "tenon_unbind_all": (None, [c_void_p]),
+    "tenon_run": (c_int, [c_void_p, c_char_p]),
+    "tenon_output": (c_void_p, [c_void_p, c_int]),
+    "tenon_value_dtype": (c_int32, [c_void_p]),
+    "tenon_value_rank": (c_int, [c_void_p]),
+    "tenon_value_shape": (POINTER(c_int64), [c_void_p]),
+    "tenon_value_data": (c_void_p, [c_void_p]),
+}
+
+onnx_type_of = cache(helper.np_dtype_to_tensor_dtype)
+numpy_type_of = cache(helper.tensor_dtype_to_np_dtype)
+
+
+class TenonError(Exception):
+    pass
+
+
+@cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(BUILD / "libtenon_rt.so"))
+    for name, (result, arguments) in SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+class Session:
+    """One artifact and one context. Use it in a `with` statement."""
+
+    def __init__(self, artifact: Path, threads: int = 0, seed: int | None = None) -> None:
+        self._c = c = library()
+        self._error = ctypes.create_string_buffer(ERROR_SIZE)
+        self._model, self._context = c_void_p(), c_void_p()
+        self._require(c.tenon_model_open(bytes(artifact), 0, self._model, self._error))
+        self._require(c.tenon_context_create(self._model, self._context, self._error))
+        self._require(c.tenon_context_set_threads(self._context, threads, self._error))
+        if seed is not None:
+            c.tenon_context_set_seed(self._context, seed)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._c.tenon_context_destroy(self._context)
+        self._c.tenon_model_close(self._model)
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """Return copies of the outputs."""
+        dense = {name: np.asarray(array, order="C") for name, array in inputs.items()}
+        self._c.tenon_unbind_all(self._context)
+        for name, array in dense.items():
+            self._bind(name, array)
+        self._require(self._c.tenon_run(self._context, self._error))
+        return [self._output(k) for k in range(self._c.tenon_model_output_count(self._model))]
+
+    def _bind(self, name: str, array: Array) -> None:
+        described = onnx_type_of(array.dtype), array.ndim, (c_int64 * array.ndim)(*array.shape)
+        self._require(
+            self._c.tenon_bind(
+                self._context, name.encode(), *described, None, array.ctypes.data, self._error
+            )
+        )
+
+    def _output(self, index: int) -> Array:
+        c = self._c
+        value = c.tenon_output(self._context, index)
+        shape = c.tenon_value_shape(value)[: c.tenon_value_rank(value)]
+        array = np.empty(shape, numpy_type_of(c.tenon_value_dtype(value)))
+        if array.size:
+            ctypes.memmove(array.ctypes.data, c.tenon_value_data(value), array.nbytes)
+        return array
+
+    def _require(self, status: int) -> None:
+        if status != 0:
+            raise TenonError(self._error.value.decode(errors="replace"))
