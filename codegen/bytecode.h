@@ -1,0 +1,85 @@
+// codegen/bytecode.h: the walk that turns regions into bytecode, shared by the bytecode_*.c files.
+//
+// A value is a register that holds its address, and a dimension one that holds its value.
+#ifndef TENON_CODEGEN_BYTECODE_H
+#define TENON_CODEGEN_BYTECODE_H
+
+#include "codegen/program.h"
+#include "ir/memory_plan.h"
+
+#define TN_NO_BLOCK UINT32_MAX
+
+typedef struct tn_value_state {
+  tn_register address;
+  bool has_block;  // Its node writes it to `block`.
+  bool appends;    // It is a concat whose first input lies in `block` already.
+  uint32_t block;
+} tn_value_state;
+
+typedef struct tn_dim_binding {
+  const tn_dim *dim;
+  tn_register value;
+} tn_dim_binding;
+
+typedef struct tn_emitter {
+  tn_graph *graph;
+  tn_program *program;
+  tn_arena *arena;
+  const tn_lowering_options *options;
+  tn_value_state *values;              // By id.
+  tn_map computed;                     // From a dimension's id to its binding.
+  TN_LIST(tn_dim_binding *) bindings;  // Those in force, oldest first.
+  tn_words trips;                      // The registers of the enclosing loops' trip numbers.
+} tn_emitter;
+
+static inline tn_value_state *tn_state_of(const tn_emitter *e, const tn_value *value) {
+  return &e->values[tn_memory_owner(value)->id];
+}
+static inline tn_register tn_address_of(const tn_emitter *e, const tn_value *value) {
+  return tn_state_of(e, value)->address;
+}
+
+// ---- Dimensions and guards (bytecode_dims.c)
+
+// Computes `dim` as it is written, unless a register holds it on every path to here.
+tn_register tn_emit_dim(tn_emitter *e, const tn_dim *dim);
+tn_register tn_emit_bytes(tn_emitter *e, const tn_type *type);
+void tn_emit_extents(tn_emitter *e, const tn_type *type, tn_words *registers);
+
+// Binds `dim` to `value` if it is one of `symbols` and is not bound yet. Returns whether it did.
+bool tn_bind_symbol(tn_emitter *e, const tn_dim *const *symbols, int count, const tn_dim *dim,
+                    tn_register value);
+// Whether every symbol in `dim` has a value here.
+bool tn_is_bound(tn_emitter *e, const tn_dim *dim);
+// On leaving code that may not have run: forgets all since `bindings.count` was `mark`.
+void tn_forget_dims(tn_emitter *e, int mark);
+
+// A guard's message is a template, so text from the model must have its braces doubled.
+const char *tn_escape_braces(tn_emitter *e, const char *text);
+void tn_emit_guard(tn_emitter *e, tn_register condition, const char *message,
+                   const tn_register *details, int count);
+// Demands that a symbol's value is in its declared range. `subject` is a template's beginning.
+void tn_emit_range_guard(tn_emitter *e, const tn_dim *symbol, const char *subject);
+
+// ---- Regions (bytecode_region.c)
+
+// Emits the guards and nodes of a region whose parameters and own symbols are bound. Result k ends
+// up in blocks[k], or wherever it is if that is TN_NO_BLOCK; returns the results' addresses.
+tn_register *tn_emit_region(tn_emitter *e, const tn_region *region, const uint32_t *blocks);
+// The block of a value that the memory plan has no place for.
+uint32_t tn_block_of(tn_emitter *e, const tn_value *value);
+tn_register tn_emit_reserve(tn_emitter *e, uint32_t block, tn_register bytes);
+// Returns the copy's address.
+tn_register tn_emit_copy(tn_emitter *e, uint32_t block, const tn_value *value);
+tn_register tn_emit_load(tn_emitter *e, const tn_value *scalar);
+
+// ---- Nodes (bytecode_calls.c, bytecode_control.c)
+
+// These two find their results' addresses set.
+void tn_emit_kernel_call(tn_emitter *e, const tn_node *node);
+void tn_emit_builtin_call(tn_emitter *e, const tn_node *node);
+
+void tn_emit_if(tn_emitter *e, const tn_node *node);
+void tn_emit_loop(tn_emitter *e, const tn_node *node);
+
+#endif

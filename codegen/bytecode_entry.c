@@ -1,0 +1,149 @@
+// codegen/bytecode_entry.c: the main region as a program: inputs and their checks, outputs, and
+// the signature.
+#include <string.h>
+
+#include "codegen/bytecode.h"
+
+typedef struct input_extent {
+  int input;
+  int axis;
+  const tn_dim *dim;
+  tn_register value;
+  bool binds;
+} input_extent;
+
+typedef TN_LIST(input_extent) input_extents;
+
+static const char *name_of(const tn_dim *dim) {
+  return dim->kind == TN_DIM_SYMBOL ? dim->name : tn_dim_string(dim);
+}
+
+// ---- Inputs
+
+static const char *input_name(tn_emitter *e, int input) {
+  return tn_escape_braces(e, e->graph->inputs.items[input].name);
+}
+
+static const char *subject_of(tn_emitter *e, const input_extent *extent) {
+  return tn_arena_format(e->arena, "input '%s': dimension %d", input_name(e, extent->input),
+                         extent->axis);
+}
+
+static input_extents read_inputs(tn_emitter *e) {
+  const tn_region *main = e->graph->main;
+  input_extents extents = {0};
+  for (int k = 0; k < main->parameters.count; k++) {
+    const tn_value *parameter = main->parameters.items[k];
+    tn_register address = tn_new_register(e->program);
+    TN_ASSEMBLE(e->program, INPUT, address, (uint32_t)k);
+    tn_state_of(e, parameter)->address = address;
+    for (int axis = 0; axis < parameter->type.rank; axis++) {
+      input_extent extent = {.input = k, .axis = axis, .dim = parameter->type.dims[axis]};
+      extent.value = tn_assemble_binary(e->program, TN_VM_EXTENT, (uint32_t)k, (uint32_t)axis);
+      extent.binds =
+          tn_bind_symbol(e, main->binds.items, main->binds.count, extent.dim, extent.value);
+      if (extent.binds) tn_emit_range_guard(e, extent.dim, subject_of(e, &extent));
+      TN_PUSH(e->arena, extents, extent);
+    }
+  }
+  return extents;
+}
+
+// Why an extent must be `dim`, as a template that takes its value.
+static const char *reason_for(tn_emitter *e, const tn_dim *dim, const input_extents *extents) {
+  if (tn_dim_is_constant(dim)) return "the model takes {}";
+  const char *name = tn_escape_braces(e, name_of(dim));
+  for (int k = 0; k < extents->count; k++)
+    if (extents->items[k].dim == dim && extents->items[k].binds)
+      return tn_arena_format(e->arena, "'%s' is {} from input '%s'", name,
+                             input_name(e, extents->items[k].input));
+  return tn_arena_format(e->arena, "'%s' is {}", name);
+}
+
+static void emit_inputs(tn_emitter *e) {
+  input_extents extents = read_inputs(e);
+  for (int k = 0; k < extents.count; k++) {
+    const input_extent *extent = &extents.items[k];
+    if (extent->binds) continue;
+    tn_register values[] = {extent->value, tn_emit_dim(e, extent->dim)};
+    const char *message = tn_arena_format(e->arena, "%s is {}, but %s", subject_of(e, extent),
+                                          reason_for(e, extent->dim, &extents));
+    tn_emit_guard(e, tn_assemble_binary(e->program, TN_VM_EQ, values[0], values[1]), message,
+                  values, TN_COUNT_OF(values));
+  }
+}
+
+// ---- The body and the outputs
+
+// The format gives output k the block k, so this must be the first to ask for blocks.
+static void emit_main(tn_emitter *e) {
+  const tn_value_list *results = &e->graph->main->results;
+  uint32_t *blocks = TN_NEW_ARRAY(e->arena, uint32_t, results->count);
+  for (int k = 0; k < results->count; k++) blocks[k] = tn_new_block(e->program);
+  const tn_register *addresses = tn_emit_region(e, e->graph->main, blocks);
+  for (int k = 0; k < results->count; k++) {
+    tn_words operands = {0};
+    TN_PUSH(e->arena, operands, (uint32_t)k);
+    TN_PUSH(e->arena, operands, addresses[k]);
+    tn_emit_extents(e, &results->items[k]->type, &operands);
+    tn_assemble(e->program, TN_VM_OUTPUT, operands.items, operands.count);
+  }
+}
+
+// ---- The signature
+
+static const tn_weight *fallback_weight(tn_program *program, const tn_tensor *fallback) {
+  uint64_t size = (uint64_t)tn_tensor_count(fallback) * (uint64_t)tn_dtype_size(fallback->dtype);
+  return tn_program_weight(program, fallback->data, size);
+}
+
+static tn_port_record describe_port(tn_program *program, const tn_port *port, const tn_type *type) {
+  tn_port_record record = {.name = tn_program_string(program, port->name),
+                           .dtype = type->dtype,
+                           .rank = (uint32_t)type->rank};
+  for (int axis = 0; axis < type->rank; axis++) {
+    const tn_dim *dim = type->dims[axis];
+    record.extents[axis] = tn_dim_is_constant(dim) ? dim->value : -1;
+    if (!tn_dim_is_constant(dim))
+      record.extent_names[axis] = tn_program_string(program, name_of(dim));
+  }
+  if (port->fallback) {
+    record.has_fallback = true;
+    record.fallback_offset = fallback_weight(program, port->fallback)->offset;
+    memcpy(record.fallback_shape, port->fallback->shape, (size_t)type->rank * sizeof(int64_t));
+  }
+  return record;
+}
+
+static void describe_model(tn_program *program, const tn_graph *graph) {
+  const tn_region *main = graph->main;
+  for (int k = 0; k < graph->inputs.count; k++)
+    TN_PUSH(program->arena, program->inputs,
+            describe_port(program, &graph->inputs.items[k], &main->parameters.items[k]->type));
+  for (int k = 0; k < graph->outputs.count; k++)
+    TN_PUSH(program->arena, program->outputs,
+            describe_port(program, &graph->outputs.items[k], &main->results.items[k]->type));
+  for (int k = 0; k < graph->metadata.count; k++) {
+    tn_property_record record = {.key = tn_program_string(program, graph->metadata.items[k].key)};
+    record.value = tn_program_string(program, graph->metadata.items[k].value);
+    TN_PUSH(program->arena, program->metadata, record);
+  }
+}
+
+tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph,
+                               const tn_lowering_options *options) {
+  tn_program *program = tn_program_create(arena);
+  tn_emitter e = {
+      .graph = graph, .program = program, .arena = tn_arena_child(arena), .options = options};
+  e.computed.arena = e.arena;
+  e.values = TN_NEW_ARRAY(e.arena, tn_value_state, graph->value_count);
+  emit_inputs(&e);
+  emit_main(&e);
+  tn_arena_destroy(e.arena);
+
+  for (int k = 0; k < graph->inputs.count; k++)
+    if (graph->inputs.items[k].fallback) fallback_weight(program, graph->inputs.items[k].fallback);
+  tn_program_finish(program);
+  describe_model(program, graph);
+  return program;
+}

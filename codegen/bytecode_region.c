@@ -1,0 +1,197 @@
+// codegen/bytecode_region.c: one region: its guards, the places of its values, its nodes in order.
+#include "codegen/bytecode.h"
+
+typedef struct region_walk {
+  const tn_region *region;
+  TN_LIST(const tn_guard *) waiting;  // For their symbols.
+  int stage_count;                    // Of those begun.
+  tn_register stage;                  // The address of the last.
+} region_walk;
+
+// ---- Guards
+
+// The origin, as the beginning of a template.
+static const char *prefix_of(tn_emitter *e, const tn_origin *origin) {
+  if (!origin) return "";
+  return tn_arena_format(e->arena, "%s: ", tn_escape_braces(e, tn_origin_string(e->graph, origin)));
+}
+
+static bool is_ready(tn_emitter *e, const tn_guard *guard) {
+  bool ready = tn_is_bound(e, guard->condition);
+  for (int k = 0; ready && k < guard->details.count; k++)
+    ready = tn_is_bound(e, guard->details.items[k]);
+  return ready;
+}
+
+static void emit_guard(tn_emitter *e, const tn_guard *guard) {
+  tn_register condition = tn_emit_dim(e, guard->condition);
+  tn_words details = {0};
+  for (int k = 0; k < guard->details.count; k++)
+    TN_PUSH(e->arena, details, tn_emit_dim(e, guard->details.items[k]));
+  const char *message =
+      tn_arena_format(e->arena, "%s%s", prefix_of(e, guard->origin), guard->message);
+  tn_emit_guard(e, condition, message, details.items, details.count);
+}
+
+static void emit_ready_guards(tn_emitter *e, region_walk *walk) {
+  int kept = 0;
+  for (int k = 0; k < walk->waiting.count; k++) {
+    const tn_guard *guard = walk->waiting.items[k];
+    if (is_ready(e, guard)) {
+      emit_guard(e, guard);
+    } else {
+      walk->waiting.items[kept++] = guard;
+    }
+  }
+  walk->waiting.count = kept;
+}
+
+// ---- Memory
+
+uint32_t tn_block_of(tn_emitter *e, const tn_value *value) {
+  const tn_value_state *state = tn_state_of(e, value);
+  return state->has_block ? state->block : tn_new_block(e->program);
+}
+
+tn_register tn_emit_reserve(tn_emitter *e, uint32_t block, tn_register bytes) {
+  return tn_assemble_binary(e->program, TN_VM_RESERVE, block, bytes);
+}
+
+tn_register tn_emit_copy(tn_emitter *e, uint32_t block, const tn_value *value) {
+  tn_register bytes = tn_emit_bytes(e, &value->type);
+  tn_register copy = tn_emit_reserve(e, block, bytes);
+  TN_ASSEMBLE(e->program, COPY, copy, tn_address_of(e, value), bytes);
+  return copy;
+}
+
+tn_register tn_emit_load(tn_emitter *e, const tn_value *scalar) {
+  return tn_assemble_binary(e->program, TN_VM_LOAD, tn_address_of(e, scalar), scalar->type.dtype);
+}
+
+static void begin_stage_at(tn_emitter *e, region_walk *walk, int position) {
+  const tn_memory_plan *plan = walk->region->memory;
+  if (walk->stage_count == plan->stages.count) return;
+  const tn_stage *stage = &plan->stages.items[walk->stage_count];
+  if (stage->first_node != position) return;
+  tn_register bytes = tn_emit_dim(e, stage->bytes);
+  walk->stage = tn_emit_reserve(e, tn_new_block(e->program), bytes);
+  walk->stage_count++;
+}
+
+static tn_register emit_place(tn_emitter *e, const region_walk *walk, const tn_value *value) {
+  const tn_dim *offset = tn_planned_offset(walk->region->memory, value);
+  if (!offset) {
+    tn_register bytes = tn_emit_bytes(e, &value->type);
+    return tn_emit_reserve(e, tn_block_of(e, value), bytes);
+  }
+  if (tn_dim_is(offset, 0)) return walk->stage;
+  return tn_assemble_binary(e->program, TN_VM_ADD, walk->stage, tn_emit_dim(e, offset));
+}
+
+// ---- Nodes
+
+static void emit_constant(tn_emitter *e, const tn_node *node) {
+  const tn_value *value = tn_node_result(node);
+  uint64_t size =
+      (uint64_t)tn_type_static_count(&value->type) * (uint64_t)tn_dtype_size(value->type.dtype);
+  tn_state_of(e, value)->address =
+      tn_program_weight(e->program, node->attributes.data, size)->address;
+}
+
+static void emit_bind(tn_emitter *e, const tn_node *node) {
+  const tn_dim *symbol = node->attributes.binds.items[0];
+  tn_bind_symbol(e, &symbol, 1, symbol, tn_emit_load(e, tn_node_input(node, 0)));
+  tn_emit_range_guard(e, symbol,
+                      tn_arena_format(e->arena, "%sa value", prefix_of(e, node->origin)));
+}
+
+// The block may move. The first input's register follows it, and so stays good for other readers.
+static void emit_append(tn_emitter *e, const tn_node *concat) {
+  tn_value_state *result = tn_state_of(e, tn_node_result(concat));
+  result->address = tn_address_of(e, tn_node_input(concat, 0));
+  tn_register kept = tn_emit_bytes(e, &tn_node_input(concat, 0)->type);
+  tn_register total = tn_emit_bytes(e, &tn_node_result(concat)->type);
+  TN_ASSEMBLE(e->program, GROW, result->address, result->block, total, kept);
+
+  tn_register end = result->address, bytes = kept;
+  for (int k = 1; k < concat->inputs.count; k++) {
+    const tn_value *part = tn_node_input(concat, k);
+    end = tn_assemble_binary(e->program, TN_VM_ADD, end, bytes);
+    bytes = tn_emit_bytes(e, &part->type);
+    TN_ASSEMBLE(e->program, COPY, end, tn_address_of(e, part), bytes);
+  }
+}
+
+static void emit_call(tn_emitter *e, const region_walk *walk, const tn_node *node) {
+  if (node->op == TN_OP_CONCAT && tn_state_of(e, tn_node_result(node))->appends) {
+    emit_append(e, node);
+    return;
+  }
+  for (int k = 0; k < node->results.count; k++)
+    tn_state_of(e, node->results.items[k])->address = emit_place(e, walk, node->results.items[k]);
+  if (node->op == TN_OP_BUILTIN) {
+    tn_emit_builtin_call(e, node);
+  } else {
+    tn_emit_kernel_call(e, node);
+  }
+}
+
+static void emit_node(tn_emitter *e, const region_walk *walk, const tn_node *node) {
+  switch (node->op) {
+    case TN_OP_RESHAPE: break;
+    case TN_OP_CONST: emit_constant(e, node); break;
+    case TN_OP_BIND: emit_bind(e, node); break;
+    case TN_OP_IF: tn_emit_if(e, node); break;
+    case TN_OP_LOOP: tn_emit_loop(e, node); break;
+    default: emit_call(e, walk, node); break;
+  }
+}
+
+// ---- Results
+
+// Has each result written straight to its block. A parameter, a constant or a repeat cannot be.
+static void assign_blocks(tn_emitter *e, const tn_region *region, const uint32_t *blocks) {
+  for (int k = 0; k < region->results.count; k++) {
+    const tn_node *maker = tn_memory_owner(region->results.items[k])->node;
+    tn_value_state *state = tn_state_of(e, region->results.items[k]);
+    if (blocks[k] == TN_NO_BLOCK || !maker || maker->op == TN_OP_CONST || state->has_block)
+      continue;
+    state->has_block = true;
+    state->block = blocks[k];
+  }
+}
+
+static tn_register *deliver_results(tn_emitter *e, const tn_region *region,
+                                    const uint32_t *blocks) {
+  tn_register *addresses = TN_NEW_ARRAY(e->arena, tn_register, region->results.count);
+  for (int k = 0; k < region->results.count; k++) {
+    const tn_value *result = region->results.items[k];
+    const tn_value_state *state = tn_state_of(e, result);
+    bool in_place = blocks[k] == TN_NO_BLOCK || (state->has_block && state->block == blocks[k]);
+    addresses[k] = in_place ? state->address : tn_emit_copy(e, blocks[k], result);
+  }
+  return addresses;
+}
+
+tn_register *tn_emit_region(tn_emitter *e, const tn_region *region, const uint32_t *blocks) {
+  if (!region->memory) tn_raise(e->graph->diag, TN_INTERNAL, "a region has no memory plan");
+  region_walk walk = {.region = region};
+  for (int k = 0; k < region->guards.count; k++)
+    TN_PUSH(e->arena, walk.waiting, &region->guards.items[k]);
+  emit_ready_guards(e, &walk);
+
+  int facts = tn_region_enter(region);
+  assign_blocks(e, region, blocks);
+  for (int position = 0; position < region->nodes.count; position++) {
+    const tn_node *node = region->nodes.items[position];
+    begin_stage_at(e, &walk, position);
+    emit_node(e, &walk, node);
+    if (node->attributes.binds.count) emit_ready_guards(e, &walk);
+  }
+  if (walk.waiting.count)
+    tn_raise(e->graph->diag, TN_INTERNAL, "the guard %s names a symbol that nothing binds",
+             tn_dim_string(walk.waiting.items[0]->condition));
+  tn_register *addresses = deliver_results(e, region, blocks);
+  tn_dims_forget(e->graph->dims, facts);
+  return addresses;
+}
