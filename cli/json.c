@@ -162,9 +162,10 @@ tn_tensor tn_json_to_tensor(tn_arena *arena, const cJSON *json, const tn_tensor 
   filler f = {arena, label, .tensor.dtype = declared->dtype, .elements.arena = arena};
   if (!tn_dtype_is(declared->dtype, TN_ANY_NUMBER))
     refuse(&f, 0, "only numbers are read from JSON");
-  for (const cJSON *first = json; first && cJSON_IsArray(first); first = first->child) {
+  for (const cJSON *first = json; cJSON_IsArray(first); first = first->child) {
     if (f.tensor.rank == TN_MAX_RANK) refuse(&f, 0, "the lists are nested too deeply");
     f.tensor.shape[f.tensor.rank++] = cJSON_GetArraySize(first);
+    if (!first->child) break;
   }
   add_elements(&f, json, 0);
   if (!f.elements.size) complete_empty_shape(&f.tensor, declared);
