@@ -54,6 +54,7 @@ void tn_print_command_help(const tn_command *command);
 tn_exit tn_command_compile(tn_arena *arena, const tn_request *request);
 tn_exit tn_command_run(tn_arena *arena, const tn_request *request);
 tn_exit tn_command_bench(tn_arena *arena, const tn_request *request);
+tn_exit tn_command_check(tn_arena *arena, const tn_request *request);
 tn_exit tn_command_opt(tn_arena *arena, const tn_request *request);
 
 #endif

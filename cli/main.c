@@ -14,6 +14,8 @@ static const tn_command commands[] = {
      " -o -O --target --tune --verify --format --threads --seed ", true, tn_command_run},
     {"bench", "MODEL [INPUT]...", "Time a model, on given inputs or on generated ones.",
      " -O --dim --size --target --tune --threads --runs --profile --json ", true, tn_command_bench},
+    {"check", "MODEL.onnx [INPUT]...", "Hold every level against the reference, at several shapes.",
+     " --dim --seed --json ", true, tn_command_check},
     {"opt", "FILE", "Print a model's graph IR, after the passes of --passes or of -O.",
      " -o -O --dim --passes ", false, tn_command_opt},
 };

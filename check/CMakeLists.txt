@@ -1,0 +1,1 @@
+tenon_library(check tn_driver tn_runtime)
