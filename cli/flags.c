@@ -116,7 +116,7 @@ static const flag flags[] = {
     {"--emit", "graph|loops|llvm|asm|bytecode", "print a stage instead of an artifact", set_emit},
     {"--format", "npy|pb", "the format of the files in -o (default npy)", set_format},
     {"--threads", "N", "default: one for each CPU", set_threads},
-    {"--seed", "N", "make random operators repeatable", set_seed},
+    {"--seed", "N", "make random draws repeatable", set_seed},
     {"--runs", "N", "calls to time (default: a second's worth)", set_runs},
     {"--profile", NULL, "also time each kernel", set_profile},
     {"--passes", "A,B,...", "run just these passes, in this order", set_passes},

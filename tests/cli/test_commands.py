@@ -169,3 +169,11 @@ def test_opt_runs_the_passes_that_it_is_given(tenon):
 
     assert (sines(), sines("--passes", "dce"), sines("-O0")) == (2, 2, 2)
     assert (sines("--passes", "cse,dce"), sines("-O1")) == (1, 1)
+
+
+def test_check(tenon, dense):
+    np.save(tenon.folder / "x.npy", X)
+    assert json.loads(tenon.call("check", dense, "--json").stdout)["verdict"] == "agree"
+    assert "rows=13" in tenon.call("check", dense, "x.npy").stdout
+    assert "rows=5" in tenon.call("check", dense, "--dim", "rows=5..6", "--seed", 3).stdout
+    assert "input 'x'" in tenon.refusal("check", dense, "x=[[1,2]]")
