@@ -1,0 +1,177 @@
+// A model's outside: its inputs and their symbols, its outputs and its metadata.
+//
+// Inputs that share a dimension's name share a symbol. Declared output shapes are never read:
+// real files get them wrong, and inference knows better.
+#include "frontend/import.h"
+
+#include <string.h>
+
+#include "frontend/scope.h"
+#include "frontend/tensor.h"
+#include "ir/verify.h"
+
+// From this IR version on, an initializer that is also an input is only its default.
+enum { OVERRIDABLE_SINCE = 4 };
+
+typedef struct model_import {
+  tn_graph *graph;
+  const char *path;
+  tn_import_options options;
+  tn_scope scope;
+  tn_map initializers;  // From a name to its TnPb__Tensor.
+  tn_map dimensions;    // From a name to its tn_dim.
+  tn_text dimension_names;
+  const TnPb__ValueInfo *input;  // The one being declared.
+} model_import;
+
+// ---- Dimensions
+
+static tn_range range_of(const model_import *m, const char *name) {
+  tn_range range = {0, TN_MAX_EXTENT};
+  for (int k = 0; k < m->options.bound_count; k++) {
+    const tn_dim_bound *bound = &m->options.bounds[k];
+    if (strcmp(bound->name, name) != 0) continue;
+    if (bound->range.low > range.low) range.low = bound->range.low;
+    if (bound->range.high < range.high) range.high = bound->range.high;
+  }
+  if (range.low > range.high)
+    tn_raise(m->graph->diag, TN_INVALID, "--dim leaves no size that '%s' could have", name);
+  return range;
+}
+
+static const tn_dim *new_dimension(model_import *m, const char *name) {
+  tn_text_printf(&m->dimension_names, "%s'%s'", m->dimension_names.size ? ", " : "", name);
+  tn_range range = range_of(m, name);
+  if (range.low == range.high) return tn_dim_constant(m->graph->dims, range.low);
+  const tn_dim *symbol = tn_dim_symbol(m->graph->dims, name, range);
+  TN_PUSH(m->graph->arena, m->graph->main->binds, symbol);
+  return symbol;
+}
+
+static bool is_placeholder(const char *name) {
+  return !*name || strcmp(name, "?") == 0 || strcmp(name, "-1") == 0 || strcmp(name, "None") == 0;
+}
+
+static const tn_dim *declared_extent(model_import *m, const TnPb__Dimension *dimension, int axis) {
+  if (dimension->has_dim_value && dimension->dim_value > TN_MAX_EXTENT)
+    tn_raise(m->graph->diag, TN_UNSUPPORTED, "dimension %d is too large", axis);
+  if (dimension->has_dim_value && dimension->dim_value >= 0)
+    return tn_dim_constant(m->graph->dims, dimension->dim_value);
+  const char *name = dimension->dim_param;
+  if (is_placeholder(name)) name = tn_arena_format(m->graph->arena, "%s.%d", m->input->name, axis);
+  void **place = tn_map_place(&m->dimensions, name, strlen(name));
+  if (!*place) *place = (void *)new_dimension(m, name);
+  return *place;
+}
+
+static void check_bound_names(const model_import *m) {
+  for (int k = 0; k < m->options.bound_count; k++) {
+    const char *name = m->options.bounds[k].name;
+    if (tn_map_get(&m->dimensions, name, strlen(name))) continue;
+    tn_raise(m->graph->diag, TN_INVALID, "--dim: no dimension is called '%s'; the model has %s",
+             name, m->dimensions.count ? tn_text_string(&m->dimension_names) : "only fixed sizes");
+  }
+}
+
+// ---- Inputs
+
+static tn_type declared_type(model_import *m) {
+  tn_builder *b = m->scope.builder;
+  if (!m->input->type) tn_refuse(b, "it has no type");
+  const TnPb__TensorType *declared = m->input->type->tensor_type;
+  if (!declared) tn_unsupported(b, "only tensors are supported");
+  tn_type type = {.dtype = tn_decode_dtype(m->graph->diag, declared->elem_type)};
+  if (!declared->shape) tn_unsupported(b, "its rank is not declared");
+  for (size_t axis = 0; axis < declared->shape->n_dim; axis++)
+    tn_append_extent(b, &type, declared_extent(m, declared->shape->dim[axis], (int)axis));
+  return type;
+}
+
+static const tn_tensor *decode_fallback(model_import *m, const TnPb__Tensor *initializer,
+                                        const tn_type *type) {
+  tn_tensor *tensor = TN_NEW(m->graph->arena, tn_tensor);
+  *tensor = tn_decode_tensor(m->graph->arena, m->scope.importer->file, initializer);
+  bool fits = tensor->dtype == type->dtype && tensor->rank == type->rank;
+  for (int axis = 0; fits && axis < type->rank; axis++)
+    fits = !tn_dim_is_constant(type->dims[axis]) || type->dims[axis]->value == tensor->shape[axis];
+  if (!fits)
+    tn_refuse(m->scope.builder, "its initializer is not a %s", tn_type_string(m->graph, type));
+  return tensor;
+}
+
+static void declare_input(void *argument) {
+  model_import *m = argument;
+  const char *name = m->input->name;
+  const TnPb__Tensor *initializer = tn_map_get(&m->initializers, name, strlen(name));
+  if (initializer && m->scope.importer->file->model->ir_version < OVERRIDABLE_SINCE) return;
+  tn_type type = declared_type(m);
+  tn_port port = {name, initializer ? decode_fallback(m, initializer, &type) : NULL};
+  TN_PUSH(m->graph->arena, m->graph->inputs, port);
+  tn_scope_define(&m->scope, name, tn_region_add_parameter(m->graph->main, &type));
+}
+
+static void declare_inputs(model_import *m, const TnPb__Graph *proto) {
+  for (size_t k = 0; k < proto->n_initializer; k++) {
+    TnPb__Tensor *tensor = proto->initializer[k];
+    *tn_map_place(&m->initializers, tensor->name, strlen(tensor->name)) = tensor;
+  }
+  tn_diag *diag = m->graph->diag;
+  for (size_t k = 0; k < proto->n_input; k++) {
+    m->input = proto->input[k];
+    if (tn_try(diag, declare_input, m) != TN_OK)
+      tn_raise(diag, diag->status, "input '%s': %s", m->input->name, diag->message);
+  }
+  check_bound_names(m);
+}
+
+// ---- The whole
+
+static void yield_outputs(model_import *m, const TnPb__Graph *proto) {
+  if (proto->n_output == 0) tn_refuse(m->scope.builder, "the graph has no outputs");
+  for (size_t k = 0; k < proto->n_output; k++) {
+    const char *name = proto->output[k]->name;
+    tn_value *value = tn_scope_find(&m->scope, name);
+    if (!value) tn_refuse(m->scope.builder, "output '%s' is not defined", name);
+    tn_builder_yield(m->scope.builder, value);
+    TN_PUSH(m->graph->arena, m->graph->outputs, (tn_port){.name = name});
+  }
+}
+
+static void import_model(void *argument) {
+  model_import *m = argument;
+  tn_graph *graph = m->graph;
+  tn_importer importer = {.file = tn_model_file_open(graph->arena, m->path)};
+  const TnPb__Model *model = importer.file->model;
+  tn_opsets opsets = {model->opset_import, model->n_opset_import};
+  tn_check_operators(graph->arena, opsets, model->graph);
+
+  tn_builder builder = tn_builder_open(graph->main);
+  m->scope = (tn_scope){&importer, NULL, &builder, opsets, {.arena = graph->arena}};
+  declare_inputs(m, model->graph);
+  tn_import_initializers(&m->scope, model->graph);
+  tn_import_nodes(&m->scope, model->graph->node, model->graph->n_node);
+  yield_outputs(m, model->graph);
+  tn_builder_close(&builder);
+  tn_region_prune(graph->main);
+
+  for (size_t k = 0; k < model->n_metadata_props; k++) {
+    const TnPb__Property *property = model->metadata_props[k];
+    TN_PUSH(graph->arena, graph->metadata, (tn_property){property->key, property->value});
+  }
+  tn_graph_verify(graph, TN_INTERNAL);
+}
+
+tn_graph *tn_import_onnx(tn_arena *arena, const char *path, const tn_import_options *options) {
+  model_import m = {
+      .graph = tn_graph_create(arena),
+      .path = path,
+      .options = options ? *options : (tn_import_options){0},
+      .initializers = {.arena = arena},
+      .dimensions = {.arena = arena},
+      .dimension_names = {.arena = arena},
+  };
+  tn_diag *diag = tn_arena_diag(arena);
+  if (tn_try(diag, import_model, &m) != TN_OK)
+    tn_raise(diag, diag->status, "%s: %s", path, diag->message);
+  return m.graph;
+}

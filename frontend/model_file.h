@@ -1,0 +1,21 @@
+// frontend/model_file.h: an ONNX file and the data files beside it, mapped into memory.
+#ifndef TENON_FRONTEND_MODEL_FILE_H
+#define TENON_FRONTEND_MODEL_FILE_H
+
+#include "base/map.h"
+#include "frontend/wire.h"
+
+typedef struct tn_model_file {
+  tn_arena *arena;  // Owns the mappings.
+  const char *path;
+  const TnPb__Model *model;  // Has a graph.
+  tn_map data_files;         // From a location to its tn_bytes.
+} tn_model_file;
+
+// Raises TN_IO_ERROR, TN_INVALID or TN_UNSUPPORTED. The caller puts the path before the message.
+tn_model_file *tn_model_file_open(tn_arena *arena, const char *path);
+
+// The whole file at `location`, which must lie in the model's folder.
+tn_bytes tn_model_file_data(tn_model_file *file, const char *location);
+
+#endif

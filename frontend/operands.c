@@ -1,0 +1,73 @@
+// A node's inputs and outputs, with the widening that its row asks for.
+#include "frontend/scope.h"
+
+void tn_unsupported(tn_builder *b, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  tn_vreport(b->graph->diag, TN_UNSUPPORTED, format, arguments);
+  va_end(arguments);
+  tn_reraise(b->graph->diag);
+}
+
+static bool is_widened(const tn_onnx_node *node, const tn_value *x) {
+  return node->op->widens && (x->type.dtype == TN_F16 || x->type.dtype == TN_BF16);
+}
+
+static tn_value *input_as_given(const tn_onnx_node *node, int k) {
+  return tn_has_input(node, k) ? tn_scope_find(node->scope, node->proto->input[k]) : NULL;
+}
+
+bool tn_has_input(const tn_onnx_node *node, int k) {
+  return k < node->input_count && *node->proto->input[k];
+}
+
+tn_value *tn_input(tn_onnx_node *node, int k) {
+  tn_builder *b = node->scope->builder;
+  tn_value *x = input_as_given(node, k);
+  if (!x) tn_refuse(b, "input %d is missing", k);
+  return is_widened(node, x) ? tn_widen(b, x) : x;
+}
+
+tn_value *tn_optional_input(tn_onnx_node *node, int k) {
+  return tn_has_input(node, k) ? tn_input(node, k) : NULL;
+}
+
+tn_value *tn_ranked_input(tn_onnx_node *node, int k, int lowest, int highest) {
+  tn_value *x = tn_input(node, k);
+  int rank = x->type.rank;
+  if (rank >= lowest && rank <= highest) return x;
+  const char *bound = lowest == highest ? "" : rank < lowest ? "at least " : "at most ";
+  tn_refuse(node->scope->builder, "input '%s' has rank %d, but must have %s%d",
+            node->proto->input[k], rank, bound, rank < lowest ? lowest : highest);
+}
+
+tn_value *tn_scalar_input(tn_onnx_node *node, int k) {
+  tn_builder *b = node->scope->builder;
+  tn_value *x = tn_input(node, k);
+  if (x->type.rank == 0) return x;
+  tn_type type = tn_type_of(x);
+  const tn_dim *count = tn_type_count(b->graph->dims, &type);
+  tn_require(b, tn_dim_eq(count, tn_extent(b, 1)), "input {} has {} elements, but must have one",
+             tn_extent(b, k), count);
+  return tn_reshape(b, x, &(tn_type){0});
+}
+
+bool tn_wants_output(const tn_onnx_node *node, int k) {
+  return k < node->output_count && *node->proto->output[k];
+}
+
+void tn_set_output_as(tn_onnx_node *node, int k, tn_value *value, tn_dtype dtype) {
+  if (!tn_wants_output(node, k)) return;
+  if (value->type.dtype != dtype) value = tn_cast(node->scope->builder, value, dtype);
+  tn_scope_define(node->scope, node->proto->output[k], value);
+}
+
+void tn_set_output(tn_onnx_node *node, int k, tn_value *value) {
+  const tn_value *first = input_as_given(node, 0);
+  bool rounds = first && is_widened(node, first) && value->type.dtype == TN_F32;
+  tn_set_output_as(node, k, value, (rounds ? first : value)->type.dtype);
+}
+
+int64_t tn_new_stream(tn_onnx_node *node) {
+  return node->scope->importer->stream_count++;
+}

@@ -1,0 +1,168 @@
+// frontend/operator.h: all that is needed to spell an ONNX operator in primitives.
+//
+// An operator is a row in a family's table under frontend/ops/, and a function:
+//
+//   static tn_value *import_softsign(tn_builder *b, tn_onnx_node *node) {
+//     tn_value *x = tn_input(node, 0);
+//     return tn_div(b, x, tn_add(b, tn_scalar_like(b, x, 1), tn_abs(b, x)));
+//   }
+//   {"Softsign", .since = 1, .inputs = {1, 1}, .widens = true, .import = import_softsign},
+//
+// What the row states is checked before the function runs. A failure is raised, usually with
+// tn_refuse() or tn_unsupported(), and the importer puts the file and the node before it.
+#ifndef TENON_FRONTEND_OPERATOR_H
+#define TENON_FRONTEND_OPERATOR_H
+
+#include <limits.h>
+
+#include "frontend/wire.h"
+#include "ir/known.h"
+
+typedef struct tn_onnx_node tn_onnx_node;
+
+enum { TN_VARIADIC = INT_MAX };
+
+// A family's table ends with {0} and is listed in frontend/ops/families.def.
+typedef struct tn_onnx_op {
+  const char *name;
+  const char *domain;  // NULL for ONNX's own.
+  int since;           // The first opset. The row holds until a later one of the same name.
+  struct {
+    int required;
+    int most;
+  } inputs;
+  const char *attributes;  // Separated by spaces. Any other is refused.
+  // float16 and bfloat16 inputs arrive as float32, and float32 outputs are rounded to the type
+  // that the first input had.
+  bool widens;
+  // Returns the first output, or NULL after setting it like the others.
+  tn_value *(*import)(tn_builder *b, tn_onnx_node *node);
+  int variant;       // For a function that serves several rows.
+  const char *note;  // Limits that a user should know of, as a sentence.
+} tn_onnx_op;
+
+struct tn_onnx_node {
+  const tn_onnx_op *op;
+  int opset;  // Of the operator's domain.
+  int input_count;
+  int output_count;
+  // The rest is for the importer, and for operators that hold subgraphs.
+  const TnPb__Node *proto;
+  struct tn_scope *scope;
+};
+
+// For what is valid ONNX, but beyond Tenon. What is invalid gets tn_refuse().
+_Noreturn void tn_unsupported(tn_builder *b, const char *format, ...) TN_PRINTF(2);
+
+// ---- Inputs and outputs
+
+bool tn_has_input(const tn_onnx_node *node, int k);
+tn_value *tn_input(tn_onnx_node *node, int k);
+tn_value *tn_optional_input(tn_onnx_node *node, int k);  // NULL where it is left out.
+// Requires a rank in [lowest, highest].
+tn_value *tn_ranked_input(tn_onnx_node *node, int k, int lowest, int highest);
+// Requires one element, and gives it rank 0.
+tn_value *tn_scalar_input(tn_onnx_node *node, int k);
+
+bool tn_wants_output(const tn_onnx_node *node, int k);
+// Does nothing for an output that is not wanted.
+void tn_set_output(tn_onnx_node *node, int k, tn_value *value);
+// For an output whose element type does not follow the first input's.
+void tn_set_output_as(tn_onnx_node *node, int k, tn_value *value, tn_dtype dtype);
+
+// A number for tn_random() that no other call has had.
+int64_t tn_new_stream(tn_onnx_node *node);
+
+// ---- Attributes. One of the wrong kind is refused.
+
+typedef enum tn_attribute_type {
+  TN_ONNX_FLOAT = 1,
+  TN_ONNX_INT = 2,
+  TN_ONNX_STRING = 3,
+  TN_ONNX_TENSOR = 4,
+  TN_ONNX_GRAPH = 5,
+  TN_ONNX_FLOATS = 6,
+  TN_ONNX_INTS = 7,
+  TN_ONNX_STRINGS = 8,
+  TN_ONNX_SPARSE_TENSOR = 11,
+  TN_ONNX_TYPE = 13,
+} tn_attribute_type;
+
+typedef struct tn_ints {
+  const int64_t *items;
+  int count;
+} tn_ints;
+
+bool tn_has_attribute(const tn_onnx_node *node, const char *name);
+void tn_need_attribute(const tn_onnx_node *node, const char *name);
+// NULL where it is absent. For the kinds that have no function below.
+const TnPb__Attribute *tn_find_attribute(const tn_onnx_node *node, const char *name,
+                                         tn_attribute_type type);
+
+int64_t tn_int_attribute(const tn_onnx_node *node, const char *name, int64_t fallback);
+double tn_float_attribute(const tn_onnx_node *node, const char *name, double fallback);
+const char *tn_string_attribute(const tn_onnx_node *node, const char *name, const char *fallback);
+// The value's position among `choices`, which are separated by spaces; 0 where it is absent.
+int tn_choice_attribute(const tn_onnx_node *node, const char *name, const char *choices);
+tn_dtype tn_dtype_attribute(const tn_onnx_node *node, const char *name, tn_dtype fallback);
+tn_ints tn_ints_attribute(const tn_onnx_node *node, const char *name);  // Empty where absent.
+// A constant, from a tensor, a sparse tensor, a number or a list of numbers; NULL where absent.
+tn_value *tn_value_attribute(const tn_onnx_node *node, const char *name);
+
+// ---- Integers that decide shapes
+//
+// They may be constants, expressions over the model's dimensions, or known only at run time. The
+// last kind spans all of int64: bound it, or use tn_saturate(), before any arithmetic.
+
+// The attribute `name` (which may be NULL) of older opsets, or else input k. One must be there.
+tn_dim_list tn_dims_argument(tn_onnx_node *node, const char *name, int k);
+bool tn_has_argument(const tn_onnx_node *node, const char *name, int k);
+const tn_dim *tn_dim_input(tn_onnx_node *node, int k);  // Of one element.
+
+int64_t tn_static_value(tn_builder *b, const tn_dim *dim, const char *what);
+// Requires low <= dim <= high, and returns it under that fact.
+const tn_dim *tn_bounded(tn_builder *b, const tn_dim *dim, int64_t low, int64_t high,
+                         const char *what);
+// Brings a value that may be huge to just beyond any extent, where it compares the same.
+const tn_dim *tn_saturate(tn_builder *b, const tn_dim *dim);
+// Requires each entry to be a valid extent.
+tn_type tn_shape_of_dims(tn_builder *b, tn_dim_list extents);
+// Refuses a shape that would pass TN_MAX_RANK.
+void tn_append_extent(tn_builder *b, tn_type *shape, const tn_dim *extent);
+void tn_require_size(tn_builder *b, const tn_value *x, int axis, const tn_dim *extent,
+                     const char *what);
+
+// ---- Axes. A negative one counts from the end, and one out of range is refused.
+
+int tn_axis(tn_builder *b, int64_t axis, int rank);
+int tn_axis_attribute(const tn_onnx_node *node, const char *name, int64_t fallback, int rank);
+
+// Axes that may be known only at run time, though their number is fixed.
+typedef struct tn_axis_list {
+  tn_dim_list axes;                   // Not negative, and distinct.
+  const tn_dim *listed[TN_MAX_RANK];  // For each axis of the tensor, a condition.
+  bool is_static;
+  tn_axes set;  // Where it is static.
+} tn_axis_list;
+
+tn_axis_list tn_axis_list_of(tn_builder *b, tn_dim_list axes, int rank);
+tn_axis_list tn_leading_axes(tn_builder *b, int count, int rank);
+// The one of `values`, which run parallel to the list, that is meant for `axis`, or `fallback`.
+const tn_dim *tn_value_for_axis(tn_builder *b, const tn_axis_list *list, int axis,
+                                const tn_dim *const *values, const tn_dim *fallback);
+tn_type tn_shape_without(tn_builder *b, const tn_type *shape, const tn_axis_list *list);
+
+// ---- Spellings that several families use
+
+// One-way broadcasting: makes x an element-wise operand that cannot enlarge `shape`.
+tn_value *tn_fit(tn_builder *b, tn_value *x, const tn_type *shape);
+// Casts float16, bfloat16 and the 8-bit and 4-bit floats to float32.
+tn_value *tn_widen(tn_builder *b, tn_value *x);
+tn_value *tn_is_nan(tn_builder *b, tn_value *x);
+tn_value *tn_sigmoid(tn_builder *b, tn_value *x);
+tn_value *tn_softmax(tn_builder *b, tn_value *x, tn_axes axes);
+tn_value *tn_mean(tn_builder *b, tn_value *x, tn_axes axes);  // The axes stay.
+// Uniform on [0, 1), in float32 or float64, under the node's `seed` attribute if it has one.
+tn_value *tn_uniform(tn_onnx_node *node, const tn_type *type);
+
+#endif

@@ -1,0 +1,10 @@
+// frontend/ops/products.h: numpy's matmul, for the operators that are built on it.
+#ifndef TENON_FRONTEND_OPS_PRODUCTS_H
+#define TENON_FRONTEND_OPS_PRODUCTS_H
+
+#include "frontend/operator.h"
+
+// Like tn_matmul(), but either operand may be a vector.
+tn_value *tn_numpy_matmul(tn_builder *b, tn_value *x, tn_value *y);
+
+#endif

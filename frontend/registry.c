@@ -1,0 +1,91 @@
+// The families' tables, searched by domain, name and opset.
+#include "frontend/registry.h"
+
+#include <string.h>
+
+#define TN_FAMILY(name, title) extern const tn_onnx_op tn_onnx_##name[];
+#include "frontend/ops/families.def"
+#undef TN_FAMILY
+
+const tn_onnx_family tn_onnx_families[] = {
+#define TN_FAMILY(name, title) {(title), tn_onnx_##name},
+#include "frontend/ops/families.def"
+#undef TN_FAMILY
+    {0},
+};
+
+static const char *full_domain(const char *domain) {
+  return domain && *domain ? domain : "ai.onnx";
+}
+
+static bool same_domain(const char *a, const char *b) {
+  return strcmp(full_domain(a), full_domain(b)) == 0;
+}
+
+int tn_opset_version(tn_opsets opsets, const char *domain) {
+  int64_t version = 0;
+  for (size_t k = 0; k < opsets.count; k++)
+    if (same_domain(opsets.items[k]->domain, domain) && opsets.items[k]->version > version)
+      version = opsets.items[k]->version;
+  return version < INT_MAX ? (int)version : INT_MAX;
+}
+
+static const tn_onnx_op *find_row(const TnPb__Node *node, int opset) {
+  const tn_onnx_op *best = NULL;
+  for (const tn_onnx_family *family = tn_onnx_families; family->ops; family++)
+    for (const tn_onnx_op *op = family->ops; op->name; op++)
+      if (strcmp(op->name, node->op_type) == 0 && same_domain(op->domain, node->domain) &&
+          op->since <= opset && (!best || op->since > best->since))
+        best = op;
+  return best;
+}
+
+const tn_onnx_op *tn_find_operator(tn_opsets opsets, const TnPb__Node *node) {
+  return find_row(node, tn_opset_version(opsets, node->domain));
+}
+
+typedef struct census {
+  tn_opsets opsets;
+  tn_map seen;
+  tn_text missing;
+} census;
+
+static void note_missing(census *c, const TnPb__Node *node) {
+  const char *name = same_domain(node->domain, NULL)
+                         ? node->op_type
+                         : tn_arena_format(c->seen.arena, "%s.%s", node->domain, node->op_type);
+  void **seen = tn_map_place(&c->seen, name, strlen(name));
+  if (*seen) return;
+  *seen = c;
+  tn_text_printf(&c->missing, "%s%s", c->missing.size ? ", " : "", name);
+  if (!find_row(node, INT_MAX)) return;
+  int opset = tn_opset_version(c->opsets, node->domain);
+  if (opset)
+    tn_text_printf(&c->missing, " (not in opset %d)", opset);
+  else
+    tn_text_printf(&c->missing, " (the model imports no opset of %s)", full_domain(node->domain));
+}
+
+static void survey(census *c, const TnPb__Graph *graph) {
+  for (size_t n = 0; n < graph->n_node; n++) {
+    const TnPb__Node *node = graph->node[n];
+    if (!tn_find_operator(c->opsets, node)) note_missing(c, node);
+    for (size_t a = 0; a < node->n_attribute; a++) {
+      const TnPb__Attribute *attribute = node->attribute[a];
+      if (attribute->g) survey(c, attribute->g);
+      for (size_t g = 0; g < attribute->n_graphs; g++) survey(c, attribute->graphs[g]);
+    }
+  }
+}
+
+void tn_check_operators(tn_arena *arena, tn_opsets opsets, const TnPb__Graph *graph) {
+  int opset = tn_opset_version(opsets, NULL);
+  if (opset > TN_NEWEST_OPSET)
+    tn_raise(tn_arena_diag(arena), TN_UNSUPPORTED, "opset %d is not supported; the newest is %d",
+             opset, TN_NEWEST_OPSET);
+  census c = {opsets, {.arena = arena}, {.arena = arena}};
+  survey(&c, graph);
+  if (c.seen.count)
+    tn_raise(tn_arena_diag(arena), TN_UNSUPPORTED, "unsupported operator%s: %s",
+             c.seen.count > 1 ? "s" : "", tn_text_string(&c.missing));
+}

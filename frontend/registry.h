@@ -1,0 +1,29 @@
+// frontend/registry.h: which ONNX operators there are, and which a model lacks.
+#ifndef TENON_FRONTEND_REGISTRY_H
+#define TENON_FRONTEND_REGISTRY_H
+
+#include "frontend/operator.h"
+
+enum { TN_NEWEST_OPSET = 26 };  // Of ONNX's own domain.
+
+typedef struct tn_onnx_family {
+  const char *title;
+  const tn_onnx_op *ops;
+} tn_onnx_family;
+
+extern const tn_onnx_family tn_onnx_families[];  // Ends with {0}.
+
+// The opset_import of a model or a function.
+typedef struct tn_opsets {
+  TnPb__Opset *const *items;
+  size_t count;
+} tn_opsets;
+
+// 0 where the domain is not imported.
+int tn_opset_version(tn_opsets opsets, const char *domain);
+// The row for the node, or NULL.
+const tn_onnx_op *tn_find_operator(tn_opsets opsets, const TnPb__Node *node);
+// Raises TN_UNSUPPORTED with every operator that has no row, those in subgraphs included.
+void tn_check_operators(tn_arena *arena, tn_opsets opsets, const TnPb__Graph *graph);
+
+#endif

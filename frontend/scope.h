@@ -1,0 +1,39 @@
+// frontend/scope.h: importing the nodes of one ONNX graph, whose names form a scope.
+#ifndef TENON_FRONTEND_SCOPE_H
+#define TENON_FRONTEND_SCOPE_H
+
+#include "frontend/model_file.h"
+#include "frontend/registry.h"
+
+// What all the scopes of a model share.
+typedef struct tn_importer {
+  tn_model_file *file;
+  int64_t stream_count;
+} tn_importer;
+
+typedef struct tn_scope {
+  tn_importer *importer;
+  const struct tn_scope *outer;  // Whose names are visible here too, or NULL.
+  tn_builder *builder;
+  tn_opsets opsets;
+  tn_map values;  // From a name to its tn_value. Start it as {.arena = arena}.
+} tn_scope;
+
+// Refuses a name that this scope has already.
+void tn_scope_define(tn_scope *scope, const char *name, tn_value *value);
+// NULL where neither this scope nor an outer one has the name.
+tn_value *tn_scope_find(const tn_scope *scope, const char *name);
+
+// Defines as constants the graph's initializers, but for those that are inputs of this scope.
+void tn_import_initializers(tn_scope *scope, const TnPb__Graph *graph);
+// The nodes may be in any order. A failure names the node.
+void tn_import_nodes(tn_scope *scope, TnPb__Node *const *nodes, size_t count);
+
+// The nodes with each after those that it needs, and otherwise as given. Refuses a cycle.
+const TnPb__Node **tn_order_nodes(tn_arena *arena, TnPb__Node *const *nodes, size_t count);
+// The node's own name, or else its first output's.
+const char *tn_onnx_node_name(const TnPb__Node *node);
+// Refuses an attribute that the node's row does not list, or that it has twice.
+void tn_check_attributes(const tn_onnx_node *node);
+
+#endif

@@ -1,0 +1,58 @@
+// Small formulas that several families of operators share, so that passes meet one form of each.
+#include <math.h>
+#include <string.h>
+
+#include "frontend/scope.h"
+
+tn_value *tn_fit(tn_builder *b, tn_value *x, const tn_type *shape) {
+  int added = shape->rank - x->type.rank;
+  if (added < 0)
+    tn_refuse(b, "cannot broadcast %s to rank %d", tn_type_string(b->graph, &x->type), shape->rank);
+  tn_type target = tn_type_of(x);
+  for (int axis = 0; axis < target.rank; axis++)
+    if (!tn_dim_is(target.dims[axis], 1)) target.dims[axis] = shape->dims[added + axis];
+  return tn_broadcast_to(b, x, &target);
+}
+
+tn_value *tn_widen(tn_builder *b, tn_value *x) {
+  return tn_dtype_is(x->type.dtype, TN_NARROW_FLOAT) ? tn_cast(b, x, TN_F32) : x;
+}
+
+tn_value *tn_is_nan(tn_builder *b, tn_value *x) {
+  return tn_not(b, tn_eq(b, x, x));
+}
+
+tn_value *tn_sigmoid(tn_builder *b, tn_value *x) {
+  tn_value *one = tn_scalar_like(b, x, 1);
+  return tn_div(b, one, tn_add(b, tn_exp(b, tn_neg(b, x)), one));
+}
+
+tn_value *tn_softmax(tn_builder *b, tn_value *x, tn_axes axes) {
+  tn_value *powers = tn_exp(b, tn_sub(b, x, tn_reduce(b, TN_OP_MAX, x, axes)));
+  return tn_div(b, powers, tn_reduce(b, TN_OP_ADD, powers, axes));
+}
+
+tn_value *tn_mean(tn_builder *b, tn_value *x, tn_axes axes) {
+  const tn_dim *count = tn_extent(b, 1);
+  for (int axis = 0; axis < x->type.rank; axis++)
+    if (tn_axes_has(axes, axis)) count = tn_dim_mul(count, tn_size(x, axis));
+  tn_value *sum = tn_reduce(b, TN_OP_ADD, x, axes);
+  if (tn_dim_is_constant(count)) return tn_div(b, sum, tn_scalar_like(b, x, (double)count->value));
+  return tn_div(b, sum, tn_cast(b, tn_dim_scalar(b, count), x->type.dtype));
+}
+
+tn_value *tn_uniform(tn_onnx_node *node, const tn_type *type) {
+  tn_builder *b = node->scope->builder;
+  // Dropout's seed is an integer; every other operator's is a float.
+  tn_value *given = tn_value_attribute(node, "seed");
+  int64_t seed = 0;
+  if (given) {
+    if (given->type.rank != 0) tn_refuse(b, "attribute 'seed' must be a number");
+    memcpy(&seed, given->node->attributes.data, (size_t)tn_dtype_size(given->type.dtype));
+  }
+  tn_value *bits = tn_random(b, type, tn_new_stream(node), given ? &seed : NULL);
+  // As many bits as the type holds exactly, so that no draw rounds up to 1.
+  int digits = type->dtype == TN_F64 ? 53 : 24;
+  tn_value *top = tn_binary(b, TN_OP_SHR, bits, tn_scalar_int(b, TN_U64, 64 - digits));
+  return tn_mul(b, tn_cast(b, top, type->dtype), tn_scalar(b, type->dtype, ldexp(1, -digits)));
+}

@@ -1,0 +1,21 @@
+// frontend/wire.h: untrusted protobuf bytes to the messages of onnx.proto.
+#ifndef TENON_FRONTEND_WIRE_H
+#define TENON_FRONTEND_WIRE_H
+
+#include <onnx.pb-c.h>
+
+#include "base/arena.h"
+
+typedef struct tn_bytes {
+  const uint8_t *data;
+  size_t size;
+} tn_bytes;
+
+// The message lives in `arena`, and its tensors point into `bytes`. Raises TN_INVALID, with the
+// offset of the fault, or TN_UNSUPPORTED past a limit.
+void *tn_wire_read(tn_arena *arena, const ProtobufCMessageDescriptor *type, tn_bytes bytes);
+
+// The raw_data of a tensor that tn_wire_read() made.
+tn_bytes tn_raw_data(const TnPb__Tensor *tensor);
+
+#endif
