@@ -96,11 +96,9 @@ void tn_import_nodes(tn_scope *scope, TnPb__Node *const *nodes, size_t count) {
         .proto = proto,
         .scope = scope,
     };
-    if (tn_try(graph->diag, import_node, &node) == TN_OK) continue;
-    // The builder's own refusals name the node already.
-    const char *place = tn_origin_string(graph, origin);
-    if (strncmp(graph->diag->message, place, strlen(place)) == 0) tn_reraise(graph->diag);
-    tn_raise(graph->diag, graph->diag->status, "%s: %s", place, graph->diag->message);
+    if (tn_try(graph->diag, import_node, &node) != TN_OK)
+      tn_raise(graph->diag, graph->diag->status, "%s: %s", tn_origin_string(graph, origin),
+               graph->diag->message);
   }
   b->origin = outer_origin;
 }

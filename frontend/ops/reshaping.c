@@ -127,13 +127,8 @@ static tn_value *import_transpose(tn_builder *b, tn_onnx_node *node) {
   if (given.count != 0 && given.count != rank)
     tn_refuse(b, "attribute 'perm' has %d entries, but the input has rank %d", given.count, rank);
   int permutation[TN_MAX_RANK];
-  tn_axes seen = 0;
-  for (int k = 0; k < rank; k++) {
+  for (int k = 0; k < rank; k++)
     permutation[k] = given.count ? tn_axis(b, given.items[k], rank) : rank - 1 - k;
-    if (tn_axes_has(seen, permutation[k]))
-      tn_refuse(b, "attribute 'perm' lists axis %d twice", permutation[k]);
-    seen |= 1U << permutation[k];
-  }
   return tn_transpose(b, x, permutation);
 }
 
