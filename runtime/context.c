@@ -131,7 +131,7 @@ static void shelter_fed_back_outputs(tenon_context *context) {
   const tenon_model *model = context->model;
   for (size_t output = 0; output < model->outputs.count; output++) {
     for (size_t k = 0; k < model->inputs.count; k++) {
-      const tn_input *input = &context->inputs[k];
+      const tn_bound_input *input = &context->inputs[k];
       if (!input->is_bound || !tn_block_holds(&context->blocks[output], input->source)) continue;
       tn_block_swap(&context->blocks[output], &context->outputs[output].spare);
       break;

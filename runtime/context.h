@@ -7,7 +7,7 @@
 #include "runtime/model.h"
 #include "runtime/pool.h"
 
-typedef struct tn_input {
+typedef struct tn_bound_input {
   tn_tensor tensor;  // What the program reads.
   bool is_bound;
   bool needs_copy;
@@ -15,7 +15,7 @@ typedef struct tn_input {
   int64_t strides[TN_MAX_RANK];
   int64_t bytes;
   tn_block copy;
-} tn_input;
+} tn_bound_input;
 
 struct tenon_value {
   tn_tensor tensor;
@@ -24,7 +24,7 @@ struct tenon_value {
 
 struct tenon_context {
   const tenon_model *model;
-  tn_input *inputs;
+  tn_bound_input *inputs;
   tenon_value *outputs;
   bool has_outputs;
   int64_t *registers;

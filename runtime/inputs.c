@@ -19,7 +19,7 @@ static tenon_status check_type(const tenon_port *port, tenon_dtype dtype, int ra
 }
 
 // For a tensor with elements. Sets the input's strides, and returns whether they are dense.
-static bool take_strides(tn_input *input, const int64_t *strides) {
+static bool take_strides(tn_bound_input *input, const int64_t *strides) {
   bool is_dense = true;
   int64_t dense = 1;
   for (int axis = input->tensor.rank - 1; axis >= 0; axis--) {
@@ -38,7 +38,7 @@ tenon_status tenon_bind_index(tenon_context *context, int index, tenon_dtype dty
   const tenon_port *port = tenon_model_input(context->model, index);
   if (!port) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the model has no input %d", index);
   const char *name = tenon_port_name(port);
-  tn_input *input = &context->inputs[index];
+  tn_bound_input *input = &context->inputs[index];
   input->is_bound = false;
 
   TN_CHECK(check_type(port, dtype, rank, error));
@@ -75,7 +75,7 @@ void tenon_unbind_all(tenon_context *context) {
 
 // Copies the part of the input that starts at `from` and spans the axes from `axis` on. Returns
 // the end of what it wrote.
-static char *densify(const tn_input *input, int axis, const char *from, char *to) {
+static char *densify(const tn_bound_input *input, int axis, const char *from, char *to) {
   const tn_tensor *tensor = &input->tensor;
   int64_t size = tn_dtype_size(tensor->dtype);
   bool is_dense_row = axis == tensor->rank - 1 && input->strides[axis] == 1;
@@ -104,7 +104,7 @@ static tenon_status use_fallback(const tenon_model *model, const tn_port_record 
 tenon_status tn_prepare_inputs(tenon_context *context, tenon_error *error) {
   const tenon_model *model = context->model;
   for (size_t k = 0; k < model->inputs.count; k++) {
-    tn_input *input = &context->inputs[k];
+    tn_bound_input *input = &context->inputs[k];
     if (!input->is_bound) {
       TN_CHECK(use_fallback(model, &model->inputs.items[k], &input->tensor, error));
     } else if (input->needs_copy) {
