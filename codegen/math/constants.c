@@ -6,20 +6,18 @@ const tn_math_constants tn_f32_constants = {
     .quarter_pi = {0x1.921fb6p-1, -0x1.777a5cp-26},
     // Relative error 2^-26.1
     .exp = {5, {0x1.6b635cp-10, 0x1.1228e8p-7, 0x1.555724p-5, 0x1.5554aep-3, 0x1.fffffep-2}},
-    // Relative error 2^-27.0
-    .erf = {9,
-            {-0x1.2e598p-17, 0x1.e62ff4p-14, -0x1.496f9cp-11, 0x1.b3a5dcp-10, -0x1.4bf33ep-13,
-             -0x1.39cb84p-6, 0x1.a4f9b8p-4, 0x1.45f2fep-1, 0x1.06eba8p-3}},
     // Relative error 2^-30.1
     .log = {3, {0x1.320564p-2, 0x1.995d44p-2, 0x1.55557cp-1}},
-    // Relative error 2^-36.7
-    .log_tail = {3, {0x1.dfdce8p-3, 0x1.24511cp-2, 0x1.999a04p-2}},
     // Relative error 2^-27.8
     .sin = {3, {-0x1.992bd2p-13, 0x1.1106e4p-7, -0x1.555544p-3}},
     // Relative error 2^-33.0
     .cos = {4, {0x1.99e818p-16, -0x1.6c0c28p-10, 0x1.55554ap-5, -0x1.p-1}},
     // Relative error 2^-30.3
     .atan = {5, {-0x1.f005ap-5, 0x1.b18498p-4, -0x1.23ad72p-3, 0x1.99912p-3, -0x1.555548p-2}},
+    // Relative error 2^-26.7
+    .erf_slope = {10,
+                  {0x1.bc4bfcp-27, -0x1.01a0fp-23, 0x1.f82618p-20, 0x1.e2d1b4p-18, 0x1.2d1736p-13,
+                   0x1.6ab96p-10, 0x1.9e83cp-7, 0x1.498f0ap-4, 0x1.5e6f8cp-2, 0x1.06eba8p-3}},
 };
 
 const tn_math_constants tn_f64_constants = {
@@ -31,25 +29,10 @@ const tn_math_constants tn_f64_constants = {
              0x1.71ddf7f822582p-19, 0x1.a01a018b482d1p-16, 0x1.a01a01b00a52p-13,
              0x1.6c16c16c1b327p-10, 0x1.111111110f64bp-7, 0x1.555555555554cp-5,
              0x1.5555555555559p-3, 0x1.p-1}},
-    // Relative error 2^-56.1
-    .erf = {25, {0x1.5f54622c9ebcdp-51,  -0x1.159c8bb4d6db8p-45, 0x1.99233a735225fp-41,
-                 -0x1.754e517b0076bp-37, 0x1.d7ce38af54fa1p-34,  -0x1.b4fbfee2f06fep-31,
-                 0x1.311f9de78517ep-28,  -0x1.4363389352dd4p-26, 0x1.fcdac56bfdefcp-25,
-                 -0x1.0e99fa6bd584dp-23, 0x1.c97619be0ffadp-24,  0x1.9cb6eb397c19fp-22,
-                 -0x1.e3ae7ac4a4cb5p-20, 0x1.84a66669d5558p-19,  0x1.c2d9e3ae0ac0ep-19,
-                 -0x1.f22ec4d5cf75fp-16, 0x1.0e70131c7a15fp-14,  0x1.b24260e30d7cp-16,
-                 -0x1.35658006b5756p-11, 0x1.bca680665f144p-10,  -0x1.b6b690957d0f1p-13,
-                 -0x1.396685931cbe5p-6,  0x1.a4f4e2a1b0079p-4,   0x1.45f306dc9c8aap-1,
-                 0x1.06eba8214db68p-3}},
     // Relative error 2^-59.4
     .log = {7,
             {0x1.2f1db2c574a16p-3, 0x1.399f4f767d634p-3, 0x1.7466572ea15f4p-3, 0x1.c71c51900ef42p-3,
              0x1.249249428d962p-2, 0x1.999999997f1bp-2, 0x1.5555555555595p-1}},
-    // Relative error 2^-73.2
-    .log_tail = {8,
-                 {0x1.eb881e150d828p-4, 0x1.de241acd9f962p-4, 0x1.11211e6a3822cp-3,
-                  0x1.3b135fb98c667p-3, 0x1.745d183ecbbdp-3, 0x1.c71c71c562ddfp-3,
-                  0x1.2492492493157p-2, 0x1.9999999999995p-2}},
     // Relative error 2^-57.9
     .sin = {6,
             {0x1.5d8d16251620fp-33, -0x1.ae5e50f2faccp-26, 0x1.71de355b2533p-19,
@@ -64,6 +47,21 @@ const tn_math_constants tn_f64_constants = {
               0x1.df023e52b9dfbp-5, -0x1.10eacb3043a5dp-4, 0x1.3b110373ab256p-4,
               -0x1.745cf796540fbp-4, 0x1.c71c70da11db4p-4, -0x1.249249228c5f9p-3,
               0x1.999999999529ep-3, -0x1.555555555553ap-2}},
+    // Relative error 2^-56.1
+    .erfc_log = {25, {0x1.5f54622c9ebcdp-51,  -0x1.159c8bb4d6db8p-45, 0x1.99233a735225fp-41,
+                      -0x1.754e517b0076bp-37, 0x1.d7ce38af54fa1p-34,  -0x1.b4fbfee2f06fep-31,
+                      0x1.311f9de78517ep-28,  -0x1.4363389352dd4p-26, 0x1.fcdac56bfdefcp-25,
+                      -0x1.0e99fa6bd584dp-23, 0x1.c97619be0ffadp-24,  0x1.9cb6eb397c19fp-22,
+                      -0x1.e3ae7ac4a4cb5p-20, 0x1.84a66669d5558p-19,  0x1.c2d9e3ae0ac0ep-19,
+                      -0x1.f22ec4d5cf75fp-16, 0x1.0e70131c7a15fp-14,  0x1.b24260e30d7cp-16,
+                      -0x1.35658006b5756p-11, 0x1.bca680665f144p-10,  -0x1.b6b690957d0f1p-13,
+                      -0x1.396685931cbe5p-6,  0x1.a4f4e2a1b0079p-4,   0x1.45f306dc9c8aap-1,
+                      0x1.06eba8214db68p-3}},
+    // Relative error 2^-73.2
+    .log_tail = {8,
+                 {0x1.eb881e150d828p-4, 0x1.de241acd9f962p-4, 0x1.11211e6a3822cp-3,
+                  0x1.3b135fb98c667p-3, 0x1.745d183ecbbdp-3, 0x1.c71c71c562ddfp-3,
+                  0x1.2492492493157p-2, 0x1.9999999999995p-2}},
 };
 
 const double tn_half_pi_parts[] = {0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69,

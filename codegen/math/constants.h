@@ -12,13 +12,16 @@ typedef struct tn_polynomial {
 typedef struct tn_math_constants {
   double ln2[2];  // A sum, whose first part times any exponent is exact.
   double quarter_pi[2];
-  tn_polynomial exp;       // e^r = 1 + r + r^2 P(r), for |r| <= ln(2)/2
-  tn_polynomial erf;       // erfc(x) = e^-(x + x P(x)), from 0 to where erf rounds to 1
-  tn_polynomial log;       // ln((1+s)/(1-s)) = 2s + s^3 P(s^2), for |s| <= 3 - 2 sqrt(2)
-  tn_polynomial log_tail;  //                 = 2s + 2s^3/3 + s^5 P(s^2)
-  tn_polynomial sin;       // sin(r) = r + r^3 P(r^2), for |r| <= pi/4
-  tn_polynomial cos;       // cos(r) = 1 + r^2 P(r^2)
-  tn_polynomial atan;      // atan(t) = t + t^3 P(t^2), for |t| <= tan(pi/8)
+  tn_polynomial exp;   // e^r = 1 + r + r^2 P(r), for |r| <= ln(2)/2
+  tn_polynomial log;   // ln((1+s)/(1-s)) = 2s + s^3 P(s^2), for |s| <= 3 - 2 sqrt(2)
+  tn_polynomial sin;   // sin(r) = r + r^3 P(r^2), for |r| <= pi/4
+  tn_polynomial cos;   // cos(r) = 1 + r^2 P(r^2)
+  tn_polynomial atan;  // atan(t) = t + t^3 P(t^2), for |t| <= tan(pi/8)
+  // For f32 alone:
+  tn_polynomial erf_slope;  // erf(x) = u / sqrt(1 + u^2) with u = x + x P(x^2), for |x| <= 4
+  // For f64 alone:
+  tn_polynomial erfc_log;  // erfc(x) = e^-(x + x P(x)), for 0 <= x <= 6
+  tn_polynomial log_tail;  // ln((1+s)/(1-s)) = 2s + 2s^3/3 + s^5 P(s^2)
 } tn_math_constants;
 
 extern const tn_math_constants tn_f32_constants;

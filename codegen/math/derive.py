@@ -64,14 +64,17 @@ def in_square(function: Function, weight: Function, limit: Real, terms: int) -> 
     return Problem(lambda z: function(mp.sqrt(z)), lambda z: weight(mp.sqrt(z)), 0, limit**2, terms)
 
 
+def erf_slope(x: Real) -> Real:
+    return mp.erf(x) / mp.sqrt(1 - mp.erf(x) ** 2)
+
+
 def problems(wide: bool) -> dict[str, Problem]:
     """The forms are explained in constants.h."""
     slack = mp.mpf("1.001")  # A reduced argument may be a little outside its interval.
     exp_limit = slack * mp.ln2 / 2
     log_limit = slack * (3 - 2 * mp.sqrt(2))
     trig_limit = slack * mp.pi / 4
-    least_erf_weight = mp.mpf(1e-14 if wide else 1e-6)  # Keeps the tail near enough to reach 1.
-    return {
+    shared = {
         "exp": Problem(
             lambda r: (mp.expm1(r) - r) / r**2,
             lambda r: r**2 / mp.expm1(r),
@@ -79,33 +82,54 @@ def problems(wide: bool) -> dict[str, Problem]:
             exp_limit,
             11 if wide else 5,
         ),
-        "erf": Problem(
-            lambda x: -mp.log(mp.erfc(x)) / x - 1,
-            lambda x: max(x * mp.erfc(x) / mp.erf(x), least_erf_weight),
-            0,
-            mp.mpf(6 if wide else 4),
-            25 if wide else 9,
-        ),
         "log": in_square(
-            lambda s: (2 * mp.atanh(s) - 2 * s) / s**3, lambda s: s**2 / 2, log_limit, 7 if wide else 3
-        ),
-        "log_tail": in_square(
-            lambda s: (2 * mp.atanh(s) - 2 * s - 2 * s**3 / 3) / s**5,
-            lambda s: s**4 / 2,
+            lambda s: (2 * mp.atanh(s) - 2 * s) / s**3,
+            lambda s: s**2 / 2,
             log_limit,
-            8 if wide else 3,
+            7 if wide else 3,
         ),
         "sin": in_square(
-            lambda r: (mp.sin(r) - r) / r**3, lambda r: r**3 / mp.sin(r), trig_limit, 6 if wide else 3
+            lambda r: (mp.sin(r) - r) / r**3,
+            lambda r: r**3 / mp.sin(r),
+            trig_limit,
+            6 if wide else 3,
         ),
         "cos": in_square(
-            lambda r: (mp.cos(r) - 1) / r**2, lambda r: r**2 / mp.cos(r), trig_limit, 7 if wide else 4
+            lambda r: (mp.cos(r) - 1) / r**2,
+            lambda r: r**2 / mp.cos(r),
+            trig_limit,
+            7 if wide else 4,
         ),
         "atan": in_square(
             lambda t: (mp.atan(t) - t) / t**3,
             lambda t: t**3 / mp.atan(t),
             slack * mp.tan(mp.pi / 8),
             11 if wide else 5,
+        ),
+    }
+    if not wide:
+        return shared | {
+            "erf_slope": in_square(
+                lambda x: erf_slope(x) / x - 1,
+                lambda x: x / erf_slope(x) / (1 + erf_slope(x) ** 2),
+                mp.mpf(4),
+                10,
+            )
+        }
+    return shared | {
+        "erfc_log": Problem(
+            lambda x: -mp.log(mp.erfc(x)) / x - 1,
+            # The floor keeps the tail near enough for erf to reach 1.
+            lambda x: max(x * mp.erfc(x) / mp.erf(x), mp.mpf(1e-14)),
+            0,
+            mp.mpf(6),
+            25,
+        ),
+        "log_tail": in_square(
+            lambda s: (2 * mp.atanh(s) - 2 * s - 2 * s**3 / 3) / s**5,
+            lambda s: s**4 / 2,
+            log_limit,
+            8,
         ),
     }
 

@@ -72,10 +72,19 @@ tn_ref tn_math_tanh(const tn_formula *f, tn_ref x) {
   return times_sign(f, divide(f, grown, add(f, grown, number(f, 2))), x);
 }
 
+// GELU's inner loop, so it is kept short: u / sqrt(1 + u^2) hides most of the error in u, keeps the
+// sign, and never passes 1. At the clamp, u^2 is large enough to swallow the 1.
+static tn_ref single_erf(const tn_formula *f, tn_ref x) {
+  x = clamp(f, x, -4.25, 4.25);
+  tn_ref u = mul_add(f, x, polynomial(f, &f->constants->erf_slope, mul(f, x, x)), x);
+  return divide(f, u, tn_loop_unary(f->b, TN_LOOP_SQRT, mul_add(f, u, u, number(f, 1))));
+}
+
 // erf(x) = -(e^ln(erfc(x)) - 1), and that logarithm is smooth enough for one polynomial.
 tn_ref tn_math_erf(const tn_formula *f, tn_ref x) {
-  tn_ref a = at_most(f, absolute(f, x), number(f, f->dtype == TN_F32 ? 4 : 6));
-  tn_ref decay = mul_add(f, a, polynomial(f, &f->constants->erf, a), a);
+  if (f->dtype == TN_F32) return single_erf(f, x);
+  tn_ref a = at_most(f, absolute(f, x), number(f, 6));
+  tn_ref decay = mul_add(f, a, polynomial(f, &f->constants->erfc_log, a), a);
   return times_sign(f, absolute(f, scaled_expm1(f, negate(f, decay), 0)), x);
 }
 
