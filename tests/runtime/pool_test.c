@@ -1,0 +1,127 @@
+// The thread pool, with kernels written in C.
+#include "runtime/pool.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/random.h"
+#include "runtime/thread.h"
+#include "tests/support/test.h"
+
+enum { MOST_TASKS = 300, HEAVY = 1 << 30 };
+
+typedef struct tally {
+  int visits[MOST_TASKS];
+  int faults[MOST_TASKS];
+  int calls;
+  pthread_t caller;
+  atomic_bool worker_ran;
+  atomic_int worker_rounding;
+} tally;
+
+static int32_t run(tn_pool *pool, tn_kernel_function kernel, tally *t, int64_t tasks,
+                   int64_t cycles) {
+  int64_t argument = (intptr_t)t;
+  return tn_pool_run(pool, &(tn_job){kernel, &argument, tasks, cycles});
+}
+
+static int32_t visit(const int64_t *arguments, int64_t first, int64_t end) {
+  tally *t = (tally *)(intptr_t)arguments[0];
+  for (int64_t task = first; task < end; task++) {
+    if (t->faults[task]) return t->faults[task];
+    t->visits[task]++;
+  }
+  return 0;
+}
+
+static void every_task_runs_once(tn_arena *arena) {
+  (void)arena;
+  for (int threads = 1; threads <= 5; threads++) {
+    tn_pool *pool = tn_pool_create(threads);
+    for (uint64_t round = 0; round < 4000; round++) {
+      tally t = {0};
+      int64_t tasks = (int64_t)(tn_random_mix(1, round) % MOST_TASKS);
+      int64_t cycles = INT64_C(1) << (tn_random_mix(2, round) % 32);
+      assert_int_equal(run(pool, visit, &t, tasks, cycles), 0);
+      for (int task = 0; task < MOST_TASKS; task++) assert_int_equal(t.visits[task], task < tasks);
+    }
+    tn_pool_destroy(pool);
+  }
+}
+
+static void the_first_fault_is_reported(tn_arena *arena) {
+  (void)arena;
+  tn_pool *pool = tn_pool_create(4);
+  for (int first = 0; first < MOST_TASKS - 1; first++) {
+    tally t = {0};
+    for (int task = first; task < MOST_TASKS; task++) t.faults[task] = task == first ? 2 : 1;
+    assert_int_equal(run(pool, visit, &t, MOST_TASKS, HEAVY), 2);
+  }
+  tn_pool_destroy(pool);
+}
+
+static int32_t count_calls(const int64_t *arguments, int64_t first, int64_t end) {
+  ((tally *)(intptr_t)arguments[0])->calls++;
+  return end > first ? 0 : 1;
+}
+
+static void light_work_is_one_call(tn_arena *arena) {
+  (void)arena;
+  tn_pool *pool = tn_pool_create(4);
+  tally t = {0};
+  assert_int_equal(run(pool, count_calls, &t, MOST_TASKS, 1000), 0);
+  assert_int_equal(run(pool, count_calls, &t, 0, HEAVY), 0);
+  assert_int_equal(t.calls, 1);
+  tn_pool_destroy(pool);
+}
+
+// The caller cannot finish until a worker has taken a task.
+static int32_t meet(const int64_t *arguments, int64_t first, int64_t end) {
+  (void)first, (void)end;
+  tally *t = (tally *)(intptr_t)arguments[0];
+  if (!pthread_equal(pthread_self(), t->caller)) {
+    volatile float one = 1, tiny = 1e-30F;
+    t->worker_rounding = one + tiny == one ? FE_TONEAREST : FE_UPWARD;
+    t->worker_ran = true;
+  }
+  while (!t->worker_ran) sched_yield();
+  return 0;
+}
+
+static void workers_wake_in_the_default_float_mode(tn_arena *arena) {
+  (void)arena;
+  fesetround(FE_UPWARD);
+  tn_pool *pool = tn_pool_create(2);
+  for (int round = 0; round < 3; round++) {
+    tally t = {.caller = pthread_self()};
+    assert_int_equal(run(pool, meet, &t, 2, HEAVY), 0);
+    assert_int_equal(t.worker_rounding, FE_TONEAREST);
+    nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);  // Let the worker fall asleep.
+  }
+  tn_pool_destroy(pool);
+  fesetround(FE_TONEAREST);
+}
+
+static void the_default_follows_affinity(tn_arena *arena) {
+  (void)arena;
+  cpu_set_t all, one;
+  assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+  assert_int_equal(tn_default_threads(), 1);
+  assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
+  assert_int_equal(tn_default_threads(), CPU_COUNT(&all));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      TN_TEST(every_task_runs_once),         TN_TEST(the_first_fault_is_reported),
+      TN_TEST(light_work_is_one_call),       TN_TEST(workers_wake_in_the_default_float_mode),
+      TN_TEST(the_default_follows_affinity),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
