@@ -194,6 +194,16 @@ static void has_count(const tn_verifier *v, const char *what, int count, int nee
   TN_DEMAND(v, count == needed, "found %d %s where %d are needed", count, what, needed);
 }
 
+// Whether the extent takes whatever value arrives, being bound by the node or by its loop body.
+static bool is_rebound(const tn_verifier *v, const tn_dim *extent) {
+  const tn_node *node = v->node;
+  for (int k = 0; k < node->attributes.binds.count; k++)
+    if (node->attributes.binds.items[k] == extent) return true;
+  for (int k = 0; k < node->regions[0]->binds.count; k++)
+    if (node->regions[0]->binds.items[k] == extent) return true;
+  return false;
+}
+
 // `count` values flow across a region's boundary.
 static void flow(const tn_verifier *v, tn_value *const *from, int from_first, tn_value *const *to,
                  int to_first, int count) {
@@ -202,7 +212,8 @@ static void flow(const tn_verifier *v, tn_value *const *from, int from_first, tn
     const tn_type *target = &to[to_first + k]->type;
     has_form(v, source, target->dtype, target->rank);
     for (int axis = 0; axis < target->rank; axis++)
-      compatible_extent(v, source->dims[axis], target->dims[axis]);
+      if (!is_rebound(v, target->dims[axis]))
+        compatible_extent(v, source->dims[axis], target->dims[axis]);
   }
 }
 

@@ -7,7 +7,7 @@
 // 3. A type has an element type, a rank of at most TN_MAX_RANK and extents without indices.
 // 4. A symbol is bound once, before it is named, and is not seen outside the region that binds
 //    it. One that binds to an extent is an extent of a parameter or of the node's results.
-// 5. A guard has a message, and names only symbols that are bound by the end of its region.
+// 5. A guard is 1 or 0, has a message, and names only symbols bound by the end of its region.
 // 6. A node has the inputs, results, attributes and regions that its row of ops.def allows. A
 //    fused region holds no control and no other fused node.
 // 7. A node's types follow its primitive's rule, under the guards of the regions around it.
@@ -146,17 +146,26 @@ static void verify_node(tn_verifier *v, const tn_region *region, const tn_node *
   v->node = owner;
 }
 
+static void verify_conditions(const tn_verifier *v, const tn_region *region) {
+  int mark = tn_dims_mark(v->graph->dims);
+  for (int k = 0; k < region->guards.count; k++) {
+    const tn_guard *guard = &region->guards.items[k];
+    TN_DEMAND(v, guard->condition && guard->message, "a guard needs a condition and a message");
+    tn_range range = tn_dim_range(guard->condition);
+    TN_DEMAND(v, !guard->condition->has_index && range.low >= 0 && range.high <= 1,
+              "the guard %s is no condition on symbols", tn_dim_string(guard->condition));
+    tn_dims_assume(guard->condition);
+  }
+  tn_dims_forget(v->graph->dims, mark);
+}
+
 static void verify_region(tn_verifier *v, const tn_region *region) {
   TN_DEMAND(v, region && region->graph == v->graph, "a region is of another graph");
   TN_DEMAND(v, !region->binds.count || !v->node || v->node->op == TN_OP_LOOP,
             "its region cannot bind symbols");
   bind(v, region->binds.items, region->binds.count, &region->parameters);
   define(v, &region->parameters, region, NULL);
-  for (int k = 0; k < region->guards.count; k++) {
-    const tn_guard *guard = &region->guards.items[k];
-    TN_DEMAND(v, guard->condition && !guard->condition->has_index && guard->message,
-              "a guard needs a condition on symbols and a message");
-  }
+  verify_conditions(v, region);
 
   int mark = tn_region_enter(region);
   for (int k = 0; k < region->nodes.count; k++) verify_node(v, region, region->nodes.items[k]);
