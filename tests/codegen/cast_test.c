@@ -24,7 +24,7 @@ static uint64_t wide_sample(tn_dtype dtype, int64_t i) {
     bits = 0;
     tn_element_set_double(dtype, &bits, 0, negative ? -value : value);
   } else {
-    bits <<= place % (tn_dtype_bits(dtype) + 1);
+    bits = place < 16 ? 0 : bits << place % tn_dtype_bits(dtype);
     if (negative) bits = -bits;
   }
   return bits + (uint64_t)(i % 3) - 1;

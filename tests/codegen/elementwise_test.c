@@ -51,7 +51,7 @@ static wide integer_result(tn_op op, int bits, wide x, wide y) {
     case TN_OP_NOT: return bits == 1 ? !x : ~x;
     case TN_OP_ADD: return x + y;
     case TN_OP_SUB: return x - y;
-    case TN_OP_MUL: return (wide)((uint64_t)x * (uint64_t)y);
+    case TN_OP_MUL: return (wide)(int64_t)x * (int64_t)y;
     case TN_OP_DIV: return x / y;
     case TN_OP_REM: return x % y;
     case TN_OP_POW: return integer_power(x, y);

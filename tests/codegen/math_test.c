@@ -21,7 +21,7 @@ static const struct {
     {TN_OP_LOG, logl, NULL, 1.5},   {TN_OP_LOG1P, log1pl, NULL, 2},
     {TN_OP_TANH, tanhl, NULL, 3},   {TN_OP_ERF, erfl, NULL, 3},
     {TN_OP_SIN, sinl, NULL, 2},     {TN_OP_COS, cosl, NULL, 2},
-    {TN_OP_ATAN, atanl, NULL, 2.5}, {TN_OP_POW, NULL, powl, 1.5},
+    {TN_OP_ATAN, atanl, NULL, 2.5}, {TN_OP_POW, NULL, powl, 1},
     {TN_OP_REM, NULL, fmodl, 0},
 };
 
@@ -163,6 +163,34 @@ static void representable_powers_are_exact(tn_arena *arena) {
   check_exact_powers(arena, TN_F64);
 }
 
+// Squares and cubes by a constant have code of their own.
+static void check_constant_power(tn_arena *arena, tn_dtype dtype, double exponent) {
+  enum { LANES = 8 };
+  map_case c = make_samples(arena, dtype);
+  tn_target target = tn_target_named("native", tn_arena_diag(arena));
+  tn_loop_builder *b = tn_loop_builder_create(arena);
+  tn_ref index = tn_loop_for(b, tn_loop_int(b, 0), tn_loop_int(b, c.count), LANES);
+  tn_ref x = tn_loop_load(b, dtype, LANES, element_address(b, 0, index, dtype), 0);
+  tn_elementwise e = {TN_OP_POW, dtype, dtype, {x, tn_loop_float(b, dtype, exponent)}};
+  tn_loop_store(b, element_address(b, 1, index, dtype), tn_emit_elementwise(b, &target, &e), 0);
+  tn_loop_end(b);
+  void *output = TN_NEW_ARRAY(arena, double, c.count);
+  kernel_function function = load_kernel(arena, &target, tn_loop_finish(b, "power"));
+  function((int64_t[]){(int64_t)c.inputs[0], (int64_t)output}, 0, 1);
+  for (int64_t i = 0; i < c.count; i++) {
+    long double exact = powl(tn_element_as_double(dtype, c.inputs[0], i), exponent);
+    assert_true(ulp_error(dtype, tn_element_as_double(dtype, output, i), exact) <= 1);
+  }
+}
+
+static void constant_powers_are_accurate(tn_arena *arena) {
+  static const double exponents[] = {2, 3, 0.5, -1};
+  for (int k = 0; k < TN_COUNT_OF(exponents); k++) {
+    check_constant_power(arena, TN_F32, exponents[k]);
+    check_constant_power(arena, TN_F64, exponents[k]);
+  }
+}
+
 int main(int argc, char **argv) {
   reporting = argc > 1;
   if (reporting) sample_count += strtoll(argv[1], NULL, 10) / 16 * 16;
@@ -170,6 +198,7 @@ int main(int argc, char **argv) {
       TN_TEST(f32_functions_are_accurate),
       TN_TEST(f64_functions_are_accurate),
       TN_TEST(representable_powers_are_exact),
+      TN_TEST(constant_powers_are_accurate),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
