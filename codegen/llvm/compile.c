@@ -135,6 +135,24 @@ static void check_name(tn_map *names, const char *name) {
   *seen = names;
 }
 
+typedef struct verification {
+  const tn_kernel *kernel;
+  tn_arena *arena;
+} verification;
+
+static void verify(void *argument) {
+  const verification *v = argument;
+  tn_kernel_verify(v->kernel, v->arena);
+}
+
+// A malformed kernel at this stage is a schedule's fault, not the model's.
+static void check_kernel(tn_arena *arena, const tn_kernel *kernel) {
+  tn_diag *diag = tn_arena_diag(arena);
+  tn_status status = tn_try(diag, verify, &(verification){kernel, arena});
+  if (status != TN_OK)
+    tn_raise(diag, status == TN_INVALID ? TN_INTERNAL : status, "%s", diag->message);
+}
+
 // The jobs, all successful, live in `arena`.
 static const job *translate(tn_arena *arena, const tn_target *target, tn_kernel *const *kernels,
                             int count, output_form form) {
@@ -145,7 +163,7 @@ static const job *translate(tn_arena *arena, const tn_target *target, tn_kernel 
   tn_map names = {.arena = arena};
   for (int i = 0; i < count; i++) {
     check_name(&names, kernels[i]->name);
-    tn_kernel_verify(kernels[i], arena);
+    check_kernel(arena, kernels[i]);
     work->jobs[i].kernel = kernels[i];
     work->jobs[i].scratch = TN_NEW_ARRAY(arena, tn_emitted, kernels[i]->instructions.count + 1);
   }

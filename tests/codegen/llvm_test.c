@@ -208,6 +208,10 @@ static void compile_reserved_name(void *arena) {
   compile_for_v2(arena, "kernel llvm.trap {}");
 }
 
+static void compile_malformed(void *arena) {
+  compile_for_v2(arena, "kernel malformed {\n end\n}");
+}
+
 static void compile_library_call(void *arena) {
   compile_for_v2(arena,
                  "kernel half {\n %1 = buffer 0 : ptr\n %2 = load %1 : f32\n"
@@ -217,6 +221,7 @@ static void compile_library_call(void *arena) {
 static void what_cannot_run_is_refused(tn_arena *arena) {
   tn_expect_raise(arena, name_unknown_target, arena, TN_INVALID, "unknown target 'pentium'");
   tn_expect_raise(arena, compile_reserved_name, arena, TN_INTERNAL, "'llvm.trap'");
+  tn_expect_raise(arena, compile_malformed, arena, TN_INTERNAL, "no block is open");
   tn_expect_raise(arena, compile_library_call, arena, TN_INTERNAL,
                   "undefined symbol '__truncsfhf2'");
 }
