@@ -44,6 +44,10 @@ tn_value *tn_convert(tn_builder *b, const tn_onnx_node *node, tn_value *x, tn_dt
   if (x->type.dtype == dtype) return x;
   if (dtype == TN_F8E8M0) return to_power_of_two(b, node, x, saturates);
   if (saturates && saturation_limit(dtype) > 0) x = saturate(b, node, x, dtype);
+  // ONNX leaves a float that is out of range undefined, but its own cases wrap these types.
+  if (tn_dtype_is(dtype, TN_NARROW_SIGNED | TN_NARROW_UNSIGNED) &&
+      tn_dtype_is(x->type.dtype, TN_ANY_FLOAT))
+    x = tn_cast(b, x, TN_I32);
   return tn_cast(b, x, dtype);
 }
 

@@ -6,6 +6,11 @@ static tn_value *import_identity(tn_builder *b, tn_onnx_node *node) {
   return tn_input(node, 0);
 }
 
+static bool divides(const tn_dim *factor, const tn_dim *multiple) {
+  if (tn_dim_is(factor, 0)) return false;
+  return tn_dim_equal(tn_dim_mul(tn_dim_div(multiple, factor), factor), multiple) == TN_YES;
+}
+
 // The extent that an entry of Reshape's shape stands for, with 1 for a -1. `copied` is what a 0
 // means, or NULL where it means 0.
 static const tn_dim *stated_extent(tn_builder *b, const tn_dim *entry, const tn_dim *copied) {
@@ -15,7 +20,7 @@ static const tn_dim *stated_extent(tn_builder *b, const tn_dim *entry, const tn_
     return tn_dim_select(is_zero, copied ? copied : zero, tn_dim_max(entry, tn_extent(b, 1)));
   // An entry computed from extents is meant as it stands. A select would hide it from all that
   // follows, so take it, and guard that the two readings agree.
-  if (copied && tn_dim_equal(entry, copied) != TN_YES)
+  if (copied && !divides(entry, copied))
     tn_require(b, tn_dim_or(tn_dim_not(is_zero), tn_dim_eq(copied, zero)),
                "a computed dimension is 0, which Reshape reads as the input's {}", copied);
   return entry;
@@ -26,10 +31,7 @@ static const tn_dim *remaining_extent(tn_builder *b, const tn_type *from, const 
                                       const tn_dim *wanted) {
   const tn_dim *total = tn_type_count(b->graph->dims, from);
   const tn_dim *rest = tn_type_count(b->graph->dims, stated);
-  if (!tn_dim_is(rest, 0)) {
-    const tn_dim *quotient = tn_dim_div(total, rest);
-    if (tn_dim_equal(tn_dim_mul(quotient, rest), total) == TN_YES) return quotient;
-  }
+  if (divides(rest, total)) return tn_dim_div(total, rest);
   const tn_dim *one = tn_extent(b, 1);
   tn_require(b, tn_dim_or(tn_dim_not(wanted), tn_dim_le(one, rest)),
              "cannot work out the -1 in the shape, because another dimension is 0");
