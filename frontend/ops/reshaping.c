@@ -31,7 +31,7 @@ static const tn_dim *remaining_extent(tn_builder *b, const tn_type *from, const 
                                       const tn_dim *wanted) {
   const tn_dim *total = tn_type_count(b->graph->dims, from);
   const tn_dim *rest = tn_type_count(b->graph->dims, stated);
-  if (divides(rest, total)) return tn_dim_div(total, rest);
+  if (!tn_dim_is(total, 0) && divides(rest, total)) return tn_dim_div(total, rest);
   const tn_dim *one = tn_extent(b, 1);
   tn_require(b, tn_dim_or(tn_dim_not(wanted), tn_dim_le(one, rest)),
              "cannot work out the -1 in the shape, because another dimension is 0");
