@@ -91,7 +91,7 @@ static tenon_status call_kernel(tenon_context *context, const uint32_t *operands
   const tenon_model *model = context->model;
   const tn_site_record *site = &model->sites.items[operands[0]];
   tn_job job = {
-      .kernel = (tn_kernel_function)(const void *)(model->image.items + site->entry),
+      .kernel = (tn_kernel_function)(uintptr_t)(model->image.items + site->entry),
       .tasks = context->registers[operands[1]],
       .cycles = context->registers[operands[2]],
       .arguments = gather(context, operands + 3, end),

@@ -77,7 +77,7 @@ static void newer_files_and_other_cpus_are_named(tn_arena *arena) {
   ((tn_file_header *)(file.bytes + TN_HEADER_OFFSET))->version++;
   expect_open(file, 0, TENON_UNSUPPORTED, "format version 2 is newer");
 
-  expect_open(serialize(tn_program_create(arena), 100), 0, TENON_UNSUPPORTED,
+  expect_open(serialize(tn_program_create(arena), TN_TARGET_ANY), 0, TENON_UNSUPPORTED,
               "another kind of CPU");
   int level = tn_target_named("native", tn_arena_diag(arena)).x86_level;
   for (int target = TN_TARGET_X86_64_V2; target <= TN_TARGET_X86_64_V4; target++)
