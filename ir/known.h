@@ -19,4 +19,10 @@ const tn_dim *tn_known_element(tn_builder *b, tn_value *value, const tn_dim *con
 // then raises TN_UNSUPPORTED and says which --dim would help.
 tn_dim_list tn_elements_as_dims(tn_builder *b, tn_value *value);
 
+// Whether constant inputs would make the node's result a constant: it names no symbol, and is
+// neither random, fused nor control.
+bool tn_node_is_static(const tn_node *node);
+// A view of `data` as a tensor of a type whose extents are all constants.
+tn_tensor tn_tensor_of_type(const tn_type *type, const void *data);
+
 #endif
