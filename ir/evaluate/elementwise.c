@@ -124,24 +124,26 @@ static void apply_to_block(const tn_step *step, tn_number *a, const tn_number *b
     for (int64_t i = 0; i < count; i++) a[i].integer = a[i].real != 0;
 }
 
-static void compute(const tn_step *step, const tn_tensor *operands, int64_t count) {
+static void compute(const tn_step *step, const tn_tensor *x, int64_t count) {
   bool binary = step->node->inputs.count == 2;
+  tn_tensor y = binary ? tn_step_broadcast(step, 1, step->result) : *x;
   tn_number a[BLOCK];
   tn_number b[BLOCK];
   for (int64_t first = 0; first < count; first += BLOCK) {
     int64_t size = count - first < BLOCK ? count - first : BLOCK;
-    tn_numbers_load(a, &operands[0], first, size);
-    if (binary) tn_numbers_load(b, &operands[1], first, size);
+    tn_numbers_load(a, x, first, size);
+    if (binary) tn_numbers_load(b, &y, first, size);
     apply_to_block(step, a, binary ? b : a, size);
     tn_numbers_store(a, step->result, first, size);
   }
 }
 
-static void select_elements(const tn_step *step, const tn_tensor *operands, int64_t count) {
+static void select_elements(const tn_step *step, const uint8_t *conditions, int64_t count) {
   size_t size = (size_t)tn_dtype_size(step->result->dtype);
-  const uint8_t *conditions = operands[0].data;
+  const char *a = tn_step_broadcast(step, 1, step->result).data;
+  const char *b = tn_step_broadcast(step, 2, step->result).data;
   for (size_t i = 0; i < (size_t)count; i++) {
-    const char *chosen = operands[conditions[i] ? 1 : 2].data;
+    const char *chosen = conditions[i] ? a : b;
     memcpy((char *)step->result->data + i * size, chosen + i * size, size);
   }
 }
@@ -160,26 +162,19 @@ static void bitcast(const tn_step *step, const tn_tensor *x, int64_t count) {
     tn_dtype code = width == 4 ? TN_U4 : TN_U2;
     tn_elements_cast(tn_dtype_is(to, TN_ANY_FLOAT) ? code : to, step->result->data, TN_U8, bits,
                      count);
-  } else if (step->result->dtype != to) {
-    tn_elements_cast(step->result->dtype, step->result->data, to, bits, count);
   } else {
-    memcpy(step->result->data, bits, tn_bytes_of(step->result));
+    tn_elements_cast(step->result->dtype, step->result->data, to, bits, count);
   }
 }
 
 void tn_step_elementwise(const tn_step *step) {
   tn_tensor *result = step->result;
-  tn_tensor operands[3] = {0};
-  for (int k = 0; k < step->node->inputs.count; k++)
-    operands[k] = tn_step_broadcast(step, k, result);
+  tn_tensor x = tn_step_broadcast(step, 0, result);
   int64_t count = tn_tensor_count(result);
-  if (count == 0) return;
   switch (step->node->op) {
-    case TN_OP_CAST:
-      tn_elements_cast(result->dtype, result->data, operands[0].dtype, operands[0].data, count);
-      break;
-    case TN_OP_BITCAST: bitcast(step, operands, count); break;
-    case TN_OP_SELECT: select_elements(step, operands, count); break;
-    default: compute(step, operands, count);
+    case TN_OP_CAST: tn_elements_cast(result->dtype, result->data, x.dtype, x.data, count); break;
+    case TN_OP_BITCAST: bitcast(step, &x, count); break;
+    case TN_OP_SELECT: select_elements(step, x.data, count); break;
+    default: compute(step, &x, count);
   }
 }

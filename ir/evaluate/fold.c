@@ -67,9 +67,9 @@ int64_t tn_tap_position(const tn_slide *slides, const int64_t *shape, int rank,
 void tn_step_window(const tn_step *step) {
   const tn_tensor *x = step->inputs;
   tn_tensor *out = step->result;
-  tn_slide slides[TN_MAX_RANK];
+  tn_slide slides[TN_MAX_RANK] = {0};
   tn_step_slides(step, slides);
-  int64_t sizes[TN_MAX_RANK];
+  int64_t sizes[TN_MAX_RANK] = {0};
   bool has_taps = true;
   for (int axis = 0; axis < x->rank; axis++) {
     sizes[axis] = tn_step_dim(step, step->node->attributes.sizes.items[axis], NULL);

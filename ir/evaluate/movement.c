@@ -14,6 +14,15 @@ typedef struct affine_map {
   int64_t slopes[TN_MAX_RANK][TN_MAX_RANK];
 } affine_map;
 
+enum { STRIP_WIDTH = 64 };
+
+// The same `count` elements, from `first` on, of every row along the axis `inner`.
+typedef struct strip {
+  int inner;
+  int64_t first;
+  int64_t count;
+} strip;
+
 static inline void copy_run_of(size_t size, char *to, const char *from, int64_t stride,
                                int64_t count) {
   for (int64_t i = 0; i < count; i++)
@@ -60,26 +69,38 @@ static void copy_row(const tn_step *step, char *row, int64_t count, const tn_ten
   copy_run(size, row + first * size, (const char *)x->data + position * size, stride, end - first);
 }
 
-// `out` is not empty.
-static void copy_affine(const tn_step *step, tn_tensor *out, const tn_tensor *x,
-                        const affine_map *map, const void *fill) {
-  int inner = out->rank ? out->rank - 1 : 0;
-  while (inner > 0 && out->shape[inner] == 1) inner--;
-  int64_t count = out->rank ? out->shape[inner] : 1;
-  int64_t row_bytes = count * tn_dtype_size(out->dtype);
+static void copy_strip(const tn_step *step, tn_tensor *out, const tn_tensor *x,
+                       const affine_map *map, const void *fill, strip part) {
+  int64_t size = tn_dtype_size(out->dtype);
   int64_t index[TN_MAX_RANK] = {0};
   int64_t start[TN_MAX_RANK];
   int64_t slope[TN_MAX_RANK];
-  char *row = out->data;
+  int64_t position = part.first;
   do {
     for (int axis = 0; axis < x->rank; axis++) {
-      start[axis] = map->start[axis];
-      for (int k = 0; k < inner; k++) start[axis] += map->slopes[axis][k] * index[k];
-      slope[axis] = map->slopes[axis][inner];
+      slope[axis] = map->slopes[axis][part.inner];
+      start[axis] = map->start[axis] + slope[axis] * part.first;
+      for (int k = 0; k < part.inner; k++) start[axis] += map->slopes[axis][k] * index[k];
     }
-    copy_row(step, row, count, x, start, slope, fill);
-    row += row_bytes;
-  } while (tn_next_index(index, out->shape, inner));
+    copy_row(step, (char *)out->data + position * size, part.count, x, start, slope, fill);
+    position += out->shape[part.inner];
+  } while (tn_next_index(index, out->shape, part.inner));
+}
+
+// `out` is not empty. Rows that run across those of x are copied in strips, so that the cache
+// lines which one row touches are still there for the next.
+static void copy_affine(const tn_step *step, tn_tensor *out, const tn_tensor *x,
+                        const affine_map *map, const void *fill) {
+  strip part = {.inner = out->rank ? out->rank - 1 : 0};
+  while (part.inner > 0 && out->shape[part.inner] == 1) part.inner--;
+  int64_t length = out->rank ? out->shape[part.inner] : 1;
+  int64_t width = length;
+  for (int axis = 0; axis < x->rank - 1; axis++)
+    if (map->slopes[axis][part.inner]) width = STRIP_WIDTH;
+  for (; part.first < length; part.first += width) {
+    part.count = length - part.first < width ? length - part.first : width;
+    copy_strip(step, out, x, map, fill, part);
+  }
 }
 
 // False if the map is not affine, or so steep that walking it might overflow.
