@@ -16,28 +16,34 @@ static const char *prefix_of(tn_emitter *e, const tn_origin *origin) {
   return tn_arena_format(e->arena, "%s: ", tn_escape_braces(e, tn_origin_string(e->graph, origin)));
 }
 
-static bool is_ready(tn_emitter *e, const tn_guard *guard) {
-  bool ready = tn_is_bound(e, guard->condition);
-  for (int k = 0; ready && k < guard->details.count; k++)
-    ready = tn_is_bound(e, guard->details.items[k]);
-  return ready;
-}
-
+// A guard cannot wait for its details, because nodes rely on it. One whose symbols are bound later
+// is shown as its formula.
 static void emit_guard(tn_emitter *e, const tn_guard *guard) {
   tn_register condition = tn_emit_dim(e, guard->condition);
+  tn_text message = {.arena = e->arena};
+  tn_text_printf(&message, "%s", prefix_of(e, guard->origin));
   tn_words details = {0};
-  for (int k = 0; k < guard->details.count; k++)
-    TN_PUSH(e->arena, details, tn_emit_dim(e, guard->details.items[k]));
-  const char *message =
-      tn_arena_format(e->arena, "%s%s", prefix_of(e, guard->origin), guard->message);
-  tn_emit_guard(e, condition, message, details.items, details.count);
+  const char *rest = guard->message;
+  for (int k = 0; *rest && k < guard->details.count;) {
+    size_t length = rest[0] == '{' && (rest[1] == '{' || rest[1] == '}') ? 2 : 1;
+    const tn_dim *detail = length == 2 && rest[1] == '}' ? guard->details.items[k++] : NULL;
+    if (detail && !tn_is_bound(e, detail)) {
+      tn_text_printf(&message, "%s", tn_escape_braces(e, tn_dim_string(detail)));
+    } else {
+      if (detail) TN_PUSH(e->arena, details, tn_emit_dim(e, detail));
+      tn_text_append(&message, rest, length);
+    }
+    rest += length;
+  }
+  tn_text_printf(&message, "%s", rest);
+  tn_emit_guard(e, condition, tn_text_string(&message), details.items, details.count);
 }
 
 static void emit_ready_guards(tn_emitter *e, region_walk *walk) {
   int kept = 0;
   for (int k = 0; k < walk->waiting.count; k++) {
     const tn_guard *guard = walk->waiting.items[k];
-    if (is_ready(e, guard)) {
+    if (tn_is_bound(e, guard->condition)) {
       emit_guard(e, guard);
     } else {
       walk->waiting.items[kept++] = guard;

@@ -64,13 +64,16 @@ static void bound_sizes_are_guarded(tn_arena *arena) {
   b->origin = &(tn_origin){"top{}", "TopK"};
   const tn_dim *k = tn_bind(b, count, "k", (tn_range){0, TN_MAX_EXTENT}), *n = tn_size(x, 0);
   tn_require(b, tn_dim_le(k, n), "cannot take {} of {}", k, n);
+  tn_require(b, tn_dim_le(n, tn_extent(b, 3)), "{} are too many to take {{{}} of", n, k);
   tn_value *head = tn_slice(b, x, 0, tn_extent(b, 0), k, tn_extent(b, 1));
   tn_test_output(b, "y", join(b, tn_neg(b, head), x));
   tn_compiled c = tn_test_compile(b, level);
 
-  int64_t wanted = 4, data[] = {1, 2, 3};
-  tn_test_bind(c, "x", data, (int64_t[]){3});
+  int64_t wanted = 4, data[] = {1, 2, 3, 4};
   tn_test_bind(c, "count", &wanted, NULL);
+  tn_test_bind(c, "x", data, (int64_t[]){4});
+  tn_expect_refusal(c, "node 'top{}' (TopK): 4 are too many to take {k} of");
+  tn_test_bind(c, "x", data, (int64_t[]){3});
   tn_expect_refusal(c, "node 'top{}' (TopK): cannot take 4 of 3");
   wanted = -1;
   tn_expect_refusal(c, "node 'top{}' (TopK): a value is -1, but 'k' must be at least 0");
