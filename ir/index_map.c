@@ -107,3 +107,12 @@ bool tn_is_transpose(const tn_node *node, int *permutation) {
   }
   return true;
 }
+
+int tn_row_start(const tn_node *node) {
+  if (node->op != TN_OP_REDUCE || !node->attributes.axes) return -1;
+  const tn_type *type = &tn_node_result(node)->type;
+  int start = __builtin_ctz(node->attributes.axes);
+  for (int axis = start; axis < type->rank; axis++)
+    if (!tn_dim_is(type->dims[axis], 1)) return -1;
+  return start;
+}

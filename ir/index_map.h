@@ -27,4 +27,7 @@ bool tn_map_is_affine(tn_dim_list map);
 // so, axis k of its result is axis permutation[k] of its input.
 bool tn_is_transpose(const tn_node *node, int *permutation);
 
+// For a reduce over whole rows, that is over one axis and all after it, that axis; else -1.
+int tn_row_start(const tn_node *node);
+
 #endif

@@ -1,0 +1,155 @@
+// One element of a reduction, a window or a product: plain loops around the current lanes. That
+// is the whole of -O0, and above it serves what is vectorized across results, such as pooling and
+// depthwise convolution.
+#include "codegen/elementwise.h"
+#include "codegen/lower/lowering.h"
+#include "ir/index_map.h"
+
+tn_ref tn_lower_identity(tn_lowering *l, tn_op combine, tn_dtype dtype) {
+  int64_t element = 0;
+  tn_op_identity(combine, dtype, &element);
+  return tn_lower_literal(l, dtype, &element);
+}
+
+tn_ref tn_lower_combine(tn_lowering *l, tn_op combine, tn_dtype dtype, tn_ref x, tn_ref y) {
+  return tn_emit_elementwise(l->b, l->target, &(tn_elementwise){combine, dtype, dtype, {x, y}});
+}
+
+tn_ref tn_lower_multiply_add(tn_lowering *l, tn_ref x, tn_ref y, tn_ref sum) {
+  if (tn_dtype_is(tn_loop_dtype(l->b, sum), TN_FLOAT)) return tn_loop_fma(l->b, x, y, sum);
+  return tn_loop_binary(l->b, TN_LOOP_ADD, sum, tn_loop_binary(l->b, TN_LOOP_MUL, x, y));
+}
+
+const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, const tn_dim *tap) {
+  const tn_attributes *a = &node->attributes;
+  const tn_dim *start = tn_dim_sub(tn_dim_mul(position, a->strides.items[axis]), a->pads.items[axis]);
+  return tn_dim_add(start, tn_dim_mul(tap, a->dilations.items[axis]));
+}
+
+typedef struct folding {
+  tn_lowering *l;
+  const tn_node *node;
+  const tn_type *type;
+  const tn_dim *const *index;
+  tn_ref total;
+  int open_loops;
+} folding;
+
+static const tn_dim *loop_over(folding *f, const tn_dim *extent) {
+  if (tn_dim_is(extent, 1)) return tn_number(f->l, 0);
+  f->open_loops++;
+  return tn_lower_for_all(f->l, extent);
+}
+
+static void combine_into_total(folding *f, tn_ref element, tn_ref only_where) {
+  tn_ref total = tn_loop_get(f->l->b, f->total);
+  tn_ref combined = tn_lower_combine(f->l, f->node->attributes.combine, f->type->dtype, total, element);
+  tn_loop_set(f->l->b, f->total, only_where ? tn_loop_select(f->l->b, only_where, combined, total) : combined);
+}
+
+static void add_product(folding *f, tn_ref x, tn_ref y) {
+  tn_loop_set(f->l->b, f->total, tn_lower_multiply_add(f->l, x, y, tn_loop_get(f->l->b, f->total)));
+}
+
+static void reduce(folding *f) {
+  const tn_value *x = tn_node_input(f->node, 0);
+  const tn_dim *read[TN_MAX_RANK];
+  for (int axis = 0; axis < x->type.rank; axis++)
+    read[axis] = tn_axes_has(f->node->attributes.axes, axis) ? loop_over(f, x->type.dims[axis]) : f->index[axis];
+  combine_into_total(f, tn_lower_element(f->l, x, read), 0);
+}
+
+// Restates `read`, which is over the result's own indices, at the element that is wanted.
+// Returns whether it lies inside the input.
+static tn_ref locate(folding *f, const tn_dim **read) {
+  const tn_type *input = &tn_node_input(f->node, 0)->type;
+  const tn_dim *inside = tn_index_inside(f->l->graph->dims, input, read);
+  tn_index_apply((tn_dim_list){read, input->rank}, f->index, f->type->rank, read);
+  return tn_lower_condition(f->l, tn_dim_substitute(inside, f->index, f->type->rank));
+}
+
+static void window(folding *f) {
+  const tn_dim *read[TN_MAX_RANK];
+  tn_type_indices(f->type, read);
+  for (int axis = 0; axis < f->type->rank; axis++)
+    read[axis] = tn_slide(f->node, axis, read[axis], loop_over(f, f->node->attributes.sizes.items[axis]));
+  tn_ref inside = locate(f, read);
+  tn_ref outer_mask = tn_lower_where(f->l, inside);
+  tn_ref element = tn_lower_element(f->l, tn_node_input(f->node, 0), read);
+  combine_into_total(f, element, tn_loop_lanes(f->l->b, inside) > 1 ? inside : 0);
+  tn_lower_end_where(f->l, outer_mask);
+}
+
+static void matmul(folding *f) {
+  const tn_value *left = tn_node_input(f->node, 0);
+  const tn_value *right = tn_node_input(f->node, 1);
+  int last = f->type->rank - 1;
+  const tn_dim *column = f->index[last];
+  const tn_dim *k = loop_over(f, left->type.dims[last]);
+  const tn_dim *read[TN_MAX_RANK];
+  tn_index_broadcast(&left->type, f->index, read);
+  read[last] = k;
+  tn_ref x = tn_lower_element(f->l, left, read);
+
+  tn_type batch = right->type;
+  batch.rank = last - 1;
+  tn_index_broadcast(&batch, f->index, read);
+  read[last - 1] = k;
+  read[last] = column;
+  if (f->node->attributes.packed) {
+    read[last - 1] = tn_dim_div(column, tn_number(f->l, TN_PANEL_WIDTH));
+    read[last] = k;
+    read[last + 1] = tn_dim_mod(column, tn_number(f->l, TN_PANEL_WIDTH));
+  }
+  add_product(f, x, tn_lower_element(f->l, right, read));
+}
+
+static void conv(folding *f) {
+  tn_lowering *l = f->l;
+  const tn_value *weights = tn_node_input(f->node, 1);
+  bool packed = f->node->attributes.packed;
+  int last = f->type->rank - 1;
+  const tn_dim *read[TN_MAX_RANK];
+  const tn_dim *weight[TN_MAX_RANK];
+  const tn_dim **taps = packed ? weight + 2 : weight;
+  const tn_dim *const *tap_extents = packed ? weights->type.dims + 2 : weights->type.dims;
+  tn_type_indices(f->type, read);
+  for (int axis = 0; axis < last; axis++) taps[axis] = loop_over(f, tap_extents[axis]);
+  for (int axis = 1; axis < last; axis++) read[axis] = tn_slide(f->node, axis - 1, read[axis], taps[axis - 1]);
+  const tn_dim *columns = tn_dim_div(f->type->dims[last], tn_number(l, f->node->attributes.groups));
+  read[last] = tn_dim_add(tn_dim_mul(tn_dim_div(read[last], columns), tap_extents[last - 1]), taps[last - 1]);
+
+  taps[last] = f->index[last];
+  if (packed) {
+    const tn_dim *column = tn_dim_mod(f->index[last], columns);
+    weight[0] = tn_dim_div(f->index[last], columns);
+    weight[1] = tn_dim_div(column, tn_number(l, TN_PANEL_WIDTH));
+    taps[last] = tn_dim_mod(column, tn_number(l, TN_PANEL_WIDTH));
+  }
+  // Padding is multiplied like any zero, since a weight may be infinite.
+  tn_ref zero = tn_loop_bits(l->b, f->type->dtype, 0);
+  tn_ref x = tn_loop_variable(l->b, tn_loop_splat(l->b, zero, tn_loop_lanes(l->b, f->total)));
+  tn_ref inside = locate(f, read);
+  tn_ref outer_mask = tn_lower_where(l, inside);
+  tn_ref element = tn_lower_element(l, tn_node_input(f->node, 0), read);
+  if (tn_loop_lanes(l->b, inside) > 1) element = tn_loop_select(l->b, inside, element, zero);
+  tn_loop_set(l->b, x, tn_loop_splat(l->b, element, tn_loop_lanes(l->b, x)));
+  tn_lower_end_where(l, outer_mask);
+  tn_ref factor = tn_lower_element(l, weights, weight);
+  add_product(f, tn_loop_get(l->b, x), factor);
+}
+
+tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
+  folding f = {l, node, &tn_node_result(node)->type, index, 0, 0};
+  tn_op combine = tn_node_kind(node) == TN_PRODUCT ? TN_OP_ADD : node->attributes.combine;
+  tn_ref identity = tn_lower_identity(l, combine, f.type->dtype);
+  f.total = tn_loop_variable(l->b, tn_loop_splat(l->b, identity, tn_lower_lanes_at(l, index, f.type->rank)));
+  switch (node->op) {
+    case TN_OP_REDUCE: reduce(&f); break;
+    case TN_OP_WINDOW: window(&f); break;
+    case TN_OP_MATMUL: matmul(&f); break;
+    default: conv(&f); break;
+  }
+  while (f.open_loops-- > 0) tn_lower_end(l);
+  return tn_loop_get(l->b, f.total);
+}

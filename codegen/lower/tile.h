@@ -1,0 +1,34 @@
+// codegen/lower/tile.h: the register tile: a few rows times a few panels, summed over all of a
+// contraction's taps and depth.
+#ifndef TENON_CODEGEN_LOWER_TILE_H
+#define TENON_CODEGEN_LOWER_TILE_H
+
+#include "codegen/lower/contraction.h"
+
+enum { TN_MAX_TILE_ROWS = 8, TN_MAX_TILE_PANELS = 4 };
+
+typedef struct tn_tile_shape {
+  int rows;
+  int least_rows;  // With fewer, the sums wait on each other and the tile is no quicker.
+  int panels;
+  int lanes;
+} tn_tile_shape;
+
+tn_tile_shape tn_choose_tile(const tn_lowering *l, const tn_contraction *c);
+
+typedef struct tn_tile {
+  const tn_contraction *contraction;
+  tn_tile_shape shape;
+  const tn_dim *const *outer;
+  const tn_dim *first_row;
+  tn_ref panels[TN_MAX_TILE_PANELS];
+  tn_ref sums;  // Where the tile is left, row by row.
+  // A variable that points at what to prefetch, or 0, and its advance in bytes for each k.
+  tn_ref ahead;
+  tn_ref ahead_step;
+} tn_tile;
+
+// Computes `rows` rows. Those past the contraction's last repeat it.
+void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows);
+
+#endif

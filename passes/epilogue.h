@@ -1,0 +1,11 @@
+// passes/epilogue.h: which nodes are applied to a product's tile before it is stored.
+#ifndef TENON_PASSES_EPILOGUE_H
+#define TENON_PASSES_EPILOGUE_H
+
+#include "ir/graph.h"
+
+// For each node, by id, the packed product whose kernel it belongs in, or NULL. A product belongs
+// to itself. Only the last node of each such set is used outside it. Uses must be counted.
+tn_node **tn_find_epilogues(const tn_region *region, tn_arena *arena);
+
+#endif

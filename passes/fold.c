@@ -1,0 +1,68 @@
+// Constant folding, by the reference evaluator, so that it cannot disagree with it.
+#include "ir/evaluate.h"
+#include "ir/known.h"
+#include "passes/rewrite.h"
+
+enum { ALWAYS_FOLDED_ELEMENTS = 1024 };
+
+// A folded constant's elements, which go as soon as every user has been folded too.
+typedef struct folded {
+  tn_arena *memory;
+  int users_left;
+} folded;
+
+typedef struct folder {
+  tn_pass_context *context;
+  tn_map results;  // From a value's id.
+} folder;
+
+// Broadcasts and ranges are cheaper to compute than to store. Packing only pads.
+static bool is_worth_storing(const tn_node *node) {
+  int64_t count = tn_type_static_count(&tn_node_result(node)->type);
+  int64_t budget = 0;
+  for (int k = 0; k < node->inputs.count; k++) budget += tn_type_static_count(&tn_node_input(node, k)->type);
+  bool pads = node->op == TN_OP_REINDEX && node->inputs.count > 1;
+  return count <= ALWAYS_FOLDED_ELEMENTS || count / (pads ? TN_PANEL_WIDTH : 1) <= budget;
+}
+
+static void release_inputs(folder *f, const tn_node *node) {
+  for (int k = 0; k < node->inputs.count; k++) {
+    folded *input = tn_map_get(&f->results, &tn_node_input(node, k)->id, sizeof(int));
+    if (input && --input->users_left == 0) tn_arena_destroy(input->memory);
+  }
+}
+
+static tn_value *fold(void *state, tn_builder *b, tn_node *node) {
+  folder *f = state;
+  if (node->op == TN_OP_CONST || !tn_node_is_static(node)) return NULL;
+  tn_tensor *inputs = TN_NEW_ARRAY(f->results.arena, tn_tensor, node->inputs.count);
+  for (int k = 0; k < node->inputs.count; k++) {
+    const tn_value *input = tn_node_input(node, k);
+    if (!tn_made_by(input, TN_OP_CONST)) return NULL;
+    inputs[k] = tn_tensor_of_type(&input->type, input->node->attributes.data);
+  }
+  if (!is_worth_storing(node)) return NULL;
+
+  const tn_value *result = tn_node_result(node);
+  if (node->op == TN_OP_RESHAPE) {  // It shares its input's elements, which therefore stay.
+    tn_tensor same = tn_tensor_of_type(&result->type, inputs[0].data);
+    return tn_may_rewrite(f->context, "fold") ? tn_constant(b, &same) : NULL;
+  }
+  folded *entry = TN_NEW(f->results.arena, folded);
+  *entry = (folded){tn_arena_child(b->graph->arena), result->uses};
+  tn_tensor tensor;
+  if (!tn_evaluate_node(node, inputs, &tensor, entry->memory) || !tn_may_rewrite(f->context, "fold")) {
+    tn_arena_destroy(entry->memory);
+    return NULL;
+  }
+  release_inputs(f, node);
+  tn_value *constant = tn_constant(b, &tensor);
+  *tn_map_place(&f->results, &constant->id, sizeof(int)) = entry;
+  return constant;
+}
+
+void tn_pass_fold(tn_pass_context *context, tn_region *region) {
+  folder f = {context, {.arena = tn_arena_child(region->graph->arena)}};
+  tn_sweep_region(region, fold, &f);
+  tn_arena_destroy(f.results.arena);
+}

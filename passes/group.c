@@ -1,0 +1,179 @@
+// A kernel computes its root on demand, so a producer may join it wherever that does not compute
+// the producer's elements over and over. The group grows backward from the root, and keeps track
+// of how each value that it wants is read.
+#include "passes/group.h"
+
+#include "ir/index_map.h"
+
+enum { MAX_GROUP_NODES = 64, MAX_FUSED_PARTS = 8 };
+
+typedef enum frequency {
+  ONCE,          // Each element, in each pass over a row.
+  ONCE_PER_ROW,  // Broadcast along trailing axes, where it is a loop invariant.
+  REPEATEDLY,
+} frequency;
+
+typedef struct demand {
+  tn_value *value;
+  frequency how_often;
+  const tn_node *frame;  // The last member to change the index on the way; NULL for the root's.
+  int owned_uses;        // By members that are computed nowhere else.
+  bool is_left_operand;  // Of a packed product, which reads by strides.
+  bool is_panels;        // Of a packed product, which reads them from memory.
+  bool decided;
+} demand;
+
+typedef struct group {
+  tn_arena *arena;
+  const tn_fusion_tables *tables;
+  const tn_node *root;
+  const tn_node *product;  // Whose epilogue the root ends.
+  int row_start;           // The first axis that the group's row reductions fold, or -1.
+  tn_node_list members;
+  TN_LIST(demand) demands;
+} group;
+
+static bool is_row_statistic(const tn_type *operand, const tn_type *result) {
+  int axis = 0;
+  while (axis < operand->rank && operand->dims[axis] == result->dims[axis]) axis++;
+  while (axis < operand->rank && tn_dim_is(operand->dims[axis], 1)) axis++;
+  return axis == operand->rank;
+}
+
+// Whether the view reads each element at most once, give or take a border.
+static bool is_injective(const tn_node *view) {
+  const tn_type *type = &tn_node_result(view)->type;
+  tn_dim_list map = view->attributes.map;
+  if (view->op == TN_OP_RESHAPE || view->op == TN_OP_CONCAT) return true;
+  if (!tn_map_is_affine(map)) return false;
+  for (int axis = 0; axis < type->rank; axis++) {
+    bool moves = tn_dim_is(type->dims[axis], 1);
+    for (int k = 0; k < map.count && !moves; k++)
+      moves = tn_dim_holds(tn_dim_stride(map.items[k], tn_dim_index(axis, type->dims[axis]))) == TN_YES;
+    if (!moves) return false;
+  }
+  return true;
+}
+
+// How `user`, itself read as `own`, reads its input k.
+static demand demand_of(const group *g, const tn_node *user, demand own, int k) {
+  demand d = {.value = tn_node_input(user, k), .how_often = own.how_often, .frame = user};
+  const tn_type *result = &tn_node_result(user)->type;
+  bool once = false;
+  if (tn_node_kind(user) == TN_ELEMENTWISE) {
+    d.frame = own.frame;
+    once = tn_type_same_shape(&d.value->type, result);
+    if (!once && !own.frame && own.how_often != REPEATEDLY && is_row_statistic(&d.value->type, result)) {
+      d.how_often = ONCE_PER_ROW;
+      return d;
+    }
+  } else if (user->op == TN_OP_REDUCE) {
+    if (tn_row_start(user) >= 0 && tn_row_start(user) == g->row_start) d.frame = NULL;
+    d.how_often = ONCE;
+    once = true;
+  } else if (user->op == TN_OP_GATHER) {
+    once = k > 0 && tn_type_same_shape(&d.value->type, result);
+  } else if (tn_node_kind(user) == TN_MOVEMENT) {
+    once = is_injective(user);
+  } else if (user->attributes.packed) {
+    d.is_left_operand = k == 0 && user->op == TN_OP_MATMUL;
+    d.is_panels = !d.is_left_operand;
+  } else {
+    once = tn_node_kind(user) == TN_UPDATE;
+  }
+  if (!once) d.how_often = REPEATEDLY;
+  return d;
+}
+
+static void add_demand(group *g, demand added) {
+  for (int k = 0; k < g->demands.count; k++) {
+    demand *d = &g->demands.items[k];
+    if (d->value != added.value) continue;
+    if (added.how_often > d->how_often) d->how_often = added.how_often;
+    if (added.frame != d->frame) d->how_often = REPEATEDLY;
+    d->owned_uses += added.owned_uses;
+    d->is_left_operand |= added.is_left_operand;
+    d->is_panels |= added.is_panels;
+    return;
+  }
+  TN_PUSH(g->arena, g->demands, added);
+}
+
+static void add_member(group *g, tn_node *node, demand own, bool owned) {
+  TN_PUSH(g->arena, g->members, node);
+  if (node->op == TN_OP_REDUCE && g->row_start < 0) g->row_start = tn_row_start(node);
+  for (int k = 0; k < node->inputs.count; k++) {
+    demand d = demand_of(g, node, own, k);
+    d.owned_uses = owned;
+    d.is_panels |= own.is_left_operand;  // What lies under the strides must be memory.
+    add_demand(g, d);
+  }
+}
+
+// Whether neighbours along the last axis stay neighbours, so that vectors need no gather.
+static bool keeps_last_axis(const tn_node *reindex) {
+  const tn_type *type = &tn_node_result(reindex)->type;
+  tn_dim_list map = reindex->attributes.map;
+  if (type->rank == 0) return true;
+  const tn_dim *last = tn_dim_index(type->rank - 1, type->dims[type->rank - 1]);
+  for (int axis = 0; axis < map.count - 1 && !tn_dim_is_constant(last); axis++)
+    if (tn_dim_contains(map.items[axis], last)) return false;
+  return true;
+}
+
+static bool fold_can_join(const group *g, const tn_node *fold, const demand *d) {
+  const tn_type *root = &tn_node_result(g->root)->type;
+  const tn_type *type = &d->value->type;
+  if (g->product || d->frame || tn_node_kind(g->root) == TN_UPDATE) return false;
+  int start = tn_row_start(fold);
+  if (start < 0) return d->how_often == ONCE && g->row_start < 0;  // A loop around each vector.
+
+  // A pass of its own over each row.
+  if (g->row_start >= 0 && g->row_start != start) return false;
+  for (int axis = 0; axis < start; axis++)
+    if (type->dims[axis] != root->dims[axis]) return false;
+  return true;
+}
+
+static bool can_join(const group *g, const demand *d) {
+  const tn_node *node = d->value->node;
+  const tn_node *product = g->tables->epilogues[node->id];
+  if (product) return product == g->product;
+  if (d->is_panels) return false;
+  if (d->is_left_operand)
+    return node->op == TN_OP_REINDEX && node->inputs.count == 1 && tn_map_is_affine(node->attributes.map);
+  if (node->op == TN_OP_CONST) return tn_type_static_count(&d->value->type) == 1;
+  if (g->members.count >= MAX_GROUP_NODES) return false;
+  if (node->op == TN_OP_IOTA) return true;
+  if (node->op == TN_OP_REINDEX)
+    return keeps_last_axis(node) || (d->how_often != REPEATEDLY && g->row_start < 0);
+
+  if (d->owned_uses < d->value->uses) return false;
+  if (node->op == TN_OP_RESHAPE) return d->how_often != REPEATEDLY;
+  if (d->how_often == REPEATEDLY || tn_node_kind(node) >= TN_UPDATE) return false;
+  if (tn_node_kind(node) >= TN_FOLD) return fold_can_join(g, node, d);
+  return node->inputs.count <= MAX_FUSED_PARTS;
+}
+
+// The undecided demand that comes last, so that every user in the group has been seen.
+static demand *next_demand(const group *g) {
+  demand *next = NULL;
+  const int *positions = g->tables->positions;
+  for (int k = 0; k < g->demands.count; k++) {
+    demand *d = &g->demands.items[k];
+    if (d->decided || !d->value->node) continue;
+    if (!next || positions[d->value->node->id] > positions[next->value->node->id]) next = d;
+  }
+  return next;
+}
+
+tn_node_list tn_choose_group(tn_node *root, const tn_fusion_tables *tables, tn_arena *arena) {
+  group g = {arena, tables, root, tables->epilogues[root->id], .row_start = -1};
+  add_member(&g, root, (demand){.how_often = ONCE}, true);
+  if (root->inputs.count > MAX_GROUP_NODES) return g.members;
+  for (demand *d; (d = next_demand(&g));) {
+    d->decided = true;
+    if (can_join(&g, d)) add_member(&g, d->value->node, *d, d->owned_uses == d->value->uses);
+  }
+  return g.members;
+}

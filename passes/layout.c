@@ -1,0 +1,140 @@
+// Layout propagation. The conv primitive is channels-last, so each imported convolution sits
+// between two transposes. This pass sinks the second one through whatever follows:
+//
+//   conv -> transpose -> relu -> pool -> transpose -> conv
+//   conv -> relu -> pool -> transpose -> transpose -> conv
+//
+// and the simplifier then cancels the pair.
+#include "ir/index_map.h"
+#include "passes/rewrite.h"
+
+enum { SEARCH_STEPS = 64 };
+
+// Whether `value` is a convolution's result, or was made from one without moving its axes.
+static bool follows_conv(const tn_value *value, int *steps) {
+  const tn_node *node = value->node;
+  int unused[TN_MAX_RANK];
+  if (!node || --*steps < 0 || node->op == TN_OP_RESHAPE || tn_is_transpose(node, unused)) return false;
+  if (node->op == TN_OP_CONV) return true;
+  if (tn_node_kind(node) > TN_FOLD) return false;
+  for (int k = 0; k < node->inputs.count; k++)
+    if (follows_conv(tn_node_input(node, k), steps)) return true;
+  return false;
+}
+
+// Where axis `axis` of a channels-first tensor lies when channels are last.
+static int moved(int axis, int rank) {
+  if (axis == 1) return rank - 1;
+  return axis == 0 ? 0 : axis - 1;
+}
+
+// The channels-last value that `value` is a transpose of, or NULL.
+static tn_value *channels_last_source(const tn_value *value) {
+  int rank = value->type.rank;
+  if (rank < 3 || !tn_made_by(value, TN_OP_REINDEX) || value->node->inputs.count > 1) return NULL;
+  tn_value *source = tn_node_input(value->node, 0);
+  if (source->type.rank != rank) return NULL;
+  for (int axis = 0; axis < rank; axis++) {
+    const tn_dim *extent = value->type.dims[axis];
+    if (source->type.dims[moved(axis, rank)] != extent ||
+        value->node->attributes.map.items[moved(axis, rank)] != tn_dim_index(axis, extent))
+      return NULL;
+  }
+  int steps = SEARCH_STEPS;
+  return follows_conv(source, &steps) ? source : NULL;
+}
+
+static tn_value *channels_last(tn_builder *b, tn_value *value) {
+  if (value->type.rank == 0) return value;
+  tn_value *source = channels_last_source(value);
+  return source ? source : tn_move_axis(b, value, 1, value->type.rank - 1);
+}
+
+static tn_dim_list moved_list(tn_builder *b, tn_dim_list list) {
+  tn_dim_list result = tn_dim_list_of(b, list.items, list.count);
+  for (int axis = 0; axis < list.count; axis++) result.items[moved(axis, list.count)] = list.items[axis];
+  return result;
+}
+
+static tn_type moved_type(const tn_type *type) {
+  tn_type result = *type;
+  for (int axis = 0; axis < type->rank; axis++) result.dims[moved(axis, type->rank)] = type->dims[axis];
+  return result;
+}
+
+// The node again, on channels-last inputs and with `attributes`, and transposed back.
+static tn_value *rebuild(tn_builder *b, const tn_node *node, const tn_attributes *attributes) {
+  tn_value **inputs = TN_NEW_ARRAY(b->graph->arena, tn_value *, node->inputs.count);
+  for (int k = 0; k < node->inputs.count; k++) inputs[k] = channels_last(b, tn_node_input(node, k));
+  tn_type type = moved_type(&tn_node_result(node)->type);
+  tn_value *result = tn_emit(b, node->op, inputs, node->inputs.count, attributes, &type);
+  return tn_move_axis(b, result, type.rank - 1, 1);
+}
+
+// When: no fewer of the full-size operands are channels-last than are not. Smaller ones, such as
+// a bias, cost next to nothing to transpose.
+static tn_value *sink_through_elementwise(tn_builder *b, tn_node *node) {
+  int sunk = 0;
+  int added = 0;
+  for (int k = 0; k < node->inputs.count; k++) {
+    const tn_value *input = tn_node_input(node, k);
+    if (!tn_type_same_shape(&input->type, &tn_node_result(node)->type)) continue;
+    sunk += channels_last_source(input) != NULL;
+    added += !channels_last_source(input) && !tn_made_by(input, TN_OP_CONST);
+  }
+  return sunk > 0 && sunk >= added ? rebuild(b, node, &node->attributes) : NULL;
+}
+
+// When: at least half of the parts are channels-last.
+static tn_value *sink_through_concat(tn_builder *b, tn_node *concat) {
+  int sunk = 0;
+  for (int k = 0; k < concat->inputs.count; k++) sunk += channels_last_source(tn_node_input(concat, k)) != NULL;
+  if (2 * sunk < concat->inputs.count) return NULL;
+  int axis = moved((int)concat->attributes.axis, tn_node_result(concat)->type.rank);
+  return rebuild(b, concat, &(tn_attributes){.axis = axis});
+}
+
+static tn_value *sink_through_fold(tn_builder *b, tn_node *fold) {
+  if (!channels_last_source(tn_node_input(fold, 0))) return NULL;
+  tn_attributes attributes = fold->attributes;
+  attributes.sizes = moved_list(b, attributes.sizes);
+  attributes.strides = moved_list(b, attributes.strides);
+  attributes.dilations = moved_list(b, attributes.dilations);
+  attributes.pads = moved_list(b, attributes.pads);
+  attributes.axes = 0;
+  int rank = tn_node_result(fold)->type.rank;
+  for (int axis = 0; axis < rank; axis++)
+    if (tn_axes_has(fold->attributes.axes, axis)) attributes.axes |= 1U << moved(axis, rank);
+  return rebuild(b, fold, &attributes);
+}
+
+// A pad, a slice or a resize.
+// When: the result's channels are a run of the input's, whatever the position.
+static tn_value *sink_through_map(tn_builder *b, tn_node *node) {
+  const tn_type *type = &tn_node_result(node)->type;
+  tn_dim_list map = node->attributes.map;
+  if (map.count != type->rank || !channels_last_source(tn_node_input(node, 0))) return NULL;
+  const tn_dim *stride = map.items[1] ? tn_dim_stride(map.items[1], tn_dim_index(1, type->dims[1])) : NULL;
+  if (!stride || !tn_dim_is(stride, 1)) return NULL;
+
+  const tn_dim *index[TN_MAX_RANK];
+  for (int axis = 0; axis < type->rank; axis++)
+    index[axis] = tn_dim_index(moved(axis, type->rank), type->dims[axis]);
+  const tn_dim *restated[TN_MAX_RANK];
+  tn_index_apply(map, index, type->rank, restated);
+  // Only the channel axis passes others, and it is not gathered, so positions keep their order.
+  return rebuild(b, node, &(tn_attributes){.map = moved_list(b, (tn_dim_list){restated, map.count})});
+}
+
+static const tn_rule rules[] = {
+    {.name = "sink-through-elementwise", .kind = TN_ELEMENTWISE, .apply = sink_through_elementwise},
+    {.name = "sink-through-concat", .root = TN_OP_CONCAT, .apply = sink_through_concat},
+    {.name = "sink-through-fold", .kind = TN_FOLD, .apply = sink_through_fold},
+    {.name = "sink-through-reindex", .root = TN_OP_REINDEX, .apply = sink_through_map},
+    {.name = "sink-through-gather", .root = TN_OP_GATHER, .apply = sink_through_map},
+    {0},
+};
+
+void tn_pass_layout(tn_pass_context *context, tn_region *region) {
+  tn_apply_rules(context, region, (const tn_rule *[]){rules, NULL});
+}

@@ -1,0 +1,102 @@
+// Packing: the right operand of a product is cut into panels of TN_PANEL_WIDTH columns, so that a
+// register tile reads it as one sequential stream.
+//
+//   b[k, n]  =>  b[n / 16, k, n % 16]
+//
+// This pass only adds the index map. Folding applies it to weights, and for an operand that is
+// computed, fusion joins it to whatever made that.
+#include "ir/index_map.h"
+#include "passes/rewrite.h"
+
+// A tile over fewer columns would be mostly padding.
+enum { MIN_GROUP_COLUMNS = 4 };
+
+static const tn_dim *panel_count(tn_builder *b, const tn_dim *columns) {
+  return tn_dim_ceil_div(columns, tn_extent(b, TN_PANEL_WIDTH));
+}
+
+static tn_value *with_packed_operand(tn_builder *b, const tn_node *product, tn_value *left,
+                                     tn_attributes attributes, const tn_type *shape,
+                                     const tn_dim *const *map) {
+  tn_value *right = tn_node_input(product, 1);
+  tn_value *panels = tn_reindex(b, right, shape, map, tn_scalar_like(b, right, 0));
+  attributes.packed = true;
+  return tn_emit(b, product->op, (tn_value *[]){left, panels}, 2, &attributes,
+                 &tn_node_result(product)->type);
+}
+
+static tn_value *pack_matmul(tn_builder *b, tn_node *matmul) {
+  tn_type from = tn_type_of(tn_node_input(matmul, 1));
+  int depth_axis = from.rank - 2;
+  if (matmul->attributes.packed || from.rank == TN_MAX_RANK) return NULL;
+  tn_type shape = from;
+  shape.rank++;
+  shape.dims[depth_axis] = panel_count(b, from.dims[depth_axis + 1]);
+  shape.dims[depth_axis + 1] = from.dims[depth_axis];
+  shape.dims[depth_axis + 2] = tn_extent(b, TN_PANEL_WIDTH);
+
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&shape, map);
+  const tn_dim *column = tn_dim_add(tn_dim_scale(map[depth_axis], TN_PANEL_WIDTH), map[depth_axis + 2]);
+  map[depth_axis] = map[depth_axis + 1];
+  map[depth_axis + 1] = column;
+  return with_packed_operand(b, matmul, tn_node_input(matmul, 0), matmul->attributes, &shape, map);
+}
+
+// A copy of the input with its zero padding written out, for `attributes` without any.
+static tn_value *pad_input(tn_builder *b, const tn_node *conv, tn_attributes *attributes) {
+  tn_value *x = tn_node_input(conv, 0);
+  int spatial = attributes->pads.count;
+  tn_type padded = tn_type_of(x);
+  for (int axis = 0; axis < spatial; axis++) {
+    const tn_dim *last_position = tn_dim_offset(tn_size(tn_node_result(conv), 1 + axis), -1);
+    const tn_dim *last_tap = tn_dim_offset(tn_size(tn_node_input(conv, 1), axis), -1);
+    const tn_dim *last = tn_dim_add(tn_dim_mul(last_position, attributes->strides.items[axis]),
+                                    tn_dim_mul(last_tap, attributes->dilations.items[axis]));
+    padded.dims[1 + axis] = tn_dim_max(tn_dim_offset(last, 1), tn_extent(b, 0));
+  }
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&padded, map);
+  attributes->pads = tn_dim_list_of(b, attributes->pads.items, spatial);
+  for (int axis = 0; axis < spatial; axis++) {
+    map[1 + axis] = tn_dim_sub(map[1 + axis], attributes->pads.items[axis]);
+    attributes->pads.items[axis] = tn_extent(b, 0);
+  }
+  return tn_reindex(b, x, &padded, map, tn_scalar_like(b, x, 0));
+}
+
+static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
+  tn_attributes attributes = conv->attributes;
+  tn_type from = tn_type_of(tn_node_input(conv, 1));
+  if (attributes.packed || from.rank + 2 > TN_MAX_RANK) return NULL;
+  const tn_dim *groups = tn_extent(b, attributes.groups);
+  const tn_dim *columns = tn_dim_div(from.dims[from.rank - 1], groups);
+  // A depthwise convolution is vectorized across its groups instead.
+  if (attributes.groups > 1 && tn_dim_range(columns).high < MIN_GROUP_COLUMNS) return NULL;
+
+  tn_type shape = {.rank = from.rank + 2, .dims = {groups, panel_count(b, columns)}};
+  for (int axis = 0; axis < from.rank - 1; axis++) shape.dims[2 + axis] = from.dims[axis];
+  shape.dims[shape.rank - 1] = tn_extent(b, TN_PANEL_WIDTH);
+  const tn_dim *index[TN_MAX_RANK];
+  tn_type_indices(&shape, index);
+  const tn_dim *first_column = tn_dim_add(tn_dim_mul(index[0], columns), tn_dim_scale(index[1], TN_PANEL_WIDTH));
+  index[shape.rank - 1] = tn_dim_add(first_column, index[shape.rank - 1]);
+
+  // With few channels, testing each tap against the border would cost as much as the arithmetic.
+  tn_value *x = tn_node_input(conv, 0);
+  bool few_channels = tn_dim_range(tn_size(x, from.rank - 1)).high < TN_PANEL_WIDTH;
+  bool pads = false;
+  for (int axis = 0; axis < attributes.pads.count; axis++) pads |= !tn_dim_is(attributes.pads.items[axis], 0);
+  if (few_channels && pads) x = pad_input(b, conv, &attributes);
+  return with_packed_operand(b, conv, x, attributes, &shape, index + 2);
+}
+
+static const tn_rule rules[] = {
+    {.name = "pack-matmul", .root = TN_OP_MATMUL, .apply = pack_matmul},
+    {.name = "pack-conv", .root = TN_OP_CONV, .apply = pack_conv},
+    {0},
+};
+
+void tn_pass_pack(tn_pass_context *context, tn_region *region) {
+  tn_apply_rules(context, region, (const tn_rule *[]){rules, NULL});
+}

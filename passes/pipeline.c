@@ -1,0 +1,60 @@
+// The table of passes, and running it.
+#include <string.h>
+
+#include "ir/verify.h"
+#include "passes/passes.h"
+
+// Folding comes late, once the transposes and the packing of each weight have become one index
+// map, so that a weight is copied only once.
+const tn_pass tn_pipeline[] = {
+    {"layout", "keep convolutions' neighbours channels-last", 3, tn_pass_layout},
+    {"simplify", "algebraic rewrites, and merging of views", 1, tn_pass_simplify},
+    {"pack", "put the right operand of each product in panels", 1, tn_pass_pack},
+    {"simplify", "algebraic rewrites, and merging of views", 1, tn_pass_simplify},
+    {"cse", "compute equal values once", 1, tn_pass_cse},
+    {"fold", "compute what depends only on constants", 1, tn_pass_fold},
+    {"dce", "drop what nothing uses", 1, tn_pass_dce},
+    {"fuse", "gather nodes into kernels", 2, tn_pass_fuse},
+    {"plan-memory", "place each value in the workspace", 0, tn_pass_plan_memory},
+    {0},
+};
+
+const tn_pass *tn_pass_named(const char *name) {
+  for (const tn_pass *pass = tn_pipeline; pass->name; pass++)
+    if (!strcmp(pass->name, name)) return pass;
+  return NULL;
+}
+
+static void run_on_region(tn_pass_context *context, const tn_pass *pass, tn_region *region) {
+  int mark = tn_region_enter(region);
+  for (int n = 0; n < region->nodes.count; n++) {
+    const tn_node *node = region->nodes.items[n];
+    for (int k = 0; k < tn_ops[node->op].regions && node->op != TN_OP_FUSED; k++)
+      run_on_region(context, pass, node->regions[k]);
+  }
+  pass->run(context, region);
+  tn_dims_forget(context->graph->dims, mark);
+}
+
+static void verify(void *graph) {
+  tn_graph_verify(graph, TN_INTERNAL);
+}
+
+void tn_run_pass(tn_pass_context *context, const tn_pass *pass) {
+  tn_graph *graph = context->graph;
+  run_on_region(context, pass, graph->main);
+  if (context->verify && tn_try(graph->diag, verify, graph) != TN_OK)
+    tn_raise(graph->diag, graph->diag->status, "after %s: %s", pass->name, graph->diag->message);
+}
+
+void tn_run_pipeline(tn_pass_context *context) {
+  for (const tn_pass *pass = tn_pipeline; pass->name; pass++)
+    if (pass->level <= context->level) tn_run_pass(context, pass);
+}
+
+bool tn_may_rewrite(tn_pass_context *context, const char *name) {
+  if (context->limited && context->rewrites >= context->limit) return false;
+  context->rewrites++;
+  context->last_rewrite = name;
+  return true;
+}

@@ -1,0 +1,89 @@
+#include "passes/rewrite.h"
+
+// Real graphs settle in two or three; this only ends rules that undo each other.
+enum { MAX_SWEEPS = 32 };
+
+static void forward(tn_value_list *values, tn_value *const *replacements) {
+  for (int k = 0; k < values->count; k++)
+    if (replacements[values->items[k]->id]) values->items[k] = replacements[values->items[k]->id];
+}
+
+static void count_new_uses(const tn_region *region, int first_node) {
+  for (int n = first_node; n < region->nodes.count; n++) {
+    const tn_node *node = region->nodes.items[n];
+    for (int k = 0; k < node->inputs.count; k++) tn_node_input(node, k)->uses++;
+  }
+}
+
+bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state) {
+  tn_graph *graph = region->graph;
+  tn_arena *scratch = tn_arena_child(graph->arena);
+  tn_value **replacements = TN_NEW_ARRAY(scratch, tn_value *, graph->value_count);
+  tn_region_count_uses(region);
+  tn_node_list old = region->nodes;
+  region->nodes = (tn_node_list){0};
+  tn_builder b = tn_builder_open(region);
+
+  bool changed = false;
+  for (int n = 0; n < old.count; n++) {
+    tn_node *node = old.items[n];
+    forward(&node->inputs, replacements);
+    b.origin = node->origin;
+    int first_new = region->nodes.count;
+    tn_value *replacement = node->results.count == 1 ? replace(state, &b, node) : NULL;
+    count_new_uses(region, first_new);
+    if (!replacement) {
+      TN_PUSH(graph->arena, region->nodes, node);
+      continue;
+    }
+    tn_value *result = tn_node_result(node);
+    replacement->uses += result->uses;
+    if (!replacement->name) replacement->name = result->name;
+    replacements[result->id] = replacement;
+    changed = true;
+  }
+  forward(&region->results, replacements);
+  tn_dims_forget(graph->dims, b.facts_mark);
+  tn_arena_destroy(scratch);
+  tn_region_prune(region);
+  return changed;
+}
+
+typedef struct rule_set {
+  tn_pass_context *context;
+  const tn_rule *const *tables;
+} rule_set;
+
+static tn_value *apply_first_rule(void *state, tn_builder *b, tn_node *node) {
+  const rule_set *set = state;
+  for (const tn_rule *const *table = set->tables; *table; table++) {
+    for (const tn_rule *rule = *table; rule->name; rule++) {
+      if (rule->root ? rule->root != node->op : rule->kind != tn_node_kind(node)) continue;
+      tn_value *replacement = rule->apply(b, node);
+      if (replacement) return tn_may_rewrite(set->context, rule->name) ? replacement : NULL;
+    }
+  }
+  return NULL;
+}
+
+void tn_apply_rules(tn_pass_context *context, tn_region *region, const tn_rule *const *tables) {
+  rule_set set = {context, tables};
+  for (int sweep = 0; sweep < MAX_SWEEPS; sweep++)
+    if (!tn_sweep_region(region, apply_first_rule, &set)) break;
+}
+
+tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape) {
+  bool same = x->type.rank == shape->rank;
+  for (int axis = 0; same && axis < shape->rank; axis++)
+    same = tn_size(x, axis) == tn_dim_simplify(shape->dims[axis]);
+  return same ? x : tn_emit(b, TN_OP_RESHAPE, &x, 1, NULL, shape);
+}
+
+void tn_pass_simplify(tn_pass_context *context, tn_region *region) {
+  tn_apply_rules(context, region, (const tn_rule *[]){tn_view_rules, tn_arithmetic_rules, NULL});
+}
+
+void tn_pass_dce(tn_pass_context *context, tn_region *region) {
+  (void)context;  // Dropping what is unused changes no value, so it is not a counted rewrite.
+  tn_region_prune(region);
+}

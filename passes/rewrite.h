@@ -1,0 +1,32 @@
+// passes/rewrite.h: replacing nodes one at a time, by rules.
+#ifndef TENON_PASSES_REWRITE_H
+#define TENON_PASSES_REWRITE_H
+
+#include "ir/build.h"
+#include "passes/passes.h"
+
+// `apply` gives a value of the node's type to take its place, or NULL. What it builds goes just
+// before the node, and is dropped if it is not used. It may count on `uses` never being too low.
+// Rules move one way, toward simpler IR.
+typedef struct tn_rule {
+  const char *name;
+  tn_op root;       // The nodes that it looks at, or with TN_OP_NONE,
+  tn_op_kind kind;  // all of this kind.
+  tn_value *(*apply)(tn_builder *b, tn_node *node);
+} tn_rule;
+
+// Sweeps the region until no rule applies. `tables` ends in NULL, and each in a nameless rule.
+void tn_apply_rules(tn_pass_context *context, tn_region *region, const tn_rule *const *tables);
+
+// One sweep, in order. `replace` is as a rule's `apply`, for any node with one result, and asks
+// tn_may_rewrite() itself. Returns whether anything was replaced.
+typedef tn_value *tn_replacer(void *state, tn_builder *b, tn_node *node);
+bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state);
+
+// A reshape that needs no guard, since it restates one that the graph has.
+tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape);
+
+extern const tn_rule tn_arithmetic_rules[];
+extern const tn_rule tn_view_rules[];
+
+#endif
