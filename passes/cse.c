@@ -23,7 +23,8 @@ static void describe(tn_text *key, const tn_node *node) {
   tn_text_append(key, head, sizeof head);
   describe_dims(key, type->dims, type->rank);
 
-  bool swapped = tn_ops[node->op].commutative && tn_node_input(node, 0)->id > tn_node_input(node, 1)->id;
+  bool swapped =
+      tn_ops[node->op].commutative && tn_node_input(node, 0)->id > tn_node_input(node, 1)->id;
   for (int k = 0; k < node->inputs.count; k++)
     tn_text_append(key, &tn_node_input(node, swapped ? 1 - k : k)->id, sizeof(int));
 

@@ -63,7 +63,8 @@ static bool can_join(const finder *f, const epilogue *e, const tn_node *user) {
 static void claim_epilogue(finder *f, tn_node *product) {
   epilogue e = {.nodes = {product}, .count = 1};
   int kept = 1;
-  for (tn_node *user; e.count < MAX_EPILOGUE_NODES && (user = next_user(f, &e)) && can_join(f, &e, user);) {
+  for (tn_node *user;
+       e.count < MAX_EPILOGUE_NODES && (user = next_user(f, &e)) && can_join(f, &e, user);) {
     for (int k = 0; k < e.count; k++)
       for (int input = 0; input < user->inputs.count; input++)
         e.uses_taken[k] += tn_node_input(user, input)->node == e.nodes[k];
@@ -78,7 +79,8 @@ tn_node **tn_find_epilogues(const tn_region *region, tn_arena *arena) {
   f.users = tn_arena_alloc(arena, (size_t)region->graph->value_count, sizeof *f.users);
   for (int n = 0; n < region->nodes.count; n++) {
     const tn_node *node = region->nodes.items[n];
-    for (int k = 0; k < node->inputs.count; k++) TN_PUSH(arena, f.users[tn_node_input(node, k)->id], n);
+    for (int k = 0; k < node->inputs.count; k++)
+      TN_PUSH(arena, f.users[tn_node_input(node, k)->id], n);
   }
   for (int n = 0; n < region->nodes.count; n++)
     if (region->nodes.items[n]->attributes.packed) claim_epilogue(&f, region->nodes.items[n]);

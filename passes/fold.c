@@ -20,7 +20,8 @@ typedef struct folder {
 static bool is_worth_storing(const tn_node *node) {
   int64_t count = tn_type_static_count(&tn_node_result(node)->type);
   int64_t budget = 0;
-  for (int k = 0; k < node->inputs.count; k++) budget += tn_type_static_count(&tn_node_input(node, k)->type);
+  for (int k = 0; k < node->inputs.count; k++)
+    budget += tn_type_static_count(&tn_node_input(node, k)->type);
   bool pads = node->op == TN_OP_REINDEX && node->inputs.count > 1;
   return count <= ALWAYS_FOLDED_ELEMENTS || count / (pads ? TN_PANEL_WIDTH : 1) <= budget;
 }
@@ -51,7 +52,8 @@ static tn_value *fold(void *state, tn_builder *b, tn_node *node) {
   folded *entry = TN_NEW(f->results.arena, folded);
   *entry = (folded){tn_arena_child(b->graph->arena), result->uses};
   tn_tensor tensor;
-  if (!tn_evaluate_node(node, inputs, &tensor, entry->memory) || !tn_may_rewrite(f->context, "fold")) {
+  if (!tn_evaluate_node(node, inputs, &tensor, entry->memory) ||
+      !tn_may_rewrite(f->context, "fold")) {
     tn_arena_destroy(entry->memory);
     return NULL;
   }

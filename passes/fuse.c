@@ -23,7 +23,8 @@ static tn_node *make_fused_node(tn_graph *graph, const tn_node_list *members, tn
   tn_node *root = members->items[0];
   tn_node *fused = TN_NEW(graph->arena, tn_node);
   tn_region *body = tn_region_create(graph);
-  *fused = (tn_node){TN_OP_FUSED, root->id, .results = root->results, .regions = {body}, .origin = root->origin};
+  *fused = (tn_node){TN_OP_FUSED, root->id, .results = root->results, .regions = {body},
+                     .origin = root->origin};
 
   tn_map inner = {.arena = scratch};
   tn_value *copy = NULL;

@@ -49,7 +49,8 @@ static bool is_injective(const tn_node *view) {
   for (int axis = 0; axis < type->rank; axis++) {
     bool moves = tn_dim_is(type->dims[axis], 1);
     for (int k = 0; k < map.count && !moves; k++)
-      moves = tn_dim_holds(tn_dim_stride(map.items[k], tn_dim_index(axis, type->dims[axis]))) == TN_YES;
+      moves =
+          tn_dim_holds(tn_dim_stride(map.items[k], tn_dim_index(axis, type->dims[axis]))) == TN_YES;
     if (!moves) return false;
   }
   return true;
@@ -63,7 +64,8 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
   if (tn_node_kind(user) == TN_ELEMENTWISE) {
     d.frame = own.frame;
     once = tn_type_same_shape(&d.value->type, result);
-    if (!once && !own.frame && own.how_often != REPEATEDLY && is_row_statistic(&d.value->type, result)) {
+    if (!once && !own.frame && own.how_often != REPEATEDLY &&
+        is_row_statistic(&d.value->type, result)) {
       d.how_often = ONCE_PER_ROW;
       return d;
     }
@@ -141,7 +143,8 @@ static bool can_join(const group *g, const demand *d) {
   if (product) return product == g->product;
   if (d->is_panels) return false;
   if (d->is_left_operand)
-    return node->op == TN_OP_REINDEX && node->inputs.count == 1 && tn_map_is_affine(node->attributes.map);
+    return node->op == TN_OP_REINDEX && node->inputs.count == 1 &&
+           tn_map_is_affine(node->attributes.map);
   if (node->op == TN_OP_CONST) return tn_type_static_count(&d->value->type) == 1;
   if (g->members.count >= MAX_GROUP_NODES) return false;
   if (node->op == TN_OP_IOTA) return true;

@@ -14,7 +14,8 @@ enum { SEARCH_STEPS = 64 };
 static bool follows_conv(const tn_value *value, int *steps) {
   const tn_node *node = value->node;
   int unused[TN_MAX_RANK];
-  if (!node || --*steps < 0 || node->op == TN_OP_RESHAPE || tn_is_transpose(node, unused)) return false;
+  if (!node || --*steps < 0 || node->op == TN_OP_RESHAPE || tn_is_transpose(node, unused))
+    return false;
   if (node->op == TN_OP_CONV) return true;
   if (tn_node_kind(node) > TN_FOLD) return false;
   for (int k = 0; k < node->inputs.count; k++)
@@ -52,13 +53,15 @@ static tn_value *channels_last(tn_builder *b, tn_value *value) {
 
 static tn_dim_list moved_list(tn_builder *b, tn_dim_list list) {
   tn_dim_list result = tn_dim_list_of(b, list.items, list.count);
-  for (int axis = 0; axis < list.count; axis++) result.items[moved(axis, list.count)] = list.items[axis];
+  for (int axis = 0; axis < list.count; axis++)
+    result.items[moved(axis, list.count)] = list.items[axis];
   return result;
 }
 
 static tn_type moved_type(const tn_type *type) {
   tn_type result = *type;
-  for (int axis = 0; axis < type->rank; axis++) result.dims[moved(axis, type->rank)] = type->dims[axis];
+  for (int axis = 0; axis < type->rank; axis++)
+    result.dims[moved(axis, type->rank)] = type->dims[axis];
   return result;
 }
 
@@ -88,7 +91,8 @@ static tn_value *sink_through_elementwise(tn_builder *b, tn_node *node) {
 // When: at least half of the parts are channels-last.
 static tn_value *sink_through_concat(tn_builder *b, tn_node *concat) {
   int sunk = 0;
-  for (int k = 0; k < concat->inputs.count; k++) sunk += channels_last_source(tn_node_input(concat, k)) != NULL;
+  for (int k = 0; k < concat->inputs.count; k++)
+    sunk += channels_last_source(tn_node_input(concat, k)) != NULL;
   if (2 * sunk < concat->inputs.count) return NULL;
   int axis = moved((int)concat->attributes.axis, tn_node_result(concat)->type.rank);
   return rebuild(b, concat, &(tn_attributes){.axis = axis});
@@ -114,7 +118,8 @@ static tn_value *sink_through_map(tn_builder *b, tn_node *node) {
   const tn_type *type = &tn_node_result(node)->type;
   tn_dim_list map = node->attributes.map;
   if (map.count != type->rank || !channels_last_source(tn_node_input(node, 0))) return NULL;
-  const tn_dim *stride = map.items[1] ? tn_dim_stride(map.items[1], tn_dim_index(1, type->dims[1])) : NULL;
+  const tn_dim *stride =
+      map.items[1] ? tn_dim_stride(map.items[1], tn_dim_index(1, type->dims[1])) : NULL;
   if (!stride || !tn_dim_is(stride, 1)) return NULL;
 
   const tn_dim *index[TN_MAX_RANK];
@@ -123,7 +128,8 @@ static tn_value *sink_through_map(tn_builder *b, tn_node *node) {
   const tn_dim *restated[TN_MAX_RANK];
   tn_index_apply(map, index, type->rank, restated);
   // Only the channel axis passes others, and it is not gathered, so positions keep their order.
-  return rebuild(b, node, &(tn_attributes){.map = moved_list(b, (tn_dim_list){restated, map.count})});
+  return rebuild(b, node,
+                 &(tn_attributes){.map = moved_list(b, (tn_dim_list){restated, map.count})});
 }
 
 static const tn_rule rules[] = {

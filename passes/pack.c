@@ -37,7 +37,8 @@ static tn_value *pack_matmul(tn_builder *b, tn_node *matmul) {
 
   const tn_dim *map[TN_MAX_RANK];
   tn_type_indices(&shape, map);
-  const tn_dim *column = tn_dim_add(tn_dim_scale(map[depth_axis], TN_PANEL_WIDTH), map[depth_axis + 2]);
+  const tn_dim *column =
+      tn_dim_add(tn_dim_scale(map[depth_axis], TN_PANEL_WIDTH), map[depth_axis + 2]);
   map[depth_axis] = map[depth_axis + 1];
   map[depth_axis + 1] = column;
   return with_packed_operand(b, matmul, tn_node_input(matmul, 0), matmul->attributes, &shape, map);
@@ -79,14 +80,16 @@ static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
   shape.dims[shape.rank - 1] = tn_extent(b, TN_PANEL_WIDTH);
   const tn_dim *index[TN_MAX_RANK];
   tn_type_indices(&shape, index);
-  const tn_dim *first_column = tn_dim_add(tn_dim_mul(index[0], columns), tn_dim_scale(index[1], TN_PANEL_WIDTH));
+  const tn_dim *first_column =
+      tn_dim_add(tn_dim_mul(index[0], columns), tn_dim_scale(index[1], TN_PANEL_WIDTH));
   index[shape.rank - 1] = tn_dim_add(first_column, index[shape.rank - 1]);
 
   // With few channels, testing each tap against the border would cost as much as the arithmetic.
   tn_value *x = tn_node_input(conv, 0);
   bool few_channels = tn_dim_range(tn_size(x, from.rank - 1)).high < TN_PANEL_WIDTH;
   bool pads = false;
-  for (int axis = 0; axis < attributes.pads.count; axis++) pads |= !tn_dim_is(attributes.pads.items[axis], 0);
+  for (int axis = 0; axis < attributes.pads.count; axis++)
+    pads |= !tn_dim_is(attributes.pads.items[axis], 0);
   if (few_channels && pads) x = pad_input(b, conv, &attributes);
   return with_packed_operand(b, conv, x, attributes, &shape, index + 2);
 }

@@ -8,7 +8,8 @@ static tn_value *fill_of(const tn_node *reindex) {
 }
 
 // Whether reading `from` through `map` walks all of it in row-major order.
-static bool keeps_order(tn_dims *pool, const tn_type *from, const tn_dim *const *map, const tn_type *to) {
+static bool keeps_order(tn_dims *pool, const tn_type *from, const tn_dim *const *map,
+                        const tn_type *to) {
   if (tn_type_count(pool, from) != tn_type_count(pool, to)) return false;
   const tn_dim *index[TN_MAX_RANK];
   tn_type_indices(to, index);
@@ -40,7 +41,8 @@ static tn_value *drop_unused_fill(tn_builder *b, tn_node *reindex) {
 static tn_value *reindex_as_reshape(tn_builder *b, tn_node *reindex) {
   tn_value *x = tn_node_input(reindex, 0);
   const tn_type *type = &tn_node_result(reindex)->type;
-  if (fill_of(reindex) || !keeps_order(b->graph->dims, &x->type, reindex->attributes.map.items, type))
+  if (fill_of(reindex) ||
+      !keeps_order(b->graph->dims, &x->type, reindex->attributes.map.items, type))
     return NULL;
   return tn_emit_reshape(b, x, type);
 }
@@ -68,8 +70,8 @@ static tn_value *merge_reindexes(tn_builder *b, tn_node *outer) {
 }
 
 // A result of `type` that reads `reshape` at `read`, straight from the reindex under it.
-static tn_value *read_through_reshape(tn_builder *b, const tn_node *reshape, const tn_dim *const *read,
-                                      const tn_type *type) {
+static tn_value *read_through_reshape(tn_builder *b, const tn_node *reshape,
+                                      const tn_dim *const *read, const tn_type *type) {
   const tn_node *inner = tn_made_by(tn_node_input(reshape, 0), TN_OP_REINDEX);
   if (!inner || tn_node_result(inner)->uses > 1) return NULL;
   const tn_type *middle = &tn_node_result(inner)->type;
@@ -98,7 +100,8 @@ static tn_value *merge_reshape_into_reindex(tn_builder *b, tn_node *reshape) {
 static tn_value *merge_across_reshape(tn_builder *b, tn_node *outer) {
   const tn_node *reshape = tn_made_by(tn_node_input(outer, 0), TN_OP_RESHAPE);
   if (!reshape || fill_of(outer)) return NULL;
-  return read_through_reshape(b, reshape, outer->attributes.map.items, &tn_node_result(outer)->type);
+  return read_through_reshape(b, reshape, outer->attributes.map.items,
+                              &tn_node_result(outer)->type);
 }
 
 // gather(x, positions) => reindex(x)
@@ -118,7 +121,8 @@ static tn_value *gather_as_reindex(tn_builder *b, tn_node *gather) {
     const tn_dim *position = tn_known_element(b, positions, read);
     if (!position || !tn_dim_is_affine(position)) return NULL;
     tn_range range = tn_dim_range(position);
-    if (range.high < 0 && range.low >= -TN_MAX_EXTENT) position = tn_dim_add(position, tn_size(x, axis));
+    if (range.high < 0 && range.low >= -TN_MAX_EXTENT)
+      position = tn_dim_add(position, tn_size(x, axis));
     tn_type line = {.rank = 1, .dims = {tn_size(x, axis)}};
     if (tn_dim_holds(tn_index_inside(b->graph->dims, &line, &position)) != TN_YES) return NULL;
     map[axis] = position;
@@ -134,12 +138,15 @@ static tn_value *drop_empty_parts(tn_builder *b, tn_node *concat) {
       TN_PUSH(b->graph->arena, parts, tn_node_input(concat, k));
   if (parts.count == 1) return parts.items[0];
   if (parts.count == 0 || parts.count == concat->inputs.count) return NULL;
-  return tn_emit(b, TN_OP_CONCAT, parts.items, parts.count, &concat->attributes, &tn_node_result(concat)->type);
+  return tn_emit(b, TN_OP_CONCAT, parts.items, parts.count, &concat->attributes,
+                 &tn_node_result(concat)->type);
 }
 
 const tn_rule tn_view_rules[] = {
     {.name = "merge-reshapes", .root = TN_OP_RESHAPE, .apply = merge_reshapes},
-    {.name = "merge-reshape-into-reindex", .root = TN_OP_RESHAPE, .apply = merge_reshape_into_reindex},
+    {.name = "merge-reshape-into-reindex",
+     .root = TN_OP_RESHAPE,
+     .apply = merge_reshape_into_reindex},
     {.name = "drop-unused-fill", .root = TN_OP_REINDEX, .apply = drop_unused_fill},
     {.name = "merge-reindexes", .root = TN_OP_REINDEX, .apply = merge_reindexes},
     {.name = "merge-across-reshape", .root = TN_OP_REINDEX, .apply = merge_across_reshape},

@@ -11,7 +11,8 @@ static const tn_dim *open_loop(tn_lowering *l, const tn_dim *extent, tn_ref begi
   return tn_lower_counter(l, extent, tn_loop_for(l->b, begin, end, 1));
 }
 
-const tn_dim *tn_lower_for(tn_lowering *l, const tn_dim *extent, const tn_dim *begin, const tn_dim *end) {
+const tn_dim *tn_lower_for(tn_lowering *l, const tn_dim *extent, const tn_dim *begin,
+                           const tn_dim *end) {
   tn_ref first = tn_lower_dim(l, begin);
   return open_loop(l, extent, first, tn_lower_dim(l, end));
 }
@@ -31,8 +32,10 @@ const tn_dim *tn_lower_for_tasks(tn_lowering *l, const tn_dim *count) {
   return open_loop(l, count, begin, end);
 }
 
-void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int rank, const tn_dim **task) {
-  tn_index_unflatten(counts, rank, tn_lower_for_tasks(l, tn_dim_product(l->graph->dims, counts, rank)), task);
+void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int rank,
+                            const tn_dim **task) {
+  tn_index_unflatten(counts, rank,
+                     tn_lower_for_tasks(l, tn_dim_product(l->graph->dims, counts, rank)), task);
   // As counters of their own they are divided out once, and have ranges that proofs can use.
   for (int axis = 0; axis < rank; axis++)
     task[axis] = tn_lower_counter(l, counts[axis], tn_lower_dim(l, task[axis]));
@@ -85,10 +88,12 @@ static void enter_lanes(tn_lowering *l, tn_sweep *sweep, const tn_dim *block) {
   l->lanes = (tn_lanes){.count = sweep->lanes, .block = block};
   sweep->index = block;
   if (sweep->lanes == 1) return;
-  l->lanes.lane = tn_lower_counter(l, tn_number(l, sweep->lanes), tn_loop_ramp(l->b, TN_I64, sweep->lanes));
+  l->lanes.lane =
+      tn_lower_counter(l, tn_number(l, sweep->lanes), tn_loop_ramp(l->b, TN_I64, sweep->lanes));
   // The index stays an atom, whose range proofs can use, until an address is made of it.
   sweep->index = tn_lower_counter(l, sweep->extent, 0);
-  l->vectorized.items[l->vectorized.count - 1] = tn_dim_add(tn_dim_scale(block, sweep->lanes), l->lanes.lane);
+  l->vectorized.items[l->vectorized.count - 1] =
+      tn_dim_add(tn_dim_scale(block, sweep->lanes), l->lanes.lane);
 }
 
 static bool open_whole_vectors(tn_lowering *l, tn_sweep *sweep) {
@@ -117,7 +122,8 @@ static bool open_tail(tn_lowering *l, tn_sweep *sweep) {
   tn_ref active = tn_loop_convert(l->b, tn_lower_dim(l, left_over), TN_I32);
   tn_ref block = tn_lower_dim(l, tn_dim_div(sweep->extent, lanes));
   enter_lanes(l, sweep, tn_lower_counter(l, tn_dim_ceil_div(sweep->extent, lanes), block));
-  l->lanes.mask = tn_loop_binary(l->b, TN_LOOP_LT, tn_loop_ramp(l->b, TN_I32, sweep->lanes), active);
+  l->lanes.mask =
+      tn_loop_binary(l->b, TN_LOOP_LT, tn_loop_ramp(l->b, TN_I32, sweep->lanes), active);
   return true;
 }
 

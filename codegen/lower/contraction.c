@@ -59,7 +59,8 @@ tn_contraction tn_describe_contraction(tn_lowering *l, const tn_node *product) {
 }
 
 void tn_contraction_result_index(const tn_contraction *c, const tn_dim *const *outer,
-                                 const tn_dim *const *row, const tn_dim *column, const tn_dim **index) {
+                                 const tn_dim *const *row, const tn_dim *column,
+                                 const tn_dim **index) {
   if (c->node->op == TN_OP_CONV) {
     column = tn_dim_add(tn_dim_mul(outer[0], c->columns), column);
   } else {
@@ -69,8 +70,9 @@ void tn_contraction_result_index(const tn_contraction *c, const tn_dim *const *o
   *index = column;
 }
 
-tn_left_operand tn_contraction_left(tn_lowering *l, const tn_contraction *c, const tn_dim *const *outer,
-                                    const tn_dim *const *row, const tn_dim *const *tap, const tn_dim *k) {
+tn_left_operand tn_contraction_left(tn_lowering *l, const tn_contraction *c,
+                                    const tn_dim *const *outer, const tn_dim *const *row,
+                                    const tn_dim *const *tap, const tn_dim *k) {
   const tn_value *left = tn_node_input(c->node, 0);
   int last = left->type.rank - 1;
   const tn_dim *inside = tn_number(l, 1);
@@ -90,7 +92,8 @@ tn_left_operand tn_contraction_left(tn_lowering *l, const tn_contraction *c, con
   return (tn_left_operand){tn_lower_place(l, left, read), inside};
 }
 
-tn_place tn_contraction_panels(tn_lowering *l, const tn_contraction *c, const tn_dim *const *outer) {
+tn_place tn_contraction_panels(tn_lowering *l, const tn_contraction *c,
+                               const tn_dim *const *outer) {
   const tn_value *panels = tn_node_input(c->node, 1);
   const tn_dim *index[TN_MAX_RANK];
   for (int axis = 0; axis < panels->type.rank; axis++)

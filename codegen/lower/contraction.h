@@ -1,6 +1,7 @@
 // codegen/lower/contraction.h: a packed matmul or conv, seen as the one thing that tiles compute:
 //
-//   out[outer, row, column] = sum over tap, k of  left[outer, row, tap, k] * panels[outer, column, tap, k]
+//   out[outer, row, column] = sum over tap, k of  left[outer, row, tap, k] * panels[outer, column,
+//   tap, k]
 //
 // A convolution's rows are its output positions, and its taps the window. The left operand is
 // read where it lies, through an address for each row and tap, so there is no im2col buffer.
@@ -28,11 +29,13 @@ typedef struct tn_left_operand {
   const tn_dim *inside;  // Where this is false the operand is zero, and `place` means nothing.
 } tn_left_operand;
 
-tn_left_operand tn_contraction_left(tn_lowering *l, const tn_contraction *c, const tn_dim *const *outer,
-                                    const tn_dim *const *row, const tn_dim *const *tap, const tn_dim *k);
+tn_left_operand tn_contraction_left(tn_lowering *l, const tn_contraction *c,
+                                    const tn_dim *const *outer, const tn_dim *const *row,
+                                    const tn_dim *const *tap, const tn_dim *k);
 // The start of the first panel. Panels follow each other, each holding every tap and k in order.
 tn_place tn_contraction_panels(tn_lowering *l, const tn_contraction *c, const tn_dim *const *outer);
 void tn_contraction_result_index(const tn_contraction *c, const tn_dim *const *outer,
-                                 const tn_dim *const *row, const tn_dim *column, const tn_dim **index);
+                                 const tn_dim *const *row, const tn_dim *column,
+                                 const tn_dim **index);
 
 #endif

@@ -9,7 +9,9 @@ static bool is_same_argument(const tn_argument *a, const tn_argument *b) {
 
 tn_ref tn_lower_argument(tn_lowering *l, tn_argument argument) {
   int k = 0;
-  while (k < l->launch.arguments.count && !is_same_argument(&l->launch.arguments.items[k], &argument)) k++;
+  while (k < l->launch.arguments.count &&
+         !is_same_argument(&l->launch.arguments.items[k], &argument))
+    k++;
   if (k == l->launch.arguments.count) TN_PUSH(l->arena, l->launch.arguments, argument);
   bool is_number = argument.kind == TN_ARGUMENT_DIM || argument.kind == TN_ARGUMENT_RANDOM_KEY;
   return tn_loop_leaf(l->b, is_number ? TN_LOOP_SCALAR : TN_LOOP_BUFFER, k);
@@ -87,7 +89,8 @@ static tn_ref emit_polynomial(tn_lowering *l, const tn_dim *dim) {
   TN_LIST(indexed_term) terms = {0};
   TN_PUSH(l->arena, terms, (indexed_term){tn_number(l, 1), tn_number(l, is_sum ? dim->value : 0)});
   for (int k = 0; k < (is_sum ? dim->count : 1); k++) {
-    indexed_term term = is_sum ? split_term(l, dim->args[k], dim->coefficients[k]) : split_term(l, dim, 1);
+    indexed_term term =
+        is_sum ? split_term(l, dim->args[k], dim->coefficients[k]) : split_term(l, dim, 1);
     int at = 0;
     while (at < terms.count && terms.items[at].indexed != term.indexed) at++;
     if (at == terms.count) {
@@ -112,24 +115,29 @@ static tn_ref emit_signed_division(tn_lowering *l, tn_dim_kind kind, tn_ref x, t
   tn_ref zero = tn_loop_int(b, 0);
   tn_ref quotient = tn_lower_combine(l, TN_OP_DIV, TN_I64, x, y);
   tn_ref remainder = tn_loop_binary(b, TN_LOOP_SUB, x, tn_loop_binary(b, TN_LOOP_MUL, quotient, y));
-  tn_ref signs_differ = tn_loop_binary(b, TN_LOOP_LT, tn_loop_binary(b, TN_LOOP_XOR, remainder, y), zero);
-  tn_ref rounded_up = tn_loop_binary(b, TN_LOOP_AND, signs_differ, tn_loop_binary(b, TN_LOOP_NE, remainder, zero));
-  if (kind == TN_DIM_MOD) return tn_loop_binary(b, TN_LOOP_ADD, remainder, tn_loop_select(b, rounded_up, y, zero));
+  tn_ref signs_differ =
+      tn_loop_binary(b, TN_LOOP_LT, tn_loop_binary(b, TN_LOOP_XOR, remainder, y), zero);
+  tn_ref rounded_up =
+      tn_loop_binary(b, TN_LOOP_AND, signs_differ, tn_loop_binary(b, TN_LOOP_NE, remainder, zero));
+  if (kind == TN_DIM_MOD)
+    return tn_loop_binary(b, TN_LOOP_ADD, remainder, tn_loop_select(b, rounded_up, y, zero));
   return tn_loop_binary(b, TN_LOOP_SUB, quotient, tn_loop_convert(b, rounded_up, TN_I64));
 }
 
 static tn_ref emit_division(tn_lowering *l, const tn_dim *dim) {
   const tn_dim *dividend = dim->args[0];
   const tn_dim *divisor = dim->args[1];
-  bool in_sweep = l->lanes.block && !tn_dim_is_constant(l->lanes.block) && tn_dim_contains(dim, l->lanes.block);
+  bool in_sweep =
+      l->lanes.block && !tn_dim_is_constant(l->lanes.block) && tn_dim_contains(dim, l->lanes.block);
   tn_ref x = emit(l, dividend);
   l->irregular += in_sweep || tn_loop_lanes(l->b, x) > 1;
   if (tn_dim_range(dividend).low < 0 || tn_dim_range(divisor).low < 0)
     return emit_signed_division(l, dim->kind, x, emit(l, divisor));
 
   tn_ref y = emit(l, tn_dim_max(divisor, tn_number(l, 1)));
-  tn_ref result = tn_loop_binary(l->b, dim->kind == TN_DIM_DIV ? TN_LOOP_DIV : TN_LOOP_REM,
-                                 tn_loop_bitcast(l->b, x, TN_U64), tn_loop_bitcast(l->b, y, TN_U64));
+  tn_ref result =
+      tn_loop_binary(l->b, dim->kind == TN_DIM_DIV ? TN_LOOP_DIV : TN_LOOP_REM,
+                     tn_loop_bitcast(l->b, x, TN_U64), tn_loop_bitcast(l->b, y, TN_U64));
   return tn_loop_bitcast(l->b, result, TN_I64);
 }
 
@@ -138,7 +146,8 @@ static tn_ref emit_binary(tn_lowering *l, tn_loop_op op, const tn_dim *dim) {
   return tn_loop_binary(l->b, op, x, emit(l, dim->args[1]));
 }
 
-static tn_ref emit_choice(tn_lowering *l, const tn_dim *condition, const tn_dim *x, const tn_dim *y) {
+static tn_ref emit_choice(tn_lowering *l, const tn_dim *condition, const tn_dim *x,
+                          const tn_dim *y) {
   tn_ref chosen = emit_condition(l, condition);
   tn_ref first = emit(l, x);
   return tn_loop_select(l->b, chosen, first, emit(l, y));
@@ -146,7 +155,8 @@ static tn_ref emit_choice(tn_lowering *l, const tn_dim *condition, const tn_dim 
 
 static tn_ref emit(tn_lowering *l, const tn_dim *dim) {
   if (tn_dim_is_constant(dim)) return tn_loop_int(l->b, dim->value);
-  if (!dim->has_index) return tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_DIM, .dim = dim});
+  if (!dim->has_index)
+    return tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_DIM, .dim = dim});
   const tn_dim *const *args = dim->args;
   switch (dim->kind) {
     case TN_DIM_INDEX: return l->counters.items[dim->value];
@@ -157,7 +167,8 @@ static tn_ref emit(tn_lowering *l, const tn_dim *dim) {
     case TN_DIM_EQ:
     case TN_DIM_LE: return tn_loop_convert(l->b, emit_condition(l, dim), TN_I64);
     case TN_DIM_SELECT: return emit_choice(l, args[0], args[1], args[2]);
-    case TN_DIM_BROADCAST: return emit_choice(l, tn_dim_eq(args[0], tn_number(l, 1)), args[1], args[0]);
+    case TN_DIM_BROADCAST:
+      return emit_choice(l, tn_dim_eq(args[0], tn_number(l, 1)), args[1], args[0]);
     default: return emit_polynomial(l, dim);
   }
 }
@@ -180,7 +191,8 @@ static tn_ref emit_border(tn_lowering *l, const tn_dim *le) {
   fixed = tn_loop_binary(b, TN_LOOP_MIN, tn_loop_binary(b, TN_LOOP_MAX, fixed, low), high);
   tn_ref border = tn_loop_convert(b, tn_loop_binary(b, TN_LOOP_SUB, fixed, moving), TN_I32);
   tn_ref lanes = tn_loop_ramp(b, TN_I32, l->lanes.count);
-  return upper ? tn_loop_binary(b, TN_LOOP_LE, lanes, border) : tn_loop_binary(b, TN_LOOP_LE, border, lanes);
+  return upper ? tn_loop_binary(b, TN_LOOP_LE, lanes, border)
+               : tn_loop_binary(b, TN_LOOP_LE, border, lanes);
 }
 
 static bool is_condition(const tn_dim *dim) {

@@ -22,7 +22,8 @@ tn_ref tn_lower_multiply_add(tn_lowering *l, tn_ref x, tn_ref y, tn_ref sum) {
 
 const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, const tn_dim *tap) {
   const tn_attributes *a = &node->attributes;
-  const tn_dim *start = tn_dim_sub(tn_dim_mul(position, a->strides.items[axis]), a->pads.items[axis]);
+  const tn_dim *start =
+      tn_dim_sub(tn_dim_mul(position, a->strides.items[axis]), a->pads.items[axis]);
   return tn_dim_add(start, tn_dim_mul(tap, a->dilations.items[axis]));
 }
 
@@ -43,8 +44,10 @@ static const tn_dim *loop_over(folding *f, const tn_dim *extent) {
 
 static void combine_into_total(folding *f, tn_ref element, tn_ref only_where) {
   tn_ref total = tn_loop_get(f->l->b, f->total);
-  tn_ref combined = tn_lower_combine(f->l, f->node->attributes.combine, f->type->dtype, total, element);
-  tn_loop_set(f->l->b, f->total, only_where ? tn_loop_select(f->l->b, only_where, combined, total) : combined);
+  tn_ref combined =
+      tn_lower_combine(f->l, f->node->attributes.combine, f->type->dtype, total, element);
+  tn_loop_set(f->l->b, f->total,
+              only_where ? tn_loop_select(f->l->b, only_where, combined, total) : combined);
 }
 
 static void add_product(folding *f, tn_ref x, tn_ref y) {
@@ -55,7 +58,8 @@ static void reduce(folding *f) {
   const tn_value *x = tn_node_input(f->node, 0);
   const tn_dim *read[TN_MAX_RANK];
   for (int axis = 0; axis < x->type.rank; axis++)
-    read[axis] = tn_axes_has(f->node->attributes.axes, axis) ? loop_over(f, x->type.dims[axis]) : f->index[axis];
+    read[axis] = tn_axes_has(f->node->attributes.axes, axis) ? loop_over(f, x->type.dims[axis])
+                                                             : f->index[axis];
   combine_into_total(f, tn_lower_element(f->l, x, read), 0);
 }
 
@@ -72,7 +76,8 @@ static void window(folding *f) {
   const tn_dim *read[TN_MAX_RANK];
   tn_type_indices(f->type, read);
   for (int axis = 0; axis < f->type->rank; axis++)
-    read[axis] = tn_slide(f->node, axis, read[axis], loop_over(f, f->node->attributes.sizes.items[axis]));
+    read[axis] =
+        tn_slide(f->node, axis, read[axis], loop_over(f, f->node->attributes.sizes.items[axis]));
   tn_ref inside = locate(f, read);
   tn_ref outer_mask = tn_lower_where(f->l, inside);
   tn_ref element = tn_lower_element(f->l, tn_node_input(f->node, 0), read);
@@ -115,9 +120,11 @@ static void conv(folding *f) {
   const tn_dim *const *tap_extents = packed ? weights->type.dims + 2 : weights->type.dims;
   tn_type_indices(f->type, read);
   for (int axis = 0; axis < last; axis++) taps[axis] = loop_over(f, tap_extents[axis]);
-  for (int axis = 1; axis < last; axis++) read[axis] = tn_slide(f->node, axis - 1, read[axis], taps[axis - 1]);
+  for (int axis = 1; axis < last; axis++)
+    read[axis] = tn_slide(f->node, axis - 1, read[axis], taps[axis - 1]);
   const tn_dim *columns = tn_dim_div(f->type->dims[last], tn_number(l, f->node->attributes.groups));
-  read[last] = tn_dim_add(tn_dim_mul(tn_dim_div(read[last], columns), tap_extents[last - 1]), taps[last - 1]);
+  read[last] = tn_dim_add(tn_dim_mul(tn_dim_div(read[last], columns), tap_extents[last - 1]),
+                          taps[last - 1]);
 
   taps[last] = f->index[last];
   if (packed) {
@@ -143,7 +150,8 @@ tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim
   folding f = {l, node, &tn_node_result(node)->type, index, 0, 0};
   tn_op combine = tn_node_kind(node) == TN_PRODUCT ? TN_OP_ADD : node->attributes.combine;
   tn_ref identity = tn_lower_identity(l, combine, f.type->dtype);
-  f.total = tn_loop_variable(l->b, tn_loop_splat(l->b, identity, tn_lower_lanes_at(l, index, f.type->rank)));
+  f.total = tn_loop_variable(
+      l->b, tn_loop_splat(l->b, identity, tn_lower_lanes_at(l, index, f.type->rank)));
   switch (node->op) {
     case TN_OP_REDUCE: reduce(&f); break;
     case TN_OP_WINDOW: window(&f); break;

@@ -4,7 +4,8 @@
 
 enum { MAX_NAMED_OPERATIONS = 4, ELEMENTS_PER_CYCLE = 8, PRODUCTS_PER_CYCLE = 16 };
 
-static tn_lowering start_lowering(tn_arena *arena, const tn_lowering_options *options, const tn_node *node) {
+static tn_lowering start_lowering(tn_arena *arena, const tn_lowering_options *options,
+                                  const tn_node *node) {
   tn_lowering l = {.arena = arena,
                    .graph = tn_node_result(node)->region->graph,
                    .target = options->target,
@@ -67,7 +68,9 @@ static const char *kernel_name(const tn_lowering *l, const char *schedule_name) 
 
 // How many elements of its input a node reads for each of its own.
 static const tn_dim *reads_per_element(const tn_lowering *l, const tn_node *node) {
-  if (node->op == TN_OP_WINDOW) return tn_dim_product(l->graph->dims, node->attributes.sizes.items, node->attributes.sizes.count);
+  if (node->op == TN_OP_WINDOW)
+    return tn_dim_product(l->graph->dims, node->attributes.sizes.items,
+                          node->attributes.sizes.count);
   if (tn_node_kind(node) != TN_PRODUCT) return tn_number(l, 1);
   const tn_type *left = &tn_node_input(node, 0)->type;
   if (node->op == TN_OP_MATMUL) return left->dims[left->rank - 1];
@@ -79,9 +82,13 @@ static const tn_dim *estimate_cycles(const tn_lowering *l) {
   const tn_dim *work = tn_number(l, 0);
   for (int n = 0; n < l->nodes.count; n++) {
     const tn_node *node = l->nodes.items[n];
-    const tn_value *walked = node->op == TN_OP_REDUCE ? tn_node_input(node, 0) : tn_node_result(node);
-    const tn_dim *count = tn_dim_mul(tn_type_count(l->graph->dims, &walked->type), reads_per_element(l, node));
-    int weight = node->attributes.packed ? 1 : (2 + tn_ops[node->op].cost) * PRODUCTS_PER_CYCLE / ELEMENTS_PER_CYCLE / 2;
+    const tn_value *walked =
+        node->op == TN_OP_REDUCE ? tn_node_input(node, 0) : tn_node_result(node);
+    const tn_dim *count =
+        tn_dim_mul(tn_type_count(l->graph->dims, &walked->type), reads_per_element(l, node));
+    int weight = node->attributes.packed
+                     ? 1
+                     : (2 + tn_ops[node->op].cost) * PRODUCTS_PER_CYCLE / ELEMENTS_PER_CYCLE / 2;
     work = tn_dim_add(work, tn_dim_scale(count, weight));
   }
   return tn_dim_div(work, tn_number(l, PRODUCTS_PER_CYCLE));
@@ -90,7 +97,8 @@ static const tn_dim *estimate_cycles(const tn_lowering *l) {
 static int highest_rank(const tn_lowering *l) {
   int rank = l->root->type.rank;
   for (int n = 0; n < l->nodes.count; n++)
-    if (l->nodes.items[n]->attributes.packed || tn_node_kind(l->nodes.items[n]) == TN_UPDATE) rank = 1;
+    if (l->nodes.items[n]->attributes.packed || tn_node_kind(l->nodes.items[n]) == TN_UPDATE)
+      rank = 1;
   return l->plain ? 1 : rank;
 }
 

@@ -43,10 +43,10 @@ typedef struct tn_lowering {
   int irregular;    // Counts what that choice cost: gathers, masks and divisions in sweeps.
 
   tn_lanes lanes;
-  TN_LIST(tn_ref) counters;             // By index number.
-  TN_LIST(const tn_dim *) vectorized;   // By index number: block * lanes + lane, or NULL.
-  TN_LIST(tn_remembered) known;      // Those of the open blocks.
-  TN_LIST(int) block_starts;            // In `known`.
+  TN_LIST(tn_ref) counters;            // By index number.
+  TN_LIST(const tn_dim *) vectorized;  // By index number: block * lanes + lane, or NULL.
+  TN_LIST(tn_remembered) known;        // Those of the open blocks.
+  TN_LIST(int) block_starts;           // In `known`.
 } tn_lowering;
 
 static inline const tn_dim *tn_number(const tn_lowering *l, int64_t value) {
@@ -72,12 +72,14 @@ tn_ref tn_lower_condition(tn_lowering *l, const tn_dim *condition);  // A bool.
 // ---- Blocks (blocks.c). Elements that are computed in one are forgotten at its end.
 
 // A counter from `begin` up to `end`, within [0, extent).
-const tn_dim *tn_lower_for(tn_lowering *l, const tn_dim *extent, const tn_dim *begin, const tn_dim *end);
+const tn_dim *tn_lower_for(tn_lowering *l, const tn_dim *extent, const tn_dim *begin,
+                           const tn_dim *end);
 const tn_dim *tn_lower_for_all(tn_lowering *l, const tn_dim *extent);
 // Adds `count` tasks to the launch, and loops over those of them that this call is to run.
 const tn_dim *tn_lower_for_tasks(tn_lowering *l, const tn_dim *count);
 // Likewise for a grid of tasks, the last axis running fastest.
-void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int rank, const tn_dim **task);
+void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int rank,
+                            const tn_dim **task);
 void tn_lower_if(tn_lowering *l, tn_ref condition);
 void tn_lower_else(tn_lowering *l);
 void tn_lower_end(tn_lowering *l);
@@ -125,7 +127,8 @@ tn_place tn_lower_place(tn_lowering *l, const tn_value *value, const tn_dim *con
 
 tn_ref tn_lower_element(tn_lowering *l, const tn_value *value, const tn_dim *const *index);
 // Answers later requests in this block with `element`; for every index if `index` is NULL.
-void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index, tn_ref element);
+void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                       tn_ref element);
 // Where a gather or a scatter points, for its walked element `index`. The positions are checked.
 void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const *index, int rank,
                         const tn_dim **pointed);

@@ -9,13 +9,15 @@ static const tn_dim *lane_stride(const tn_lowering *l, const tn_dim *position) {
   return tn_lower_is_irregular(l, position) ? NULL : tn_dim_stride(position, l->lanes.lane);
 }
 
-static tn_ref first_address(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_dim *position) {
+static tn_ref first_address(tn_lowering *l, tn_dtype dtype, tn_ref pointer,
+                            const tn_dim *position) {
   tn_ref offset = tn_lower_dim(l, tn_lower_first_lane(l, position));
   return tn_loop_offset(l->b, pointer, offset, tn_dtype_size(dtype));
 }
 
 // For an extent that may or may not be 1 at run time: a branch that always goes the same way.
-static tn_ref load_or_broadcast(tn_lowering *l, tn_dtype dtype, tn_ref address, const tn_dim *stride) {
+static tn_ref load_or_broadcast(tn_lowering *l, tn_dtype dtype, tn_ref address,
+                                const tn_dim *stride) {
   tn_loop_builder *b = l->b;
   tn_ref first = tn_loop_bits(b, dtype, 0);
   tn_ref element = tn_loop_variable(b, tn_loop_splat(b, first, l->lanes.count));
@@ -38,7 +40,8 @@ tn_ref tn_lower_load(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_di
   }
   tn_ref address = first_address(l, dtype, pointer, position);
   if (tn_dim_is(stride, 0)) return tn_loop_load(l->b, dtype, 1, address, 0);
-  if (tn_dim_is(stride, 1)) return tn_loop_load(l->b, dtype, l->lanes.count, address, l->lanes.mask);
+  if (tn_dim_is(stride, 1))
+    return tn_loop_load(l->b, dtype, l->lanes.count, address, l->lanes.mask);
   return load_or_broadcast(l, dtype, address, stride);
 }
 
@@ -57,7 +60,8 @@ void tn_lower_store(tn_lowering *l, tn_ref pointer, const tn_dim *position, tn_r
 }
 
 // Every buffer is dense today; this is the one place that assumes so.
-static const tn_dim *position_in(const tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
+static const tn_dim *position_in(const tn_lowering *l, const tn_value *value,
+                                 const tn_dim *const *index) {
   return tn_index_flatten(l->graph->dims, value->type.dims, value->type.rank, index);
 }
 

@@ -27,7 +27,8 @@ static void map_part(tn_lowering *l, const tn_value *part, int axis, const tn_di
   const tn_dim *inner = tn_dim_product(pool, type->dims + first_merged, type->rank - first_merged);
   const tn_dim *middle = middle_axis >= 0 ? type->dims[middle_axis] : tn_number(l, 1);
   int64_t run = UNKNOWN_RUN_LENGTH;
-  if (tn_dim_is_constant(inner) && inner->value > 0) run = (TASK_ELEMENTS + inner->value - 1) / inner->value;
+  if (tn_dim_is_constant(inner) && inner->value > 0)
+    run = (TASK_ELEMENTS + inner->value - 1) / inner->value;
 
   enum { OUTER, RUN, PART };
   const tn_dim *counts[] = {tn_dim_product(pool, type->dims, middle_axis > 0 ? middle_axis : 0),
@@ -43,10 +44,12 @@ static void map_part(tn_lowering *l, const tn_value *part, int axis, const tn_di
   if (middle_axis >= 0) index[middle_axis] = row;
   tn_sweep s = {inner, tn_sweep_lanes(l, inner), .part = task[PART], .part_size = TASK_ELEMENTS};
   while (tn_sweep_next(l, &s)) {
-    tn_index_unflatten(type->dims + first_merged, type->rank - first_merged, s.index, index + first_merged);
+    tn_index_unflatten(type->dims + first_merged, type->rank - first_merged, s.index,
+                       index + first_merged);
     tn_ref element = tn_lower_element(l, part, index);
     const tn_dim *stored[TN_MAX_RANK];
-    for (int k = 0; k < type->rank; k++) stored[k] = k == axis ? tn_dim_add(index[k], offset) : index[k];
+    for (int k = 0; k < type->rank; k++)
+      stored[k] = k == axis ? tn_dim_add(index[k], offset) : index[k];
     tn_lower_store_result(l, stored, element);
   }
   tn_lower_end(l);

@@ -19,7 +19,8 @@ typedef struct row_pass {
 static row_pass begin_pass(tn_lowering *l, const tn_type *type, int start, const tn_dim **index) {
   row_pass pass = {l, type, start, type->rank - l->merged_axes, index, {0}};
   if (pass.first_merged < start) pass.first_merged = start;
-  const tn_dim *inner = tn_dim_product(l->graph->dims, type->dims + pass.first_merged, type->rank - pass.first_merged);
+  const tn_dim *inner = tn_dim_product(l->graph->dims, type->dims + pass.first_merged,
+                                       type->rank - pass.first_merged);
   pass.sweep = tn_sweep_all(inner, tn_sweep_lanes(l, inner));
   return pass;
 }
@@ -29,16 +30,19 @@ static bool next_in_pass(row_pass *pass) {
   const tn_dim *const *extents = pass->type->dims;
   int first = pass->first_merged;
   if (pass->sweep.stage == 0)
-    for (int axis = pass->start; axis < first; axis++) pass->index[axis] = tn_lower_for_all(pass->l, extents[axis]);
+    for (int axis = pass->start; axis < first; axis++)
+      pass->index[axis] = tn_lower_for_all(pass->l, extents[axis]);
   if (tn_sweep_next(pass->l, &pass->sweep)) {
-    tn_index_unflatten(extents + first, pass->type->rank - first, pass->sweep.index, pass->index + first);
+    tn_index_unflatten(extents + first, pass->type->rank - first, pass->sweep.index,
+                       pass->index + first);
     return true;
   }
   for (int axis = pass->start; axis < first; axis++) tn_lower_end(pass->l);
   return false;
 }
 
-static void reduce_row(tn_lowering *l, const tn_node *reduce, int start, const tn_dim **index, const tn_value *kept) {
+static void reduce_row(tn_lowering *l, const tn_node *reduce, int start, const tn_dim **index,
+                       const tn_value *kept) {
   tn_loop_builder *b = l->b;
   const tn_value *x = tn_node_input(reduce, 0);
   tn_op combine = reduce->attributes.combine;
@@ -57,13 +61,15 @@ static void reduce_row(tn_lowering *l, const tn_node *reduce, int start, const t
   for (int distance = pass.sweep.lanes / 2; distance > 0; distance /= 2)
     total = tn_lower_combine(l, combine, dtype, total, tn_loop_swap(b, total, distance));
   for (int axis = start; axis < x->type.rank; axis++) index[axis] = tn_number(l, 0);
-  tn_lower_remember(l, tn_node_result(reduce), index, pass.sweep.lanes > 1 ? tn_loop_lane(b, total, 0) : total);
+  tn_lower_remember(l, tn_node_result(reduce), index,
+                    pass.sweep.lanes > 1 ? tn_loop_lane(b, total, 0) : total);
 }
 
 static bool reduces_row(const tn_lowering *l, const tn_node *node, int start) {
   const tn_type *type = &tn_node_result(node)->type;
   bool fits = tn_row_start(node) == start && type->rank == l->root->type.rank;
-  for (int axis = 0; fits && axis < start; axis++) fits = type->dims[axis] == l->root->type.dims[axis];
+  for (int axis = 0; fits && axis < start; axis++)
+    fits = type->dims[axis] == l->root->type.dims[axis];
   return fits;
 }
 
@@ -75,7 +81,9 @@ static const tn_value *choose_kept(const tn_lowering *l, int start) {
     if (reduces_row(l, l->nodes.items[n], start)) last = l->nodes.items[n];
   const tn_value *x = last ? tn_node_input(last, 0) : NULL;
   if (!x || !x->node || tn_ops[x->node->op].cost < KEPT_COST || last == l->root->node) return NULL;
-  return x->type.dtype == l->root->type.dtype && tn_type_same_shape(&x->type, &l->root->type) ? x : NULL;
+  return x->type.dtype == l->root->type.dtype && tn_type_same_shape(&x->type, &l->root->type)
+             ? x
+             : NULL;
 }
 
 void tn_schedule_rows(tn_lowering *l, int row_start) {
@@ -85,7 +93,8 @@ void tn_schedule_rows(tn_lowering *l, int row_start) {
   const tn_dim *row = tn_lower_for_tasks(l, tn_dim_product(l->graph->dims, type->dims, row_start));
   tn_index_unflatten(type->dims, row_start, row, index);
   for (int n = 0; n < l->nodes.count; n++)
-    if (reduces_row(l, l->nodes.items[n], row_start)) reduce_row(l, l->nodes.items[n], row_start, index, kept);
+    if (reduces_row(l, l->nodes.items[n], row_start))
+      reduce_row(l, l->nodes.items[n], row_start, index, kept);
 
   for (row_pass pass = begin_pass(l, type, row_start, index); next_in_pass(&pass);) {
     if (kept) tn_lower_remember(l, kept, index, tn_lower_load_result(l, index));

@@ -19,13 +19,15 @@ static const tn_dim *most_tiles_in_block(tn_lowering *l, const tn_contraction *c
   const tn_dim *row_bytes = tn_dim_scale(c->depth, tn_dtype_size(c->operand_dtype));
   const tn_dim *taps = tn_type_count(l->graph->dims, &c->taps);
   const tn_dim *panel_bytes = tn_dim_mul(tn_dim_mul(row_bytes, taps), c->columns);
-  const tn_dim *budget = tn_dim_select(tn_dim_le(panel_bytes, tn_number(l, SECOND_LEVEL_BYTES)),
-                                       tn_number(l, FIRST_LEVEL_BYTES), tn_number(l, SECOND_LEVEL_BYTES));
+  const tn_dim *budget =
+      tn_dim_select(tn_dim_le(panel_bytes, tn_number(l, SECOND_LEVEL_BYTES)),
+                    tn_number(l, FIRST_LEVEL_BYTES), tn_number(l, SECOND_LEVEL_BYTES));
   const tn_dim *tiles = tn_dim_div(budget, tn_dim_max(tn_dim_scale(row_bytes, tile_rows), one));
   return tn_dim_max(tiles, tn_number(l, 4));
 }
 
-static void point_at_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_tile, const tn_dim *tiles_in_block) {
+static void point_at_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_tile,
+                            const tn_dim *tiles_in_block) {
   const tn_contraction *c = tile->contraction;
   int size = tn_dtype_size(c->operand_dtype);
   int count = tile->shape.panels;
@@ -41,7 +43,8 @@ static void point_at_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_
   }
   // Panels that were just computed are in the cache already; weights come from memory.
   if (c->outer.rank > 0 && c->node->op == TN_OP_MATMUL) return;
-  tn_ref next = tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, tn_dim_scale(panel_size, count)), size);
+  tn_ref next =
+      tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, tn_dim_scale(panel_size, count)), size);
   tile->ahead = tn_loop_variable(l->b, next);
   const tn_dim *step_bytes = tn_number(l, (int64_t)count * TN_PANEL_WIDTH * size);
   tile->ahead_step = tn_lower_dim(l, tn_dim_ceil_div(step_bytes, tiles_in_block));
@@ -65,7 +68,8 @@ static void emit_tile_for_rows(tn_lowering *l, const tn_tile *tile, const tn_dim
 }
 
 // Follows the product's element at `index` through the views between it and the root.
-static void carry_index_to_root(const tn_lowering *l, const tn_node *product, const tn_dim **index) {
+static void carry_index_to_root(const tn_lowering *l, const tn_node *product,
+                                const tn_dim **index) {
   const tn_value *last = tn_node_result(product);
   bool *reached = TN_NEW_ARRAY(l->arena, bool, l->nodes.count);
   for (int n = 0; n < l->nodes.count; n++) {
@@ -85,20 +89,23 @@ static void carry_index_to_root(const tn_lowering *l, const tn_node *product, co
     } else if (tn_is_transpose(node, permutation) && tn_node_input(node, 0) == last) {
       for (int axis = 0; axis < type->rank; axis++) index[axis] = before[permutation[axis]];
     } else if (tn_node_kind(node) != TN_ELEMENTWISE || !tn_type_same_shape(type, &last->type)) {
-      tn_raise(l->graph->diag, TN_INVALID, "%s cannot follow a product in a fused node", tn_ops[node->op].name);
+      tn_raise(l->graph->diag, TN_INVALID, "%s cannot follow a product in a fused node",
+               tn_ops[node->op].name);
     }
     last = tn_node_result(node);
   }
 }
 
-static void emit_epilogue(tn_lowering *l, const tn_tile *tile, const tn_dim *rows, const tn_dim *column_tile) {
+static void emit_epilogue(tn_lowering *l, const tn_tile *tile, const tn_dim *rows,
+                          const tn_dim *column_tile) {
   const tn_contraction *c = tile->contraction;
   int width = tile->shape.panels * TN_PANEL_WIDTH;
   const tn_dim *end = tn_dim_min(tn_dim_offset(tile->first_row, tile->shape.rows), rows);
   const tn_dim *row = tn_lower_for(l, rows, tile->first_row, end);
   const tn_dim *row_index[TN_MAX_RANK];
   tn_index_unflatten(c->rows.dims, c->rows.rank, row, row_index);
-  const tn_dim *row_start = tn_dim_scale(tn_dim_sub(tn_dim_sub(row, tile->first_row), column_tile), width);
+  const tn_dim *row_start =
+      tn_dim_scale(tn_dim_sub(tn_dim_sub(row, tile->first_row), column_tile), width);
 
   tn_sweep s = {c->columns, TN_PANEL_WIDTH, .part = column_tile, .part_size = width};
   while (tn_sweep_next(l, &s)) {
@@ -121,8 +128,10 @@ void tn_schedule_tiles(tn_lowering *l, const tn_node *product) {
   const tn_dim *row_tiles = tn_dim_ceil_div(rows, tn_number(l, tile.shape.rows));
   const tn_dim *blocks = tn_dim_ceil_div(row_tiles, most_tiles_in_block(l, &c, tile.shape.rows));
   const tn_dim *one = tn_number(l, 1);
-  const tn_dim *tiles_in_block = tn_dim_max(tn_dim_ceil_div(row_tiles, tn_dim_max(blocks, one)), one);
-  tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL, (int64_t)tile.shape.rows * width * tn_dtype_size(c.sum_dtype));
+  const tn_dim *tiles_in_block =
+      tn_dim_max(tn_dim_ceil_div(row_tiles, tn_dim_max(blocks, one)), one);
+  tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL,
+                           (int64_t)tile.shape.rows * width * tn_dtype_size(c.sum_dtype));
 
   enum { OUTER, BLOCK, COLUMNS };
   const tn_dim *counts[] = {tn_type_count(l->graph->dims, &c.outer), blocks,
@@ -152,7 +161,8 @@ bool tn_can_tile(tn_lowering *l, const tn_node *product) {
     tn_place place = tn_lower_place(l, operand, index);
     if (!place.pointer || !tn_dim_is_affine(place.position)) return false;
     // Only a matmul's left operand is read by strides.
-    bool dense = place.position == tn_index_flatten(l->graph->dims, operand->type.dims, operand->type.rank, index);
+    bool dense = place.position ==
+                 tn_index_flatten(l->graph->dims, operand->type.dims, operand->type.rank, index);
     if (!dense && (k == 1 || product->op == TN_OP_CONV)) return false;
   }
   return true;

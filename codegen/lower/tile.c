@@ -61,7 +61,8 @@ static bool rows_are_regular(tile_state *t, const tn_dim *count) {
   const tn_dim *position = tn_lower_counter(t->l, count, 0);
   tn_index_unflatten(t->c->rows.dims, t->c->rows.rank, position, row);
   for (int axis = 0; axis < t->c->taps.rank; axis++) tap[axis] = tn_number(t->l, 0);
-  tn_left_operand left = tn_contraction_left(t->l, t->c, t->tile->outer, row, tap, tn_number(t->l, 0));
+  tn_left_operand left =
+      tn_contraction_left(t->l, t->c, t->tile->outer, row, tap, tn_number(t->l, 0));
   return !t->c->bordered && tn_dim_stride(left.place.position, position);
 }
 
@@ -106,8 +107,10 @@ static void point_at_tap(tile_state *t, const tn_dim *const *tap) {
   t->left_stride = tn_lower_dim(l, tn_dim_stride(along.place.position, k));
 
   for (int r = 0; r < t->rows; r++) {
-    tn_left_operand left = tn_contraction_left(l, c, t->tile->outer, t->row_index[r], tap, tn_number(l, 0));
-    t->left[r] = tn_loop_offset(l->b, left.place.pointer, tn_lower_dim(l, left.place.position), size);
+    tn_left_operand left =
+        tn_contraction_left(l, c, t->tile->outer, t->row_index[r], tap, tn_number(l, 0));
+    t->left[r] =
+        tn_loop_offset(l->b, left.place.pointer, tn_lower_dim(l, left.place.position), size);
     if (!c->bordered) continue;
     // A tap in the padding reads zeros, so the loop over k has no branch.
     tn_argument zeros = {.kind = TN_ARGUMENT_ZEROS, .zero_bytes = c->depth->value * size};
@@ -138,7 +141,8 @@ static void emit_step(tile_state *t, tn_ref k, int offset) {
     tn_ref address = tn_loop_offset(b, tn_loop_offset(b, t->left[r], along, size), further, size);
     tn_ref left = tn_loop_splat(b, tn_loop_load(b, dtype, 1, address, 0), lanes);
     for (int v = 0; v < t->vectors; v++)
-      tn_loop_set(b, t->sums[r][v], tn_lower_multiply_add(t->l, left, right[v], tn_loop_get(b, t->sums[r][v])));
+      tn_loop_set(b, t->sums[r][v],
+                  tn_lower_multiply_add(t->l, left, right[v], tn_loop_get(b, t->sums[r][v])));
   }
 }
 
@@ -167,7 +171,8 @@ static void sum_over_taps(tile_state *t) {
   tn_lowering *l = t->l;
   const tn_dim *depth = t->c->depth;
   const tn_dim *tap[TN_MAX_RANK];
-  for (int axis = 0; axis < t->c->taps.rank; axis++) tap[axis] = tn_lower_for_all(l, t->c->taps.dims[axis]);
+  for (int axis = 0; axis < t->c->taps.rank; axis++)
+    tap[axis] = tn_lower_for_all(l, t->c->taps.dims[axis]);
   point_at_tap(t, tap);
   int unroll = UNROLL;
   if (tn_dim_is_constant(depth) && depth->value % UNROLL != 0 && depth->value % 3 == 0) unroll = 3;
@@ -191,7 +196,8 @@ void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows) {
   for (int r = 0; r < rows; r++) {
     for (int v = 0; v < t.vectors; v++) {
       tn_ref position = tn_loop_int(b, (int64_t)(r * t.vectors + v) * lanes);
-      tn_loop_store(b, tn_loop_offset(b, tile->sums, position, tn_dtype_size(dtype)), tn_loop_get(b, t.sums[r][v]), 0);
+      tn_loop_store(b, tn_loop_offset(b, tile->sums, position, tn_dtype_size(dtype)),
+                    tn_loop_get(b, t.sums[r][v]), 0);
     }
   }
 }
