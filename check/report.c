@@ -12,12 +12,13 @@ const char *tn_verdict_name(tn_verdict verdict) {
   return names[verdict];
 }
 
-static void print_cell(tn_text *text, bool refused, double difference, tn_verdict verdict) {
+// The word, where there is one, else the difference.
+static void print_cell(tn_text *text, const char *word, double difference, tn_verdict verdict) {
   static const char *const marks[] = {
       [TN_AGREE] = "", [TN_INCONCLUSIVE] = "? ", [TN_MISMATCH] = "! "};
   char cell[32];
-  if (refused) {
-    snprintf(cell, sizeof cell, "%srefused", marks[verdict]);
+  if (word) {
+    snprintf(cell, sizeof cell, "%s%s", marks[verdict], word);
   } else {
     snprintf(cell, sizeof cell, difference ? "%s%.1e" : "%s%.0f", marks[verdict], difference);
   }
@@ -37,10 +38,12 @@ static void print_table(tn_text *text, const tn_check_report *report) {
   for (int k = 0; k < report->cases.count; k++) {
     const tn_check_case *row = &report->cases.items[k];
     tn_text_printf(text, "\n%-*s", width, row->label);
-    print_cell(text, row->refusal, row->yardstick, TN_AGREE);
+    print_cell(text, row->refusal ? "refused" : NULL, row->yardstick, TN_AGREE);
     for (int level = 0; level <= TN_MAX_LEVEL; level++) {
       const tn_finding *finding = &row->levels[level];
-      print_cell(text, finding->refused, finding->difference, finding->verdict);
+      const char *accepted = row->refusal ? "ran" : NULL;
+      print_cell(text, finding->refused ? "refused" : accepted, finding->difference,
+                 finding->verdict);
     }
   }
   tn_text_printf(text, "\n\n");
