@@ -1,5 +1,6 @@
 // Broken files, limits, external data and tensor encodings. Messages are spelled here byte by
 // byte from ONNX's field numbers, so that nothing depends on the project's own schema.
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,10 +58,9 @@ static const char *below(tn_arena *arena, const char *folder, const char *name) 
 }
 
 static const char *write_file(const char *path, tn_bytes bytes) {
-  FILE *file = fopen(path, "wb");
-  assert_non_null(file);
-  assert_int_equal(fwrite(bytes.data, 1, bytes.size, file), bytes.size);
-  assert_int_equal(fclose(file), 0);
+  int file = creat(path, 0600);
+  assert_int_equal(write(file, bytes.data, bytes.size), bytes.size);
+  assert_int_equal(close(file), 0);
   return path;
 }
 
