@@ -7,10 +7,10 @@
 #include <string.h>
 
 // The k-th free symbol takes the k-th entry, cyclically: equal and unequal sizes, 1 and 0, and
-// sizes on both sides of the vector widths.
+// sizes on both sides of the vector widths, and an image that outlasts five halvings.
 static const int64_t wishes[][4] = {
-    {1, 1, 1, 1},  {3, 3, 3, 3},  {2, 7, 5, 9}, {1, 17, 15, 33}, {17, 2, 9, 1},
-    {1, 16, 8, 4}, {33, 1, 2, 7}, {8, 8, 8, 8}, {0, 3, 2, 5},    {2, 0, 3, 0},
+    {1, 1, 1, 1},  {3, 3, 3, 3}, {2, 7, 5, 9},    {1, 17, 15, 33}, {17, 2, 9, 1}, {1, 16, 8, 4},
+    {33, 1, 2, 7}, {8, 8, 8, 8}, {1, 67, 45, 70}, {0, 3, 2, 5},    {2, 0, 3, 0},
 };
 
 enum { SEARCH_RADIUS = 512 };
