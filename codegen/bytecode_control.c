@@ -110,10 +110,7 @@ static uint32_t next_block(tn_emitter *e, const loop *l, int k) {
   const tn_value *parameter = l->body->parameters.items[1 + k];
   const tn_value *next = tn_memory_owner(l->body->results.items[1 + k]);
   if (next == parameter) return TN_NO_BLOCK;
-  const tn_node *concat = tn_made_by(next, TN_OP_CONCAT);
-  if (!concat || concat->attributes.axis != 0 ||
-      tn_memory_owner(tn_node_input(concat, 0)) != parameter)
-    return tn_new_block(e->program);
+  if (!tn_is_appended(l->body, 1 + k)) return tn_new_block(e->program);
   *tn_state_of(e, next) =
       (tn_value_state){.has_block = true, .appends = true, .block = l->blocks[k]};
   return TN_NO_BLOCK;

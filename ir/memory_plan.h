@@ -32,4 +32,12 @@ static inline const tn_value *tn_memory_owner(const tn_value *value) {
   return value;
 }
 
+// Whether a loop body's result k is its parameter k with more at the end, as a scan output is.
+// The VM appends such a value in place, so its concat must not be fused.
+static inline bool tn_is_appended(const tn_region *body, int k) {
+  const tn_node *concat = tn_made_by(tn_memory_owner(body->results.items[k]), TN_OP_CONCAT);
+  return concat && concat->attributes.axis == 0 && k < body->parameters.count &&
+         tn_memory_owner(tn_node_input(concat, 0)) == body->parameters.items[k];
+}
+
 #endif

@@ -2,6 +2,7 @@
 // producers that passes/group.h chooses. Roots are taken from last to first, so a node is only
 // ever a root if something still wants it stored.
 #include "base/map.h"
+#include "ir/memory_plan.h"
 #include "passes/epilogue.h"
 #include "passes/group.h"
 #include "passes/passes.h"
@@ -52,6 +53,15 @@ static void release_members(const tn_node_list *members) {
   }
 }
 
+// Fused, it would copy all that a loop has gathered on every trip.
+static bool is_append(const tn_region *region, const tn_node *node) {
+  if (node->op != TN_OP_CONCAT || region == region->graph->main) return false;
+  for (int k = 1; k < region->results.count; k++)
+    if (tn_memory_owner(region->results.items[k])->node == node && tn_is_appended(region, k))
+      return true;
+  return false;
+}
+
 static bool needs_kernel(const tn_node *node) {
   return tn_node_kind(node) < TN_KERNEL && node->op != TN_OP_CONST && node->op != TN_OP_RESHAPE &&
          tn_node_result(node)->uses > 0;
@@ -67,7 +77,7 @@ void tn_pass_fuse(tn_pass_context *context, tn_region *region) {
 
   for (int n = region->nodes.count - 1; n >= 0; n--) {
     tn_node *root = region->nodes.items[n];
-    if (!needs_kernel(root)) continue;
+    if (!needs_kernel(root) || is_append(region, root)) continue;
     tn_node_list members = tn_choose_group(root, &tables, scratch);
     if (members.count == 1 || !tn_may_rewrite(context, "fuse")) continue;
 

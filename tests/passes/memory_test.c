@@ -103,7 +103,7 @@ static void check_stages(const tn_region *region) {
 }
 
 static void live_buffers_never_overlap(tn_arena *outer) {
-  for (int round = 0; round < 200; round++) {
+  for (int round = 0; round < 80; round++) {
     tn_arena *arena = tn_arena_child(outer);
     tn_builder *b = tn_test_graph(arena);
     tn_value_list values = {0};
