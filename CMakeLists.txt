@@ -34,9 +34,7 @@ function(tenon_library name)
 endfunction()
 
 foreach(folder base runtime ir frontend passes codegen driver check cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(TENON_TESTS)

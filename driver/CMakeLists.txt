@@ -1,6 +1,1 @@
-tenon_library(driver tn_ir)
-foreach(stage frontend passes codegen)
-  if(TARGET tn_${stage})
-    target_link_libraries(tn_driver PUBLIC tn_${stage})
-  endif()
-endforeach()
+tenon_library(driver tn_frontend tn_passes tn_codegen)
