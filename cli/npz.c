@@ -13,7 +13,8 @@ static void close_member(void *member) {
 }
 
 static zip_t *open_archive(tn_arena *arena, const void *bytes, size_t size) {
-  zip_source_t *source = zip_source_buffer_create(bytes, size, 0, NULL);
+  // libzip takes no bytes at all for a new, empty archive.
+  zip_source_t *source = size ? zip_source_buffer_create(bytes, size, 0, NULL) : NULL;
   zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, NULL) : NULL;
   if (!archive) {
     zip_source_free(source);
