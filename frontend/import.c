@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "frontend/ports.h"
 #include "frontend/scope.h"
 #include "frontend/tensor.h"
 #include "ir/verify.h"
@@ -77,9 +78,7 @@ static void check_bound_names(const model_import *m) {
 
 static tn_type declared_type(model_import *m) {
   tn_builder *b = m->scope.builder;
-  if (!m->input->type) tn_refuse(b, "it has no type");
   const TnPb__TensorType *declared = m->input->type->tensor_type;
-  if (!declared) tn_unsupported(b, "only tensors are supported");
   tn_type type = {.dtype = tn_decode_dtype(m->graph->diag, declared->elem_type)};
   if (!declared->shape) tn_unsupported(b, "its rank is not declared");
   for (size_t axis = 0; axis < declared->shape->n_dim; axis++)
@@ -104,8 +103,12 @@ static void declare_input(void *argument) {
   const char *name = m->input->name;
   const TnPb__Tensor *initializer = tn_map_get(&m->initializers, name, strlen(name));
   if (initializer && m->scope.importer->file->model->ir_version < OVERRIDABLE_SINCE) return;
+  if (!m->input->type || !m->input->type->tensor_type) {
+    tn_scope_define_bundle(&m->scope, name, tn_declare_container(m->scope.builder, m->input));
+    return;
+  }
   tn_type type = declared_type(m);
-  tn_port port = {name, initializer ? decode_fallback(m, initializer, &type) : NULL};
+  tn_port port = {name, .fallback = initializer ? decode_fallback(m, initializer, &type) : NULL};
   TN_PUSH(m->graph->arena, m->graph->inputs, port);
   tn_scope_define(&m->scope, name, tn_region_add_parameter(m->graph->main, &type));
 }
@@ -130,10 +133,9 @@ static void yield_outputs(model_import *m, const TnPb__Graph *proto) {
   if (proto->n_output == 0) tn_refuse(m->scope.builder, "the graph has no outputs");
   for (size_t k = 0; k < proto->n_output; k++) {
     const char *name = proto->output[k]->name;
-    tn_value *value = tn_scope_find(&m->scope, name);
+    const tn_bundle *value = tn_scope_find_bundle(&m->scope, name);
     if (!value) tn_refuse(m->scope.builder, "output '%s' is not defined", name);
-    tn_builder_yield(m->scope.builder, value);
-    TN_PUSH(m->graph->arena, m->graph->outputs, (tn_port){.name = name});
+    tn_yield_output(m->scope.builder, proto->output[k], value);
   }
 }
 

@@ -63,9 +63,28 @@ void tn_set_output_as(tn_onnx_node *node, int k, tn_value *value, tn_dtype dtype
 }
 
 void tn_set_output(tn_onnx_node *node, int k, tn_value *value) {
-  const tn_value *first = input_as_given(node, 0);
+  const tn_value *first = node->op->widens ? input_as_given(node, 0) : NULL;
   bool rounds = first && is_widened(node, first) && value->type.dtype == TN_F32;
   tn_set_output_as(node, k, value, (rounds ? first : value)->type.dtype);
+}
+
+const tn_bundle *tn_bundle_input(tn_onnx_node *node, int k) {
+  if (!tn_has_input(node, k)) tn_refuse(node->scope->builder, "input %d is missing", k);
+  return tn_scope_find_bundle(node->scope, node->proto->input[k]);
+}
+
+const tn_bundle *tn_input_of_kind(tn_onnx_node *node, int k, tn_kind kind) {
+  static const char *const kinds[] = {"tensor", "sequence of tensors", "map", "sequence of maps"};
+  tn_builder *b = node->scope->builder;
+  const tn_bundle *bundle = tn_bundle_input(node, k);
+  if (bundle->form.kind != kind)
+    tn_refuse(b, "input '%s' is %s, but must be a %s", node->proto->input[k],
+              tn_form_string(b, &bundle->form), kinds[kind]);
+  return tn_optional_value(b, bundle);
+}
+
+void tn_set_bundle_output(tn_onnx_node *node, int k, const tn_bundle *bundle) {
+  if (tn_wants_output(node, k)) tn_scope_define_bundle(node->scope, node->proto->output[k], bundle);
 }
 
 int64_t tn_new_stream(tn_onnx_node *node) {

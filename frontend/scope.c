@@ -5,26 +5,39 @@
 
 #include "frontend/tensor.h"
 
-static tn_value *find_here(const tn_scope *scope, const char *name) {
+static const tn_bundle *find_here(const tn_scope *scope, const char *name) {
   return tn_map_get(&scope->values, name, strlen(name));
 }
 
-void tn_scope_define(tn_scope *scope, const char *name, tn_value *value) {
+void tn_scope_define_bundle(tn_scope *scope, const char *name, const tn_bundle *bundle) {
   void **place = tn_map_place(&scope->values, name, strlen(name));
   if (*place) tn_refuse(scope->builder, "'%s' is defined twice", name);
-  *place = value;
-  if (!value->name) value->name = name;
+  *place = (void *)bundle;
+  if (tn_is_tensor(bundle) && !bundle->data->name) bundle->data->name = name;
+}
+
+void tn_scope_define(tn_scope *scope, const char *name, tn_value *value) {
+  tn_scope_define_bundle(scope, name, tn_tensor_bundle(scope->builder, value));
+}
+
+const tn_bundle *tn_scope_find_bundle(const tn_scope *scope, const char *name) {
+  const tn_bundle *bundle = NULL;
+  for (; scope && !bundle; scope = scope->outer) bundle = find_here(scope, name);
+  return bundle;
 }
 
 tn_value *tn_scope_find(const tn_scope *scope, const char *name) {
-  tn_value *value = NULL;
-  for (; scope && !value; scope = scope->outer) value = find_here(scope, name);
-  return value;
+  const tn_bundle *bundle = tn_scope_find_bundle(scope, name);
+  if (bundle && !tn_is_tensor(bundle))
+    tn_refuse(scope->builder, "'%s' is %s, but must be a tensor", name,
+              tn_form_string(scope->builder, &bundle->form));
+  return bundle ? bundle->data : NULL;
 }
 
 static void define_initializer(tn_scope *scope, const char *name, const tn_tensor *tensor) {
-  const tn_value *input = find_here(scope, name);
-  if (!input || input->node) tn_scope_define(scope, name, tn_constant(scope->builder, tensor));
+  const tn_bundle *input = find_here(scope, name);
+  if (!input || input->data->node)
+    tn_scope_define(scope, name, tn_constant(scope->builder, tensor));
 }
 
 void tn_import_initializers(tn_scope *scope, const TnPb__Graph *graph) {
@@ -61,7 +74,7 @@ static void check_inputs(tn_builder *b, const tn_onnx_node *node) {
     tn_refuse(b, "takes %s%d input%s, but has %d", bound, limit, limit == 1 ? "" : "s", count);
   }
   for (int k = 0; k < count; k++)
-    if (tn_has_input(node, k) && !tn_scope_find(node->scope, node->proto->input[k]))
+    if (tn_has_input(node, k) && !tn_scope_find_bundle(node->scope, node->proto->input[k]))
       tn_refuse(b, "input '%s' is not defined", node->proto->input[k]);
 }
 

@@ -2,6 +2,7 @@
 #ifndef TENON_FRONTEND_SCOPE_H
 #define TENON_FRONTEND_SCOPE_H
 
+#include "frontend/bundle.h"
 #include "frontend/model_file.h"
 #include "frontend/registry.h"
 
@@ -16,12 +17,15 @@ typedef struct tn_scope {
   const struct tn_scope *outer;  // Whose names are visible here too, or NULL.
   tn_builder *builder;
   tn_opsets opsets;
-  tn_map values;  // From a name to its tn_value. Start it as {.arena = arena}.
+  tn_map values;  // From a name to its tn_bundle. Start it as {.arena = arena}.
 } tn_scope;
 
 // Refuses a name that this scope has already.
 void tn_scope_define(tn_scope *scope, const char *name, tn_value *value);
+void tn_scope_define_bundle(tn_scope *scope, const char *name, const tn_bundle *bundle);
 // NULL where neither this scope nor an outer one has the name.
+const tn_bundle *tn_scope_find_bundle(const tn_scope *scope, const char *name);
+// Likewise, and refuses what is not a tensor.
 tn_value *tn_scope_find(const tn_scope *scope, const char *name);
 
 // Defines as constants the graph's initializers, but for those that are inputs of this scope.

@@ -8,6 +8,7 @@
 #ifndef TENON_IR_GRAPH_H
 #define TENON_IR_GRAPH_H
 
+#include "base/role.h"
 #include "ir/op.h"
 
 typedef struct tn_graph tn_graph;
@@ -71,10 +72,11 @@ struct tn_region {
   struct tn_memory_plan *memory;  // Set by the last pass; see ir/memory_plan.h.
 };
 
-// An input or output of the model. The k-th is the main region's k-th parameter or result.
+// An input or output, or a part of one. The k-th is the main region's k-th parameter or result.
 typedef struct tn_port {
   const char *name;
   const tn_tensor *fallback;  // Of an input that the caller may leave out, else NULL.
+  tn_role role;
 } tn_port;
 
 typedef struct tn_property {

@@ -140,7 +140,8 @@ static void parse_parameters(parser *p, scope *in) {
     define(p, in, name, parameter);
     parameter->name = parse_name(p, is_main ? name : NULL);
     if (!is_main) continue;
-    tn_port port = {parameter->name, tn_scan_accept(p->s, "=") ? parse_fallback(p) : NULL};
+    tn_port port = {parameter->name,
+                    .fallback = tn_scan_accept(p->s, "=") ? parse_fallback(p) : NULL};
     TN_PUSH(p->arena, p->graph->inputs, port);
   }
 }
