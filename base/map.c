@@ -41,12 +41,12 @@ static void grow(tn_map *map) {
 }
 
 void *tn_map_get(const tn_map *map, const void *key, size_t size) {
-  tn_map_entry *entry = find(map, key, size, XXH64(key, size, 0));
+  tn_map_entry *entry = find(map, key, size, XXH3_64bits(key, size));
   return entry ? entry->value : NULL;
 }
 
 void **tn_map_place(tn_map *map, const void *key, size_t size) {
-  uint64_t hash = XXH64(key, size, 0);
+  uint64_t hash = XXH3_64bits(key, size);
   tn_map_entry *entry = find(map, key, size, hash);
   if (entry) return &entry->value;
 
