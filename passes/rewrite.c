@@ -31,11 +31,11 @@ bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state) {
     b.origin = node->origin;
     int first_new = region->nodes.count;
     tn_value *replacement = node->results.count == 1 ? replace(state, &b, node) : NULL;
-    count_new_uses(region, first_new);
     if (!replacement) {
       TN_PUSH(graph->arena, region->nodes, node);
       continue;
     }
+    count_new_uses(region, first_new);
     tn_value *result = tn_node_result(node);
     replacement->uses += result->uses;
     if (!replacement->name) replacement->name = result->name;

@@ -1,0 +1,284 @@
+// tests/codegen/random_graph.h: seeded graphs over every kind of primitive, with symbolic extents.
+//
+// Every element stays a small whole number, so any order of summation gives the same bits and
+// results compare exactly.
+#ifndef TENON_TESTS_CODEGEN_RANDOM_GRAPH_H
+#define TENON_TESTS_CODEGEN_RANDOM_GRAPH_H
+
+#include "base/element.h"
+#include "base/random.h"
+#include "ir/known.h"
+#include "tests/support/compiled.h"
+
+enum { SYMBOLS = 3, LARGEST_SYMBOL = 37, MOST_ELEMENTS = 400000, LARGEST_ELEMENT = 4 };
+
+typedef struct generator {
+  tn_builder *b;
+  uint64_t seed;
+  uint64_t draws;
+  tn_dtype dtype;
+  const tn_dim *symbols[SYMBOLS];
+  tn_value_list values;
+} generator;
+
+static int draw(generator *g, int count) {
+  return (int)(tn_random_mix(g->seed, g->draws++) % (uint64_t)count);
+}
+
+static void fill_randomly(generator *g, const tn_tensor *tensor) {
+  for (int64_t k = 0; k < tn_tensor_count(tensor); k++)
+    tn_element_set_int(tensor->dtype, tensor->data, k,
+                       draw(g, 2 * LARGEST_ELEMENT + 1) - LARGEST_ELEMENT);
+}
+
+static const tn_dim *any_fixed_extent(generator *g) {
+  static const int sizes[] = {1, 2, 3, 5, 8, 16, 17, 32, 48, 70};
+  return tn_extent(g->b, sizes[draw(g, TN_COUNT_OF(sizes))]);
+}
+
+static const tn_dim *any_extent(generator *g) {
+  return draw(g, 2) ? g->symbols[draw(g, SYMBOLS)] : any_fixed_extent(g);
+}
+
+static bool is_small(generator *g, const tn_type *type) {
+  return tn_dim_range(tn_type_count(g->b->graph->dims, type)).high <= MOST_ELEMENTS;
+}
+
+// A weight or an input.
+static tn_value *fresh(generator *g, tn_type type) {
+  tn_graph *graph = g->b->graph;
+  type.dtype = g->dtype;
+  int64_t count = tn_type_static_count(&type);
+  if (count < 0 || draw(g, 4) == 0)
+    return tn_test_input(g->b, tn_arena_format(graph->arena, "x%d", graph->inputs.count), type);
+  tn_tensor weight = tn_tensor_of_type(&type, TN_NEW_ARRAY(graph->arena, int64_t, count));
+  fill_randomly(g, &weight);
+  return tn_constant(g->b, &weight);
+}
+
+static tn_value *clamp(generator *g, tn_value *x) {
+  tn_builder *b = g->b;
+  return tn_min(b, tn_max(b, x, tn_scalar_like(b, x, -LARGEST_ELEMENT)),
+                tn_scalar_like(b, x, LARGEST_ELEMENT));
+}
+
+// An earlier value of x's shape, or a new one that broadcasts to it.
+static tn_value *partner(generator *g, const tn_value *x) {
+  for (int tries = 0; tries < 6; tries++) {
+    tn_value *other = g->values.items[draw(g, g->values.count)];
+    if (tn_type_same_shape(&other->type, &x->type)) return other;
+  }
+  tn_type type = x->type;
+  for (int axis = 0; axis < type.rank; axis++)
+    if (draw(g, 2)) type.dims[axis] = tn_extent(g->b, 1);
+  return fresh(g, type);
+}
+
+static tn_op any_fold(generator *g) {
+  return (const tn_op[]){TN_OP_ADD, TN_OP_MIN, TN_OP_MAX}[draw(g, 3)];
+}
+
+static tn_value *grow_elementwise(generator *g, tn_value *x) {
+  tn_value *y = partner(g, x);
+  if (draw(g, 5) == 0) return tn_select(g->b, tn_lt(g->b, x, y), tn_neg(g->b, x), y);
+  tn_op op = (const tn_op[]){TN_OP_ADD, TN_OP_SUB, TN_OP_MUL, TN_OP_MAX}[draw(g, 4)];
+  return clamp(g, tn_binary(g->b, op, x, y));
+}
+
+// An extent that is 1 in some runs and x's in others.
+static tn_value *grow_late_broadcast(generator *g, tn_value *x) {
+  int axis = draw(g, x->type.rank);
+  const tn_dim *one = tn_extent(g->b, 1);
+  const tn_dim *size = tn_size(x, axis);
+  const tn_dim *count =
+      tn_dim_select(tn_dim_le(g->symbols[0], g->symbols[1]), size, tn_dim_min(size, one));
+  tn_value *part = tn_slice(g->b, x, axis, tn_extent(g->b, 0), count, one);
+  return tn_max(g->b, tn_neg(g->b, x), tn_broadcast_to(g->b, part, &x->type));
+}
+
+static tn_value *grow_transpose(generator *g, tn_value *x) {
+  int from = draw(g, x->type.rank);
+  return tn_move_axis(g->b, x, from, draw(g, x->type.rank));
+}
+
+static tn_value *grow_reshape(generator *g, tn_value *x) {
+  tn_type from = tn_type_of(x);
+  tn_type to = {0};
+  int chosen = draw(g, from.rank);
+  const tn_dim *factor = tn_extent(g->b, draw(g, 2) ? 16 : 2);
+  for (int axis = 0; axis < from.rank; axis++) {
+    const tn_dim *extent = from.dims[axis];
+    if (axis == chosen && from.rank < 5 && tn_dim_is(tn_dim_mod(extent, factor), 0)) {
+      to.dims[to.rank++] = tn_dim_div(extent, factor);
+      extent = factor;
+    } else if (axis == chosen && axis + 1 < from.rank) {
+      extent = tn_dim_mul(extent, from.dims[++axis]);
+    }
+    to.dims[to.rank++] = extent;
+  }
+  return tn_reshape(g->b, x, &to);
+}
+
+static tn_value *grow_slice_or_pad(generator *g, tn_value *x) {
+  int axis = draw(g, x->type.rank);
+  const tn_dim *size = tn_size(x, axis);
+  const tn_dim *two = tn_extent(g->b, 2);
+  if (draw(g, 4) == 0)
+    return tn_slice(g->b, x, axis, tn_dim_offset(size, -1), size, tn_extent(g->b, -1));
+  if (draw(g, 3) == 0)
+    return tn_slice(g->b, x, axis, tn_extent(g->b, 1), tn_dim_div(size, two), two);
+  tn_type shape = tn_type_of(x);
+  shape.dims[axis] = tn_dim_offset(size, draw(g, 4));
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&shape, map);
+  map[axis] = tn_dim_offset(map[axis], 1 - draw(g, 4));
+  return tn_reindex(g->b, x, &shape, map, tn_scalar_like(g->b, x, 3));
+}
+
+static tn_value *grow_concat(generator *g, tn_value *x) {
+  int axis = draw(g, x->type.rank);
+  tn_type other = tn_type_of(x);
+  other.dims[axis] = any_extent(g);
+  if (!is_small(g, &other)) return x;
+  tn_value *parts[] = {fresh(g, other), x, tn_neg(g->b, x)};
+  return tn_concat(g->b, parts, 2 + draw(g, 2), axis);
+}
+
+// Positions from -2 to 1 that depend on data, and x padded so that they are in range.
+static tn_value *positions_like(generator *g, tn_value **x, int axis, const tn_type *shape) {
+  tn_builder *b = g->b;
+  tn_type padded = tn_type_of(*x);
+  padded.dims[axis] = tn_dim_offset(padded.dims[axis], 2);
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&padded, map);
+  *x = tn_reindex(b, *x, &padded, map, tn_scalar_like(b, *x, 1));
+  tn_value *positions = tn_cast(b, fresh(g, *shape), TN_I64);
+  return tn_min(b, tn_max(b, positions, tn_scalar_int(b, TN_I64, -2)), tn_scalar_int(b, TN_I64, 1));
+}
+
+static tn_value *grow_gather_or_scatter(generator *g, tn_value *x) {
+  int axis = draw(g, x->type.rank);
+  tn_value *updates = x;
+  tn_type walked = tn_type_of(x);
+  tn_type shape = walked;
+  for (int other = 0; other < shape.rank; other++)
+    if (other != axis && draw(g, 3)) shape.dims[other] = tn_extent(g->b, 1);
+  tn_value *positions = positions_like(g, &x, axis, &shape);
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&walked, map);
+  map[axis] = NULL;
+  if (draw(g, 2)) return tn_gather(g->b, x, &walked, map, &positions);
+  return clamp(
+      g, tn_scatter(g->b, draw(g, 3) ? any_fold(g) : TN_OP_NONE, x, updates, map, &positions));
+}
+
+static tn_value *grow_reduce(generator *g, tn_value *x) {
+  int rank = x->type.rank;
+  tn_axes axes =
+      draw(g, 2) ? tn_axes_between(draw(g, rank), rank) : 1U + (tn_axes)draw(g, (1 << rank) - 1);
+  tn_value *reduced = clamp(g, tn_reduce(g->b, any_fold(g), x, axes));
+  return draw(g, 3) ? clamp(g, tn_sub(g->b, x, reduced)) : reduced;
+}
+
+static tn_value *grow_scan(generator *g, tn_value *x) {
+  tn_op combine = any_fold(g);
+  return clamp(g, tn_scan(g->b, combine, x, draw(g, x->type.rank)));
+}
+
+static tn_sliding any_sliding(generator *g, const tn_dim *extent) {
+  int size = 1 + 2 * (draw(g, 3) > 0) - (draw(g, 5) == 0);
+  int dilation = 1 + (draw(g, 4) == 0);
+  int pad = draw(g, 3) ? 1 : 2 * draw(g, 2);
+  size += size == 0;
+  tn_sliding s = {tn_extent(g->b, size), tn_extent(g->b, 1 + (draw(g, 3) == 0)),
+                  tn_extent(g->b, dilation), tn_extent(g->b, pad), NULL};
+  const tn_dim *span = tn_dim_offset(extent, 2 * pad - (size - 1) * dilation);
+  s.count = tn_dim_max(tn_dim_ceil_div(span, s.stride), tn_extent(g->b, 0));
+  return s;
+}
+
+static tn_value *grow_window(generator *g, tn_value *x) {
+  const tn_dim *one = tn_extent(g->b, 1);
+  tn_sliding axes[TN_MAX_RANK];
+  for (int axis = 0; axis < x->type.rank; axis++) {
+    axes[axis] = (tn_sliding){one, one, one, tn_extent(g->b, 0), tn_size(x, axis)};
+    if (draw(g, x->type.rank) == 0) axes[axis] = any_sliding(g, tn_size(x, axis));
+  }
+  return clamp(g, tn_window(g->b, any_fold(g), x, axes));
+}
+
+static tn_value *grow_matmul(generator *g, tn_value *x) {
+  tn_type right = tn_type_of(x);
+  int last = right.rank - 1;
+  if (last == 0 || tn_dim_range(right.dims[last]).high > 200) return x;
+  if (draw(g, 4) == 0 && tn_dim_range(right.dims[last - 1]).high < 100)
+    return clamp(g, tn_matmul(g->b, x, tn_move_axis(g->b, x, last, last - 1)));
+  right.dims[last - 1] = right.dims[last];
+  right.dims[last] = any_extent(g);
+  for (int axis = 0; axis < last - 1; axis++)
+    if (draw(g, 3)) right.dims[axis] = tn_extent(g->b, 1);
+  return is_small(g, &right) ? clamp(g, tn_matmul(g->b, x, fresh(g, right))) : x;
+}
+
+// On channels-first data, between two transposes, as the importer spells it.
+static tn_value *grow_conv(generator *g, tn_value *x) {
+  int last = x->type.rank - 1;
+  if (last < 2 || tn_dim_range(tn_size(x, 1)).high > 100) return x;
+  x = tn_move_axis(g->b, x, 1, last);
+  const tn_dim *channels = tn_size(x, last);
+  int64_t groups = 1;
+  if (tn_dim_is_constant(channels) && channels->value > 0 && draw(g, 3) == 0)
+    groups = channels->value % 2 || draw(g, 2) ? channels->value : 2;
+  tn_sliding axes[TN_MAX_RANK];
+  tn_type weights = {.rank = last + 1};
+  for (int axis = 0; axis < last - 1; axis++) {
+    axes[axis] = any_sliding(g, tn_size(x, 1 + axis));
+    weights.dims[axis] = axes[axis].size;
+  }
+  weights.dims[last - 1] = tn_dim_div(channels, tn_extent(g->b, groups));
+  weights.dims[last] =
+      tn_dim_scale(groups > 2 ? tn_extent(g->b, 1 + draw(g, 2)) : any_fixed_extent(g), groups);
+  return clamp(g, tn_move_axis(g->b, tn_conv(g->b, x, fresh(g, weights), axes, groups), last, 1));
+}
+
+static tn_value *(*const growers[])(generator *, tn_value *) = {
+    grow_elementwise,  grow_elementwise, grow_late_broadcast,
+    grow_transpose,    grow_transpose,   grow_reshape,
+    grow_slice_or_pad, grow_concat,      grow_gather_or_scatter,
+    grow_reduce,       grow_reduce,      grow_scan,
+    grow_window,       grow_matmul,      grow_matmul,
+    grow_conv,         grow_conv,
+};
+
+// The same seed gives the same graph. The builder is left open.
+static generator generate_graph(tn_arena *arena, uint64_t seed) {
+  generator g = {.b = tn_test_graph(arena), .seed = seed};
+  g.dtype = (const tn_dtype[]){TN_F32, TN_F32, TN_F32, TN_F32, TN_F64, TN_I32}[draw(&g, 6)];
+  tn_type sizes = {g.dtype, SYMBOLS, {0}};
+  for (int k = 0; k < SYMBOLS; k++) {
+    const char *name = (const char *[]){"a", "b", "c"}[k];
+    sizes.dims[k] = g.symbols[k] =
+        tn_dim_symbol(g.b->graph->dims, name, (tn_range){0, LARGEST_SYMBOL});
+    TN_PUSH(arena, g.b->region->binds, g.symbols[k]);
+  }
+  tn_test_input(g.b, "sizes", sizes);
+  tn_type first;
+  do {
+    first.rank = 1 + draw(&g, 4);
+    for (int axis = 0; axis < first.rank; axis++) first.dims[axis] = any_extent(&g);
+  } while (!is_small(&g, &first));
+  tn_value *x = fresh(&g, first);
+  TN_PUSH(arena, g.values, x);
+
+  for (int steps = 2 + draw(&g, 7); steps > 0; steps--) {
+    x = g.values.items[draw(&g, 4) ? g.values.count - 1 : draw(&g, g.values.count)];
+    tn_value *grown = growers[draw(&g, TN_COUNT_OF(growers))](&g, x);
+    if (is_small(&g, &grown->type)) TN_PUSH(arena, g.values, grown);
+  }
+  tn_test_output(g.b, "last", g.values.items[g.values.count - 1]);
+  if (draw(&g, 2)) tn_test_output(g.b, "other", g.values.items[draw(&g, g.values.count)]);
+  tn_region_prune(g.b->region);
+  return g;
+}
+
+#endif
