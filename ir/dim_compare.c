@@ -176,11 +176,11 @@ const tn_dim *tn_dim_max(const tn_dim *a, const tn_dim *b) {
 }
 
 const tn_dim *tn_dim_and(const tn_dim *a, const tn_dim *b) {
-  return tn_dim_min(a, b);
+  return tn_dim_not(a) == b ? truth(a, false) : tn_dim_min(a, b);
 }
 
 const tn_dim *tn_dim_or(const tn_dim *a, const tn_dim *b) {
-  return tn_dim_max(a, b);
+  return tn_dim_not(a) == b ? truth(a, true) : tn_dim_max(a, b);
 }
 
 const tn_dim *tn_dim_select(const tn_dim *condition, const tn_dim *a, const tn_dim *b) {

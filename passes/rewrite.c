@@ -80,7 +80,8 @@ tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape) {
 }
 
 void tn_pass_simplify(tn_pass_context *context, tn_region *region) {
-  tn_apply_rules(context, region, (const tn_rule *[]){tn_view_rules, tn_arithmetic_rules, NULL});
+  const tn_rule *tables[] = {tn_view_rules, tn_broadcast_rules, tn_arithmetic_rules, NULL};
+  tn_apply_rules(context, region, tables);
 }
 
 void tn_pass_dce(tn_pass_context *context, tn_region *region) {

@@ -27,6 +27,7 @@ bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state);
 tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape);
 
 extern const tn_rule tn_arithmetic_rules[];
+extern const tn_rule tn_broadcast_rules[];
 extern const tn_rule tn_view_rules[];
 
 #endif

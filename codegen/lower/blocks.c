@@ -100,12 +100,15 @@ static bool open_whole_vectors(tn_lowering *l, tn_sweep *sweep) {
   const tn_dim *whole = tn_dim_div(sweep->extent, tn_number(l, sweep->lanes));
   if (tn_dim_is(whole, 0)) return false;
   const tn_dim *begin = tn_number(l, 0);
-  const tn_dim *end = whole;
-  if (sweep->part) {
-    begin = tn_dim_scale(sweep->part, sweep->part_size / sweep->lanes);
-    end = tn_dim_min(tn_dim_offset(begin, sweep->part_size / sweep->lanes), whole);
+  const tn_dim *count = whole;
+  if (sweep->part) {  // Counted from zero, so that a part that is always whole has a constant
+                      // length.
+    const tn_dim *most = tn_number(l, sweep->part_size / sweep->lanes);
+    begin = tn_dim_mul(sweep->part, most);
+    count = tn_dim_min(most, tn_dim_sub(whole, begin));
   }
-  enter_lanes(l, sweep, tn_lower_for(l, whole, begin, end));
+  const tn_dim *step = tn_lower_for(l, whole, tn_number(l, 0), count);
+  enter_lanes(l, sweep, tn_lower_counter(l, whole, tn_lower_dim(l, tn_dim_add(begin, step))));
   return true;
 }
 

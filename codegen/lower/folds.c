@@ -5,6 +5,17 @@
 #include "codegen/lower/lowering.h"
 #include "ir/index_map.h"
 
+// A float32 sum loses digits as it grows, and all of them by 2^24 terms.
+tn_dtype tn_accumulator_dtype(const tn_lowering *l, const tn_node *reduce) {
+  enum { LONGEST_FLOAT32_SUM = 8192 };
+  const tn_type *type = &tn_node_input(reduce, 0)->type;
+  if (type->dtype != TN_F32 || reduce->attributes.combine != TN_OP_ADD) return type->dtype;
+  const tn_dim *terms = tn_number(l, 1);
+  for (int axis = 0; axis < type->rank; axis++)
+    if (tn_axes_has(reduce->attributes.axes, axis)) terms = tn_dim_mul(terms, type->dims[axis]);
+  return tn_dim_range(terms).high > LONGEST_FLOAT32_SUM ? TN_F64 : TN_F32;
+}
+
 tn_ref tn_lower_identity(tn_lowering *l, tn_op combine, tn_dtype dtype) {
   int64_t element = 0;
   tn_op_identity(combine, dtype, &element);
@@ -44,8 +55,9 @@ static const tn_dim *loop_over(folding *f, const tn_dim *extent) {
 
 static void combine_into_total(folding *f, tn_ref element, tn_ref only_where) {
   tn_ref total = tn_loop_get(f->l->b, f->total);
-  tn_ref combined =
-      tn_lower_combine(f->l, f->node->attributes.combine, f->type->dtype, total, element);
+  tn_dtype dtype = tn_loop_dtype(f->l->b, total);
+  element = tn_loop_convert(f->l->b, element, dtype);
+  tn_ref combined = tn_lower_combine(f->l, f->node->attributes.combine, dtype, total, element);
   tn_loop_set(f->l->b, f->total,
               only_where ? tn_loop_select(f->l->b, only_where, combined, total) : combined);
 }
@@ -149,7 +161,8 @@ static void conv(folding *f) {
 tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
   folding f = {l, node, &tn_node_result(node)->type, index, 0, 0};
   tn_op combine = tn_node_kind(node) == TN_PRODUCT ? TN_OP_ADD : node->attributes.combine;
-  tn_ref identity = tn_lower_identity(l, combine, f.type->dtype);
+  tn_dtype dtype = node->op == TN_OP_REDUCE ? tn_accumulator_dtype(l, node) : f.type->dtype;
+  tn_ref identity = tn_lower_identity(l, combine, dtype);
   f.total = tn_loop_variable(
       l->b, tn_loop_splat(l->b, identity, tn_lower_lanes_at(l, index, f.type->rank)));
   switch (node->op) {
@@ -159,5 +172,5 @@ tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim
     default: conv(&f); break;
   }
   while (f.open_loops-- > 0) tn_lower_end(l);
-  return tn_loop_get(l->b, f.total);
+  return tn_loop_convert(l->b, tn_loop_get(l->b, f.total), f.type->dtype);
 }

@@ -2,7 +2,7 @@
 #include "codegen/lower/lowering.h"
 #include "ir/index_map.h"
 
-enum { MAX_NAMED_OPERATIONS = 4, ELEMENTS_PER_CYCLE = 8, PRODUCTS_PER_CYCLE = 16 };
+enum { MAX_NAMED_OPERATIONS = 4, OPERATIONS_PER_CYCLE = 16, LOAD_AND_STORE_COST = 2 };
 
 static tn_lowering start_lowering(tn_arena *arena, const tn_lowering_options *options,
                                   const tn_node *node) {
@@ -86,12 +86,10 @@ static const tn_dim *estimate_cycles(const tn_lowering *l) {
         node->op == TN_OP_REDUCE ? tn_node_input(node, 0) : tn_node_result(node);
     const tn_dim *count =
         tn_dim_mul(tn_type_count(l->graph->dims, &walked->type), reads_per_element(l, node));
-    int weight = node->attributes.packed
-                     ? 1
-                     : (2 + tn_ops[node->op].cost) * PRODUCTS_PER_CYCLE / ELEMENTS_PER_CYCLE / 2;
+    int weight = node->attributes.packed ? 1 : LOAD_AND_STORE_COST + tn_ops[node->op].cost;
     work = tn_dim_add(work, tn_dim_scale(count, weight));
   }
-  return tn_dim_div(work, tn_number(l, PRODUCTS_PER_CYCLE));
+  return tn_dim_div(work, tn_number(l, OPERATIONS_PER_CYCLE));
 }
 
 static int highest_rank(const tn_lowering *l) {

@@ -134,6 +134,8 @@ void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const
                         const tn_dim **pointed);
 // A fold's or a product's element, by loops around the current lanes.
 tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim *const *index);
+// The type to fold a reduce's elements in.
+tn_dtype tn_accumulator_dtype(const tn_lowering *l, const tn_node *reduce);
 tn_ref tn_lower_identity(tn_lowering *l, tn_op combine, tn_dtype dtype);
 tn_ref tn_lower_combine(tn_lowering *l, tn_op combine, tn_dtype dtype, tn_ref x, tn_ref y);
 tn_ref tn_lower_multiply_add(tn_lowering *l, tn_ref x, tn_ref y, tn_ref sum);

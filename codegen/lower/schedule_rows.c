@@ -46,13 +46,14 @@ static void reduce_row(tn_lowering *l, const tn_node *reduce, int start, const t
   tn_loop_builder *b = l->b;
   const tn_value *x = tn_node_input(reduce, 0);
   tn_op combine = reduce->attributes.combine;
-  tn_dtype dtype = x->type.dtype;
+  tn_dtype dtype = tn_accumulator_dtype(l, reduce);
   row_pass pass = begin_pass(l, &x->type, start, index);
   tn_ref identity = tn_loop_splat(b, tn_lower_identity(l, combine, dtype), pass.sweep.lanes);
   tn_ref totals = tn_loop_variable(b, identity);
   while (next_in_pass(&pass)) {
     tn_ref element = tn_lower_element(l, x, index);
     if (x == kept) tn_lower_store_result(l, index, element);
+    element = tn_loop_convert(b, element, dtype);
     if (l->lanes.mask) element = tn_loop_select(b, l->lanes.mask, element, identity);
     tn_loop_set(b, totals, tn_lower_combine(l, combine, dtype, tn_loop_get(b, totals), element));
   }
@@ -61,8 +62,8 @@ static void reduce_row(tn_lowering *l, const tn_node *reduce, int start, const t
   for (int distance = pass.sweep.lanes / 2; distance > 0; distance /= 2)
     total = tn_lower_combine(l, combine, dtype, total, tn_loop_swap(b, total, distance));
   for (int axis = start; axis < x->type.rank; axis++) index[axis] = tn_number(l, 0);
-  tn_lower_remember(l, tn_node_result(reduce), index,
-                    pass.sweep.lanes > 1 ? tn_loop_lane(b, total, 0) : total);
+  if (pass.sweep.lanes > 1) total = tn_loop_lane(b, total, 0);
+  tn_lower_remember(l, tn_node_result(reduce), index, tn_loop_convert(b, total, x->type.dtype));
 }
 
 static bool reduces_row(const tn_lowering *l, const tn_node *node, int start) {
