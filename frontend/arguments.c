@@ -74,6 +74,21 @@ const tn_dim *tn_bounded(tn_builder *b, const tn_dim *dim, int64_t low, int64_t 
   return tn_dim_simplify(dim);
 }
 
+const tn_dim *tn_count_attribute(const tn_onnx_node *node, const char *name, int64_t fallback) {
+  tn_builder *b = node->scope->builder;
+  if (fallback == 0) tn_need_attribute(node, name);
+  const char *what = tn_arena_format(b->graph->arena, "attribute '%s'", name);
+  return tn_bounded(b, tn_extent(b, tn_int_attribute(node, name, fallback)), 1, INT32_MAX, what);
+}
+
+const tn_dim *tn_exact_quotient(tn_builder *b, const tn_dim *total, const tn_dim *parts,
+                                const char *what) {
+  const char *message = tn_arena_format(b->graph->arena, "{} %s cannot be divided by {}", what);
+  tn_require(b, tn_dim_le(tn_extent(b, 1), parts), message, total, parts);
+  tn_require(b, tn_dim_eq(tn_dim_mod(total, parts), tn_extent(b, 0)), message, total, parts);
+  return tn_dim_div(tn_dim_simplify(total), tn_dim_simplify(parts));
+}
+
 static void check_rank(tn_builder *b, int rank) {
   if (rank > TN_MAX_RANK) tn_unsupported(b, "ranks above %d are not supported", TN_MAX_RANK);
 }

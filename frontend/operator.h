@@ -123,6 +123,11 @@ int64_t tn_static_value(tn_builder *b, const tn_dim *dim, const char *what);
 // Requires low <= dim <= high, and returns it under that fact.
 const tn_dim *tn_bounded(tn_builder *b, const tn_dim *dim, int64_t low, int64_t high,
                          const char *what);
+// An attribute that must be positive and fit 32 bits. With a `fallback` of 0, it is required.
+const tn_dim *tn_count_attribute(const tn_onnx_node *node, const char *name, int64_t fallback);
+// total / parts, which must leave nothing over. `what` is counted by `total`, as in "channels".
+const tn_dim *tn_exact_quotient(tn_builder *b, const tn_dim *total, const tn_dim *parts,
+                                const char *what);
 // Brings a value that may be huge to just beyond any extent, where it compares the same.
 const tn_dim *tn_saturate(tn_builder *b, const tn_dim *dim);
 // Requires each entry to be a valid extent.
@@ -158,10 +163,22 @@ tn_type tn_shape_without(tn_builder *b, const tn_type *shape, const tn_axis_list
 tn_value *tn_fit(tn_builder *b, tn_value *x, const tn_type *shape);
 // Casts float16, bfloat16 and the 8-bit and 4-bit floats to float32.
 tn_value *tn_widen(tn_builder *b, tn_value *x);
+// x + addend, x * factor and x < limit, with the number in x's element type.
+tn_value *tn_plus(tn_builder *b, tn_value *x, double addend);
+tn_value *tn_times(tn_builder *b, tn_value *x, double factor);
+tn_value *tn_is_below(tn_builder *b, tn_value *x, double limit);
+// A dimension as a scalar of any element type.
+tn_value *tn_dim_as(tn_builder *b, const tn_dim *dim, tn_dtype dtype);
+// 0, 1, ... extent - 1 along `axis` of an i64 tensor whose other extents are 1.
+tn_value *tn_count_along(tn_builder *b, int axis, int rank, const tn_dim *extent);
 tn_value *tn_is_nan(tn_builder *b, tn_value *x);
 tn_value *tn_sigmoid(tn_builder *b, tn_value *x);
 tn_value *tn_softmax(tn_builder *b, tn_value *x, tn_axes axes);
 tn_value *tn_mean(tn_builder *b, tn_value *x, tn_axes axes);  // The axes stay.
+tn_value *tn_log_softmax(tn_builder *b, tn_value *x, tn_axes axes);
+// The p-th root of the sum of |x|^p is tn_root(sum of tn_absolute_power(x, p), p).
+tn_value *tn_absolute_power(tn_builder *b, tn_value *x, double p);
+tn_value *tn_root(tn_builder *b, tn_value *x, double p);
 // Uniform on [0, 1), in float32 or float64, under the node's `seed` attribute if it has one.
 tn_value *tn_uniform(tn_onnx_node *node, const tn_type *type);
 

@@ -18,6 +18,29 @@ tn_value *tn_widen(tn_builder *b, tn_value *x) {
   return tn_dtype_is(x->type.dtype, TN_NARROW_FLOAT) ? tn_cast(b, x, TN_F32) : x;
 }
 
+tn_value *tn_plus(tn_builder *b, tn_value *x, double addend) {
+  return tn_add(b, x, tn_scalar_like(b, x, addend));
+}
+
+tn_value *tn_times(tn_builder *b, tn_value *x, double factor) {
+  return factor == 1 ? x : tn_mul(b, x, tn_scalar_like(b, x, factor));
+}
+
+tn_value *tn_is_below(tn_builder *b, tn_value *x, double limit) {
+  return tn_lt(b, x, tn_scalar_like(b, x, limit));
+}
+
+tn_value *tn_dim_as(tn_builder *b, const tn_dim *dim, tn_dtype dtype) {
+  if (tn_dim_is_constant(dim)) return tn_scalar_int(b, dtype, dim->value);
+  return tn_cast(b, tn_dim_scalar(b, dim), dtype);
+}
+
+tn_value *tn_count_along(tn_builder *b, int axis, int rank, const tn_dim *extent) {
+  tn_type shape = {0};
+  for (int k = 0; k < rank; k++) tn_append_extent(b, &shape, k == axis ? extent : tn_extent(b, 1));
+  return tn_iota(b, &shape, tn_dim_index(axis, extent));
+}
+
 tn_value *tn_is_nan(tn_builder *b, tn_value *x) {
   return tn_not(b, tn_eq(b, x, x));
 }
@@ -37,8 +60,24 @@ tn_value *tn_mean(tn_builder *b, tn_value *x, tn_axes axes) {
   for (int axis = 0; axis < x->type.rank; axis++)
     if (tn_axes_has(axes, axis)) count = tn_dim_mul(count, tn_size(x, axis));
   tn_value *sum = tn_reduce(b, TN_OP_ADD, x, axes);
-  if (tn_dim_is_constant(count)) return tn_div(b, sum, tn_scalar_like(b, x, (double)count->value));
-  return tn_div(b, sum, tn_cast(b, tn_dim_scalar(b, count), x->type.dtype));
+  return tn_div(b, sum, tn_dim_as(b, count, x->type.dtype));
+}
+
+tn_value *tn_log_softmax(tn_builder *b, tn_value *x, tn_axes axes) {
+  tn_value *shifted = tn_sub(b, x, tn_reduce(b, TN_OP_MAX, x, axes));
+  return tn_sub(b, shifted, tn_log(b, tn_reduce(b, TN_OP_ADD, tn_exp(b, shifted), axes)));
+}
+
+tn_value *tn_absolute_power(tn_builder *b, tn_value *x, double p) {
+  if (p == 2) return tn_mul(b, x, x);
+  x = tn_abs(b, x);
+  return p == 1 ? x : tn_binary(b, TN_OP_POW, x, tn_scalar_like(b, x, p));
+}
+
+tn_value *tn_root(tn_builder *b, tn_value *x, double p) {
+  if (!(p > 0)) tn_refuse(b, "attribute 'p' is %g, but must be positive", p);
+  if (p == 2) return tn_sqrt(b, x);
+  return p == 1 ? x : tn_binary(b, TN_OP_POW, x, tn_scalar_like(b, x, 1 / p));
 }
 
 tn_value *tn_uniform(tn_onnx_node *node, const tn_type *type) {

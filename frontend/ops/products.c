@@ -25,10 +25,6 @@ static tn_value *matrix_input(tn_builder *b, tn_onnx_node *node, int k, const ch
   return tn_int_attribute(node, transposed, 0) ? tn_transpose(b, x, (int[]){1, 0}) : x;
 }
 
-static tn_value *scale(tn_builder *b, tn_value *x, double factor) {
-  return factor == 1 ? x : tn_mul(b, x, tn_scalar_like(b, x, factor));
-}
-
 // alpha * A * B + beta * C. As in BLAS, C is not read where beta is 0.
 static tn_value *import_gemm(tn_builder *b, tn_onnx_node *node) {
   double alpha = tn_float_attribute(node, "alpha", 1);
@@ -38,10 +34,10 @@ static tn_value *import_gemm(tn_builder *b, tn_onnx_node *node) {
   tn_type type = tn_type_of(result);
   bool natural = alpha >= 0 && alpha == floor(alpha) && beta >= 0 && beta == floor(beta);
   tn_dtype dtype = natural || tn_dtype_is(type.dtype, TN_FLOAT) ? type.dtype : TN_F64;
-  result = scale(b, tn_cast(b, result, dtype), alpha);
+  result = tn_times(b, tn_cast(b, result, dtype), alpha);
   if (tn_has_input(node, 2) && beta != 0) {
     tn_value *addend = tn_cast(b, tn_fit(b, tn_input(node, 2), &type), dtype);
-    result = tn_add(b, result, scale(b, addend, beta));
+    result = tn_add(b, result, tn_times(b, addend, beta));
   }
   return tn_cast(b, result, type.dtype);
 }
