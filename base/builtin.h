@@ -8,4 +8,7 @@ typedef enum tn_builtin {
 #undef TN_BUILTIN
 } tn_builtin;
 
+// For a length n and a padded size below 4n: two buffers, half as many roots, and n for a chirp.
+enum { TN_FOURIER_SCRATCH = 11 };
+
 #endif

@@ -5,8 +5,11 @@
 
 #include "runtime/error.h"
 
-// Returns false where the operands do not fit.
-typedef bool builtin_function(const tn_tensor *inputs, tn_tensor *results);
+bool tn_tensor_is(const tn_tensor *tensor, tn_dtype dtype, int rank, const int64_t *shape) {
+  bool fits = tensor->dtype == dtype && tensor->rank == rank;
+  for (int axis = 0; fits && axis < rank; axis++) fits = tensor->shape[axis] == shape[axis];
+  return fits;
+}
 
 static bool nonzero(const tn_tensor *inputs, tn_tensor *results) {
   const tn_tensor *mask = &inputs[0];
@@ -33,11 +36,15 @@ static bool nonzero(const tn_tensor *inputs, tn_tensor *results) {
 }
 
 static const struct {
-  builtin_function *run;
+  tn_builtin_function *run;
   int input_count;
   int result_count;
 } builtins[] = {
     [TN_BUILTIN_NONZERO] = {nonzero, 1, 1},
+    [TN_BUILTIN_ARGSORT] = {tn_builtin_argsort, 1, 1},
+    [TN_BUILTIN_SUPPRESS] = {tn_builtin_suppress, 4, 3},
+    [TN_BUILTIN_DETERMINANT] = {tn_builtin_determinant, 1, 2},
+    [TN_BUILTIN_FOURIER] = {tn_builtin_fourier, 1, 2},
 };
 
 bool tn_builtin_exists(uint64_t number) {

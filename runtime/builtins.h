@@ -8,4 +8,18 @@ enum { TN_MAX_BUILTIN_TENSORS = 16 };  // Inputs and results together.
 
 bool tn_builtin_exists(uint64_t number);
 
+// ---- For the files that hold builtins
+
+// Elements of a tensor, whose data need not be aligned.
+typedef int64_t tn_loose_int __attribute__((aligned(1)));
+typedef double tn_loose_real __attribute__((aligned(1)));
+
+bool tn_tensor_is(const tn_tensor *tensor, tn_dtype dtype, int rank, const int64_t *shape);
+
+// Returns false where the operands do not fit.
+typedef bool tn_builtin_function(const tn_tensor *inputs, tn_tensor *results);
+
+tn_builtin_function tn_builtin_argsort, tn_builtin_suppress;
+tn_builtin_function tn_builtin_determinant, tn_builtin_fourier;
+
 #endif

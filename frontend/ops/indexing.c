@@ -90,18 +90,6 @@ static tn_value *import_scatter(tn_builder *b, tn_onnx_node *node) {
   return tn_cast(b, result, data->type.dtype);
 }
 
-static tn_value *import_non_zero(tn_builder *b, tn_onnx_node *node) {
-  tn_value *mask = tn_cast(b, tn_input(node, 0), TN_BOOL);
-  tn_type type = tn_type_of(mask);
-  int64_t most = tn_dim_range(tn_type_count(b->graph->dims, &type)).high;
-  tn_value *total =
-      tn_reduce(b, TN_OP_ADD, tn_cast(b, mask, TN_I64), tn_axes_between(0, type.rank));
-  const tn_dim *count =
-      tn_bind(b, total, "nonzero", (tn_range){0, most < TN_MAX_EXTENT ? most : TN_MAX_EXTENT});
-  tn_type result = {TN_I64, 2, {tn_extent(b, type.rank), count}};
-  return tn_node_result(tn_call_builtin(b, TN_BUILTIN_NONZERO, &mask, 1, &result, 1));
-}
-
 static const char fixed_depth[] = "The last dimension of the indices must be fixed.";
 
 const tn_onnx_op tn_onnx_indexing[] = {
@@ -110,7 +98,6 @@ const tn_onnx_op tn_onnx_indexing[] = {
      .variant = ELEMENTS},
     {"GatherND", .since = 11, .inputs = {2, 2}, .attributes = "batch_dims", .import = import_gather,
      .variant = SLICES, .note = fixed_depth},
-    {"NonZero", .since = 9, .inputs = {1, 1}, .import = import_non_zero},
     {"Scatter", .since = 9, .inputs = {3, 3}, .attributes = "axis", .import = import_scatter,
      .variant = ELEMENTS},
     {"ScatterElements", .since = 11, .inputs = {3, 3}, .attributes = "axis reduction",

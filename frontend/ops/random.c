@@ -39,6 +39,30 @@ static tn_value *import_draw(tn_builder *b, tn_onnx_node *node) {
   return tn_cast(b, tn_add(b, x, tn_scalar_like(b, x, offset)), dtype);
 }
 
+static tn_value *import_bernoulli(tn_builder *b, tn_onnx_node *node) {
+  tn_value *given = tn_input(node, 0);
+  tn_value *chance = tn_widen(b, given);
+  tn_type type = tn_type_of(chance);
+  if (!tn_dtype_is(type.dtype, TN_FLOAT)) tn_refuse(b, "the probabilities must be floats");
+  return tn_cast(b, tn_lt(b, tn_uniform(node, &type), chance),
+                 tn_dtype_attribute(node, "dtype", given->type.dtype));
+}
+
+// A draw's class is the number of running totals that it has passed.
+static tn_value *import_multinomial(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_cast(b, tn_ranked_input(node, 0, 2, 2), TN_F64);
+  const tn_dim *one = tn_extent(b, 1);
+  const tn_dim *classes = tn_bounded(b, tn_size(x, 1), 1, TN_MAX_EXTENT, "the number of classes");
+  const tn_dim *samples = tn_extent(b, tn_int_attribute(node, "sample_size", 1));
+  samples = tn_bounded(b, samples, 0, TN_MAX_EXTENT, "attribute 'sample_size'");
+  tn_value *weights = tn_exp(b, tn_sub(b, x, tn_reduce(b, TN_OP_MAX, x, 1U << 1)));
+  tn_value *totals = tn_unsqueeze(b, tn_scan(b, TN_OP_ADD, weights, 1), 1U << 1);
+  tn_value *draws = tn_uniform(node, &(tn_type){TN_F64, 3, {tn_size(x, 0), samples, one}});
+  draws = tn_mul(b, draws, tn_slice(b, totals, 2, tn_dim_offset(classes, -1), one, one));
+  tn_value *passed = tn_reduce(b, TN_OP_ADD, tn_cast(b, tn_le(b, totals, draws), TN_I64), 1U << 2);
+  return tn_cast(b, tn_squeeze(b, passed, 1U << 2), tn_dtype_attribute(node, "dtype", TN_I32));
+}
+
 static bool may_train(tn_builder *b, tn_onnx_node *node) {
   if (!tn_has_input(node, 2)) return false;
   const tn_tensor *known = tn_known_constant(b, tn_scalar_input(node, 2));
@@ -67,9 +91,13 @@ static tn_value *import_dropout(tn_builder *b, tn_onnx_node *node) {
 }
 
 const tn_onnx_op tn_onnx_random[] = {
+    {"Bernoulli", .since = 15, .inputs = {1, 1}, .attributes = "dtype seed",
+     .import = import_bernoulli},
     {"Dropout", .since = 1, .inputs = {1, 1}, .attributes = "is_test ratio",
      .import = import_dropout, .note = "Before opset 12, always as in inference."},
     {"Dropout", .since = 12, .inputs = {1, 3}, .attributes = "seed", .import = import_dropout},
+    {"Multinomial", .since = 7, .inputs = {1, 1}, .attributes = "dtype sample_size seed",
+     .import = import_multinomial},
     {"RandomNormal", .since = 1, .attributes = "dtype mean scale seed shape", .import = import_draw,
      .variant = NORMAL},
     {"RandomNormalLike", .since = 1, .inputs = {1, 1}, .attributes = "dtype mean scale seed",

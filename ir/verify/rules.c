@@ -251,8 +251,10 @@ static void verify_builtin(const tn_verifier *v) {
       has_form(v, result(v), TN_I64, 2);
       same_extent(v, result(v)->dims[0], constant(v, input(v, 0)->rank));
       return;
+    default: break;
   }
-  tn_verifier_fail(v, "names no builtin");
+  // The others check their own operands when they run.
+  if (!v->node->attributes.builtin) tn_verifier_fail(v, "names no builtin");
 }
 
 static void verify_control(const tn_verifier *v) {
