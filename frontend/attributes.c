@@ -124,6 +124,11 @@ tn_ints tn_ints_attribute(const tn_onnx_node *node, const char *name) {
   return attribute ? (tn_ints){attribute->ints, (int)attribute->n_ints} : (tn_ints){0};
 }
 
+const TnPb__Graph *tn_graph_attribute(const tn_onnx_node *node, const char *name) {
+  tn_need_attribute(node, name);
+  return tn_find_attribute(node, name, TN_ONNX_GRAPH)->g;
+}
+
 static tn_tensor attribute_tensor(const tn_onnx_node *node, const TnPb__Attribute *attribute) {
   tn_model_file *file = node->scope->importer->file;
   switch (type_of(attribute)) {

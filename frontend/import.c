@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "frontend/functions.h"
 #include "frontend/ports.h"
 #include "frontend/scope.h"
 #include "frontend/tensor.h"
@@ -134,7 +135,6 @@ static void yield_outputs(model_import *m, const TnPb__Graph *proto) {
   for (size_t k = 0; k < proto->n_output; k++) {
     const char *name = proto->output[k]->name;
     const tn_bundle *value = tn_scope_find_bundle(&m->scope, name);
-    if (!value) tn_refuse(m->scope.builder, "output '%s' is not defined", name);
     tn_yield_output(m->scope.builder, proto->output[k], value);
   }
 }
@@ -145,13 +145,13 @@ static void import_model(void *argument) {
   tn_importer importer = {.file = tn_model_file_open(graph->arena, m->path)};
   const TnPb__Model *model = importer.file->model;
   tn_opsets opsets = {model->opset_import, model->n_opset_import};
-  tn_check_operators(graph->arena, opsets, model->graph);
+  importer.functions = tn_index_functions(graph->arena, model);
+  importer.nodes_in_file = tn_check_operators(model, &importer.functions);
 
   tn_builder builder = tn_builder_open(graph->main);
-  m->scope = (tn_scope){&importer, NULL, &builder, opsets, {.arena = graph->arena}};
+  m->scope = (tn_scope){&importer, NULL, &builder, opsets, .values = {.arena = graph->arena}};
   declare_inputs(m, model->graph);
-  tn_import_initializers(&m->scope, model->graph);
-  tn_import_nodes(&m->scope, model->graph->node, model->graph->n_node);
+  tn_import_graph(&m->scope, model->graph);
   yield_outputs(m, model->graph);
   tn_builder_close(&builder);
   tn_region_prune(graph->main);

@@ -35,7 +35,7 @@ typedef struct tn_onnx_op {
   // float16 and bfloat16 inputs arrive as float32, and float32 outputs are rounded to the type
   // that the first input had.
   bool widens;
-  // Returns the first output, or NULL after setting it like the others.
+  // Returns the first output, or NULL after setting it like the others. If alone has none.
   tn_value *(*import)(tn_builder *b, tn_onnx_node *node);
   int variant;       // For a function that serves several rows.
   const char *note;  // Limits that a user should know of, as a sentence.
@@ -106,6 +106,7 @@ const char *tn_string_attribute(const tn_onnx_node *node, const char *name, cons
 int tn_choice_attribute(const tn_onnx_node *node, const char *name, const char *choices);
 tn_dtype tn_dtype_attribute(const tn_onnx_node *node, const char *name, tn_dtype fallback);
 tn_ints tn_ints_attribute(const tn_onnx_node *node, const char *name);  // Empty where absent.
+const TnPb__Graph *tn_graph_attribute(const tn_onnx_node *node, const char *name);  // Required.
 // A constant, from a tensor, a sparse tensor, a number or a list of numbers; NULL where absent.
 tn_value *tn_value_attribute(const tn_onnx_node *node, const char *name);
 

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "frontend/functions.h"
+
 #define TN_FAMILY(name, title) extern const tn_onnx_op tn_onnx_##name[];
 #include "frontend/ops/families.def"
 #undef TN_FAMILY
@@ -44,8 +46,16 @@ const tn_onnx_op *tn_find_operator(tn_opsets opsets, const TnPb__Node *node) {
   return find_row(node, tn_opset_version(opsets, node->domain));
 }
 
+// Of calls and subgraphs together.
+enum { MAX_NESTING = 256 };
+
 typedef struct census {
-  tn_opsets opsets;
+  const TnPb__Model *model;
+  const tn_map *functions;
+  tn_opsets opsets;  // Of the model, or of the function that is being surveyed.
+  tn_map visits;     // From a function to its visit.
+  int depth;
+  int64_t node_count;
   tn_map seen;
   tn_text missing;
 } census;
@@ -66,26 +76,61 @@ static void note_missing(census *c, const TnPb__Node *node) {
     tn_text_printf(&c->missing, " (the model imports no opset of %s)", full_domain(node->domain));
 }
 
-static void survey(census *c, const TnPb__Graph *graph) {
-  for (size_t n = 0; n < graph->n_node; n++) {
-    const TnPb__Node *node = graph->node[n];
-    if (!tn_find_operator(c->opsets, node)) note_missing(c, node);
-    for (size_t a = 0; a < node->n_attribute; a++) {
-      const TnPb__Attribute *attribute = node->attribute[a];
-      if (attribute->g) survey(c, attribute->g);
-      for (size_t g = 0; g < attribute->n_graphs; g++) survey(c, attribute->graphs[g]);
-    }
-  }
-}
+static void survey(census *c, TnPb__Node *const *nodes, size_t count);
 
-void tn_check_operators(tn_arena *arena, tn_opsets opsets, const TnPb__Graph *graph) {
+static void survey_under(census *c, tn_opsets opsets, TnPb__Node *const *nodes, size_t count) {
   int opset = tn_opset_version(opsets, NULL);
   if (opset > TN_NEWEST_OPSET)
-    tn_raise(tn_arena_diag(arena), TN_UNSUPPORTED, "opset %d is not supported; the newest is %d",
-             opset, TN_NEWEST_OPSET);
-  census c = {opsets, {.arena = arena}, {.arena = arena}};
-  survey(&c, graph);
+    tn_raise(tn_arena_diag(c->seen.arena), TN_UNSUPPORTED,
+             "opset %d is not supported; the newest is %d", opset, TN_NEWEST_OPSET);
+  tn_opsets outer = c->opsets;
+  c->opsets = opsets;
+  survey(c, nodes, count);
+  c->opsets = outer;
+}
+
+static void survey_function(census *c, const TnPb__Function *function) {
+  void **place = tn_map_place(&c->visits, (const void *)&function, sizeof(void *));
+  bool *finished = *place;
+  if (finished && *finished) return;
+  if (finished)
+    tn_raise(tn_arena_diag(c->seen.arena), TN_INVALID, "function '%s' calls itself",
+             function->name);
+  *place = finished = TN_NEW(c->seen.arena, bool);
+  survey_under(c, tn_function_opsets(c->model, function), function->node, function->n_node);
+  *finished = true;
+}
+
+static void survey(census *c, TnPb__Node *const *nodes, size_t count) {
+  if (++c->depth > MAX_NESTING)
+    tn_raise(tn_arena_diag(c->seen.arena), TN_UNSUPPORTED,
+             "functions and subgraphs are nested more than %d deep", MAX_NESTING);
+  c->node_count += (int64_t)count;
+  for (size_t n = 0; n < count; n++) {
+    const TnPb__Node *node = nodes[n];
+    if (!tn_find_operator(c->opsets, node)) {
+      const TnPb__Function *function = tn_find_function(c->functions, node);
+      if (function) survey_function(c, function);
+      if (!function) note_missing(c, node);
+    }
+    for (size_t a = 0; a < node->n_attribute; a++) {
+      const TnPb__Attribute *attribute = node->attribute[a];
+      if (attribute->g) survey(c, attribute->g->node, attribute->g->n_node);
+      for (size_t g = 0; g < attribute->n_graphs; g++)
+        survey(c, attribute->graphs[g]->node, attribute->graphs[g]->n_node);
+    }
+  }
+  c->depth--;
+}
+
+int64_t tn_check_operators(const TnPb__Model *model, const tn_map *functions) {
+  tn_arena *arena = functions->arena;
+  census c = {model, functions, .visits = {.arena = arena}, .seen = {.arena = arena},
+              .missing = {.arena = arena}};
+  tn_opsets opsets = {model->opset_import, model->n_opset_import};
+  survey_under(&c, opsets, model->graph->node, model->graph->n_node);
   if (c.seen.count)
     tn_raise(tn_arena_diag(arena), TN_UNSUPPORTED, "unsupported operator%s: %s",
              c.seen.count > 1 ? "s" : "", tn_text_string(&c.missing));
+  return c.node_count;
 }

@@ -23,7 +23,8 @@ typedef struct tn_opsets {
 int tn_opset_version(tn_opsets opsets, const char *domain);
 // The row for the node, or NULL.
 const tn_onnx_op *tn_find_operator(tn_opsets opsets, const TnPb__Node *node);
-// Raises TN_UNSUPPORTED with every operator that has no row, those in subgraphs included.
-void tn_check_operators(tn_arena *arena, tn_opsets opsets, const TnPb__Graph *graph);
+// Raises TN_UNSUPPORTED with every operator that has neither a row nor one of `functions`, those in
+// subgraphs and in functions included, and refuses recursion. Returns how many nodes it saw.
+int64_t tn_check_operators(const TnPb__Model *model, const tn_map *functions);
 
 #endif

@@ -5,6 +5,16 @@
 
 #include "frontend/tensor.h"
 
+enum { BASE_NODE_LIMIT = 500000, REPEATS_PER_NODE = 100 };
+
+tn_scope *tn_scope_nest(const tn_scope *outer, tn_builder *b) {
+  tn_scope *scope = tn_arena_copy(b->graph->arena, outer, sizeof *outer);
+  scope->outer = outer;
+  scope->builder = b;
+  scope->values = (tn_map){.arena = b->graph->arena};
+  return scope;
+}
+
 static const tn_bundle *find_here(const tn_scope *scope, const char *name) {
   return tn_map_get(&scope->values, name, strlen(name));
 }
@@ -34,21 +44,26 @@ tn_value *tn_scope_find(const tn_scope *scope, const char *name) {
   return bundle ? bundle->data : NULL;
 }
 
-static void define_initializer(tn_scope *scope, const char *name, const tn_tensor *tensor) {
-  const tn_bundle *input = find_here(scope, name);
-  if (!input || input->data->node)
+static void define_initializer(tn_scope *scope, const tn_map *inputs, const char *name,
+                               const tn_tensor *tensor) {
+  if (!tn_map_get(inputs, name, strlen(name)))
     tn_scope_define(scope, name, tn_constant(scope->builder, tensor));
 }
 
 void tn_import_initializers(tn_scope *scope, const TnPb__Graph *graph) {
   tn_model_file *file = scope->importer->file;
+  tn_map inputs = {.arena = scope->values.arena};
+  for (size_t k = 0; k < graph->n_input; k++) {
+    const char *name = graph->input[k]->name;
+    *tn_map_place(&inputs, name, strlen(name)) = (void *)find_here(scope, name);
+  }
   for (size_t k = 0; k < graph->n_initializer; k++) {
     tn_tensor tensor = tn_decode_tensor(file->arena, file, graph->initializer[k]);
-    define_initializer(scope, graph->initializer[k]->name, &tensor);
+    define_initializer(scope, &inputs, graph->initializer[k]->name, &tensor);
   }
   for (size_t k = 0; k < graph->n_sparse_initializer; k++) {
     tn_tensor tensor = tn_decode_sparse_tensor(file->arena, file, graph->sparse_initializer[k]);
-    define_initializer(scope, graph->sparse_initializer[k]->values->name, &tensor);
+    define_initializer(scope, &inputs, graph->sparse_initializer[k]->values->name, &tensor);
   }
 }
 
@@ -78,12 +93,23 @@ static void check_inputs(tn_builder *b, const tn_onnx_node *node) {
       tn_refuse(b, "input '%s' is not defined", node->proto->input[k]);
 }
 
-static void import_node(void *argument) {
-  tn_onnx_node *node = argument;
+tn_onnx_node tn_checked_node(tn_scope *scope, const tn_onnx_op *op, const TnPb__Node *proto) {
+  if (!op) tn_unsupported(scope->builder, "the operator is not supported");
+  tn_onnx_node node = {
+      .op = op,
+      .opset = tn_opset_version(scope->opsets, proto->domain),
+      .input_count = count_names(proto->input, proto->n_input),
+      .output_count = (int)proto->n_output,
+      .proto = proto,
+      .scope = scope,
+  };
+  check_inputs(scope->builder, &node);
+  tn_check_attributes(&node);
+  return node;
+}
+
+void tn_import_node(tn_onnx_node *node) {
   tn_builder *b = node->scope->builder;
-  if (!node->op) tn_unsupported(b, "the operator is not supported");
-  check_inputs(b, node);
-  tn_check_attributes(node);
   tn_value *first = node->op->import(b, node);
   if (first) tn_set_output(node, 0, first);
   for (int k = 0; k < node->output_count; k++)
@@ -91,27 +117,14 @@ static void import_node(void *argument) {
       tn_refuse(b, "has no output %d to give as '%s'", k, node->proto->output[k]);
 }
 
-void tn_import_nodes(tn_scope *scope, TnPb__Node *const *nodes, size_t count) {
-  tn_builder *b = scope->builder;
-  tn_graph *graph = b->graph;
-  const tn_origin *outer_origin = b->origin;
-  const TnPb__Node **ordered = tn_order_nodes(graph->arena, nodes, count);
-  for (size_t k = 0; k < count; k++) {
-    const TnPb__Node *proto = ordered[k];
-    tn_origin *origin = TN_NEW(graph->arena, tn_origin);
-    *origin = (tn_origin){tn_onnx_node_name(proto), proto->op_type};
-    b->origin = origin;
-    tn_onnx_node node = {
-        .op = tn_find_operator(scope->opsets, proto),
-        .opset = tn_opset_version(scope->opsets, proto->domain),
-        .input_count = count_names(proto->input, proto->n_input),
-        .output_count = (int)proto->n_output,
-        .proto = proto,
-        .scope = scope,
-    };
-    if (tn_try(graph->diag, import_node, &node) != TN_OK)
-      tn_raise(graph->diag, graph->diag->status, "%s: %s", tn_origin_string(graph, origin),
-               graph->diag->message);
-  }
-  b->origin = outer_origin;
+// Branches that stay apart, loops that are tried again and functions that call one another all
+// multiply the work, without bound in a small file.
+void tn_spend_nodes(const tn_scope *scope, int64_t count) {
+  tn_importer *importer = scope->importer;
+  importer->nodes_spent += count;
+  if (importer->nodes_spent > BASE_NODE_LIMIT + (REPEATS_PER_NODE * importer->nodes_in_file))
+    tn_unsupported(scope->builder,
+                   "the model's functions, branches and loops expand too far: past %d nodes and "
+                   "%d for each in the file",
+                   BASE_NODE_LIMIT, REPEATS_PER_NODE);
 }

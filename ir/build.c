@@ -5,6 +5,12 @@
 
 #include "base/element.h"
 #include "ir/build_internal.h"
+#include "ir/known.h"
+
+enum {
+  MAX_REGION_DEPTH = 64,
+  MAX_COPIED_NODES = 32,  // Behind one captured value.
+};
 
 tn_builder tn_builder_open(tn_region *region) {
   tn_arena *arena = region->graph->arena;
@@ -16,6 +22,11 @@ tn_builder tn_builder_open(tn_region *region) {
 }
 
 tn_builder tn_builder_nest(tn_builder *outer) {
+  int depth = 0;
+  for (const tn_builder *each = outer; each; each = each->outer) depth++;
+  if (depth > MAX_REGION_DEPTH)
+    tn_raise(outer->graph->diag, TN_UNSUPPORTED, "branches and loops are nested more than %d deep",
+             MAX_REGION_DEPTH);
   tn_builder b = tn_builder_open(tn_region_create(outer->graph));
   b.outer = outer;
   b.origin = outer->origin;
@@ -87,6 +98,22 @@ tn_dim_list tn_dim_list_of(tn_builder *b, const tn_dim *const *dims, int count) 
   return (tn_dim_list){tn_arena_copy(b->graph->arena, (const void *)dims, size), count};
 }
 
+// Whether x is a weight after a few steps such as slices, transposes and casts. Passes fold and
+// pack only what they see to be constant in their own region, so such a value is made again there.
+static bool is_derived_weight(const tn_value *x, int *budget) {
+  const tn_node *node = x->node;
+  if (!node || --*budget < 0) return false;
+  if (node->op == TN_OP_CONST) return true;
+  tn_op_kind kind = tn_node_kind(node);
+  if ((kind != TN_MOVEMENT && kind != TN_ELEMENTWISE) || !tn_node_is_static(node)) return false;
+  int64_t unexplained = tn_type_static_count(&x->type);  // A broadcast would not be folded.
+  for (int k = 0; k < node->inputs.count; k++) {
+    if (!is_derived_weight(tn_node_input(node, k), budget)) return false;
+    if (unexplained > 0) unexplained -= tn_type_static_count(&tn_node_input(node, k)->type);
+  }
+  return unexplained <= 0;
+}
+
 tn_value *tn_capture(tn_builder *b, tn_value *x) {
   if (x->region == b->region) return x;
   if (!b->outer) tn_raise(b->graph->diag, TN_INTERNAL, "a value is used outside its region");
@@ -94,8 +121,11 @@ tn_value *tn_capture(tn_builder *b, tn_value *x) {
   if (*place) return *place;
 
   tn_value *local;
-  if (tn_made_by(x, TN_OP_CONST) || tn_made_by(x, TN_OP_IOTA)) {
-    local = tn_emit(b, x->node->op, NULL, 0, &x->node->attributes, &x->type);
+  if (tn_made_by(x, TN_OP_IOTA) || is_derived_weight(x, &(int){MAX_COPIED_NODES})) {
+    const tn_node *node = x->node;
+    local =
+        tn_emit(b, node->op, node->inputs.items, node->inputs.count, &node->attributes, &x->type);
+    local->node->origin = node->origin;
   } else {
     tn_value *outer = tn_capture(b->outer, x);
     TN_PUSH(b->graph->arena, b->captured, outer);

@@ -2,7 +2,7 @@
 // prove, and raises TN_INVALID on what is provably wrong.
 //
 // Axes are never negative here. A value from an enclosing builder may be used freely: it is
-// captured as a parameter, or copied if it is a constant.
+// captured as a parameter, or copied if it follows from constants.
 #ifndef TENON_IR_BUILD_H
 #define TENON_IR_BUILD_H
 
@@ -155,6 +155,8 @@ tn_value *tn_scan(tn_builder *b, tn_op combine, tn_value *x, int axis);
 
 // ---- Control
 
+// Requires one element of `dtype`, and gives it rank 0. `role` names it in a refusal.
+tn_value *tn_as_scalar(tn_builder *b, tn_value *x, tn_dtype dtype, const char *role);
 tn_node *tn_call_builtin(tn_builder *b, tn_builtin builtin, tn_value *const *inputs,
                          int input_count, const tn_type *results, int result_count);
 // Both branches are closed builders, nested in `b`, whose results agree in element type and rank.

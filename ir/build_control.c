@@ -12,7 +12,7 @@ tn_node *tn_call_builtin(tn_builder *b, tn_builtin builtin, tn_value *const *inp
   return node;
 }
 
-static tn_value *as_scalar(tn_builder *b, tn_value *x, tn_dtype dtype, const char *role) {
+tn_value *tn_as_scalar(tn_builder *b, tn_value *x, tn_dtype dtype, const char *role) {
   if (x->type.dtype != dtype)
     tn_refuse(b, "the %s is %s, not %s", role, tn_dtype_long_name(x->type.dtype),
               tn_dtype_long_name(dtype));
@@ -42,8 +42,7 @@ static bool mentions_any(const tn_dim *dim, const tn_dim *const *symbols, int co
   return false;
 }
 
-// Whether `dim` means nothing outside `region`.
-static bool is_local(const tn_dim *dim, const tn_region *region) {
+bool tn_is_local(const tn_dim *dim, const tn_region *region) {
   bool local = mentions_any(dim, region->binds.items, region->binds.count);
   for (int k = 0; k < region->nodes.count && !local; k++) {
     tn_dim_list binds = region->nodes.items[k]->attributes.binds;
@@ -61,7 +60,7 @@ static bool equal_inside(const tn_region *region, const tn_dim *x, const tn_dim 
 
 static const tn_dim *join_extents(tn_builder *b, tn_node *node, const tn_dim *const extents[2]) {
   for (int k = 0; k < 2; k++)
-    if (!is_local(extents[k], node->regions[k]) &&
+    if (!tn_is_local(extents[k], node->regions[k]) &&
         equal_inside(node->regions[1 - k], extents[0], extents[1]))
       return tn_dim_simplify(extents[k]);
   tn_range first = tn_dim_range(extents[0]);
@@ -107,26 +106,30 @@ tn_node *tn_if(tn_builder *b, tn_value *condition, tn_builder *then, tn_builder 
       if (position_in(&captured, branches[side]->captured.items[k]) < 0)
         TN_PUSH(arena, captured, branches[side]->captured.items[k]);
 
-  condition = as_scalar(b, condition, TN_BOOL, "condition");
+  condition = tn_as_scalar(b, condition, TN_BOOL, "condition");
   tn_node *node = tn_emit_node(b, TN_OP_IF, &condition, 1);
   for (int k = 0; k < captured.count; k++) TN_PUSH(arena, node->inputs, captured.items[k]);
   for (int side = 0; side < 2; side++) {
     adopt_captures(branches[side], &captured);
     node->regions[side] = branches[side]->region;
   }
+  tn_map joined = {.arena = arena};  // Extents that are equal in both branches stay equal.
   for (int k = 0; k < first->count; k++) {
     tn_type type = first->items[k]->type;
     const tn_type *other = &second->items[k]->type;
     check_same_kind(b, &type, other, "the branches' results differ");
-    for (int axis = 0; axis < type.rank; axis++)
-      type.dims[axis] =
-          join_extents(b, node, (const tn_dim *[]){type.dims[axis], other->dims[axis]});
+    for (int axis = 0; axis < type.rank; axis++) {
+      const tn_dim *extents[] = {type.dims[axis], other->dims[axis]};
+      void **place = tn_map_place(&joined, (const void *)extents, sizeof extents);
+      if (!*place) *place = (void *)join_extents(b, node, extents);
+      type.dims[axis] = *place;
+    }
     tn_node_add_result(b->region, node, &type);
   }
   return node;
 }
 
-static tn_type carried_result_type(tn_builder *b, tn_node *loop, int k) {
+static tn_type carried_result_type(tn_builder *b, tn_node *loop, int k, tn_map *finals) {
   const tn_region *body = loop->regions[0];
   const tn_type *initial = &tn_node_input(loop, 2 + k)->type;
   const tn_type *next = &body->results.items[1 + k]->type;
@@ -135,7 +138,9 @@ static tn_type carried_result_type(tn_builder *b, tn_node *loop, int k) {
   check_same_kind(b, &type, next, "a carried value changes its type or rank");
   for (int axis = 0; axis < type.rank; axis++) {
     if (mentions_any(type.dims[axis], body->binds.items, body->binds.count)) {
-      type.dims[axis] = bind_extent(b, loop, type.dims[axis]->declared);
+      void **place = tn_map_place(finals, &type.dims[axis]->id, sizeof(int));
+      if (!*place) *place = (void *)bind_extent(b, loop, type.dims[axis]->declared);
+      type.dims[axis] = *place;
     } else if (equal_inside(body, type.dims[axis], initial->dims[axis]) &&
                equal_inside(body, type.dims[axis], next->dims[axis])) {
       type.dims[axis] = tn_dim_simplify(initial->dims[axis]);
@@ -151,15 +156,16 @@ tn_node *tn_loop(tn_builder *b, tn_value *limit, tn_value *go, tn_value *const *
                  int carried_count, tn_builder *body) {
   tn_arena *arena = b->graph->arena;
   tn_value_list inputs = {0};
-  TN_PUSH(arena, inputs, as_scalar(b, limit, TN_I64, "trip count"));
-  TN_PUSH(arena, inputs, as_scalar(b, go, TN_BOOL, "condition"));
+  TN_PUSH(arena, inputs, tn_as_scalar(b, limit, TN_I64, "trip count"));
+  TN_PUSH(arena, inputs, tn_as_scalar(b, go, TN_BOOL, "condition"));
   for (int k = 0; k < carried_count; k++) TN_PUSH(arena, inputs, carried[k]);
   for (int k = 0; k < body->captured.count; k++) TN_PUSH(arena, inputs, body->captured.items[k]);
 
   tn_node *node = tn_emit_node(b, TN_OP_LOOP, inputs.items, inputs.count);
   node->regions[0] = body->region;
+  tn_map finals = {.arena = arena};  // From a symbol of the body to that of its last value.
   for (int k = 0; k < carried_count; k++) {
-    tn_type type = carried_result_type(b, node, k);
+    tn_type type = carried_result_type(b, node, k, &finals);
     tn_node_add_result(b->region, node, &type);
   }
   return node;

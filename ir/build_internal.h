@@ -9,6 +9,9 @@ tn_node *tn_emit_node(tn_builder *b, tn_op op, tn_value *const *inputs, int inpu
 // `shape` under the facts of the moment, with another element type.
 tn_type tn_with_dtype(const tn_type *shape, tn_dtype dtype);
 
+// Whether `dim` means nothing outside `region`.
+bool tn_is_local(const tn_dim *dim, const tn_region *region);
+
 // Each raises where the check fails.
 void tn_check_dtype(tn_builder *b, tn_op op, const tn_value *x);
 void tn_check_same_dtype(tn_builder *b, const tn_value *x, const tn_value *y);
