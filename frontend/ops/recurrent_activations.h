@@ -1,0 +1,18 @@
+// frontend/ops/recurrent_activations.h: the functions that RNN, GRU and LSTM name in attributes.
+#ifndef TENON_FRONTEND_OPS_RECURRENT_ACTIVATIONS_H
+#define TENON_FRONTEND_OPS_RECURRENT_ACTIVATIONS_H
+
+#include "frontend/operator.h"
+
+typedef struct tn_activation {
+  const struct tn_activation_kind *kind;
+  double alpha;
+  double beta;
+} tn_activation;
+
+// The node's `count` activations for each direction in turn. `defaults` are one direction's.
+tn_activation *tn_read_activations(tn_builder *b, const tn_onnx_node *node,
+                                   const char *const *defaults, int count, int directions);
+tn_value *tn_activate(tn_builder *b, const tn_activation *activation, tn_value *x);
+
+#endif
