@@ -9,6 +9,9 @@
 
 #include "base/dtype.h"
 
+// The last is a sequence of maps that share their keys.
+typedef enum tn_kind { TN_KIND_TENSOR, TN_KIND_SEQUENCE, TN_KIND_MAP, TN_KIND_MAPS } tn_kind;
+
 // Artifacts store these numbers.
 typedef enum tn_role {
   TN_ROLE_TENSOR,

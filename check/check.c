@@ -105,6 +105,11 @@ static const tn_tensor *given_inputs(const checker *c, const tn_tensor *own, boo
     if (fallback) given[k] = *fallback;
     if (own && own[k].dtype) given[k] = own[k];
     if (!given[k].dtype) *complete = false;
+    const tn_port *port = &c->graph->inputs.items[k];
+    if (!given[k].dtype && port->role != TN_ROLE_TENSOR)
+      tn_raise(c->graph->diag, TN_INVALID,
+               "input '%s' is not a tensor, so it cannot be generated; give it a value",
+               port->name);
   }
   return given;
 }
@@ -132,7 +137,7 @@ tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_
     const tenon_model *model = tn_compile_level(compiled, options, level);
     for (int k = 0; k < shapes.count; k++) {
       tn_arena *run = tn_arena_child(compiled);
-      tn_outcome outcome = tn_run_compiled(run, model, trials[k].inputs, c.seed);
+      tn_outcome outcome = tn_run_compiled(run, graph, model, trials[k].inputs, c.seed);
       report.cases.items[k].levels[level] = judge(&c, &trials[k], &outcome);
       tn_arena_destroy(run);
     }

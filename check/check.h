@@ -42,7 +42,7 @@ typedef struct tn_check_report {
   TN_LIST(tn_check_case) cases;
 } tn_check_report;
 
-// `graph` is tn_load_graph() of the same model and bounds, and is left as it is. The report lives
+// `graph` is tn_load_graph() of the same model and bounds, and gains only strings. The report lives
 // in `arena`. Raises what compiling raises, and TN_INVALID where the model refuses the caller's
 // own inputs.
 tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_options *options);

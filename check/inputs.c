@@ -72,7 +72,6 @@ static double fraction(uint64_t bits) {
 }
 
 static double draw(tn_dtype dtype, need use, bool starts_row, uint64_t bits) {
-  if (dtype == TN_STRING) return 0;
   if (use.limit) return (double)(bits % (uint64_t)use.limit);
   if (use.mask) return starts_row || bits % 4;  // A row that is all masked is seldom meant.
   if (dtype == TN_BOOL) return (double)(bits % 2);
@@ -98,6 +97,14 @@ static tn_tensor generate(tn_arena *arena, const tn_type *type, const int64_t *s
   return tensor;
 }
 
+// The model's own texts, which it is likely to look for, and a few others.
+static need need_of_strings(const tn_graph *graph) {
+  static const char *const samples[] = {"0", "7", "-2.5", "Monday", "two  words"};
+  for (int k = 0; k < TN_COUNT_OF(samples); k++)
+    tn_intern(graph->diag, graph->strings, samples[k], strlen(samples[k]));
+  return (need){.limit = (int64_t)graph->strings->count + 1};
+}
+
 tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
                               const tn_tensor *given, uint64_t seed) {
   need *needs = TN_NEW_ARRAY(arena, need, graph->value_count);
@@ -107,6 +114,7 @@ tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int6
     const tn_value *parameter = graph->main->parameters.items[k];
     need use = needs[parameter->id];
     use.mask |= strcasestr(graph->inputs.items[k].name, "mask") != NULL;
+    if (parameter->type.dtype == TN_STRING) use = need_of_strings(graph);
     inputs[k] = given[k].dtype ? given[k]
                                : generate(arena, &parameter->type, symbols, use,
                                           tn_random_mix(seed, (uint64_t)k));

@@ -68,24 +68,29 @@ const tenon_model *tn_compile_level(tn_arena *arena, const tn_check_options *opt
   return model;
 }
 
-tn_outcome tn_run_compiled(tn_arena *arena, const tenon_model *model, const tn_tensor *inputs,
-                           uint64_t seed) {
+tn_outcome tn_run_compiled(tn_arena *arena, const tn_graph *graph, const tenon_model *model,
+                           const tn_tensor *inputs, uint64_t seed) {
   tenon_context *context;
   tenon_error error;
   demand(arena, tenon_context_create(model, &context, &error), &error);
   tn_arena_defer(arena, destroy_context, context);
   tenon_context_set_seed(context, seed);
   tenon_status status = TENON_OK;
-  for (int k = 0; k < tenon_model_input_count(model) && status == TENON_OK; k++)
-    status = tenon_bind_index(context, k, (tenon_dtype)inputs[k].dtype, inputs[k].rank,
-                              inputs[k].shape, NULL, inputs[k].data, &error);
+  for (int k = 0; k < graph->inputs.count && status == TENON_OK; k++)
+    status = tn_bind_part(context, k, &inputs[k], graph->strings, &error);
   if (status == TENON_OK) status = tenon_run(context, &error);
   if (status == TENON_INVALID_ARGUMENT)
     return (tn_outcome){.refusal = tn_arena_format(arena, "%s", error.message)};
   demand(arena, status, &error);
 
-  int count = tenon_model_output_count(model);
-  tn_tensor *outputs = TN_NEW_ARRAY(arena, tn_tensor, count);
-  for (int k = 0; k < count; k++) outputs[k] = *tn_value_tensor(tenon_output(context, k));
+  tn_tensor *outputs = TN_NEW_ARRAY(arena, tn_tensor, graph->outputs.count);
+  for (int k = 0; k < graph->outputs.count; k++) {
+    const tn_tensor *part = tn_output_part(context, k);
+    outputs[k] = *part;
+    if (part->dtype != TN_STRING) continue;
+    outputs[k].data = TN_NEW_ARRAY(arena, uint64_t, tn_tensor_count(part));
+    if (!tn_strings_translate(graph->strings, tn_context_strings(context), part, outputs[k].data))
+      tn_raise(tn_arena_diag(arena), TN_NO_MEMORY, "out of memory");
+  }
   return (tn_outcome){.outputs = outputs};
 }

@@ -17,7 +17,8 @@ tn_outcome tn_run_reference(tn_arena *arena, const tn_graph *graph, const tn_ten
 
 // Compiles with the verifier on. The model is closed with `arena`.
 const tenon_model *tn_compile_level(tn_arena *arena, const tn_check_options *options, int level);
-tn_outcome tn_run_compiled(tn_arena *arena, const tenon_model *model, const tn_tensor *inputs,
-                           uint64_t seed);
+// `graph` says what the parts are, and its strings number those of the inputs and the outputs.
+tn_outcome tn_run_compiled(tn_arena *arena, const tn_graph *graph, const tenon_model *model,
+                           const tn_tensor *inputs, uint64_t seed);
 
 #endif

@@ -30,12 +30,12 @@ typedef struct profile {
 static int64_t given_extent(const tn_session *session, const char *name, bool *declared) {
   for (int k = 0; k < session->inputs.count; k++) {
     const tenon_port *port = tenon_model_input(session->model, k);
-    const tn_tensor *value = session->inputs.items[k].value;
+    const tn_datum *value = session->inputs.items[k].value;
     for (int axis = 0; axis < tenon_port_rank(port); axis++) {
       const char *symbol = tenon_port_extent_name(port, axis);
       if (!symbol || strcmp(symbol, name) != 0) continue;
       *declared = true;
-      if (value && axis < value->rank) return value->shape[axis];
+      if (value && axis < value->data.rank) return value->data.shape[axis];
     }
   }
   return -1;
@@ -67,11 +67,14 @@ static int64_t choose_extent(const tn_session *session, const tn_request *reques
 }
 
 // Floats are uniform in [-1, 1). The rest is zero, the one number that is always a valid index.
-static const tn_tensor *generate_input(const tn_session *session, const tn_request *request,
-                                       int k) {
+static const tn_datum *generate_input(const tn_session *session, const tn_request *request, int k) {
   const tenon_port *port = tenon_model_input(session->model, k);
-  tn_tensor *tensor = TN_NEW(session->arena, tn_tensor);
-  *tensor = session->inputs.items[k].declared;
+  if (tenon_port_kind(port) != TENON_TENSOR)
+    tn_raise(tn_arena_diag(session->arena), TN_INVALID,
+             "%s: input '%s' is not a tensor, so it cannot be generated; give it a value",
+             session->path, tenon_port_name(port));
+  tn_datum *datum = tn_arena_copy(session->arena, tn_port_type(port), sizeof *datum);
+  tn_tensor *tensor = &datum->data;
   int64_t count = 1;
   for (int axis = 0; axis < tensor->rank; axis++) {
     const char *symbol = tenon_port_extent_name(port, axis);
@@ -82,12 +85,12 @@ static const tn_tensor *generate_input(const tn_session *session, const tn_reque
   }
   tensor->data =
       tn_arena_alloc(session->arena, (size_t)count, (size_t)tn_dtype_size(tensor->dtype));
-  if (!tn_dtype_is(tensor->dtype, TN_ANY_FLOAT)) return tensor;
+  if (!tn_dtype_is(tensor->dtype, TN_ANY_FLOAT)) return datum;
   for (int64_t i = 0; i < count; i++) {
     uint64_t bits = tn_random_mix((uint64_t)k, (uint64_t)i);
     tn_element_set_double(tensor->dtype, tensor->data, i, (double)(bits >> 11) * 0x1p-52 - 1);
   }
-  return tensor;
+  return datum;
 }
 
 // ---- Timing
@@ -205,7 +208,8 @@ tn_exit tn_command_bench(tn_arena *arena, const tn_request *request) {
   check_dims(&session, request);
   for (int k = 0; k < session.inputs.count; k++) {
     tn_input *input = &session.inputs.items[k];
-    if (!input->value && !input->has_default) input->value = generate_input(&session, request, k);
+    if (!input->value && tn_input_is_required(input))
+      input->value = generate_input(&session, request, k);
   }
   tn_session_bind(&session);
 

@@ -5,23 +5,43 @@
 #include "cli/json.h"
 #include "cli/print.h"
 
-static const tn_tensor *read_inputs(tn_arena *arena, const tn_graph *graph, tn_words words) {
-  if (!words.count) return NULL;
+static tn_inputs declare_inputs(tn_arena *arena, const tn_graph *graph) {
   tn_inputs inputs = {0};
+  tn_datum declared = {0};
   for (int k = 0; k < graph->inputs.count; k++) {
     const tn_port *port = &graph->inputs.items[k];
     const tn_type *type = &graph->main->parameters.items[k]->type;
-    tn_input input = {port->name, {type->dtype, .rank = type->rank}, .has_default = port->fallback};
+    tn_tensor part = {type->dtype, .rank = type->rank};
     for (int axis = 0; axis < type->rank; axis++)
-      input.declared.shape[axis] =
-          tn_dim_is_constant(type->dims[axis]) ? type->dims[axis]->value : -1;
-    TN_PUSH(arena, inputs, input);
+      part.shape[axis] = tn_dim_is_constant(type->dims[axis]) ? type->dims[axis]->value : -1;
+    tn_datum_add_part(&declared, port->role, &part);
+    if (tn_role_continues(port->role)) continue;
+    TN_PUSH(arena, inputs, (tn_input){port->name, declared, .has_default = port->fallback});
+    declared = (tn_datum){0};
   }
-  tn_read_inputs(arena, words, inputs);
-  tn_tensor *given = TN_NEW_ARRAY(arena, tn_tensor, inputs.count);
-  for (int k = 0; k < inputs.count; k++)
-    if (inputs.items[k].value) given[k] = *inputs.items[k].value;
-  return given;
+  return inputs;
+}
+
+// A tensor for each part of each input. An optional that is not given is empty.
+static const tn_tensor *read_inputs(tn_arena *arena, const tn_graph *graph, tn_words words) {
+  tn_inputs inputs = declare_inputs(arena, graph);
+  tn_read_inputs(arena, graph->strings, words, inputs);
+  tn_tensor *given = TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count);
+  bool has_any = false;
+  const tn_input *input = inputs.items;
+  for (int k = 0; k < graph->inputs.count; k++) {
+    tn_datum none = tn_absent(&input->declared);
+    const tn_datum *value = input->value                  ? input->value
+                            : input->declared.is_optional ? &none
+                                                          : NULL;
+    if (value && value->kind != none.kind)
+      tn_raise(graph->diag, TN_INVALID, "input '%s' is not a tensor", input->name);
+    tn_role role = graph->inputs.items[k].role;
+    if (value) given[k] = tn_datum_part(value, role);
+    has_any |= value != NULL;
+    input += !tn_role_continues(role);
+  }
+  return has_any ? given : NULL;
 }
 
 static cJSON *append_object(cJSON *array) {

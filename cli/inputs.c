@@ -18,13 +18,15 @@
 typedef struct value {
   const char *path;   // NULL for a literal.
   const char *name;   // "" until it is known.
-  tn_tensor tensor;   // Either this,
-  const cJSON *json;  // or what becomes a tensor once its type is known.
+  tn_datum datum;     // Either this,
+  const cJSON *json;  // or what becomes a datum once its type is known: JSON,
+  const tn_text *pb;  // or a file that may be any message.
   tn_input *input;
 } value;
 
 typedef struct reader {
   tn_arena *arena;
+  tn_strings *strings;
   tn_inputs inputs;
   TN_LIST(value) values;
 } reader;
@@ -68,13 +70,13 @@ static void add_member(file *f, value member, int member_count) {
 
 static void decode_npy(file *f) {
   tn_tensor tensor = tn_decode_npy(f->reader->arena, f->content.bytes, f->content.size);
-  add_member(f, (value){.name = "", .tensor = tensor}, 1);
+  add_member(f, (value){.name = "", .datum.data = tensor}, 1);
 }
 
 static void decode_npz(file *f) {
   tn_named_tensors arrays = tn_decode_npz(f->reader->arena, f->content.bytes, f->content.size);
   for (int k = 0; k < arrays.count; k++) {
-    add_member(f, (value){.name = arrays.items[k].name, .tensor = arrays.items[k].tensor},
+    add_member(f, (value){.name = arrays.items[k].name, .datum.data = arrays.items[k].tensor},
                arrays.count);
   }
 }
@@ -89,13 +91,38 @@ static void decode_json(file *f) {
     add_member(f, (value){.name = member->string, .json = member}, cJSON_GetArraySize(json));
 }
 
-// Published test folders often name their tensors otherwise than the model does.
+typedef struct pb_reading {
+  const reader *reader;
+  value *value;
+  const tn_datum *declared;
+} pb_reading;
+
+static void read_pb(void *argument) {
+  const pb_reading *p = argument;
+  const tn_text *pb = p->value->pb;
+  p->value->datum = tn_decode_pb(p->reader->arena, p->reader->strings, p->declared,
+                                 tn_text_string(pb), pb->size, &p->value->name);
+}
+
+// The name that the file has when it is read as `declared`, or "".
+static const char *name_in_pb(const file *f, const tn_datum *declared) {
+  value v = {.pb = &f->content};
+  tn_status status =
+      tn_try(tn_arena_diag(f->reader->arena), read_pb, &(pb_reading){f->reader, &v, declared});
+  return status == TN_OK ? v.name : "";
+}
+
+// Published test folders often name their values otherwise than the model does.
 static void decode_pb(file *f) {
-  value v = {0};
-  v.tensor =
-      tn_decode_tensor_pb(f->reader->arena, tn_text_string(&f->content), f->content.size, &v.name);
-  if (!find_input(f->reader, v.name)) v.name = "";
-  add_member(f, v, 1);
+  const reader *r = f->reader;
+  const char *name = name_in_pb(f, &(tn_datum){.kind = TN_KIND_TENSOR});
+  for (const tn_input *input = r->inputs.items; input < r->inputs.items + r->inputs.count;
+       input++) {
+    bool is_plain = input->declared.kind == TN_KIND_TENSOR && !input->declared.is_optional;
+    if (!is_plain && strcmp(name_in_pb(f, &input->declared), input->name) == 0) name = input->name;
+  }
+  const tn_text *pb = tn_arena_copy(r->arena, &f->content, sizeof f->content);
+  add_member(f, (value){.name = find_input(r, name) ? name : "", .pb = pb}, 1);
 }
 
 static decoder *decoder_of(const char *path) {
@@ -177,12 +204,12 @@ static void match_by_name(reader *r) {
   }
 }
 
-// Inputs with a default take only the values that the others can spare.
+// Inputs that may be left out take only the values that the others can spare.
 static void match_by_position(reader *r) {
   int spare = 0;
   for (int k = 0; k < r->values.count; k++) spare += !r->values.items[k].input;
   for (int k = 0; k < r->inputs.count; k++)
-    spare -= !r->inputs.items[k].has_default && !is_taken(r, &r->inputs.items[k]);
+    spare -= tn_input_is_required(&r->inputs.items[k]) && !is_taken(r, &r->inputs.items[k]);
 
   int next = 0;
   for (value *v = r->values.items; v < r->values.items + r->values.count; v++) {
@@ -191,13 +218,13 @@ static void match_by_position(reader *r) {
         tn_raise(tn_arena_diag(r->arena), TN_INVALID,
                  "%s: no input is left for it; the model has %d", v->path, r->inputs.count);
       tn_input *input = &r->inputs.items[next++];
-      if (!is_taken(r, input) && (!input->has_default || spare-- > 0)) v->input = input;
+      if (!is_taken(r, input) && (tn_input_is_required(input) || spare-- > 0)) v->input = input;
     }
   }
 }
 
-void tn_read_inputs(tn_arena *arena, tn_words words, tn_inputs inputs) {
-  reader r = {.arena = arena, .inputs = inputs};
+void tn_read_inputs(tn_arena *arena, tn_strings *strings, tn_words words, tn_inputs inputs) {
+  reader r = {.arena = arena, .strings = strings, .inputs = inputs};
   for (int k = 0; k < words.count; k++) read_word(&r, words.items[k]);
   if (!r.values.count) return;
   match_by_name(&r);
@@ -206,8 +233,11 @@ void tn_read_inputs(tn_arena *arena, tn_words words, tn_inputs inputs) {
     if (v->json) {
       const char *label = tn_arena_format(arena, "%s%sinput '%s'", v->path ? v->path : "",
                                           v->path ? ": " : "", v->input->name);
-      v->tensor = tn_json_to_tensor(arena, v->json, &v->input->declared, label);
+      v->datum = tn_json_to_datum(arena, strings, v->json, &v->input->declared, label);
     }
-    v->input->value = &v->tensor;
+    tn_diag *diag = tn_arena_diag(arena);
+    if (v->pb && tn_try(diag, read_pb, &(pb_reading){&r, v, &v->input->declared}) != TN_OK)
+      tn_raise(diag, diag->status, "%s: %s", v->path, diag->message);
+    v->input->value = &v->datum;
   }
 }

@@ -2,18 +2,24 @@
 #ifndef TENON_CLI_INPUTS_H
 #define TENON_CLI_INPUTS_H
 
+#include "base/datum.h"
+#include "base/intern.h"
 #include "cli/command.h"
 
 typedef struct tn_input {
   const char *name;
-  tn_tensor declared;  // Without data; a symbolic extent is -1.
+  tn_datum declared;  // Without data; a symbolic extent is -1.
   bool has_default;
-  const tn_tensor *value;  // NULL until it is given.
+  const tn_datum *value;  // NULL until it is given.
 } tn_input;
 
 typedef TN_LIST(tn_input) tn_inputs;
 
+static inline bool tn_input_is_required(const tn_input *input) {
+  return !input->has_default && !input->declared.is_optional;
+}
+
 // Sets the value of each input that `words` give. Whether it fits is for the model to say.
-void tn_read_inputs(tn_arena *arena, tn_words words, tn_inputs inputs);
+void tn_read_inputs(tn_arena *arena, tn_strings *strings, tn_words words, tn_inputs inputs);
 
 #endif

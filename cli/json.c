@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #include "base/element.h"
+#include "frontend/value_file.h"
 
 // From here on, two integers may share a double.
 #define FIRST_INEXACT_INTEGER 0x1p53
@@ -58,14 +59,15 @@ const cJSON *tn_parse_literal(tn_arena *arena, const char *source) {
   if (strcasecmp(source, "true") == 0) return own(arena, cJSON_CreateTrue());
   if (strcasecmp(source, "false") == 0) return own(arena, cJSON_CreateFalse());
   if (read_float(source, &(double){0})) return own(arena, cJSON_CreateString(source));
-  cJSON *list = *source == '[' ? cJSON_ParseWithOpts(source, NULL, true) : NULL;
-  return list ? own(arena, list) : NULL;
+  cJSON *json = cJSON_ParseWithOpts(source, NULL, true);
+  return json ? own(arena, json) : NULL;
 }
 
 // ---- Lists to tensors
 
 typedef struct filler {
   tn_arena *arena;
+  tn_strings *strings;
   const char *label;
   tn_tensor tensor;
   int64_t position[TN_MAX_RANK];
@@ -115,7 +117,12 @@ static void add_element(filler *f, const cJSON *json) {
   const char *shown = cJSON_IsArray(json) ? "a list" : cJSON_IsNull(json) ? "null" : "an object";
   const char *remedy = "";
   bool stored = false;
-  if (cJSON_IsBool(json)) {
+  if (dtype == TN_STRING) {
+    const char *text = cJSON_GetStringValue(json);
+    if (!text) refuse(f, f->tensor.rank, "expected a string in quotes");
+    element = tn_intern(tn_arena_diag(f->arena), f->strings, text, strlen(text));
+    stored = true;
+  } else if (cJSON_IsBool(json)) {
     stored = store_number(dtype, &element, cJSON_IsTrue(json));
     shown = "a truth value";
   } else if (cJSON_IsString(json)) {
@@ -157,11 +164,9 @@ static void complete_empty_shape(tn_tensor *tensor, const tn_tensor *declared) {
   }
 }
 
-tn_tensor tn_json_to_tensor(tn_arena *arena, const cJSON *json, const tn_tensor *declared,
-                            const char *label) {
-  filler f = {arena, label, .tensor.dtype = declared->dtype, .elements.arena = arena};
-  if (!tn_dtype_is(declared->dtype, TN_ANY_NUMBER))
-    refuse(&f, 0, "only numbers are read from JSON");
+// `f` is fresh.
+static tn_tensor read_tensor(filler f, const cJSON *json, const tn_tensor *declared) {
+  f.tensor.dtype = declared->dtype;
   for (const cJSON *first = json; cJSON_IsArray(first); first = first->child) {
     if (f.tensor.rank == TN_MAX_RANK) refuse(&f, 0, "the lists are nested too deeply");
     f.tensor.shape[f.tensor.rank++] = cJSON_GetArraySize(first);
@@ -169,8 +174,42 @@ tn_tensor tn_json_to_tensor(tn_arena *arena, const cJSON *json, const tn_tensor 
   }
   add_elements(&f, json, 0);
   if (!f.elements.size) complete_empty_shape(&f.tensor, declared);
-  f.tensor.data = tn_arena_copy(arena, f.elements.bytes, f.elements.size);
+  f.tensor.data = tn_arena_copy(f.arena, f.elements.bytes, f.elements.size);
   return f.tensor;
+}
+
+// ---- Containers
+
+static tn_datum read_sequence(filler f, const cJSON *json, tn_dtype dtype) {
+  if (!cJSON_IsArray(json)) refuse(&f, 0, "expected a list of tensors");
+  const char *label = f.label;
+  TN_LIST(tn_tensor) elements = {0};
+  for (const cJSON *item = json->child; item; item = item->next) {
+    f.label = tn_arena_format(f.arena, "%s: element %d", label, elements.count);
+    TN_PUSH(f.arena, elements, read_tensor(f, item, &(tn_tensor){.dtype = dtype}));
+  }
+  return tn_pack_sequence(f.arena, dtype, elements.items, elements.count);
+}
+
+static tn_datum read_map(filler f, const cJSON *json, const tn_datum *declared) {
+  if (!cJSON_IsObject(json)) refuse(&f, 0, "expected an object");
+  cJSON *keys = own(f.arena, cJSON_CreateArray());
+  cJSON values = {.type = cJSON_Array, .child = json->child};
+  for (const cJSON *item = json->child; item; item = item->next)
+    if (!cJSON_AddItemToArray(keys, cJSON_CreateString(item->string)))
+      tn_raise(tn_arena_diag(f.arena), TN_NO_MEMORY, "out of memory");
+  return (tn_datum){.kind = TN_KIND_MAP,
+                    .data = read_tensor(f, &values, &declared->data),
+                    .index = read_tensor(f, keys, &declared->index)};
+}
+
+tn_datum tn_json_to_datum(tn_arena *arena, tn_strings *strings, const cJSON *json,
+                          const tn_datum *declared, const char *label) {
+  filler f = {arena, strings, label, .elements.arena = arena};
+  if (declared->is_optional && cJSON_IsNull(json)) return tn_absent(declared);
+  if (declared->kind == TN_KIND_SEQUENCE) return read_sequence(f, json, declared->data.dtype);
+  if (declared->kind == TN_KIND_MAP) return read_map(f, json, declared);
+  return (tn_datum){.data = read_tensor(f, json, &declared->data)};
 }
 
 // ---- Reports

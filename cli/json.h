@@ -5,17 +5,18 @@
 
 #include <cjson/cJSON.h>
 
-#include "base/dtype.h"
+#include "base/datum.h"
+#include "base/intern.h"
 #include "base/text.h"
 
 const cJSON *tn_parse_json(tn_arena *arena, const tn_text *source);
-// A list, or one number or truth value; NULL for anything else.
+// One number or truth value, or a list, object, string or null; NULL for anything else.
 const cJSON *tn_parse_literal(tn_arena *arena, const char *source);
 
 // The elements take the type of `declared`, and a value that it cannot hold is refused. Messages
-// start with `label`.
-tn_tensor tn_json_to_tensor(tn_arena *arena, const cJSON *json, const tn_tensor *declared,
-                            const char *label);
+// start with `label`. A sequence is a list, a map an object, and an empty optional null.
+tn_datum tn_json_to_datum(tn_arena *arena, tn_strings *strings, const cJSON *json,
+                          const tn_datum *declared, const char *label);
 
 cJSON *tn_new_json_object(tn_arena *arena);
 void tn_print_json(tn_arena *arena, const cJSON *json);

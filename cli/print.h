@@ -4,13 +4,14 @@
 
 #include <stdio.h>
 
-#include "base/dtype.h"
+#include "base/datum.h"
+#include "base/strings.h"
 
 // Text that may come from a user's file, with its control characters as \xNN.
 void tn_print_name(FILE *stream, const char *name);
 void tn_print_lines(FILE *stream, const char *text);  // Keeps line breaks and tabs.
 
-void tn_print_type(const char *name, const tn_tensor *tensor);  // x: float32[2, 3]
-void tn_print_first_values(const tn_tensor *tensor);
+void tn_print_type(const char *name, const tn_datum *datum);  // x: float32[2, 3]
+void tn_print_first_values(const tn_datum *datum, const tn_strings *strings);
 
 #endif

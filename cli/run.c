@@ -13,15 +13,15 @@ static const char *output_name(const tn_session *session, int k) {
   return tenon_port_name(tenon_model_output(session->model, k));
 }
 
-static const tn_tensor *output_tensor(const tn_session *session, int k) {
-  return tn_value_tensor(tenon_output(session->context, k));
+static const tn_datum *output_of(const tn_session *session, int k) {
+  return tn_value_datum(tenon_output(session->context, k));
 }
 
 static void print_outputs(const tn_session *session) {
   for (int k = 0; k < tenon_model_output_count(session->model); k++) {
-    tn_print_type(output_name(session, k), output_tensor(session, k));
+    tn_print_type(output_name(session, k), output_of(session, k));
     printf(" = ");
-    tn_print_first_values(output_tensor(session, k));
+    tn_print_first_values(output_of(session, k), tn_context_strings(session->context));
     printf("\n");
   }
 }
@@ -39,11 +39,15 @@ static void make_folder(tn_arena *arena, const char *path) {
 
 static void require_npy_types(const tn_session *session) {
   for (int k = 0; k < tenon_model_output_count(session->model); k++) {
-    tn_dtype dtype = output_tensor(session, k)->dtype;
-    if (!tn_npy_holds(dtype))
+    const tn_datum *output = output_of(session, k);
+    const char *what = output->is_absent                ? "empty"
+                       : output->kind == TN_KIND_MAP    ? "a map"
+                       : output->kind != TN_KIND_TENSOR ? "a sequence"
+                                                        : NULL;
+    if (what || !tn_npy_holds(output->data.dtype))
       tn_raise(tn_arena_diag(session->arena), TN_UNSUPPORTED,
                "%s: output '%s' is %s, which .npy cannot hold; use --format pb", session->path,
-               output_name(session, k), tn_dtype_long_name(dtype));
+               output_name(session, k), what ? what : tn_dtype_long_name(output->data.dtype));
   }
 }
 
@@ -53,9 +57,10 @@ static void write_outputs(const tn_session *session, const tn_request *request) 
   for (int k = 0; k < tenon_model_output_count(session->model); k++) {
     tn_text file = {.arena = tn_arena_child(session->arena)};
     if (request->as_pb) {
-      tn_encode_tensor_pb(&file, output_tensor(session, k), output_name(session, k));
+      tn_encode_pb(&file, tn_context_strings(session->context), output_of(session, k),
+                   output_name(session, k));
     } else {
-      tn_encode_npy(&file, output_tensor(session, k));
+      tn_encode_npy(&file, &output_of(session, k)->data);
     }
     const char *suffix = request->as_pb ? "pb" : "npy";
     tn_write_file(tn_arena_format(file.arena, "%s/output_%d.%s", request->output, k, suffix),

@@ -62,18 +62,13 @@ static void create_context(tn_session *session, const tn_request *request) {
 }
 
 static tn_input declare_input(const tenon_port *port) {
-  tn_input input = {
-      .name = tenon_port_name(port),
-      .declared = {.dtype = (tn_dtype)tenon_port_dtype(port), .rank = tenon_port_rank(port)},
-      .has_default = tenon_port_has_default(port),
-  };
-  for (int axis = 0; axis < input.declared.rank; axis++)
-    input.declared.shape[axis] = tenon_port_extent(port, axis);
-  return input;
+  return (tn_input){tenon_port_name(port), *tn_port_type(port),
+                    .has_default = tenon_port_has_default(port)};
 }
 
 tn_session tn_session_open(tn_arena *arena, const tn_request *request) {
-  tn_session session = {.arena = arena, .path = request->model};
+  tn_session session = {
+      .arena = arena, .path = request->model, .strings = tn_strings_create(arena)};
   double start = tn_now_ms();
   if (tn_has_suffix(session.path, ".onnx") || tn_has_suffix(session.path, ".tir")) {
     compile_and_load(&session, request);
@@ -86,17 +81,16 @@ tn_session tn_session_open(tn_arena *arena, const tn_request *request) {
 
   for (int k = 0; k < tenon_model_input_count(session.model); k++)
     TN_PUSH(arena, session.inputs, declare_input(tenon_model_input(session.model, k)));
-  tn_read_inputs(arena, request->inputs, session.inputs);
+  tn_read_inputs(arena, session.strings, request->inputs, session.inputs);
   return session;
 }
 
 void tn_session_bind(const tn_session *session) {
   for (int k = 0; k < session->inputs.count; k++) {
-    const tn_tensor *value = session->inputs.items[k].value;
+    const tn_datum *value = session->inputs.items[k].value;
     if (!value) continue;
     tenon_error error;
-    tenon_status status = tenon_bind_index(session->context, k, (tenon_dtype)value->dtype,
-                                           value->rank, value->shape, NULL, value->data, &error);
+    tenon_status status = tn_bind_datum(session->context, k, value, session->strings, &error);
     tn_session_require(session, status, &error);
   }
 }

@@ -11,7 +11,8 @@ typedef struct tn_session {
   tenon_model *model;
   tenon_context *context;
   tn_inputs inputs;
-  double compile_ms;  // 0 for a .tenon file.
+  tn_strings *strings;  // Of the inputs.
+  double compile_ms;    // 0 for a .tenon file.
   double load_ms;
 } tn_session;
 

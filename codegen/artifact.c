@@ -56,9 +56,9 @@ static tn_section *begin_section(layout *l, tn_section_tag tag) {
   size_t unit = tag == TN_SECTION_IMAGE || tag == TN_SECTION_WEIGHTS ? TN_PAGE_SIZE : TN_ALIGNMENT;
   write_zeros(append_to_text, &l->file, (unit - (l->file.size % unit)) % unit);
   tn_section *section = &l->table.sections[tag - 1];
-  *section = (tn_section){.tag = tag,
-                          .target = tag >= TN_SECTION_FRAME ? l->target : TN_TARGET_ANY,
-                          .offset = l->file.size};
+  bool is_targeted = tag >= TN_SECTION_FRAME && tag <= TN_SECTION_SYMBOLS;
+  *section = (tn_section){
+      .tag = tag, .target = is_targeted ? l->target : TN_TARGET_ANY, .offset = l->file.size};
   return section;
 }
 
@@ -123,6 +123,7 @@ tn_artifact tn_artifact_build(const tn_program *program, const tn_image *image,
   ADD_LIST(&l, TN_SECTION_INPUTS, program->inputs);
   ADD_LIST(&l, TN_SECTION_OUTPUTS, program->outputs);
   ADD_LIST(&l, TN_SECTION_METADATA, program->metadata);
+  add_section(&l, TN_SECTION_TEXTS, program->texts.bytes, program->texts.size);
   add_section(&l, TN_SECTION_FRAME, &program->frame, sizeof program->frame);
   ADD_LIST(&l, TN_SECTION_CONSTANTS, program->constants);
   add_sites(&l, program, image);

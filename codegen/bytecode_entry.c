@@ -100,7 +100,8 @@ static const tn_weight *fallback_weight(tn_program *program, const tn_tensor *fa
 static tn_port_record describe_port(tn_program *program, const tn_port *port, const tn_type *type) {
   tn_port_record record = {.name = tn_program_string(program, port->name),
                            .dtype = type->dtype,
-                           .rank = (uint32_t)type->rank};
+                           .rank = (uint32_t)type->rank,
+                           .role = (uint16_t)port->role};
   for (int axis = 0; axis < type->rank; axis++) {
     const tn_dim *dim = type->dims[axis];
     record.extents[axis] = tn_dim_is_constant(dim) ? dim->value : -1;
@@ -113,6 +114,15 @@ static tn_port_record describe_port(tn_program *program, const tn_port *port, co
     memcpy(record.fallback_shape, port->fallback->shape, (size_t)type->rank * sizeof(int64_t));
   }
   return record;
+}
+
+static void describe_texts(tn_program *program, const tn_strings *strings) {
+  program->texts.arena = program->arena;
+  for (uint64_t number = 1; number <= strings->count; number++) {
+    tn_string text = tn_strings_get(strings, number);
+    tn_text_append(&program->texts, &(uint64_t){text.size}, sizeof(uint64_t));
+    tn_text_append(&program->texts, text.bytes, text.size);
+  }
 }
 
 static void describe_model(tn_program *program, const tn_graph *graph) {
@@ -145,5 +155,6 @@ tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph,
     if (graph->inputs.items[k].fallback) fallback_weight(program, graph->inputs.items[k].fallback);
   tn_program_finish(program);
   describe_model(program, graph);
+  describe_texts(program, graph->strings);
   return program;
 }

@@ -141,7 +141,11 @@ static tn_tensor attribute_tensor(const tn_onnx_node *node, const TnPb__Attribut
     case TN_ONNX_SPARSE_TENSOR:
       return tn_decode_sparse_tensor(file->arena, file, attribute->sparse_tensor);
     case TN_ONNX_STRING:
-    case TN_ONNX_STRINGS: tn_unsupported(node->scope->builder, "strings are not supported");
+      return (tn_tensor){
+          TN_STRING, .data = tn_decode_strings(file->arena, file->strings, &attribute->s, 1).data};
+    case TN_ONNX_STRINGS:
+      return tn_decode_strings(file->arena, file->strings, attribute->strings,
+                               attribute->n_strings);
     default: tn_refuse(node->scope->builder, "attribute '%s' must be a tensor", attribute->name);
   }
 }

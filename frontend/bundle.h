@@ -10,8 +10,6 @@
 #include "base/role.h"
 #include "frontend/operator.h"
 
-typedef enum tn_kind { TN_KIND_TENSOR, TN_KIND_SEQUENCE, TN_KIND_MAP, TN_KIND_MAPS } tn_kind;
-
 enum { TN_ANY_RANK = (1 << (TN_MAX_RANK + 1)) - 1 };
 
 typedef struct tn_form {

@@ -147,6 +147,7 @@ static void import_model(void *argument) {
   tn_opsets opsets = {model->opset_import, model->n_opset_import};
   importer.functions = tn_index_functions(graph->arena, model);
   importer.nodes_in_file = tn_check_operators(model, &importer.functions);
+  graph->strings = importer.file->strings;
 
   tn_builder builder = tn_builder_open(graph->main);
   m->scope = (tn_scope){&importer, NULL, &builder, opsets, .values = {.arena = graph->arena}};

@@ -85,6 +85,7 @@ tn_model_file *tn_model_file_open(tn_arena *arena, const char *path) {
   tn_diag *diag = tn_arena_diag(arena);
   tn_model_file *file = TN_NEW(arena, tn_model_file);
   *file = (tn_model_file){.arena = arena, .path = path, .data_files = {.arena = arena}};
+  file->strings = tn_strings_create(arena);
   parsing p = {file, *map_file(arena, path, "the file")};
   if (p.bytes.size == 0) tn_raise(diag, TN_INVALID, "the file is empty");
 

@@ -2,6 +2,7 @@
 #ifndef TENON_FRONTEND_MODEL_FILE_H
 #define TENON_FRONTEND_MODEL_FILE_H
 
+#include "base/intern.h"
 #include "base/map.h"
 #include "frontend/wire.h"
 
@@ -10,6 +11,7 @@ typedef struct tn_model_file {
   const char *path;
   const TnPb__Model *model;  // Has a graph.
   tn_map data_files;         // From a location to its tn_bytes.
+  tn_strings *strings;       // Where its string tensors are interned.
 } tn_model_file;
 
 // Raises TN_IO_ERROR, TN_INVALID or TN_UNSUPPORTED. The caller puts the path before the message.

@@ -107,7 +107,8 @@ int tn_choice_attribute(const tn_onnx_node *node, const char *name, const char *
 tn_dtype tn_dtype_attribute(const tn_onnx_node *node, const char *name, tn_dtype fallback);
 tn_ints tn_ints_attribute(const tn_onnx_node *node, const char *name);  // Empty where absent.
 const TnPb__Graph *tn_graph_attribute(const tn_onnx_node *node, const char *name);  // Required.
-// A constant, from a tensor, a sparse tensor, a number or a list of numbers; NULL where absent.
+// A constant, from a tensor, a sparse tensor, a number, a string or a list of either; NULL where
+// absent.
 tn_value *tn_value_attribute(const tn_onnx_node *node, const char *name);
 
 // ---- Integers that decide shapes

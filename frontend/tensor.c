@@ -15,7 +15,6 @@ enum { COMPLEX64 = 14, COMPLEX128 = 15, EXTERNAL = 1 };
 tn_dtype tn_decode_dtype(tn_diag *diag, int64_t number) {
   if (number == COMPLEX64 || number == COMPLEX128)
     tn_raise(diag, TN_UNSUPPORTED, "complex numbers are not supported");
-  if (number == TN_STRING) tn_raise(diag, TN_UNSUPPORTED, "strings are not supported");
   if (!tn_dtype_exists(number))
     tn_raise(diag, TN_INVALID, "%" PRId64 " is not an element type", number);
   return (tn_dtype)number;
@@ -126,9 +125,18 @@ static tn_bytes external_bytes(tn_diag *diag, tn_model_file *file, const TnPb__T
 
 // ---- Whole tensors
 
+tn_tensor tn_decode_strings(tn_arena *arena, tn_strings *strings, const ProtobufCBinaryData *texts,
+                            size_t count) {
+  uint64_t *numbers = TN_NEW_ARRAY(arena, uint64_t, count);
+  for (size_t k = 0; k < count; k++)
+    numbers[k] = tn_intern(tn_arena_diag(arena), strings, texts[k].data, texts[k].len);
+  return (tn_tensor){TN_STRING, 1, {(int64_t)count}, numbers};
+}
+
 typedef struct decoding {
   tn_arena *arena;
   tn_model_file *file;
+  tn_strings *strings;
   const TnPb__Tensor *proto;
   const TnPb__SparseTensor *sparse;  // Whose values `proto` is, or NULL.
   tn_tensor result;
@@ -139,8 +147,16 @@ static tn_tensor decode_dense(const decoding *d, const TnPb__Tensor *proto) {
   if (proto->has_segment) tn_raise(diag, TN_UNSUPPORTED, "segments are not supported");
   tn_dtype dtype = tn_decode_dtype(diag, proto->data_type);
   tn_tensor tensor = decode_shape(diag, dtype, proto->dims, proto->n_dims);
-  size_t size = raw_size(&tensor);
+  if (dtype == TN_STRING) {
+    if (proto->n_string_data != (size_t)tn_tensor_count(&tensor))
+      tn_raise(diag, TN_INVALID, "it has %zu strings, but its shape holds %" PRId64,
+               proto->n_string_data, tn_tensor_count(&tensor));
+    tensor.data =
+        tn_decode_strings(d->arena, d->strings, proto->string_data, proto->n_string_data).data;
+    return tensor;
+  }
 
+  size_t size = raw_size(&tensor);
   tn_bytes raw = tn_raw_data(proto);
   if (proto->data_location == EXTERNAL)
     raw = external_bytes(diag, d->file, proto, size);
@@ -193,6 +209,7 @@ static void decode(void *argument) {
 }
 
 static tn_tensor decode_by_name(decoding d) {
+  if (d.file) d.strings = d.file->strings;
   tn_diag *diag = tn_arena_diag(d.arena);
   if (tn_try(diag, decode, &d) == TN_OK) return d.result;
   if (!*d.proto->name) tn_reraise(diag);
@@ -201,6 +218,10 @@ static tn_tensor decode_by_name(decoding d) {
 
 tn_tensor tn_decode_tensor(tn_arena *arena, tn_model_file *file, const TnPb__Tensor *proto) {
   return decode_by_name((decoding){.arena = arena, .file = file, .proto = proto});
+}
+
+tn_tensor tn_decode_lone_tensor(tn_arena *arena, tn_strings *strings, const TnPb__Tensor *proto) {
+  return decode_by_name((decoding){.arena = arena, .strings = strings, .proto = proto});
 }
 
 tn_tensor tn_decode_sparse_tensor(tn_arena *arena, tn_model_file *file,

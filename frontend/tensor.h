@@ -10,10 +10,15 @@
 tn_dtype tn_decode_dtype(tn_diag *diag, int64_t number);
 
 // The result points into the message or a mapped file where it can, and else lives in `arena`.
-// Without a `file`, external data is refused. A failure names the tensor.
+// A failure names the tensor.
 tn_tensor tn_decode_tensor(tn_arena *arena, tn_model_file *file, const TnPb__Tensor *proto);
 tn_tensor tn_decode_sparse_tensor(tn_arena *arena, tn_model_file *file,
                                   const TnPb__SparseTensor *proto);
+// For a tensor outside a model, which cannot have external data.
+tn_tensor tn_decode_lone_tensor(tn_arena *arena, tn_strings *strings, const TnPb__Tensor *proto);
+// Of rank 1.
+tn_tensor tn_decode_strings(tn_arena *arena, tn_strings *strings, const ProtobufCBinaryData *texts,
+                            size_t count);
 
 // The elements as raw_data holds them. The result may point into the tensor.
 tn_bytes tn_encode_elements(tn_arena *arena, const tn_tensor *tensor);

@@ -254,6 +254,12 @@ tn_value *tn_scalar_like(tn_builder *b, const tn_value *x, double value) {
   return tn_scalar(b, x->type.dtype, value);
 }
 
+tn_value *tn_scalar_string(tn_builder *b, const void *bytes, size_t size) {
+  uint64_t number = tn_intern(b->graph->diag, b->graph->strings, bytes, size);
+  void *data = tn_arena_copy(b->graph->arena, &number, sizeof number);
+  return tn_constant(b, &(tn_tensor){.dtype = TN_STRING, .data = data});
+}
+
 tn_type tn_with_dtype(const tn_type *shape, tn_dtype dtype) {
   tn_type type = *shape;
   type.dtype = dtype;

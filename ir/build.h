@@ -55,6 +55,7 @@ tn_value *tn_constant(tn_builder *b, const tn_tensor *tensor);
 tn_value *tn_scalar(tn_builder *b, tn_dtype dtype, double value);
 tn_value *tn_scalar_int(tn_builder *b, tn_dtype dtype, int64_t value);
 tn_value *tn_scalar_like(tn_builder *b, const tn_value *x, double value);
+tn_value *tn_scalar_string(tn_builder *b, const void *bytes, size_t size);
 // `element` is over the indices of `shape`, whose element type is ignored (as in all below).
 tn_value *tn_iota(tn_builder *b, const tn_type *shape, const tn_dim *element);
 tn_value *tn_dim_scalar(tn_builder *b, const tn_dim *dim);                     // i64[]

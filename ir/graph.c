@@ -5,6 +5,7 @@ tn_graph *tn_graph_create(tn_arena *arena) {
   graph->arena = arena;
   graph->diag = tn_arena_diag(arena);
   graph->dims = tn_dims_create(arena);
+  graph->strings = tn_strings_create(arena);
   graph->main = tn_region_create(graph);
   return graph;
 }

@@ -8,6 +8,7 @@
 #ifndef TENON_IR_GRAPH_H
 #define TENON_IR_GRAPH_H
 
+#include "base/intern.h"
 #include "base/role.h"
 #include "ir/op.h"
 
@@ -88,6 +89,7 @@ struct tn_graph {
   tn_arena *arena;  // Owns everything that the graph points to, the mapped model included.
   tn_diag *diag;
   tn_dims *dims;
+  tn_strings *strings;  // What the elements of string constants stand for.
   tn_region *main;
   TN_LIST(tn_port) inputs;
   TN_LIST(tn_port) outputs;

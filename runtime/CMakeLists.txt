@@ -1,9 +1,9 @@
 find_package(Threads REQUIRED)
 tenon_library(runtime tn_base Threads::Threads)
 
-# The libraries that users link hold the runtime and, of base, only the element types. They are
-# merged into one object so that the static library too defines no global name but tenon_*.
-add_library(tn_runtime_base OBJECT ${PROJECT_SOURCE_DIR}/base/dtype.c)
+# The libraries that users link hold the runtime and, of base, only what describes values.
+# They are merged into one object so that the static library too defines no global name but tenon_*.
+add_library(tn_runtime_base OBJECT ../base/datum.c ../base/dtype.c ../base/strings.c)
 set(parts $<TARGET_OBJECTS:tn_runtime> $<TARGET_OBJECTS:tn_runtime_base>)
 set(merged ${CMAKE_CURRENT_BINARY_DIR}/tenon_rt.o)
 add_custom_command(

@@ -43,6 +43,8 @@ typedef enum tn_section_tag {
   TN_SECTION_BYTECODE,   // uint32_t...
   TN_SECTION_IMAGE,      // Position-independent machine code.
   TN_SECTION_SYMBOLS,    // ELF's section and symbol tables.
+  // For all targets again:
+  TN_SECTION_TEXTS,  // What string elements stand for, from 1 on: a uint64_t size, then bytes.
   TN_SECTION_TAG_END
 } tn_section_tag;
 
@@ -68,7 +70,8 @@ typedef struct tn_port_record {
   uint32_t name;
   uint32_t dtype;
   uint32_t rank;
-  uint32_t has_fallback;
+  uint16_t has_fallback;
+  uint16_t role;  // A tn_role: a value that is not a tensor takes several records.
   int64_t extents[TN_FORMAT_MAX_RANK];        // -1 where symbolic,
   uint32_t extent_names[TN_FORMAT_MAX_RANK];  // and then this is the name or formula.
   uint64_t fallback_offset;                   // In the weights.

@@ -29,11 +29,12 @@ static tenon_status initialize(tenon_context *context, tenon_error *error) {
   // One more of each, because calloc() may answer an empty request with NULL.
   context->inputs = calloc(model->inputs.count + 1, sizeof *context->inputs);
   context->outputs = calloc(model->outputs.count + 1, sizeof *context->outputs);
+  context->results = calloc(model->outputs.count + 1, sizeof *context->results);
   context->registers = calloc((size_t)frame->register_count + 1, sizeof *context->registers);
   context->arguments = calloc((size_t)model->most_operands + 1, sizeof *context->arguments);
   context->blocks = calloc((size_t)frame->block_count + 1, sizeof *context->blocks);
-  if (!context->inputs || !context->outputs || !context->registers || !context->arguments ||
-      !context->blocks)
+  if (!context->inputs || !context->outputs || !context->results || !context->registers ||
+      !context->arguments || !context->blocks)
     return TN_FAIL_NO_MEMORY(error);
 
   for (size_t k = 0; k < model->outputs.count; k++) {
@@ -41,6 +42,7 @@ static tenon_status initialize(tenon_context *context, tenon_error *error) {
     context->outputs[k].tensor.rank = (int)model->outputs.items[k].rank;
   }
   load_constants(context);
+  context->strings.base = &model->texts;
   context->seed = fresh_seed(context);
   return tenon_context_set_threads(context, 0, error);
 }
@@ -66,14 +68,23 @@ void tenon_context_destroy(tenon_context *context) {
   if (!context) return;
   const tenon_model *model = context->model;
   tn_pool_destroy(context->pool);
-  for (size_t k = 0; context->inputs && k < model->inputs.count; k++)
+  for (size_t k = 0; context->inputs && k < model->inputs.count; k++) {
     tn_block_release(&context->inputs[k].copy);
-  for (size_t k = 0; context->outputs && k < model->outputs.count; k++)
+    tn_block_release(&context->inputs[k].held);
+    tn_strings_release(&context->inputs[k].strings);
+  }
+  for (size_t k = 0; context->outputs && k < model->outputs.count; k++) {
     tn_block_release(&context->outputs[k].spare);
+    tn_block_release(&context->outputs[k].views);
+  }
+  for (int k = 0; context->results && k < model->output_count; k++)
+    tn_block_release(&context->results[k].elements);
   for (size_t k = 0; context->blocks && k < model->frame.items->block_count; k++)
     tn_block_release(&context->blocks[k]);
   free(context->inputs);
   free(context->outputs);
+  free(context->results);
+  tn_strings_release(&context->strings);
   free(context->registers);
   free(context->arguments);
   free(context->blocks);
@@ -142,6 +153,7 @@ static void shelter_fed_back_outputs(tenon_context *context) {
 tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   if (!context) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the context is NULL");
   context->has_outputs = false;
+  tn_strings_clear(&context->strings);
   TN_CHECK(tn_prepare_inputs(context, error));
   shelter_fed_back_outputs(context);
 
@@ -149,31 +161,7 @@ tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   tenon_status status = tn_execute(context, error);
   tn_float_mode_restore(mode);
   context->call_number++;
+  if (status == TENON_OK) status = tn_collect_results(context, error);
   context->has_outputs = status == TENON_OK;
   return status;
-}
-
-const tenon_value *tenon_output(const tenon_context *context, int index) {
-  if (!context->has_outputs || !tenon_model_output(context->model, index)) return NULL;
-  return &context->outputs[index];
-}
-
-const tn_tensor *tn_value_tensor(const tenon_value *value) {
-  return &value->tensor;
-}
-
-tenon_dtype tenon_value_dtype(const tenon_value *value) {
-  return (tenon_dtype)value->tensor.dtype;
-}
-
-int tenon_value_rank(const tenon_value *value) {
-  return value->tensor.rank;
-}
-
-const int64_t *tenon_value_shape(const tenon_value *value) {
-  return value->tensor.shape;
-}
-
-const void *tenon_value_data(const tenon_value *value) {
-  return value->tensor.data;
 }

@@ -1,22 +1,55 @@
-// runtime/inputs.c: binding inputs. Type and rank are checked here, and extents by the bytecode.
+// runtime/inputs.c: binding tensors, and giving the program its inputs. Type and rank are checked
+// here, and extents by the bytecode.
+#include "runtime/inputs.h"
+
 #include <string.h>
 
-#include "runtime/context.h"
+static const char *part_name(const tenon_context *context, int part) {
+  return tn_model_string(context->model, context->model->inputs.items[part].name);
+}
 
-static tenon_status check_type(const tenon_port *port, tenon_dtype dtype, int rank,
+tenon_status tn_start_binding(tenon_context *context, int index, tn_kind kind, int *part,
+                              tenon_error *error) {
+  static const char *const kinds[] = {"tensor", "sequence", "map", "sequence of maps"};
+  if (!context) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the context is NULL");
+  const tenon_port *port = tenon_model_input(context->model, index);
+  if (!port) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the model has no input %d", index);
+  tenon_unbind(context, index);
+  if (kind != port->type.kind)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT,
+                   "input '%s': this is a %s, but the model takes a %s", tenon_port_name(port),
+                   kinds[kind], kinds[port->type.kind]);
+  *part = port->first_part + port->type.is_optional;
+  return TENON_OK;
+}
+
+tenon_status tn_check_elements(const tenon_context *context, int part, tenon_dtype dtype, int rank,
+                               const int64_t *shape, const void *data, tn_tensor *tensor,
                                tenon_error *error) {
-  const char *name = tenon_port_name(port);
-  if (dtype != tenon_port_dtype(port))
+  const char *name = part_name(context, part);
+  tn_dtype declared = context->model->inputs.items[part].dtype;
+  int64_t bytes;
+  if (dtype != (tenon_dtype)declared)
     return TN_FAIL(error, TENON_INVALID_ARGUMENT,
                    "input '%s': the element type is %s, but the model takes %s", name,
                    tn_dtype_exists(dtype) ? tn_dtype_long_name((tn_dtype)dtype) : "unknown",
-                   tn_dtype_long_name(port->record->dtype));
-  if (rank != tenon_port_rank(port))
+                   tn_dtype_long_name(declared));
+  if (rank < 0 || rank > TN_MAX_RANK)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "input '%s': the rank is %d, but must be 0 to %d",
+                   name, rank, TN_MAX_RANK);
+  if (rank && !shape)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "input '%s': the shape is NULL", name);
+  if (!tn_shape_bytes(declared, rank, shape, &bytes))
     return TN_FAIL(error, TENON_INVALID_ARGUMENT,
-                   "input '%s': the rank is %d, but the model takes rank %d", name, rank,
-                   tenon_port_rank(port));
+                   "input '%s': a dimension is negative, or the size is too large", name);
+  if (bytes && !data)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "input '%s': the data is NULL", name);
+  *tensor = (tn_tensor){.dtype = declared, .rank = rank, .data = (void *)data};
+  for (int axis = 0; axis < rank; axis++) tensor->shape[axis] = shape[axis];
   return TENON_OK;
 }
+
+// ---- Binding one part
 
 // For a tensor with elements. Sets the input's strides, and returns whether they are dense.
 static bool take_strides(tn_bound_input *input, const int64_t *strides) {
@@ -31,31 +64,91 @@ static bool take_strides(tn_bound_input *input, const int64_t *strides) {
   return is_dense;
 }
 
-tenon_status tenon_bind_index(tenon_context *context, int index, tenon_dtype dtype, int rank,
-                              const int64_t *shape, const int64_t *strides, const void *data,
-                              tenon_error *error) {
-  if (!context) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the context is NULL");
-  const tenon_port *port = tenon_model_input(context->model, index);
-  if (!port) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the model has no input %d", index);
-  const char *name = tenon_port_name(port);
-  tn_bound_input *input = &context->inputs[index];
+static tenon_status borrow(tenon_context *context, int part, tenon_dtype dtype, int rank,
+                           const int64_t *shape, const int64_t *strides, const void *data,
+                           tenon_error *error) {
+  const tn_port_record *record = &context->model->inputs.items[part];
+  tn_bound_input *input = &context->inputs[part];
   input->is_bound = false;
-
-  TN_CHECK(check_type(port, dtype, rank, error));
-  if (rank && !shape)
-    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "input '%s': the shape is NULL", name);
-  if (!tn_shape_bytes((tn_dtype)dtype, rank, shape, &input->bytes))
+  if (dtype == (tenon_dtype)record->dtype && rank != (int)record->rank)
     return TN_FAIL(error, TENON_INVALID_ARGUMENT,
-                   "input '%s': a dimension is negative, or the size is too large", name);
-  if (input->bytes && !data)
-    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "input '%s': the data is NULL", name);
-
-  input->tensor = (tn_tensor){.dtype = (tn_dtype)dtype, .rank = rank};
-  for (int axis = 0; axis < rank; axis++) input->tensor.shape[axis] = shape[axis];
+                   "input '%s': the rank is %d, but the model takes rank %d",
+                   part_name(context, part), rank, (int)record->rank);
+  TN_CHECK(tn_check_elements(context, part, dtype, rank, shape, data, &input->tensor, error));
+  tn_shape_bytes(input->tensor.dtype, rank, shape, &input->bytes);
   input->source = data;
   bool is_aligned = (uintptr_t)data % (uintptr_t)tn_dtype_size((tn_dtype)dtype) == 0;
   input->needs_copy = input->bytes && (!take_strides(input, strides) || !is_aligned);
+  return TENON_OK;
+}
+
+tenon_status tn_start_holding(tn_bound_input *input, int64_t bytes, tenon_error *error) {
+  tn_strings_clear(&input->strings);
+  TN_CHECK(tn_block_reserve(&input->held, bytes, 0, error));
+  input->source = input->held.data;
+  input->needs_copy = false;
+  return TENON_OK;
+}
+
+tenon_status tn_hold_string(tn_bound_input *input, int64_t position, const tenon_string *string,
+                            tenon_error *error) {
+  if (string->size && !string->bytes)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "a string has a size, but its bytes are NULL");
+  uint64_t *number = (uint64_t *)input->held.data + position;
+  if (tn_strings_intern(&input->strings, string->bytes, string->size, number)) return TENON_OK;
+  return TN_FAIL_NO_MEMORY(error);
+}
+
+static tenon_status hold_strings(tn_bound_input *input, const tenon_string *strings,
+                                 tenon_error *error) {
+  TN_CHECK(tn_start_holding(input, input->bytes, error));
+  const tn_tensor *tensor = &input->tensor;
+  for (int64_t k = 0, count = tn_tensor_count(tensor); k < count; k++) {
+    int64_t rest = k, offset = 0;
+    for (int axis = tensor->rank - 1; axis >= 0; rest /= tensor->shape[axis--])
+      offset += rest % tensor->shape[axis] * input->strides[axis];
+    TN_CHECK(tn_hold_string(input, k, strings + offset, error));
+  }
+  return TENON_OK;
+}
+
+tenon_status tn_bind_part(tenon_context *context, int part, const tn_tensor *tensor,
+                          const tn_strings *strings, tenon_error *error) {
+  tn_bound_input *input = &context->inputs[part];
+  TN_CHECK(borrow(context, part, (tenon_dtype)tensor->dtype, tensor->rank, tensor->shape, NULL,
+                  tensor->data, error));
+  if (tensor->dtype == TN_STRING) {
+    TN_CHECK(tn_start_holding(input, input->bytes, error));
+    if (!tn_strings_translate(&input->strings, strings, tensor, (uint64_t *)input->held.data))
+      return TN_FAIL_NO_MEMORY(error);
+  }
   input->is_bound = true;
+  return TENON_OK;
+}
+
+// ---- Binding an input
+
+tenon_status tn_bind_datum(tenon_context *context, int index, const tn_datum *datum,
+                           const tn_strings *strings, tenon_error *error) {
+  int part;
+  TN_CHECK(tn_start_binding(context, index, datum->kind, &part, error));
+  for (bool more = !datum->is_absent; more; part++) {
+    tn_role role = context->model->inputs.items[part].role;
+    tn_tensor tensor = tn_datum_part(datum, role);
+    TN_CHECK(tn_bind_part(context, part, &tensor, strings, error));
+    more = tn_role_continues(role);
+  }
+  return TENON_OK;
+}
+
+tenon_status tenon_bind_index(tenon_context *context, int index, tenon_dtype dtype, int rank,
+                              const int64_t *shape, const int64_t *strides, const void *data,
+                              tenon_error *error) {
+  int part;
+  TN_CHECK(tn_start_binding(context, index, TN_KIND_TENSOR, &part, error));
+  TN_CHECK(borrow(context, part, dtype, rank, shape, strides, data, error));
+  if (dtype == TENON_STRING) TN_CHECK(hold_strings(&context->inputs[part], data, error));
+  context->inputs[part].is_bound = true;
   return TENON_OK;
 }
 
@@ -69,9 +162,17 @@ tenon_status tenon_bind(tenon_context *context, const char *name, tenon_dtype dt
   return tenon_bind_index(context, index, dtype, rank, shape, strides, data, error);
 }
 
+void tenon_unbind(tenon_context *context, int index) {
+  const tenon_port *port = tenon_model_input(context->model, index);
+  for (int k = 0; port && k < port->part_count; k++)
+    context->inputs[port->first_part + k].is_bound = false;
+}
+
 void tenon_unbind_all(tenon_context *context) {
   for (size_t k = 0; k < context->model->inputs.count; k++) context->inputs[k].is_bound = false;
 }
+
+// ---- Before a run
 
 // Copies the part of the input that starts at `from` and spans the axes from `axis` on. Returns
 // the end of what it wrote.
@@ -101,19 +202,42 @@ static tenon_status use_fallback(const tenon_model *model, const tn_port_record 
   return TENON_OK;
 }
 
-tenon_status tn_prepare_inputs(tenon_context *context, tenon_error *error) {
-  const tenon_model *model = context->model;
-  for (size_t k = 0; k < model->inputs.count; k++) {
-    tn_bound_input *input = &context->inputs[k];
-    if (!input->is_bound) {
-      TN_CHECK(use_fallback(model, &model->inputs.items[k], &input->tensor, error));
-    } else if (input->needs_copy) {
-      TN_CHECK(tn_block_reserve(&input->copy, input->bytes, 0, error));
-      densify(input, 0, input->source, input->copy.data);
-      input->tensor.data = input->copy.data;
+static tenon_status use_binding(tenon_context *context, tn_bound_input *input, tenon_error *error) {
+  tn_tensor *tensor = &input->tensor;
+  tensor->data = (void *)input->source;
+  if (!input->needs_copy && tensor->dtype != TN_STRING) return TENON_OK;
+  TN_CHECK(tn_block_reserve(&input->copy, input->bytes, 0, error));
+  if (input->needs_copy) {
+    densify(input, 0, input->source, input->copy.data);
+  } else if (!tn_strings_translate(&context->strings, &input->strings, tensor,
+                                   (uint64_t *)input->copy.data)) {
+    return TN_FAIL_NO_MEMORY(error);
+  }
+  tensor->data = input->copy.data;
+  return TENON_OK;
+}
+
+static tenon_status prepare_port(tenon_context *context, const tenon_port *port,
+                                 tenon_error *error) {
+  int end = port->first_part + port->part_count;
+  for (int part = port->first_part; part < end; part++) {
+    const tn_port_record *record = &context->model->inputs.items[part];
+    tn_bound_input *input = &context->inputs[part];
+    if (input->is_bound) {
+      TN_CHECK(use_binding(context, input, error));
+    } else if (port->type.is_optional) {
+      tn_datum optional = port->type;
+      optional.is_absent = record->role != TN_ROLE_PRESENCE || !context->inputs[end - 1].is_bound;
+      input->tensor = tn_datum_part(&optional, record->role);
     } else {
-      input->tensor.data = (void *)input->source;
+      TN_CHECK(use_fallback(context->model, record, &input->tensor, error));
     }
   }
+  return TENON_OK;
+}
+
+tenon_status tn_prepare_inputs(tenon_context *context, tenon_error *error) {
+  for (int k = 0; k < context->model->input_count; k++)
+    TN_CHECK(prepare_port(context, &context->model->ports[k], error));
   return TENON_OK;
 }

@@ -5,14 +5,31 @@
 #define TENON_RUNTIME_INTERNAL_H
 
 #include "base/builtin.h"
-#include "base/dtype.h"
+#include "base/datum.h"
+#include "base/strings.h"
 #include "runtime/tenon.h"
 
 // Fills the data of `results`, whose types, shapes and memory the caller provides.
 tenon_status tn_builtin_run(tn_builtin builtin, const tn_tensor *inputs, int input_count,
                             tn_tensor *results, int result_count, tenon_error *error);
 
-const tn_tensor *tn_value_tensor(const tenon_value *value);
+// ---- Values as the compiler holds them: in parts, and with strings as numbers
+
+const tn_datum *tn_port_type(const tenon_port *port);
+// `part` counts as the graph's ports do. Strings are numbers in `strings`, and are copied; other
+// data is borrowed. A sequence's table is trusted.
+tenon_status tn_bind_part(tenon_context *context, int part, const tn_tensor *tensor,
+                          const tn_strings *strings, tenon_error *error);
+// Likewise, for a whole input of the port's kind.
+tenon_status tn_bind_datum(tenon_context *context, int index, const tn_datum *datum,
+                           const tn_strings *strings, tenon_error *error);
+
+// After a run. Strings are numbers in tn_context_strings().
+const tn_tensor *tn_output_part(const tenon_context *context, int part);
+const tn_datum *tn_value_datum(const tenon_value *value);
+const tn_strings *tn_context_strings(const tenon_context *context);
+
+// ---- Profiles
 
 // One place in the program that calls a kernel or a builtin. The strings are the model's.
 typedef struct tn_site_profile {

@@ -63,17 +63,6 @@ static tenon_status make_executable(tenon_model *model, tenon_error *error) {
   return TENON_OK;
 }
 
-static tenon_status make_ports(tenon_model *model, tenon_error *error) {
-  model->ports = calloc(model->inputs.count + model->outputs.count + 1, sizeof *model->ports);
-  if (!model->ports) return TN_FAIL_NO_MEMORY(error);
-  tenon_port *port = model->ports;
-  for (size_t k = 0; k < model->inputs.count; k++)
-    *port++ = (tenon_port){&model->inputs.items[k], model->strings.items};
-  for (size_t k = 0; k < model->outputs.count; k++)
-    *port++ = (tenon_port){&model->outputs.items[k], model->strings.items};
-  return TENON_OK;
-}
-
 // From `path`, or from `bytes` where that is NULL.
 static tenon_status load(tenon_model *model, const char *path, const void *bytes, size_t size,
                          uint32_t flags, tenon_error *error) {
@@ -90,7 +79,7 @@ static tenon_status load(tenon_model *model, const char *path, const void *bytes
   }
   TN_CHECK(tn_read_sections(model, bytes, size, flags, error));
   TN_CHECK(tn_verify_model(model, error));
-  TN_CHECK(make_ports(model, error));
+  TN_CHECK(tn_read_signature(model, error));
   return make_executable(model, error);
 }
 
@@ -126,5 +115,6 @@ void tenon_model_close(tenon_model *model) {
   unmap(model->image_copy);
   unmap(model->artifact);
   free(model->ports);
+  tn_strings_release(&model->texts);
   free(model);
 }

@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-#include "base/dtype.h"
+#include "base/datum.h"
+#include "base/strings.h"
 #include "runtime/abi.h"
 #include "runtime/error.h"
 
@@ -17,7 +18,10 @@ _Static_assert((int)TN_MAX_RANK == (int)TN_FORMAT_MAX_RANK, "a port must hold an
   }
 
 struct tenon_port {
-  const tn_port_record *record;
+  tn_datum type;
+  int first_part;  // Among the records of the inputs, or of the outputs.
+  int part_count;
+  const tn_port_record *record;  // Of the tensor, the sequence's data or the map's values.
   const char *strings;
 };
 
@@ -31,6 +35,7 @@ struct tenon_model {
   TN_VIEW(tn_port_record) inputs;
   TN_VIEW(tn_port_record) outputs;
   TN_VIEW(tn_property_record) metadata;
+  TN_VIEW(char) text_section;
   TN_VIEW(char) weights;
   TN_VIEW(tn_frame_record) frame;
   TN_VIEW(tn_constant_record) constants;
@@ -38,7 +43,10 @@ struct tenon_model {
   TN_VIEW(uint32_t) bytecode;
   TN_VIEW(char) image;
 
-  tenon_port *ports;       // The inputs, then the outputs.
+  tenon_port *ports;  // The inputs, then the outputs.
+  int input_count;    // Of ports; `inputs` and `outputs` have a record for each part of one.
+  int output_count;
+  tn_strings texts;
   uint32_t most_operands;  // Of any instruction.
   tn_mapping artifact;     // Empty where the caller's bytes serve.
   tn_mapping image_copy;   // Empty where the image runs in place.
@@ -48,11 +56,18 @@ static inline const char *tn_model_string(const tenon_model *model, uint32_t off
   return model->strings.items + offset;
 }
 
+static inline tenon_kind tn_public_kind(tn_kind kind) {
+  if (kind == TN_KIND_TENSOR) return TENON_TENSOR;
+  return kind == TN_KIND_MAP ? TENON_MAP : TENON_SEQUENCE;
+}
+
 // Checks the container and its checksums, and points the views at the sections for this CPU.
 tenon_status tn_read_sections(tenon_model *model, const char *bytes, size_t size, uint32_t flags,
                               tenon_error *error);
 // Checks what the sections hold, and sets `most_operands`.
 tenon_status tn_verify_model(tenon_model *model, tenon_error *error);
+// Groups the verified records into ports, and interns the texts.
+tenon_status tn_read_signature(tenon_model *model, tenon_error *error);
 
 // False where an extent is negative, or the size is past what an address can reach.
 bool tn_shape_bytes(tn_dtype dtype, int rank, const int64_t *shape, int64_t *bytes);

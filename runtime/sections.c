@@ -135,6 +135,7 @@ tenon_status tn_read_sections(tenon_model *model, const char *bytes, size_t size
                   FIND(&file, TN_SECTION_INPUTS, model->inputs) &&
                   FIND(&file, TN_SECTION_OUTPUTS, model->outputs) &&
                   FIND(&file, TN_SECTION_METADATA, model->metadata) &&
+                  FIND(&file, TN_SECTION_TEXTS, model->text_section) &&
                   FIND(&file, TN_SECTION_WEIGHTS, model->weights) &&
                   FIND(&file, TN_SECTION_FRAME, model->frame) &&
                   FIND(&file, TN_SECTION_CONSTANTS, model->constants) &&

@@ -43,12 +43,27 @@ enum {
   TENON_INT16 = 5,
   TENON_INT32 = 6,
   TENON_INT64 = 7,
+  TENON_STRING = 8,  // An element is a tenon_string.
   TENON_BOOL = 9,
   TENON_FLOAT16 = 10,
   TENON_FLOAT64 = 11,
   TENON_UINT32 = 12,
   TENON_UINT64 = 13,
   TENON_BFLOAT16 = 16
+};
+
+// Any bytes; ONNX expects UTF-8. Those of an output are followed by a NUL.
+typedef struct tenon_string {
+  const char *bytes;
+  size_t size;
+} tenon_string;
+
+typedef int32_t tenon_kind;
+enum {
+  TENON_NONE = 0,  // The value of an optional that is empty.
+  TENON_TENSOR = 1,
+  TENON_SEQUENCE = 2,  // Of tensors, each with its own rank and shape, or of maps.
+  TENON_MAP = 3
 };
 
 typedef struct tenon_model tenon_model;
@@ -86,8 +101,14 @@ TENON_API const char *tenon_model_metadata_key(const tenon_model *model, int ind
 TENON_API const char *tenon_model_metadata_value(const tenon_model *model, int index);
 
 TENON_API const char *tenon_port_name(const tenon_port *port);
+TENON_API tenon_kind tenon_port_kind(const tenon_port *port);
+// Whether it may be empty. Such an input is empty while it is not bound.
+TENON_API int tenon_port_is_optional(const tenon_port *port);
+// Of the tensor, the sequence's tensors or the map's values.
 TENON_API tenon_dtype tenon_port_dtype(const tenon_port *port);
-TENON_API int tenon_port_rank(const tenon_port *port);
+// Of a map or a sequence of maps; otherwise 0.
+TENON_API tenon_dtype tenon_port_key_dtype(const tenon_port *port);
+TENON_API int tenon_port_rank(const tenon_port *port);  // -1 unless it is a tensor.
 // The fixed size of an axis; -1 where it is symbolic, or there is no such axis.
 TENON_API int64_t tenon_port_extent(const tenon_port *port, int axis);
 // A symbolic axis's name, or its formula such as "past + seq"; otherwise NULL.
@@ -114,15 +135,25 @@ TENON_API void tenon_context_set_seed(tenon_context *context, uint64_t seed);
 
 // Binds an input until it is bound again. `shape` and `strides` are copied; `data` is borrowed,
 // and read during each run. `strides` count elements, and NULL means dense and row-major. Data
-// that is not dense, or not aligned for its type, costs a copy in each run. A failure leaves the
-// input unbound.
+// that is not dense, or not aligned for its type, costs a copy in each run. Strings are copied
+// at once. A failure leaves the input unbound.
 TENON_API tenon_status tenon_bind(tenon_context *context, const char *name, tenon_dtype dtype,
                                   int rank, const int64_t *shape, const int64_t *strides,
                                   const void *data, tenon_error *error);
 TENON_API tenon_status tenon_bind_index(tenon_context *context, int index, tenon_dtype dtype,
                                         int rank, const int64_t *shape, const int64_t *strides,
                                         const void *data, tenon_error *error);
-// Forgets every binding, so that inputs with a default value have it again.
+// Tensor k has ranks[k] extents at shapes[k], and dense elements at data[k]. All is copied.
+TENON_API tenon_status tenon_bind_sequence(tenon_context *context, int index, tenon_dtype dtype,
+                                           int64_t length, const int *ranks,
+                                           const int64_t *const *shapes, const void *const *data,
+                                           tenon_error *error);
+// `length` keys, which must be distinct, and as many values. All is copied.
+TENON_API tenon_status tenon_bind_map(tenon_context *context, int index, int64_t length,
+                                      tenon_dtype key_dtype, const void *keys, tenon_dtype dtype,
+                                      const void *values, tenon_error *error);
+// Forget one binding or all: an input has its default value again, and an optional is empty.
+TENON_API void tenon_unbind(tenon_context *context, int index);
 TENON_API void tenon_unbind_all(tenon_context *context);
 
 // After a failure there are no outputs, and the context can run again.
@@ -132,6 +163,16 @@ TENON_API tenon_status tenon_run(tenon_context *context, tenon_error *error);
 // the context and lasts until the next run, to which it may be bound as an input.
 TENON_API const tenon_value *tenon_output(const tenon_context *context, int index);
 
+TENON_API tenon_kind tenon_value_kind(const tenon_value *value);
+// Of a sequence or a map; otherwise 0.
+TENON_API int64_t tenon_value_length(const tenon_value *value);
+// A tensor or a map. NULL unless `value` is a sequence and the index is in range.
+TENON_API const tenon_value *tenon_value_element(const tenon_value *value, int64_t index);
+// A tensor of rank 1. NULL unless `value` is a map.
+TENON_API const tenon_value *tenon_value_keys(const tenon_value *value);
+
+// These describe a tensor, or a map's values in the order of its keys. Any other value has a rank
+// of -1 and no shape or data.
 TENON_API tenon_dtype tenon_value_dtype(const tenon_value *value);
 TENON_API int tenon_value_rank(const tenon_value *value);
 TENON_API const int64_t *tenon_value_shape(const tenon_value *value);

@@ -11,6 +11,8 @@
 
 #include "base/element.h"
 
+const char *const tn_role_spellings[] = {"tensor", "presence", "data", "table", "keys", "values"};
+
 static const struct {
   tn_builtin builtin;
   const char *name;

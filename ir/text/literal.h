@@ -3,7 +3,7 @@
 #define TENON_IR_TEXT_LITERAL_H
 
 #include "base/builtin.h"
-#include "base/dtype.h"
+#include "base/role.h"
 #include "base/text.h"
 
 enum {
@@ -12,6 +12,8 @@ enum {
 };
 
 #define TN_DEFAULT_GUARD_MESSAGE "a guard does not hold"
+
+extern const char *const tn_role_spellings[TN_ROLE_COUNT];
 
 // NULL for a number that is no builtin's.
 const char *tn_builtin_spelling(tn_builtin builtin);

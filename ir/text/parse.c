@@ -127,6 +127,14 @@ static const tn_tensor *parse_fallback(parser *p) {
   return tensor;
 }
 
+static tn_role parse_role(parser *p) {
+  if (!tn_scan_accept(p->s, "role")) return TN_ROLE_TENSOR;
+  tn_scan_expect(p->s, "=");
+  for (tn_role role = 0; role < TN_ROLE_COUNT; role++)
+    if (tn_scan_accept(p->s, tn_role_spellings[role])) return role;
+  tn_scan_fail(p->s, "expected a role");
+}
+
 static void parse_parameters(parser *p, scope *in) {
   bool is_main = in->region == p->graph->main;
   tn_scan_expect(p->s, "(");
@@ -140,8 +148,8 @@ static void parse_parameters(parser *p, scope *in) {
     define(p, in, name, parameter);
     parameter->name = parse_name(p, is_main ? name : NULL);
     if (!is_main) continue;
-    tn_port port = {parameter->name,
-                    .fallback = tn_scan_accept(p->s, "=") ? parse_fallback(p) : NULL};
+    tn_port port = {parameter->name, .role = parse_role(p)};
+    if (tn_scan_accept(p->s, "=")) port.fallback = parse_fallback(p);
     TN_PUSH(p->arena, p->graph->inputs, port);
   }
 }
@@ -159,7 +167,8 @@ static void parse_return(parser *p, scope *in) {
     TN_PUSH(p->arena, in->region->results, parse_use(p, in));
     if (in->region != p->graph->main) continue;
     const char *name = tn_arena_format(p->arena, "output_%d", p->graph->outputs.count);
-    TN_PUSH(p->arena, p->graph->outputs, (tn_port){.name = parse_name(p, name)});
+    name = parse_name(p, name);
+    TN_PUSH(p->arena, p->graph->outputs, (tn_port){name, .role = parse_role(p)});
   }
 }
 
@@ -249,19 +258,33 @@ static void parse_symbol(parser *p) {
   tn_dim_symbol(p->graph->dims, name, range);
 }
 
+static void parse_string(parser *p) {
+  int64_t number = tn_scan_integer(p->s);
+  tn_scan_expect(p->s, "=");
+  bool is_base64 = tn_scan_accept(p->s, "base64");
+  const char *written = tn_scan_string(p->s);
+  tn_text text = {.arena = p->arena};
+  if (!is_base64) tn_text_append(&text, written, strlen(written));
+  if (is_base64 && !tn_base64_read(written, &text)) tn_scan_fail(p->s, "this is not base64");
+  if (tn_intern(p->graph->diag, p->graph->strings, text.bytes, text.size) != (uint64_t)number)
+    tn_scan_fail(p->s, "strings must be distinct, and numbered in order from 1");
+}
+
 static void parse_header(parser *p) {
   if (tn_scan_accept(p->s, "version") && tn_scan_integer(p->s) != TN_TEXT_VERSION)
     tn_scan_fail(p->s, "this Tenon reads only version %d of the text form", TN_TEXT_VERSION);
   while (!tn_scan_accept(p->s, "func")) {
     if (tn_scan_accept(p->s, "symbol")) {
       parse_symbol(p);
+    } else if (tn_scan_accept(p->s, "string")) {
+      parse_string(p);
     } else if (tn_scan_accept(p->s, "metadata")) {
       tn_property property = {.key = tn_scan_string(p->s)};
       tn_scan_expect(p->s, "=");
       property.value = tn_scan_string(p->s);
       TN_PUSH(p->arena, p->graph->metadata, property);
     } else {
-      tn_scan_fail(p->s, "expected 'symbol', 'metadata' or 'func'");
+      tn_scan_fail(p->s, "expected 'symbol', 'string', 'metadata' or 'func'");
     }
   }
 }

@@ -104,11 +104,16 @@ static void print_definition(printer *p, const tn_value *value) {
   tn_text_printf(p->text, "%%%d", p->numbers[value->id]);
 }
 
+static void print_port(printer *p, const tn_port *port) {
+  print_name(p, port->name);
+  if (port->role) tn_text_printf(p->text, " role=%s", tn_role_spellings[port->role]);
+}
+
 // `ports` is NULL but for the main region's results.
 static void print_uses(printer *p, const tn_value_list *values, const tn_port *ports) {
   for (int k = 0; k < values->count; k++) {
     tn_text_printf(p->text, "%s %%%d", k ? "," : "", p->numbers[values->items[k]->id]);
-    if (ports) print_name(p, ports[k].name);
+    if (ports) print_port(p, &ports[k]);
   }
 }
 
@@ -129,7 +134,8 @@ static void print_parameters(printer *p, const tn_region *region, const tn_port 
     print_definition(p, parameter);
     put(p, ": ");
     tn_type_print(p->text, &parameter->type);
-    print_name(p, ports ? ports[k].name : parameter->name);
+    if (ports) print_port(p, &ports[k]);
+    if (!ports) print_name(p, parameter->name);
     if (ports && ports[k].fallback) print_fallback(p, ports[k].fallback);
   }
   put(p, ")");
@@ -199,6 +205,19 @@ static void print_body(printer *p, const tn_region *region, const tn_port *ports
   put(p, "}");
 }
 
+static void print_string(printer *p, uint64_t number) {
+  tn_string string = tn_strings_get(p->graph->strings, number);
+  tn_text_printf(p->text, "string %" PRIu64 " = ", number);
+  if (strlen(string.bytes) == string.size) {
+    put_quoted(p, "", string.bytes);
+  } else {
+    put(p, "base64 \"");
+    tn_base64_print(p->text, string.bytes, string.size);
+    put(p, "\"");
+  }
+  put(p, "\n");
+}
+
 static void print_header(printer *p) {
   const tn_graph *graph = p->graph;
   if (!p->options.bare) {
@@ -209,6 +228,7 @@ static void print_header(printer *p) {
       put(p, "\n");
     }
   }
+  for (uint64_t number = 1; number <= graph->strings->count; number++) print_string(p, number);
   tn_dim_list symbols = tn_dims_symbols(graph->dims);
   for (int k = 0; k < symbols.count; k++) {
     tn_range range = symbols.items[k]->declared;

@@ -192,6 +192,19 @@ static void verify_fallback(const tn_verifier *v, const tn_port *port, const tn_
   TN_DEMAND(v, fits, "the default of input '%s' does not fit its type", port->name);
 }
 
+static void verify_roles(const tn_verifier *v, const tn_port *ports, int count) {
+  tn_role last = TN_ROLE_TENSOR;
+  for (int k = 0; k <= count; k++) {
+    tn_role role = k < count ? ports[k].role : TN_ROLE_PRESENCE;
+    TN_DEMAND(v,
+              (last == TN_ROLE_DATA) == (role == TN_ROLE_TABLE) &&
+                  (last == TN_ROLE_KEYS) == (role == TN_ROLE_VALUES) &&
+                  (last != TN_ROLE_PRESENCE || role != TN_ROLE_PRESENCE),
+              "the roles of the ports do not make whole values");
+    last = role;
+  }
+}
+
 static void verify_graph(void *argument) {
   tn_verifier *v = argument;
   const tn_graph *graph = v->graph;
@@ -200,6 +213,8 @@ static void verify_graph(void *argument) {
             graph->inputs.count == graph->main->parameters.count &&
                 graph->outputs.count == graph->main->results.count,
             "the graph needs a port for each parameter and result");
+  verify_roles(v, graph->inputs.items, graph->inputs.count);
+  verify_roles(v, graph->outputs.items, graph->outputs.count);
   for (int k = 0; k < graph->outputs.count; k++)
     TN_DEMAND(v, graph->outputs.items[k].name, "output %d has no name", k);
   for (int k = 0; k < graph->inputs.count; k++) {

@@ -85,7 +85,9 @@ static void load(void *argument) {
 static void decode(void *argument) {
   attempt *a = argument;
   const char *name;
-  a->tensor = tn_decode_tensor_pb(a->arena, a->bytes.data, a->bytes.size, &name);
+  a->tensor = tn_decode_pb(a->arena, tn_strings_create(a->arena), &(tn_datum){0}, a->bytes.data,
+                           a->bytes.size, &name)
+                  .data;
 }
 
 static attempt model_attempt(tn_arena *arena, tn_bytes bytes) {
@@ -178,7 +180,7 @@ static void raw_data_is_not_copied(tn_arena *arena) {
 
 static void narrow_elements_are_packed(tn_arena *arena) {
   tn_text out = {.arena = arena};
-  tn_encode_tensor_pb(&out, &(tn_tensor){TN_I4, 1, {3}, (int8_t[]){1, -1, -8}}, "x");
+  tn_encode_pb(&out, NULL, &(tn_datum){.data = {TN_I4, 1, {3}, (int8_t[]){1, -1, -8}}}, "x");
   tn_bytes expected = BYTES("\x08\x03\x10\x16\x42\x01x\x4a\x02\xf1\x08");
   assert_int_equal(out.size, expected.size);
   assert_memory_equal(out.bytes, expected.data, expected.size);

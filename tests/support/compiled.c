@@ -77,7 +77,7 @@ void tn_expect_refusal(tn_compiled c, const char *message) {
 void tn_expect_output(tn_compiled c, int index, const void *elements, int64_t count) {
   const tenon_value *output = tenon_output(c.context, index);
   assert_non_null(output);
-  const tn_tensor *tensor = tn_value_tensor(output);
+  const tn_tensor *tensor = &tn_value_datum(output)->data;
   assert_int_equal(tn_tensor_count(tensor), count);
   assert_memory_equal(tenon_value_data(output), elements,
                       (size_t)count * (size_t)tn_dtype_size(tensor->dtype));

@@ -1,0 +1,11 @@
+// base/intern.h: base/strings.h for the compiler, where arenas own memory and failures are raised.
+#ifndef TENON_BASE_INTERN_H
+#define TENON_BASE_INTERN_H
+
+#include "base/arena.h"
+#include "base/strings.h"
+
+tn_strings *tn_strings_create(tn_arena *arena);
+uint64_t tn_intern(tn_diag *diag, tn_strings *strings, const void *bytes, size_t size);
+
+#endif
