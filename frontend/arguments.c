@@ -158,6 +158,12 @@ tn_axis_list tn_leading_axes(tn_builder *b, int count, int rank) {
   return tn_axis_list_of(b, axes, rank);
 }
 
+tn_axis_list tn_axes_attribute(tn_onnx_node *node, int rank) {
+  tn_builder *b = node->scope->builder;
+  if (tn_ints_attribute(node, "axes").count == 0) return tn_leading_axes(b, rank, rank);
+  return tn_axis_list_of(b, tn_dims_argument(node, "axes", node->input_count), rank);
+}
+
 const tn_dim *tn_value_for_axis(tn_builder *b, const tn_axis_list *list, int axis,
                                 const tn_dim *const *values, const tn_dim *fallback) {
   const tn_dim *value = fallback;

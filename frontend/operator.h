@@ -154,6 +154,8 @@ typedef struct tn_axis_list {
 
 tn_axis_list tn_axis_list_of(tn_builder *b, tn_dim_list axes, int rank);
 tn_axis_list tn_leading_axes(tn_builder *b, int count, int rank);
+// The attribute `axes`, or every axis where it is absent or empty.
+tn_axis_list tn_axes_attribute(tn_onnx_node *node, int rank);
 // The one of `values`, which run parallel to the list, that is meant for `axis`, or `fallback`.
 const tn_dim *tn_value_for_axis(tn_builder *b, const tn_axis_list *list, int axis,
                                 const tn_dim *const *values, const tn_dim *fallback);

@@ -2,11 +2,17 @@
 // in transposes, which cancel between neighbours in a later pass.
 #include "frontend/ops/convolution.h"
 
-typedef enum padding { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER } padding;
+tn_padding tn_read_padding(tn_builder *b, const tn_onnx_node *node) {
+  tn_padding mode =
+      (tn_padding)tn_choice_attribute(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+  tn_ints pads = tn_ints_attribute(node, "pads");
+  for (int k = 0; mode != TN_EXPLICIT_PADS && k < pads.count; k++)
+    if (pads.items[k]) tn_refuse(b, "attributes 'pads' and 'auto_pad' cannot both be set");
+  return mode;
+}
 
-// Entry k of a list of `count` integers that are at least `least`, which is also their default.
-static const tn_dim *entry(tn_builder *b, const tn_onnx_node *node, const char *name, int k,
-                           int count, int64_t least) {
+const tn_dim *tn_list_entry(tn_builder *b, const tn_onnx_node *node, const char *name, int k,
+                            int count, int64_t least) {
   tn_ints list = tn_ints_attribute(node, name);
   if (list.count == 0) return tn_extent(b, least);
   if (list.count != count)
@@ -15,17 +21,39 @@ static const tn_dim *entry(tn_builder *b, const tn_onnx_node *node, const char *
   return tn_bounded(b, tn_extent(b, list.items[k]), least, INT32_MAX, what);
 }
 
+const tn_dim *tn_kernel_extent(tn_builder *b, const tn_onnx_node *node, int k, int count,
+                               const tn_dim *taps) {
+  bool is_listed = tn_ints_attribute(node, "kernel_shape").count > 0;
+  if (!taps && !is_listed) tn_refuse(b, "attribute 'kernel_shape' is missing");
+  const tn_dim *size = is_listed ? tn_list_entry(b, node, "kernel_shape", k, count, 1) : taps;
+  if (taps)
+    tn_require(b, tn_dim_eq(size, taps), "kernel_shape says {}, but the weights {}", size, taps);
+  tn_require(b, tn_dim_le(tn_extent(b, 1), size), "the kernel is empty");
+  return size;
+}
+
+const tn_dim *tn_tap_place(const tn_sliding *axis, const tn_dim *position, const tn_dim *tap) {
+  const tn_dim *start = tn_dim_sub(tn_dim_mul(position, axis->stride), axis->pad);
+  return tn_dim_add(start, tn_dim_mul(tap, axis->dilation));
+}
+
+const tn_dim *tn_undo_stride(tn_builder *b, const tn_dim *place, const tn_dim *stride) {
+  const tn_dim *is_whole = tn_dim_eq(tn_dim_mod(place, stride), tn_extent(b, 0));
+  return tn_dim_select(is_whole, tn_dim_div(place, stride), tn_extent(b, -1));
+}
+
 static const tn_dim *span_of(const tn_sliding *axis) {
   return tn_dim_offset(tn_dim_mul(tn_dim_offset(axis->size, -1), axis->dilation), 1);
 }
 
 // Pads so that there is a position for every stride. Returns the pad at the end.
-static const tn_dim *pad_same(tn_builder *b, tn_sliding *axis, const tn_dim *size, padding mode) {
+static const tn_dim *pad_same(tn_builder *b, tn_sliding *axis, const tn_dim *size,
+                              tn_padding mode) {
   axis->count = tn_dim_ceil_div(size, axis->stride);
   const tn_dim *last = tn_dim_mul(tn_dim_offset(axis->count, -1), axis->stride);
   const tn_dim *total =
       tn_dim_max(tn_dim_sub(tn_dim_add(last, span_of(axis)), size), tn_extent(b, 0));
-  axis->pad = tn_dim_div(tn_dim_offset(total, mode == SAME_LOWER), tn_extent(b, 2));
+  axis->pad = tn_dim_div(tn_dim_offset(total, mode == TN_SAME_LOWER), tn_extent(b, 2));
   return tn_dim_sub(total, axis->pad);
 }
 
@@ -43,36 +71,27 @@ static const tn_dim *count_positions(tn_builder *b, const tn_sliding *axis, cons
   return tn_dim_min(count, tn_dim_ceil_div(tn_dim_add(size, axis->pad), axis->stride));
 }
 
-tn_geometry tn_read_geometry(tn_builder *b, const tn_onnx_node *node, const tn_value *x,
+tn_geometry tn_read_geometry(tn_builder *b, const tn_onnx_node *node, const tn_type *x,
                              const tn_dim *const *kernel) {
-  int spatial = x->type.rank - TN_FIRST_SPATIAL_AXIS;
-  padding mode =
-      (padding)tn_choice_attribute(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
-  bool rounds_up = tn_int_attribute(node, "ceil_mode", 0) && mode == EXPLICIT;
-  bool has_kernel_shape = tn_ints_attribute(node, "kernel_shape").count > 0;
-  if (!kernel && !has_kernel_shape) tn_refuse(b, "attribute 'kernel_shape' is missing");
+  int spatial = x->rank - TN_FIRST_SPATIAL_AXIS;
+  tn_padding mode = tn_read_padding(b, node);
+  bool rounds_up = tn_int_attribute(node, "ceil_mode", 0) && mode == TN_EXPLICIT_PADS;
 
   const tn_dim *zero = tn_extent(b, 0);
   const tn_dim *one = tn_extent(b, 1);
   tn_geometry geometry = {
-      .axes = {{one, one, one, zero, tn_size(x, 0)}, {one, one, one, zero, tn_size(x, 1)}},
+      .axes = {{one, one, one, zero, x->dims[0]}, {one, one, one, zero, x->dims[1]}},
       .pads_after = {zero, zero},
   };
   for (int k = 0; k < spatial; k++) {
     tn_sliding *axis = &geometry.axes[TN_FIRST_SPATIAL_AXIS + k];
-    axis->size = has_kernel_shape ? entry(b, node, "kernel_shape", k, spatial, 1) : kernel[k];
-    if (kernel)
-      tn_require(b, tn_dim_eq(axis->size, kernel[k]), "kernel_shape says {}, but the weights {}",
-                 axis->size, kernel[k]);
-    tn_require(b, tn_dim_le(one, axis->size), "the kernel is empty");
-    axis->stride = entry(b, node, "strides", k, spatial, 1);
-    axis->dilation = entry(b, node, "dilations", k, spatial, 1);
-    axis->pad = entry(b, node, "pads", k, 2 * spatial, 0);
-    const tn_dim *after = entry(b, node, "pads", spatial + k, 2 * spatial, 0);
-    if (mode != EXPLICIT && (axis->pad != zero || after != zero))
-      tn_refuse(b, "attributes 'pads' and 'auto_pad' cannot both be set");
-    const tn_dim *size = tn_size(x, TN_FIRST_SPATIAL_AXIS + k);
-    if (mode == SAME_UPPER || mode == SAME_LOWER)
+    axis->size = tn_kernel_extent(b, node, k, spatial, kernel ? kernel[k] : NULL);
+    axis->stride = tn_list_entry(b, node, "strides", k, spatial, 1);
+    axis->dilation = tn_list_entry(b, node, "dilations", k, spatial, 1);
+    axis->pad = tn_list_entry(b, node, "pads", k, 2 * spatial, 0);
+    const tn_dim *after = tn_list_entry(b, node, "pads", spatial + k, 2 * spatial, 0);
+    const tn_dim *size = tn_dim_simplify(x->dims[TN_FIRST_SPATIAL_AXIS + k]);
+    if (mode == TN_SAME_UPPER || mode == TN_SAME_LOWER)
       after = pad_same(b, axis, size, mode);
     else
       axis->count = count_positions(b, axis, size, after, rounds_up);
@@ -84,11 +103,10 @@ tn_geometry tn_read_geometry(tn_builder *b, const tn_onnx_node *node, const tn_v
 tn_value *tn_convolve(tn_builder *b, const tn_onnx_node *node, tn_value *x, tn_value *weights,
                       tn_value *bias) {
   int rank = x->type.rank;
-  const tn_dim *group = tn_extent(b, tn_int_attribute(node, "group", 1));
-  int64_t groups = tn_bounded(b, group, 1, INT32_MAX, "attribute 'group'")->value;
+  int64_t groups = tn_count_attribute(node, "group", 1)->value;
   tn_require_size(b, x, 1, tn_dim_scale(tn_size(weights, 1), groups), "the input");
   tn_type kernel = tn_type_of(weights);
-  tn_geometry geometry = tn_read_geometry(b, node, x, kernel.dims + TN_FIRST_SPATIAL_AXIS);
+  tn_geometry geometry = tn_read_geometry(b, node, &x->type, kernel.dims + TN_FIRST_SPATIAL_AXIS);
 
   int taps_first[TN_MAX_RANK];
   for (int k = 0; k < rank; k++) taps_first[k] = k < rank - 2 ? k + 2 : rank - 1 - k;

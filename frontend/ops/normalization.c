@@ -161,10 +161,8 @@ static tn_value *import_group_normalization(tn_builder *b, tn_onnx_node *node) {
 
 static tn_value *import_mean_variance_normalization(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
-  tn_ints listed = {(const int64_t[]){0, 2, 3}, 3};
-  if (tn_has_attribute(node, "axes")) listed = tn_ints_attribute(node, "axes");
-  tn_axes axes = listed.count ? 0 : tn_axes_between(0, x->type.rank);
-  for (int k = 0; k < listed.count; k++) axes |= 1U << tn_axis(b, listed.items[k], x->type.rank);
+  tn_axes axes = tn_axes_attribute(node, x->type.rank).set;
+  if (!tn_has_attribute(node, "axes")) axes = 1U << 0 | 1U << 2 | 1U << tn_axis(b, 3, x->type.rank);
   tn_value *centered = tn_sub(b, x, tn_mean(b, x, axes));
   return tn_div(b, centered, tn_plus(b, tn_sqrt(b, mean_square(b, centered, axes)), 1e-9F));
 }

@@ -1,17 +1,11 @@
 // Pools: folds over windows of x[n, c, space...], or over all of its space.
 #include "frontend/ops/convolution.h"
 
-// Where the window at `position` has its tap number `tap`.
-static const tn_dim *tap_place(const tn_sliding *axis, const tn_dim *position, const tn_dim *tap) {
-  const tn_dim *start = tn_dim_sub(tn_dim_mul(position, axis->stride), axis->pad);
-  return tn_dim_add(start, tn_dim_mul(tap, axis->dilation));
-}
-
 // How many taps of the window at `position` fall in [low, high).
 static const tn_dim *taps_within(tn_builder *b, const tn_sliding *axis, const tn_dim *position,
                                  const tn_dim *low, const tn_dim *high) {
   const tn_dim *zero = tn_extent(b, 0);
-  const tn_dim *start = tap_place(axis, position, zero);
+  const tn_dim *start = tn_tap_place(axis, position, zero);
   const tn_dim *first = tn_dim_max(tn_dim_ceil_div(tn_dim_sub(low, start), axis->dilation), zero);
   const tn_dim *end =
       tn_dim_min(tn_dim_ceil_div(tn_dim_sub(high, start), axis->dilation), axis->size);
@@ -20,7 +14,7 @@ static const tn_dim *taps_within(tn_builder *b, const tn_sliding *axis, const tn
 
 static tn_value *import_average_pool(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
-  tn_geometry geometry = tn_read_geometry(b, node, x, NULL);
+  tn_geometry geometry = tn_read_geometry(b, node, &x->type, NULL);
   bool counts_pads = tn_int_attribute(node, "count_include_pad", 0) != 0;
   bool may_overhang = tn_int_attribute(node, "ceil_mode", 0) != 0;
   const tn_dim *zero = tn_extent(b, 0);
@@ -64,7 +58,7 @@ static tn_value *maximum_positions(tn_builder *b, tn_value *x, tn_value *maxima,
   tn_type_indices(&windows, map);
   for (int k = TN_FIRST_SPATIAL_AXIS; k < shape.rank; k++) {
     const tn_sliding *axis = &geometry->axes[k];
-    map[k] = tap_place(axis, map[k], tn_dim_index(windows.rank, axis->size));
+    map[k] = tn_tap_place(axis, map[k], tn_dim_index(windows.rank, axis->size));
     tn_append_extent(b, &windows, axis->size);
   }
   tn_axes taps = tn_axes_between(shape.rank, windows.rank);
@@ -82,7 +76,7 @@ static tn_value *maximum_positions(tn_builder *b, tn_value *x, tn_value *maxima,
 
 static tn_value *import_max_pool(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
-  tn_geometry geometry = tn_read_geometry(b, node, x, NULL);
+  tn_geometry geometry = tn_read_geometry(b, node, &x->type, NULL);
   tn_value *maxima = tn_window(b, TN_OP_MAX, x, geometry.axes);
   bool column_major = tn_int_attribute(node, "storage_order", 0) != 0;
   if (tn_wants_output(node, 1))
@@ -96,16 +90,82 @@ static tn_value *import_global_pool(tn_builder *b, tn_onnx_node *node) {
   return node->op->variant == TN_OP_MAX ? tn_reduce(b, TN_OP_MAX, x, space) : tn_mean(b, x, space);
 }
 
+static double read_power(const tn_onnx_node *node) {
+  if (node->opset < 2) return tn_float_attribute(node, "p", 2);
+  return (double)tn_int_attribute(node, "p", 2);
+}
+
+static tn_value *import_lp_pool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
+  tn_geometry geometry = tn_read_geometry(b, node, &x->type, NULL);
+  double p = read_power(node);
+  return tn_root(b, tn_window(b, TN_OP_ADD, tn_absolute_power(b, x, p), geometry.axes), p);
+}
+
+static tn_value *import_global_lp_pool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 2, TN_MAX_RANK);
+  tn_axes space = tn_axes_between(TN_FIRST_SPATIAL_AXIS, x->type.rank);
+  double p = read_power(node);
+  return tn_root(b, tn_reduce(b, TN_OP_ADD, tn_absolute_power(b, x, p), space), p);
+}
+
+// The smallest shape that pools to x's.
+static tn_type unpooled_shape(tn_builder *b, const tn_onnx_node *node, const tn_value *x) {
+  tn_type shape = tn_type_of(x);
+  int spatial = shape.rank - TN_FIRST_SPATIAL_AXIS;
+  for (int k = 0; k < spatial; k++) {
+    const tn_dim **extent = &shape.dims[TN_FIRST_SPATIAL_AXIS + k];
+    const tn_dim *size =
+        tn_dim_mul(tn_dim_offset(*extent, -1), tn_list_entry(b, node, "strides", k, spatial, 1));
+    size = tn_dim_add(size, tn_kernel_extent(b, node, k, spatial, NULL));
+    size = tn_dim_sub(size, tn_list_entry(b, node, "pads", k, 2 * spatial, 0));
+    size = tn_dim_sub(size, tn_list_entry(b, node, "pads", spatial + k, 2 * spatial, 0));
+    *extent = tn_bounded(b, size, 0, TN_MAX_EXTENT, "a dimension of the result");
+  }
+  return shape;
+}
+
+static tn_value *import_max_unpool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
+  int rank = x->type.rank;
+  tn_value *places = tn_ranked_input(node, 1, rank, rank);
+  for (int k = 0; k < rank; k++) tn_require_size(b, places, k, tn_size(x, k), "the indices");
+  tn_type shape = unpooled_shape(b, node, x);
+  tn_type flat = {.rank = 1, .dims = {tn_type_count(b->graph->dims, &shape)}};
+  tn_value *zero = tn_scalar_like(b, x, 0);
+  const tn_dim *map[TN_MAX_RANK] = {0};
+  tn_value *y = tn_scatter(b, TN_OP_NONE, tn_broadcast_to(b, zero, &flat), x, map, &places);
+  y = tn_reshape(b, y, &shape);
+  if (!tn_has_input(node, 2)) return y;
+
+  tn_require_size(b, tn_ranked_input(node, 2, 1, 1), 0, tn_extent(b, rank), "output_shape");
+  tn_type padded = tn_shape_of_dims(b, tn_dims_argument(node, NULL, 2));
+  for (int k = 0; k < rank; k++)
+    tn_require(b, tn_dim_le(shape.dims[k], padded.dims[k]),
+               "output_shape has {} where at least {} is needed", padded.dims[k], shape.dims[k]);
+  tn_type_indices(&padded, map);
+  return tn_reindex(b, y, &padded, map, zero);
+}
+
 const tn_onnx_op tn_onnx_pooling[] = {
     {"AveragePool", .since = 1, .inputs = {1, 1},
      .attributes = "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
      .widens = true, .import = import_average_pool},
     {"GlobalAveragePool", .since = 1, .inputs = {1, 1}, .widens = true,
      .import = import_global_pool, .variant = TN_OP_ADD},
+    {"GlobalLpPool", .since = 1, .inputs = {1, 1}, .attributes = "p", .widens = true,
+     .import = import_global_lp_pool},
     {"GlobalMaxPool", .since = 1, .inputs = {1, 1}, .widens = true, .import = import_global_pool,
      .variant = TN_OP_MAX},
+    {"LpPool", .since = 1, .inputs = {1, 1},
+     .attributes = "auto_pad ceil_mode dilations kernel_shape p pads strides", .widens = true,
+     .import = import_lp_pool},
     {"MaxPool", .since = 1, .inputs = {1, 1},
      .attributes = "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
      .widens = true, .import = import_max_pool},
+    {"MaxUnpool", .since = 9, .inputs = {2, 3}, .attributes = "kernel_shape pads strides",
+     .import = import_max_unpool,
+     .note = "As in ONNX's tests, output_shape pads the result and does not change what an index "
+             "means."},
     {0},
 };

@@ -1,0 +1,186 @@
+// Attention and rotary position embedding, over [batch, head, token, feature].
+#include <math.h>
+
+#include "frontend/operator.h"
+
+enum { BATCH, HEAD, TOKEN, FEATURE, RANK };
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+
+// A tensor of rank 3 is [batch, token, head * feature], and the attribute `name` counts its heads.
+static tn_value *split_heads(tn_builder *b, const tn_onnx_node *node, tn_value *x,
+                             const char *name) {
+  if (x->type.rank == RANK) return x;
+  const tn_dim *heads = tn_count_attribute(node, name, 0);
+  const tn_dim *features = tn_exact_quotient(b, tn_size(x, 2), heads, "features");
+  tn_type shape = {.rank = RANK, .dims = {tn_size(x, 0), tn_size(x, 1), heads, features}};
+  return tn_move_axis(b, tn_reshape(b, x, &shape), TOKEN, HEAD);
+}
+
+static tn_value *join_heads(tn_builder *b, tn_value *x, int rank) {
+  if (rank == RANK) return x;
+  const tn_dim *features = tn_dim_mul(tn_size(x, HEAD), tn_size(x, FEATURE));
+  tn_type shape = {.rank = 3, .dims = {tn_size(x, BATCH), tn_size(x, TOKEN), features}};
+  return tn_reshape(b, tn_move_axis(b, x, HEAD, TOKEN), &shape);
+}
+
+// The keys or the values after their past, which is also output k.
+static tn_value *cached(tn_builder *b, tn_onnx_node *node, int k, int past, int rank) {
+  tn_value *x = split_heads(b, node, tn_ranked_input(node, k, rank, rank), "kv_num_heads");
+  if (tn_has_input(node, past))
+    x = tn_concat(b, (tn_value *[]){tn_ranked_input(node, past, RANK, RANK), x}, 2, TOKEN);
+  tn_set_output(node, k, x);
+  return tn_widen(b, x);
+}
+
+// x times y, where each head of y serves several of x. Those become more rows of one product,
+// so that y is read once and never repeated.
+static tn_value *grouped_product(tn_builder *b, tn_value *x, tn_value *y) {
+  if (tn_size(x, HEAD) == tn_size(y, HEAD)) return tn_matmul(b, x, y);
+  const tn_dim *group = tn_exact_quotient(b, tn_size(x, HEAD), tn_size(y, HEAD), "query heads");
+  tn_type shape = tn_type_of(x);
+  tn_type stacked = shape;
+  stacked.dims[HEAD] = tn_size(y, HEAD);
+  stacked.dims[TOKEN] = tn_dim_mul(group, shape.dims[TOKEN]);
+  shape.dims[FEATURE] = tn_size(y, FEATURE);
+  return tn_reshape(b, tn_matmul(b, tn_reshape(b, x, &stacked), y), &shape);
+}
+
+static tn_value *scale_queries(tn_builder *b, const tn_onnx_node *node, tn_value *q) {
+  if (tn_has_attribute(node, "scale")) return tn_times(b, q, tn_float_attribute(node, "scale", 1));
+  tn_value *root = tn_sqrt(b, tn_dim_as(b, tn_size(q, FEATURE), q->type.dtype));
+  return tn_mul(b, q, tn_div(b, tn_scalar_like(b, q, 1), root));
+}
+
+static tn_value *allow(tn_builder *b, tn_value *scores, tn_value *is_allowed) {
+  return tn_select(b, is_allowed, scores, tn_scalar_like(b, scores, -INFINITY));
+}
+
+// From opset 24, a mask may stop short of the last keys, and then hides them.
+static tn_value *apply_mask(tn_builder *b, tn_onnx_node *node, tn_value *scores) {
+  tn_type shape = tn_type_of(scores);
+  tn_value *mask = tn_ranked_input(node, MASK, 0, RANK);
+  bool is_boolean = mask->type.dtype == TN_BOOL;
+  if (!is_boolean) mask = tn_cast(b, mask, shape.dtype);
+  tn_type padded = tn_type_of(mask);
+  int last = padded.rank - 1;
+  const tn_dim *keys = shape.dims[RANK - 1];
+  if (node->opset >= 24 && last >= 0 && padded.dims[last] != keys) {
+    tn_require(b, tn_dim_le(padded.dims[last], keys), "the mask covers {} keys, but there are {}",
+               padded.dims[last], keys);
+    padded.dims[last] = keys;
+    const tn_dim *map[RANK];
+    tn_type_indices(&padded, map);
+    mask = tn_reindex(b, mask, &padded, map, tn_scalar_like(b, mask, is_boolean ? 0 : -INFINITY));
+  }
+  mask = tn_fit(b, mask, &shape);
+  return is_boolean ? allow(b, scores, mask) : tn_add(b, scores, mask);
+}
+
+static tn_value *hide_keys(tn_builder *b, tn_onnx_node *node, tn_value *scores) {
+  if (tn_has_input(node, MASK)) scores = apply_mask(b, node, scores);
+  tn_value *key = tn_count_along(b, RANK - 1, RANK, tn_size(scores, RANK - 1));
+  if (tn_int_attribute(node, "is_causal", 0)) {
+    tn_value *query = tn_count_along(b, TOKEN, RANK, tn_size(scores, TOKEN));
+    if (tn_has_input(node, PAST_KEY))
+      query = tn_add(b, query, tn_dim_scalar(b, tn_size(tn_input(node, PAST_KEY), TOKEN)));
+    scores = allow(b, scores, tn_le(b, key, query));
+  }
+  if (!tn_has_input(node, KEY_COUNTS)) return scores;
+  tn_value *counts = tn_ranked_input(node, KEY_COUNTS, 1, 1);
+  tn_require_size(b, counts, 0, tn_size(scores, BATCH), "nonpad_kv_seqlen");
+  return allow(b, scores, tn_lt(b, key, tn_unsqueeze(b, counts, tn_axes_between(HEAD, RANK))));
+}
+
+static tn_value *cap(tn_builder *b, tn_value *x, double limit) {
+  if (!(limit > 0)) return x;
+  return tn_times(b, tn_unary(b, TN_OP_TANH, tn_div(b, x, tn_scalar_like(b, x, limit))), limit);
+}
+
+static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
+  tn_value *given = tn_ranked_input(node, QUERY, 3, RANK);
+  int rank = given->type.rank;
+  if (tn_has_input(node, PAST_KEY) != tn_has_input(node, PAST_VALUE))
+    tn_refuse(b, "past_key and past_value must be given together");
+  tn_value *q = tn_widen(b, split_heads(b, node, given, "q_num_heads"));
+  tn_value *k = cached(b, node, KEY, PAST_KEY, rank);
+  tn_value *v = tn_cast(b, cached(b, node, VALUE, PAST_VALUE, rank), q->type.dtype);
+  tn_require_size(b, k, BATCH, tn_size(q, BATCH), "the keys");
+  for (int axis = 0; axis < FEATURE; axis++)
+    tn_require_size(b, v, axis, tn_size(k, axis), "the values");
+
+  tn_value *stages[4];
+  q = scale_queries(b, node, q);
+  stages[0] = grouped_product(b, q, tn_move_axis(b, k, TOKEN, FEATURE));
+  stages[1] = hide_keys(b, node, stages[0]);
+  stages[2] = cap(b, stages[1], tn_float_attribute(node, "softcap", 0));
+  bool is_precise = tn_dtype_attribute(node, "softmax_precision", TN_F32) == TN_F64;
+  stages[3] =
+      tn_softmax(b, is_precise ? tn_cast(b, stages[2], TN_F64) : stages[2], 1U << (RANK - 1));
+  const tn_dim *mode = tn_extent(b, tn_int_attribute(node, "qk_matmul_output_mode", 0));
+  mode = tn_bounded(b, mode, 0, 3, "attribute 'qk_matmul_output_mode'");
+  tn_set_output_as(node, 3, stages[mode->value], given->type.dtype);
+  tn_value *y = grouped_product(b, tn_cast(b, stages[3], v->type.dtype), v);
+  return tn_cast(b, join_heads(b, y, rank), given->type.dtype);
+}
+
+// ---- RotaryEmbedding
+
+// The cosines or the sines of input k, as [batch, 1, token, pair].
+static tn_value *angles(tn_builder *b, tn_onnx_node *node, int k, const tn_type *pairs) {
+  bool is_table = tn_has_input(node, 3);
+  int rank = is_table ? 2 : 3;
+  tn_value *cache = tn_ranked_input(node, k, rank, rank);
+  tn_require_size(b, cache, rank - 1, pairs->dims[FEATURE], k == 1 ? "cos_cache" : "sin_cache");
+  if (is_table) cache = tn_take(b, cache, tn_ranked_input(node, 3, 2, 2), 0);
+  return tn_fit(b, tn_unsqueeze(b, cache, 1U << HEAD), pairs);
+}
+
+// Turns pairs of features, which are neighbours or else half of the turned features apart.
+static tn_value *import_rotary_embedding(tn_builder *b, tn_onnx_node *node) {
+  tn_value *given = tn_ranked_input(node, 0, 3, RANK);
+  tn_value *x = split_heads(b, node, given, "num_heads");
+  bool interleaves = tn_int_attribute(node, "interleaved", 0) != 0;
+  const tn_dim *turned = tn_int_attribute(node, "rotary_embedding_dim", 0)
+                             ? tn_count_attribute(node, "rotary_embedding_dim", 0)
+                             : tn_size(x, FEATURE);
+  tn_require(b, tn_dim_le(turned, tn_size(x, FEATURE)),
+             "rotary_embedding_dim is {}, but a head has only {} features", turned,
+             tn_size(x, FEATURE));
+  const tn_dim *one = tn_extent(b, 1);
+  const tn_dim *two = tn_extent(b, 2);
+  const tn_dim *half = tn_exact_quotient(b, turned, two, "rotated features");
+  tn_value *real = tn_slice(b, x, FEATURE, tn_extent(b, 0), half, interleaves ? two : one);
+  tn_value *imaginary =
+      tn_slice(b, x, FEATURE, interleaves ? one : half, half, interleaves ? two : one);
+
+  tn_type shape = tn_type_of(real);
+  tn_value *cosine = angles(b, node, 1, &shape);
+  tn_value *sine = angles(b, node, 2, &shape);
+  tn_value *parts[] = {tn_mul(b, real, cosine), tn_mul(b, real, sine)};
+  parts[0] = tn_sub(b, parts[0], tn_mul(b, imaginary, sine));
+  parts[1] = tn_add(b, parts[1], tn_mul(b, imaginary, cosine));
+  for (int k = 0; interleaves && k < 2; k++) parts[k] = tn_unsqueeze(b, parts[k], 1U << RANK);
+  shape.dims[FEATURE] = turned;
+  tn_value *y = tn_reshape(b, tn_concat(b, parts, 2, interleaves ? RANK : FEATURE), &shape);
+
+  const tn_dim *kept = tn_dim_sub(tn_size(x, FEATURE), turned);
+  if (!tn_dim_is(kept, 0))
+    y = tn_concat(b, (tn_value *[]){y, tn_slice(b, x, FEATURE, turned, kept, one)}, 2, FEATURE);
+  return join_heads(b, y, given->type.rank);
+}
+
+#define ATTENTION                                                               \
+  .attributes =                                                                 \
+      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap " \
+      "softmax_precision",                                                      \
+  .import = import_attention,                                                   \
+  .note = "softcap applies after the mask, as the specification says, so it weakens the mask."
+
+const tn_onnx_op tn_onnx_attention[] = {
+    {"Attention", .since = 23, .inputs = {3, 6}, ATTENTION},
+    {"Attention", .since = 24, .inputs = {3, 7}, ATTENTION},
+    {"RotaryEmbedding", .since = 23, .inputs = {3, 4},
+     .attributes = "interleaved num_heads rotary_embedding_dim", .widens = true,
+     .import = import_rotary_embedding},
+    {0},
+};
