@@ -1,0 +1,200 @@
+"""Network layers with symbolic sizes and attributes that ONNX's own cases lack."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from tests.support.command import assert_close
+
+IMAGES = [(2, 4, 5, 7), (1, 4, 2, 3)]
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def compare(tenon, inputs, nodes, feeds, weights=None, opset=21):
+    """Compile all of `nodes` once, each with an output of its own, and ask ONNX Runtime."""
+    outputs = ", ".join(f"y{k}" for k in range(len(nodes)))
+    body = "\n".join(f"y{k} = {node}" for k, node in enumerate(nodes))
+    model = tenon.model(f"main ({inputs}) => ({outputs}) {{ {body} }}", weights, opset)
+    artifact = tenon.compile(model)
+    peer = onnxruntime.InferenceSession(model)
+    for feed in feeds:
+        results = zip(nodes, tenon.run(artifact, **feed), peer.run(None, feed), strict=True)
+        for node, actual, expected in results:
+            print(node)
+            assert_close(actual, expected, atol=2e-5)
+
+
+def compare_on_images(tenon, nodes, weights=None, opset=21, shapes=IMAGES):
+    feeds = [{"x": noise(*shape)} for shape in shapes]
+    compare(tenon, "float[n,4,h,v] x", nodes, feeds, weights, opset)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_are_accurate_over_the_whole_range(tenon, dtype):
+    functions = {
+        "Tan": np.tan,
+        "Asin": np.arcsin,
+        "Acos": np.arccos,
+        "Sinh": np.sinh,
+        "Cosh": np.cosh,
+        "Asinh": np.arcsinh,
+        "Acosh": np.arccosh,
+        "Atanh": np.arctanh,
+        "Softplus": lambda x: np.logaddexp(x, 0),
+        "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+        "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    }
+    info = np.finfo(dtype)
+    steps = 2.0 ** -np.arange(1, info.nmant + 1)
+    powers = 2.0 ** np.linspace(info.minexp - 8, info.maxexp - 0.01, 3000)
+    edges = [0, 1, np.inf, np.nan, np.log(info.max) + 0.5]
+    x = np.concatenate([powers, np.linspace(0, 30, 999), 1 - steps, 1 + steps, edges])
+    x = np.concatenate([x, -x]).astype(dtype)
+    kind = "float" if dtype == np.float32 else "double"
+    body = " ".join(f"y{name} = {name}(x)" for name in functions)
+    outputs = ", ".join(f"y{name}" for name in functions)
+    model = tenon.model(f"main ({kind}[n] x) => ({outputs}) {{ {body} }}")
+    for (name, function), actual in zip(functions.items(), tenon.run(model, x=x), strict=True):
+        with np.errstate(all="ignore"):
+            expected = function(x.astype(np.longdouble)).astype(dtype)
+        # Mish multiplies a subnormal power by x, and its error with it.
+        least = info.smallest_subnormal * (1000 if name == "Mish" else 1)
+        np.testing.assert_allclose(actual, expected, 4 * info.eps, least, err_msg=name)
+        assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all(), name
+
+
+def test_normalizations_and_pools(tenon):
+    nodes = [
+        "InstanceNormalization(x, s, t)",
+        "GroupNormalization<num_groups=2>(x, s, t)",
+        "LpNormalization<p=1, axis=1>(x)",
+        "LRN<size=3, alpha=0.5, beta=0.6>(x)",
+        "Hardmax<axis=2>(x)",
+        "LpPool<p=3, kernel_shape=[2,2], strides=[2,1], pads=[1,0,0,1]>(x)",
+        "GlobalLpPool<p=1>(x)",
+        'DepthToSpace<blocksize=2, mode="CRD">(x)',
+        "CenterCropPad<axes=[-1,2]>(x, sizes)",
+    ]
+    weights = {"s": noise(4), "t": floats(1, 2, 3, 4), "sizes": np.array([4, 5])}
+    compare_on_images(tenon, nodes, weights)
+
+
+def test_transposed_convolution(tenon):
+    nodes = [
+        "ConvTranspose<strides=[2,3], pads=[1,0,2,1], output_padding=[1,2]>(x, w, b)",
+        "ConvTranspose<strides=[2,1], dilations=[3,2], group=2>(x, w, c)",
+        "ConvTranspose<strides=[4,2], dilations=[1,2], group=4, pads=[5,3,0,0]>(x, w)",
+        'ConvTranspose<strides=[2,1], auto_pad="SAME_LOWER">(x, w)',
+        'ConvTranspose<strides=[2,1], auto_pad="SAME_UPPER">(x, w)',
+    ]
+    compare_on_images(tenon, nodes, {"w": noise(4, 3, 3, 2), "b": noise(3), "c": noise(6)})
+
+
+def resize(arguments, transform="half_pixel", mode="nearest", more=""):
+    attributes = f'mode="{mode}", coordinate_transformation_mode="{transform}"'
+    return f"Resize<{attributes}{more and ', '}{more}>(x, , {arguments})"
+
+
+def test_nearest_resize(tenon):
+    nodes = [
+        resize(scales, transform, more=f'nearest_mode="{rounding}"')
+        for scales in ("whole", "broken")
+        for transform in ("half_pixel", "asymmetric")
+        for rounding in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+    ]
+    weights = {"whole": floats(1, 1, 3, 4), "broken": floats(1, 1, 0.5, 0.6)}
+    compare_on_images(tenon, nodes, weights, shapes=[(1, 4, 6, 10), (1, 4, 3, 7)])
+
+
+def test_blending_resize(tenon):
+    nodes = [
+        resize("scales", "half_pixel_symmetric", "linear"),
+        resize("scales", "asymmetric", "cubic", "exclude_outside=1"),
+        resize(", sizes", "align_corners", "linear", "axes=[3,2]"),
+        resize(", sizes", "half_pixel", "cubic", "axes=[2,3], antialias=1, exclude_outside=1"),
+    ]
+    compare_on_images(tenon, nodes, {"scales": floats(1, 1, 2, 0.7), "sizes": np.array([3, 2])})
+
+
+def test_old_upsampling(tenon):
+    nodes = ["Resize(x, scales)", 'Resize<mode="linear">(x, scales)']
+    compare_on_images(tenon, nodes, {"scales": floats(1, 1, 2.5, 0.75)}, opset=10)
+
+
+def test_resize_keeps_infinity_to_its_own_image(tenon):
+    graph = """main (float[n,m] x, float[2] scales) => (y) {
+        y = Resize<mode="linear">(x, , scales) }"""
+    x = floats([1, 1], [np.inf, np.inf])
+    (y,) = tenon.run(tenon.model(graph), x=x, scales=floats(1, 2))
+    assert_close(y, x.repeat(2, axis=1))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_grid_sample_far_outside(tenon, mode):
+    nodes = [
+        f'GridSample<mode="{mode}", padding_mode="{padding}", align_corners={aligns}>(x, grid)'
+        for padding, aligns in [("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1)]
+    ]
+    feeds = [{"x": noise(*shape), "grid": 2 * noise(shape[0], 3, 9, 2)} for shape in IMAGES]
+    compare(tenon, "float[n,c,h,v] x, float[n,p,q,2] grid", nodes, feeds)
+
+
+def test_regions_of_different_sizes(tenon):
+    nodes = [
+        "RoiAlign<output_height=2, output_width=3>(x, boxes, images)",
+        'RoiAlign<mode="max", spatial_scale=0.5, output_width=2>(x, boxes, images)',
+        "MaxRoiPool<pooled_shape=[2,3], spatial_scale=0.5>(x, rois)",
+    ]
+    rois = floats([1, 0, 0, 13, 9], [0, -5, -3, 3, 2], [1, 2, 2, 2, 2], [0, 20, 1, 25, 3])
+    feed = {"x": noise(2, 3, 5, 7), "rois": rois, "boxes": rois[:, 1:].copy()}
+    feed["images"] = rois[:, 0].astype(np.int64)
+    inputs = "float[n,c,h,v] x, float[r,5] rois, float[r,4] boxes, int64[r] images"
+    compare(tenon, inputs, nodes, [feed])
+
+
+def test_deformable_convolution_without_offsets_is_convolution(tenon):
+    attributes = "group=2, strides=[2,1], dilations=[1,2], pads=[1,0,1,2]"
+    graph = f"""main (float[n,4,h,v] x, float[n,24,p,q] offsets) => (y, z) {{
+        y = DeformConv<{attributes}, offset_group=2>(x, w, offsets, b)
+        z = Conv<{attributes}>(x, w, b) }}"""
+    model = tenon.model(graph, {"w": noise(6, 2, 3, 2), "b": noise(6)})
+    assert_close(*tenon.run(model, x=noise(2, 4, 5, 7), offsets=0 * noise(2, 24, 3, 7)))
+
+
+def test_grouped_attention_from_an_empty_cache(tenon):
+    inputs = """float[n,4,s,8] q, float[n,2,s,8] k, float[n,2,s,6] v,
+        float[n,2,p,8] past_k, float[n,2,p,6] past_v"""
+    graph = f"""main ({inputs}) => (y, all_k, all_v) {{
+        y, all_k, all_v = Attention<is_causal=1>(q, k, v, , past_k, past_v) }}"""
+    artifact = tenon.compile(tenon.model(graph, opset=23))
+    q, k, v = noise(2, 4, 5, 8), noise(2, 2, 5, 8), noise(2, 2, 5, 6)
+    powers = np.tril(np.exp(q @ k.repeat(2, axis=1).swapaxes(2, 3) / 8**0.5))
+    expected = powers / powers.sum(-1, keepdims=True) @ v.repeat(2, axis=1)
+    past_k, past_v = k[:, :, :0], v[:, :, :0]
+    for step in np.s_[:, :, :3], np.s_[:, :, 3:4], np.s_[:, :, 4:]:
+        feed = {"q": q[step], "k": k[step], "v": v[step], "past_k": past_k, "past_v": past_v}
+        y, past_k, past_v = tenon.run(artifact, **feed)
+        assert_close(y, expected[step])
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("DepthToSpace<blocksize=3>(x)", "4 channels cannot be divided by 9"),
+        ("GroupNormalization<num_groups=0>(x, s, s)", "'num_groups' is 0"),
+        ("Resize(x, , s)", "a scale is -1"),
+        ("Resize(x)", "either scales or sizes"),
+        ("ConvTranspose<strides=[0,1]>(x, x)", "'strides' is 0"),
+    ],
+)
+def test_refusals(tenon, node, message):
+    graph = f"main (float[4,4,h,v] x) => (y) {{ y = {node} }}"
+    model = tenon.model(graph, {"s": floats(1, 1, -1, 1)})
+    assert message in tenon.refusal("compile", model, "-o", "refused.tenon")
