@@ -110,6 +110,8 @@ const TnPb__Graph *tn_graph_attribute(const tn_onnx_node *node, const char *name
 // A constant, from a tensor, a sparse tensor, a number, a string or a list of either; NULL where
 // absent.
 tn_value *tn_value_attribute(const tn_onnx_node *node, const char *name);
+// A constant of rank 0.
+tn_value *tn_string_scalar(const tn_onnx_node *node, const char *text);
 
 // ---- Integers that decide shapes
 //

@@ -45,6 +45,8 @@ static const struct {
     [TN_BUILTIN_SUPPRESS] = {tn_builtin_suppress, 4, 3},
     [TN_BUILTIN_DETERMINANT] = {tn_builtin_determinant, 1, 2},
     [TN_BUILTIN_FOURIER] = {tn_builtin_fourier, 1, 2},
+    [TN_BUILTIN_FOREST] = {tn_builtin_forest, 6, 1},
+    [TN_BUILTIN_COUPLE] = {tn_builtin_couple, 1, 2},
 };
 
 bool tn_builtin_exists(uint64_t number) {

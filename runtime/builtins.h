@@ -21,5 +21,6 @@ typedef bool tn_builtin_function(const tn_tensor *inputs, tn_tensor *results);
 
 tn_builtin_function tn_builtin_argsort, tn_builtin_suppress;
 tn_builtin_function tn_builtin_determinant, tn_builtin_fourier;
+tn_builtin_function tn_builtin_forest, tn_builtin_couple;
 
 #endif

@@ -33,3 +33,13 @@ const tn_dim *tn_axis_input(tn_builder *b, tn_onnx_node *node, int k, int rank) 
   const tn_dim *axis = tn_dim_input(node, k);
   return tn_axis_list_of(b, (tn_dim_list){&axis, 1}, rank).axes.items[0];
 }
+
+void tn_require_within(tn_builder *b, tn_value *x, const tn_dim *high, const char *message) {
+  tn_value *zero = tn_scalar_like(b, x, 0);
+  tn_value *least = tn_reduce(b, TN_OP_MIN, x, 1U << 0);
+  tn_value *most = tn_max(b, tn_reduce(b, TN_OP_MAX, x, 1U << 0), zero);
+  const tn_dim *worst = tn_bind(b, tn_select(b, tn_lt(b, least, zero), least, most), "position",
+                                (tn_range){INT64_MIN, INT64_MAX});
+  tn_require(b, tn_dim_le(tn_extent(b, 0), worst), message, worst, high);
+  tn_require(b, tn_dim_le(worst, high), message, worst, high);
+}

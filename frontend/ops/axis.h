@@ -16,5 +16,8 @@ tn_value *tn_flatten(tn_builder *b, tn_value *x);
 tn_type tn_shape_around(tn_builder *b, const tn_type *shape, const tn_dim *axis);
 // The axis that input k holds, counted from the front.
 const tn_dim *tn_axis_input(tn_builder *b, tn_onnx_node *node, int k, int rank);
+// Requires each element of an i64 vector to lie in [0, high]. The message has a "{}" for an
+// element that does not, and one for `high`.
+void tn_require_within(tn_builder *b, tn_value *x, const tn_dim *high, const char *message);
 
 #endif

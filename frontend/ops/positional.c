@@ -99,17 +99,6 @@ static tn_value *batch_input(tn_builder *b, tn_onnx_node *node, int k, const tn_
   return tn_cast(b, x, TN_I64);
 }
 
-// Requires each element of an i64 vector to lie in [0, high].
-static void require_within(tn_builder *b, tn_value *x, const tn_dim *high, const char *message) {
-  tn_value *zero = tn_scalar_like(b, x, 0);
-  tn_value *least = tn_reduce(b, TN_OP_MIN, x, 1U << 0);
-  tn_value *most = tn_max(b, tn_reduce(b, TN_OP_MAX, x, 1U << 0), zero);
-  const tn_dim *worst = tn_bind(b, tn_select(b, tn_lt(b, least, zero), least, most), "position",
-                                (tn_range){INT64_MIN, INT64_MAX});
-  tn_require(b, tn_dim_le(tn_extent(b, 0), worst), message, worst, high);
-  tn_require(b, tn_dim_le(worst, high), message, worst, high);
-}
-
 static tn_value *import_reverse_sequence(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_ranked_input(node, 0, 2, TN_MAX_RANK);
   int64_t given = tn_int_attribute(node, "time_axis", 0);
@@ -117,7 +106,7 @@ static tn_value *import_reverse_sequence(tn_builder *b, tn_onnx_node *node) {
     tn_refuse(b, "one of 'time_axis' and 'batch_axis' must be 0, and the other 1");
   int time = (int)given, batch = 1 - time;
   tn_value *lengths = batch_input(b, node, 1, tn_size(x, batch), "the lengths");
-  require_within(b, lengths, tn_size(x, time), "a length is {}, but must be from 0 to {}");
+  tn_require_within(b, lengths, tn_size(x, time), "a length is {}, but must be from 0 to {}");
 
   tn_type shape = tn_type_of(x);
   lengths = tn_along(b, lengths, batch, shape.rank);
@@ -147,8 +136,8 @@ static tn_value *import_tensor_scatter(tn_builder *b, tn_onnx_node *node) {
   if (tn_has_input(node, 2)) {
     tn_value *starts = batch_input(b, node, 2, tn_size(cache, 0), "the write indices");
     if (!circular)
-      require_within(b, starts, tn_dim_sub(room, length),
-                     "a write index is {}, but must be from 0 to {}");
+      tn_require_within(b, starts, tn_dim_sub(room, length),
+                        "a write index is {}, but must be from 0 to {}");
     target = tn_add(b, target, tn_along(b, starts, 0, rank));
     // A negative remainder counts from the end, which is where it belongs.
     if (circular) target = tn_binary(b, TN_OP_REM, target, tn_dim_scalar(b, room));

@@ -1,5 +1,7 @@
 // Operators that pick elements by their values, so that the data decides the result's shape.
 // Builtins only find positions; gathers move the elements.
+#include "frontend/ops/selection.h"
+
 #include "frontend/ops/axis.h"
 
 // A new symbol for `total`, which cannot pass `limit`.
@@ -41,9 +43,8 @@ static tn_value *import_compress(tn_builder *b, tn_onnx_node *node) {
 
 // ---- Sorting
 
-// An i64 for each element, in the same order. The zeros are equal, and so are all NaNs, which
-// come last.
-static tn_value *sort_keys(tn_builder *b, tn_value *x) {
+tn_value *tn_sort_keys(tn_builder *b, tn_value *x) {
+  if (x->type.dtype == TN_STRING) return tn_bitcast(b, x, TN_I64);
   if (x->type.dtype == TN_U64)
     return tn_binary(b, TN_OP_XOR, tn_cast(b, x, TN_I64), tn_scalar_int(b, TN_I64, INT64_MIN));
   if (!tn_dtype_is(x->type.dtype, TN_ANY_FLOAT)) return tn_cast(b, x, TN_I64);
@@ -66,8 +67,13 @@ static tn_value *argsort(tn_builder *b, tn_value *keys, tn_type items, const tn_
   return tn_reshape(b, tn_node_result(call), &items);
 }
 
+tn_value *tn_argsort(tn_builder *b, tn_value *keys, const tn_dim *kept) {
+  return argsort(b, keys, tn_type_of(keys), tn_extent(b, 1), kept);
+}
+
 static tn_value *import_top_k(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_ranked_input(node, 0, 1, TN_MAX_RANK);
+  if (x->type.dtype == TN_STRING) tn_refuse(b, "cannot rank strings");
   int last = x->type.rank - 1;
   int axis = tn_axis_attribute(node, "axis", -1, last + 1);
   if (node->opset < 10) tn_need_attribute(node, "k");
@@ -77,9 +83,9 @@ static tn_value *import_top_k(tn_builder *b, tn_onnx_node *node) {
   tn_require(b, tn_dim_le(k, tn_size(x, axis)), "k is {}, but the axis has only {} elements", k,
              tn_size(x, axis));
 
-  tn_value *keys = sort_keys(b, tn_move_axis(b, x, axis, last));
+  tn_value *keys = tn_sort_keys(b, tn_move_axis(b, x, axis, last));
   if (tn_int_attribute(node, "largest", 1)) keys = tn_not(b, keys);
-  tn_value *order = argsort(b, keys, tn_type_of(keys), tn_extent(b, 1), k);
+  tn_value *order = tn_argsort(b, keys, k);
   order = tn_move_axis(b, order, last, axis);
   tn_set_output(node, 1, order);
   tn_type shape = tn_type_of(order);
@@ -115,7 +121,9 @@ static tn_value *begins_run(tn_builder *b, tn_value *rows) {
 static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   int axis;
   tn_value *x = input_along_axis(b, node, &axis);
-  tn_value *keys = sort_keys(b, tn_move_axis(b, x, axis, 0));
+  if (x->type.dtype == TN_STRING && tn_int_attribute(node, "sorted", 1))
+    tn_unsupported(b, "sorting strings is not supported");
+  tn_value *keys = tn_sort_keys(b, tn_move_axis(b, x, axis, 0));
   tn_type type = tn_type_of(keys);
   const tn_dim *count = type.dims[0];
   const tn_dim *width = tn_dim_product(b->graph->dims, type.dims + 1, type.rank - 1);
@@ -129,7 +137,7 @@ static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   runs = tn_sub(b, runs, tn_scalar_like(b, runs, 1));
   if (!tn_int_attribute(node, "sorted", 1)) {
     const tn_dim *distinct = tn_size(firsts, 0);
-    tn_value *as_met = argsort(b, firsts, tn_type_of(firsts), tn_extent(b, 1), distinct);
+    tn_value *as_met = tn_argsort(b, firsts, distinct);
     firsts = tn_take(b, firsts, as_met, 0);
     lengths = tn_take(b, lengths, as_met, 0);
     runs = tn_take(b, unpermute(b, tn_count_up(b, distinct), as_met), runs, 0);
@@ -171,7 +179,7 @@ static tn_value *import_non_max_suppression(tn_builder *b, tn_onnx_node *node) {
 
   tn_value *inputs[4];
   inputs[0] = corners_of(b, node, boxes);
-  inputs[1] = tn_not(b, sort_keys(b, scores));
+  inputs[1] = tn_not(b, tn_sort_keys(b, scores));
   inputs[2] = tn_has_input(node, 4) ? tn_lt(b, tn_scalar_input(node, 4), scores)
                                     : tn_broadcast_to(b, tn_scalar_int(b, TN_BOOL, 1), &shape);
   inputs[3] = tn_has_input(node, 3) ? tn_cast(b, tn_scalar_input(node, 3), TN_F64)
