@@ -10,11 +10,18 @@ enum {
   MAX_DEPTH = 200,           // Of a chain of nodes; a longer one is bound at run time.
   MAX_ELEMENTS = 1 << 16,    // Of a computed constant.
   MAX_FOLDED_ELEMENTS = 32,  // Of a reduction over expressions.
+  SMALL_EXTENT = 100,
 };
 
-// Memoized answers are keyed by the value and, for an element, its index.
+typedef struct inquiry {
+  int depth;
+  bool for_size;  // The answer will be an extent, an axis or the like.
+} inquiry;
+
+// Memoized answers are keyed by the value and, for an element, its index and what it is for.
 typedef struct known_key {
   int value;
+  int for_size;
   int index[TN_MAX_RANK + 1];
 } known_key;
 
@@ -38,7 +45,7 @@ static tn_value *look_outward(tn_builder *b, tn_value *value) {
 
 static const tn_tensor *constant_of(tn_builder *b, tn_value *value, int depth);
 static const tn_dim *element_of(tn_builder *b, tn_value *value, const tn_dim *const *index,
-                                int depth);
+                                inquiry asked);
 
 static bool has_symbol(tn_dim_list dims) {
   for (int k = 0; k < dims.count; k++)
@@ -86,7 +93,7 @@ static bool collect_elements(tn_builder *b, tn_value *value, tn_tensor *result, 
   for (int64_t position = 0; position < count; position++) {
     const tn_dim *index[TN_MAX_RANK];
     static_index(b, &type, position, index);
-    const tn_dim *element = element_of(b, value, index, depth + 1);
+    const tn_dim *element = element_of(b, value, index, (inquiry){.depth = depth + 1});
     if (!element || !tn_dim_is_constant(element)) return false;
     tn_element_set_int(type.dtype, result->data, position, element->value);
   }
@@ -139,6 +146,20 @@ static bool is_size_like(const tn_dim *dim) {
          (dim->kind != TN_DIM_SUM || (dim->value >= INT32_MIN && dim->value <= INT32_MAX));
 }
 
+// TensorFlow and JAX work out shapes in int32. Binding each result at run time would lose every
+// equality between extents, so demand instead that sizes do not wrap, unless small ones would.
+static bool guard_against_wrapping(tn_builder *b, const tn_dim *dim, tn_dtype dtype) {
+  if (dtype != TN_I32 || dim->has_index || fits(dim, dtype)) return false;
+  const tn_dim *exact =
+      tn_dim_and(tn_dim_le(tn_extent(b, INT32_MIN), dim), tn_dim_le(dim, tn_extent(b, INT32_MAX)));
+  int64_t *sizes = TN_NEW_ARRAY(b->graph->arena, int64_t, exact->last_symbol + 1);
+  for (int k = 0; k <= exact->last_symbol; k++) sizes[k] = SMALL_EXTENT;
+  int64_t holds;
+  if (!tn_dim_evaluate(exact, sizes, NULL, &holds) || !holds) return false;
+  tn_require(b, exact, "the size {} overflows the int32 in which the model computes it", dim);
+  return true;
+}
+
 static const tn_dim *magnitude(const tn_dim *x) {
   return tn_dim_max(x, tn_dim_scale(x, -1));
 }
@@ -187,50 +208,50 @@ static const tn_dim *combine(tn_op op, tn_dtype dtype, const tn_dim *x, const tn
 }
 
 static const tn_dim *operand_at(tn_builder *b, const tn_node *node, int k,
-                                const tn_dim *const *index, int depth) {
+                                const tn_dim *const *index, inquiry asked) {
   tn_type type = tn_type_of(tn_node_input(node, k));
   const tn_dim *read[TN_MAX_RANK];
   tn_index_broadcast(&type, index, read);
-  return element_of(b, tn_node_input(node, k), read, depth);
+  return element_of(b, tn_node_input(node, k), read, asked);
 }
 
 static const tn_dim *elementwise_element(tn_builder *b, const tn_node *node,
-                                         const tn_dim *const *index, int depth) {
-  const tn_dim *x = operand_at(b, node, 0, index, depth);
+                                         const tn_dim *const *index, inquiry asked) {
+  const tn_dim *x = operand_at(b, node, 0, index, asked);
   if (!x) return NULL;
   if (node->op == TN_OP_SELECT && tn_dim_is_constant(x))
-    return operand_at(b, node, x->value ? 1 : 2, index, depth);
-  const tn_dim *y = node->inputs.count > 1 ? operand_at(b, node, 1, index, depth) : x;
+    return operand_at(b, node, x->value ? 1 : 2, index, asked);
+  const tn_dim *y = node->inputs.count > 1 ? operand_at(b, node, 1, index, asked) : x;
   if (!y) return NULL;
   if (node->op != TN_OP_SELECT) return combine(node->op, tn_node_result(node)->type.dtype, x, y);
-  const tn_dim *z = operand_at(b, node, 2, index, depth);
+  const tn_dim *z = operand_at(b, node, 2, index, asked);
   return z ? tn_dim_select(x, y, z) : NULL;
 }
 
 // A reindex or a gather.
 static const tn_dim *mapped_element(tn_builder *b, const tn_node *node, const tn_dim *const *index,
-                                    int depth) {
+                                    inquiry asked) {
   tn_value *x = tn_node_input(node, 0);
   tn_type type = tn_type_of(x);
   const tn_dim *read[TN_MAX_RANK];
   tn_index_apply(node->attributes.map, index, tn_node_result(node)->type.rank, read);
   for (int axis = 0, next = 1; axis < type.rank; axis++) {
     if (read[axis]) continue;
-    const tn_dim *position = operand_at(b, node, next++, index, depth);
+    const tn_dim *position = operand_at(b, node, next++, index, asked);
     if (!position || !is_size_like(position)) return NULL;
     read[axis] = tn_dim_select(tn_dim_lt(position, tn_extent(b, 0)),
                                tn_dim_add(position, type.dims[axis]), position);
   }
-  if (node->op == TN_OP_REINDEX && node->inputs.count == 1) return element_of(b, x, read, depth);
+  if (node->op == TN_OP_REINDEX && node->inputs.count == 1) return element_of(b, x, read, asked);
 
   tn_answer inside = tn_dim_holds(tn_index_inside(b->graph->dims, &type, read));
-  if (inside == TN_YES) return element_of(b, x, read, depth);
+  if (inside == TN_YES) return element_of(b, x, read, asked);
   bool filled = inside == TN_NO && node->op == TN_OP_REINDEX;
-  return filled ? operand_at(b, node, 1, index, depth) : NULL;
+  return filled ? operand_at(b, node, 1, index, asked) : NULL;
 }
 
 static const tn_dim *concatenated_element(tn_builder *b, const tn_node *node,
-                                          const tn_dim *const *index, int depth) {
+                                          const tn_dim *const *index, inquiry asked) {
   int axis = (int)node->attributes.axis;
   const tn_dim *read[TN_MAX_RANK];
   memcpy((void *)read, (const void *)index,
@@ -238,14 +259,14 @@ static const tn_dim *concatenated_element(tn_builder *b, const tn_node *node,
   for (int k = 0; k < node->inputs.count; k++) {
     tn_value *part = tn_node_input(node, k);
     tn_answer within = tn_dim_holds(tn_dim_lt(read[axis], tn_size(part, axis)));
-    if (within != TN_NO) return within == TN_YES ? element_of(b, part, read, depth) : NULL;
+    if (within != TN_NO) return within == TN_YES ? element_of(b, part, read, asked) : NULL;
     read[axis] = tn_dim_sub(read[axis], tn_size(part, axis));
   }
   return NULL;
 }
 
 static const tn_dim *reduced_element(tn_builder *b, const tn_node *node, const tn_dim *const *index,
-                                     int depth) {
+                                     inquiry asked) {
   tn_value *x = tn_node_input(node, 0);
   tn_type folded = tn_type_of(x);
   for (int axis = 0; axis < folded.rank; axis++)
@@ -256,7 +277,7 @@ static const tn_dim *reduced_element(tn_builder *b, const tn_node *node, const t
     const tn_dim *read[TN_MAX_RANK];
     static_index(b, &folded, position, read);
     for (int axis = 0; axis < folded.rank; axis++) read[axis] = tn_dim_add(read[axis], index[axis]);
-    const tn_dim *element = element_of(b, x, read, depth);
+    const tn_dim *element = element_of(b, x, read, asked);
     total = total && element ? combine(node->attributes.combine, folded.dtype, total, element)
                              : element;
     if (!total) break;
@@ -274,47 +295,50 @@ static const tn_dim *stored_element(tn_builder *b, const tn_tensor *tensor, cons
 }
 
 static const tn_dim *derive_element(tn_builder *b, tn_value *value, const tn_dim *const *index,
-                                    int depth) {
+                                    inquiry asked) {
   const tn_node *node = value->node;
   tn_type type = tn_type_of(value);
   switch (node->op) {
     case TN_OP_IOTA: return tn_dim_substitute(node->attributes.map.items[0], index, type.rank);
     case TN_OP_REINDEX:
-    case TN_OP_GATHER: return mapped_element(b, node, index, depth);
-    case TN_OP_CONCAT: return concatenated_element(b, node, index, depth);
-    case TN_OP_REDUCE: return reduced_element(b, node, index, depth);
+    case TN_OP_GATHER: return mapped_element(b, node, index, asked);
+    case TN_OP_CONCAT: return concatenated_element(b, node, index, asked);
+    case TN_OP_REDUCE: return reduced_element(b, node, index, asked);
     case TN_OP_RESHAPE: {
       tn_type source = tn_type_of(tn_node_input(node, 0));
       const tn_dim *read[TN_MAX_RANK];
       tn_index_reshape(&type, index, &source, read);
-      return element_of(b, tn_node_input(node, 0), read, depth);
+      return element_of(b, tn_node_input(node, 0), read, asked);
     }
     default:
-      return tn_node_kind(node) == TN_ELEMENTWISE ? elementwise_element(b, node, index, depth)
+      return tn_node_kind(node) == TN_ELEMENTWISE ? elementwise_element(b, node, index, asked)
                                                   : NULL;
   }
 }
 
-static void **place_of_element(tn_builder *b, const tn_value *value, const tn_dim *const *index) {
-  known_key key = {.value = value->id};
+static void **place_of_element(tn_builder *b, const tn_value *value, const tn_dim *const *index,
+                               bool for_size) {
+  known_key key = {.value = value->id, .for_size = for_size};
   for (int axis = 0; axis < value->type.rank; axis++) key.index[axis] = index[axis]->id;
   return tn_map_place(&b->known, &key, sizeof key);
 }
 
 static const tn_dim *element_of(tn_builder *b, tn_value *value, const tn_dim *const *index,
-                                int depth) {
+                                inquiry asked) {
   value = look_outward(b, value);
-  if (!tn_dtype_is(value->type.dtype, TN_BITWISE) || depth > MAX_DEPTH) return NULL;
-  void **place = place_of_element(b, value, index);
+  if (!tn_dtype_is(value->type.dtype, TN_BITWISE) || asked.depth++ > MAX_DEPTH) return NULL;
+  void **place = place_of_element(b, value, index, asked.for_size);
   if (*place) return *place == &unknown ? NULL : tn_dim_simplify(*place);
   *place = &unknown;
   if (!value->node) return NULL;
 
-  const tn_dim *element = derive_element(b, value, index, depth + 1);
+  const tn_dim *element = derive_element(b, value, index, asked);
+  if (element && asked.for_size && guard_against_wrapping(b, element, value->type.dtype))
+    return *place = (void *)tn_dim_simplify(element);
   if (!element || !fits(element, value->type.dtype)) {
     // Constants may have come by way of floats, or have wrapped.
     tn_type type = tn_type_of(value);
-    const tn_tensor *tensor = constant_of(b, value, depth + 1);
+    const tn_tensor *tensor = constant_of(b, value, asked.depth);
     element = tensor ? stored_element(b, tensor, &type, index) : NULL;
   }
   if (!element || !fits(element, value->type.dtype)) return NULL;
@@ -323,7 +347,7 @@ static const tn_dim *element_of(tn_builder *b, tn_value *value, const tn_dim *co
 }
 
 const tn_dim *tn_known_element(tn_builder *b, tn_value *value, const tn_dim *const *index) {
-  return element_of(b, value, index, 0);
+  return element_of(b, value, index, (inquiry){0});
 }
 
 static const tn_dim *bind_element(tn_builder *b, tn_value *value, const tn_dim *const *index,
@@ -332,7 +356,8 @@ static const tn_dim *bind_element(tn_builder *b, tn_value *value, const tn_dim *
   const char *name = tn_arena_format(b->graph->arena, "%s[%d]", owner, (int)position);
   tn_value *scalar = tn_reindex(b, value, &(tn_type){.rank = 0}, index, NULL);
   const tn_dim *symbol = tn_bind(b, scalar, name, (tn_range){INT64_MIN, INT64_MAX});
-  *place_of_element(b, look_outward(b, value), index) = (void *)symbol;
+  for (int for_size = 0; for_size < 2; for_size++)
+    *place_of_element(b, look_outward(b, value), index, for_size) = (void *)symbol;
   return symbol;
 }
 
@@ -356,7 +381,7 @@ tn_dim_list tn_elements_as_dims(tn_builder *b, tn_value *value) {
   for (int64_t position = 0; position < count; position++) {
     const tn_dim *index[TN_MAX_RANK];
     static_index(b, &type, position, index);
-    const tn_dim *element = tn_known_element(b, value, index);
+    const tn_dim *element = element_of(b, value, index, (inquiry){.for_size = true});
     list.items[position] = element ? element : bind_element(b, value, index, position);
   }
   return list;

@@ -124,3 +124,22 @@ def test_an_unknown_dimension_lists_the_known_ones(tenon):
     model = tenon.model("main (float[batch, ?] x) => (float y) { y = Relu(x) }")
     refusal = tenon.refusal("compile", model, "--dim", "n=2", "-o", "out.tenon")
     assert "'batch', 'x.1'" in refusal
+
+
+def test_shapes_computed_in_int32_stay_symbolic(tenon):
+    model = tenon.model(
+        """main (float[n, m] x) => (float[k] y, int32 wrapped) <int32 big = {1073741824}> {
+            shape = Shape(x)
+            narrow = Cast<to=6>(shape)
+            count = ReduceProd(narrow)
+            wide = Cast<to=7>(count)
+            y = Reshape(x, wide)
+            wrapped = Mul(count, big) }"""
+    )
+    graph = tenon.call("opt", model).stdout
+    assert "-> f32[n*m]" in graph
+    assert " bind " not in graph
+    x = noise(2, 3)
+    y, wrapped = tenon.run(model, x=x)
+    assert_close(y, x.ravel())
+    assert_close(wrapped, np.int32([-(2**31)]))
