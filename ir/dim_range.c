@@ -115,7 +115,8 @@ typedef struct atom_bounds {
   bool need_all;
 } atom_bounds;
 
-static atom_bounds bounds_of(const tn_dim *atom, bool from_above) {
+static atom_bounds bounds_of(const tn_dim *monomial, int factor, bool from_above) {
+  const tn_dim *atom = tn_dim_factor(monomial, factor);
   const tn_dim *const *args = atom->args;
   switch (atom->kind) {
     case TN_DIM_INDEX:
@@ -132,6 +133,10 @@ static atom_bounds bounds_of(const tn_dim *atom, bool from_above) {
     case TN_DIM_MAX: return (atom_bounds){{args[0], args[1]}, 2, 1, 0, from_above};
     default: break;
   }
+  // This shows that n*n is at least n, which the intervals of two terms cannot.
+  int64_t least = tn_dim_range(atom).low;
+  if (!from_above && atom != monomial && least > 0)
+    return (atom_bounds){{tn_dim_constant(atom->pool, least)}, 1, 1, 0, false};
   return (atom_bounds){.count = 0};
 }
 
@@ -152,7 +157,7 @@ static bool is_modest(const tn_dim *dim) {
 
 // Tries the proof with one factor of one term replaced by its bounds.
 static bool proves_by_factor(const tn_dim *dim, tn_term term, int factor, int *fuel) {
-  atom_bounds found = bounds_of(tn_dim_factor(term.monomial, factor), term.coefficient < 0);
+  atom_bounds found = bounds_of(term.monomial, factor, term.coefficient < 0);
   if (found.count == 0 || found.scale > INT32_MAX) return false;
   const tn_dim *others = tn_dim_without_factor(term.monomial, factor);
   if (tn_dim_range(others).low < 0 || !is_modest(others)) return false;

@@ -358,11 +358,24 @@ static void facts_end_when_forgotten(tn_arena *arena) {
   assert_int_equal(tn_dim_range(b).low, 0);
 }
 
+static void a_product_outgrows_its_factor(tn_arena *arena) {
+  tn_dims *pool = tn_dims_create(arena);
+  const tn_dim *n = tn_dim_symbol(pool, "n", (tn_range){1, TN_MAX_EXTENT});
+  const tn_dim *m = tn_dim_symbol(pool, "m", (tn_range){0, TN_MAX_EXTENT});
+  assert_int_equal(tn_dim_holds(tn_dim_lt(n, tn_dim_scale(tn_dim_mul(n, n), 2))), TN_YES);
+  assert_int_equal(tn_dim_holds(tn_dim_le(m, tn_dim_mul(n, m))), TN_YES);
+  assert_int_equal(tn_dim_holds(tn_dim_le(n, tn_dim_mul(n, m))), TN_UNKNOWN);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TN_TEST(simplifying_keeps_values),  TN_TEST(answers_are_true),
-      TN_TEST(substitution_keeps_values), TN_TEST(strides_are_true),
-      TN_TEST(text_reads_back),           TN_TEST(facts_end_when_forgotten),
+      TN_TEST(simplifying_keeps_values),
+      TN_TEST(answers_are_true),
+      TN_TEST(substitution_keeps_values),
+      TN_TEST(strides_are_true),
+      TN_TEST(text_reads_back),
+      TN_TEST(facts_end_when_forgotten),
+      TN_TEST(a_product_outgrows_its_factor),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
