@@ -5,6 +5,9 @@
 
 #include "base/element.h"
 #include "ir/build_internal.h"
+#include "ir/node_key.h"
+
+enum { REPEATED_DEPTH = 6 };  // How far back a bound value is compared with earlier ones.
 #include "ir/known.h"
 
 enum {
@@ -18,6 +21,7 @@ tn_builder tn_builder_open(tn_region *region) {
                       .region = region,
                       .captures = {.arena = arena},
                       .known = {.arena = arena},
+                      .bound = {.arena = arena},
                       .facts_mark = tn_region_enter(region)};
 }
 
@@ -225,8 +229,16 @@ const tn_dim *tn_bind(tn_builder *b, tn_value *scalar, const char *name, tn_rang
   if (!tn_dtype_is(scalar->type.dtype, TN_BITWISE))
     tn_refuse(b, "a size must be an integer, not %s", tn_dtype_long_name(scalar->type.dtype));
   tn_value *input = tn_cast(b, tn_reshape(b, scalar, &(tn_type){.rank = 0}), TN_I64);
+  // Exporters repeat a NonZero for each use of a mask. One symbol keeps those sizes equal.
+  tn_text key = {.arena = b->graph->arena};
+  tn_text_append(&key, &range, sizeof range);
+  tn_value_key(&key, input, REPEATED_DEPTH);
+  void **earlier = tn_map_place(&b->bound, key.bytes, key.size);
+  if (*earlier) return tn_dim_simplify(*earlier);
+
   const tn_dim *symbol = tn_dim_symbol(b->graph->dims, name, range);
   tn_emit_node(b, TN_OP_BIND, &input, 1)->attributes.binds = tn_dim_list_of(b, &symbol, 1);
+  *earlier = (void *)symbol;
   return symbol;
 }
 

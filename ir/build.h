@@ -17,6 +17,7 @@ typedef struct tn_builder {
   tn_value_list captured;  // The outer values behind the region's last parameters.
   tn_map captures;         // From an outer value to what stands for it here.
   tn_map known;            // What ir/known.h has worked out.
+  tn_map bound;            // From the key of a value that tn_bind() was given to its symbol.
   int facts_mark;
 } tn_builder;
 
@@ -45,7 +46,8 @@ tn_type tn_type_of(const tn_value *x);  // Likewise.
 // Demands `condition`: nothing if it is proved, a refusal if it is disproved, else a guard.
 // Each "{}" in `message` takes one more argument, a const tn_dim *.
 void tn_require(tn_builder *b, const tn_dim *condition, const char *message, ...);
-// Binds a new symbol to a one-element integer tensor at run time.
+// Binds a symbol to a one-element integer tensor at run time. It is a new one, unless the same
+// computation has been bound before.
 const tn_dim *tn_bind(tn_builder *b, tn_value *scalar, const char *name, tn_range range);
 
 // ---- Sources

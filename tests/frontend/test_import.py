@@ -143,3 +143,19 @@ def test_shapes_computed_in_int32_stay_symbolic(tenon):
     y, wrapped = tenon.run(model, x=x)
     assert_close(y, x.ravel())
     assert_close(wrapped, np.int32([-(2**31)]))
+
+
+def test_a_repeated_mask_has_one_count(tenon):
+    model = tenon.model(
+        """main (float[n] x) => (int64[1, k] twice, int64[1, m] others) <float zero = {0}> {
+            a = Greater(x, zero)  i = NonZero(a)
+            b = Greater(x, zero)  j = NonZero(b)
+            c = Less(x, zero)  others = NonZero(c)
+            twice = Add(i, j) }"""
+    )
+    graph = tenon.call("opt", model).stdout
+    assert graph.count(" bind ") == 2
+    assert "broadcast(" not in graph
+    twice, others = tenon.run(model, x=np.float32([1, -1, 2, 0]))
+    assert_close(twice, np.array([[0, 4]]))
+    assert_close(others, np.array([[1]]))
