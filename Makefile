@@ -5,7 +5,7 @@
 #   make demo MODEL=F    the same for your own ONNX file; DIMS='height=224 width=224' fixes sizes
 #   make test            the C and Python tests
 #   make test-sanitize   the C tests and the command line's, under ASan and UBSan
-#   make test-models     MiniLM and ResNet-50 against ONNX Runtime; ONLY=minilm picks one
+#   make test-models     full-size models against ONNX Runtime; ONLY=minilm picks one
 #   make lint            clang-format, clang-tidy, ruff and mypy
 #   make format          apply clang-format and ruff's formatter
 #   make bench           Tenon beside ONNX Runtime; BENCH=--help lists the options

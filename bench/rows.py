@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from tests.support.command import Array
-from tests.support.real_models import minilm, minilm_inputs, resnet50, resnet50_inputs
+from tests.support.model_inputs import images, sentences
+from tests.support.real_models import exported, minilm
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,9 @@ class Row:
 
 
 ROWS = [
-    Row("minilm-1x16", minilm, partial(minilm_inputs, 1, 16)),
-    Row("minilm-1x128", minilm, partial(minilm_inputs, 1, 128)),
-    Row("minilm-8x77", minilm, partial(minilm_inputs, 8, 77)),
-    Row("minilm-1x384", minilm, partial(minilm_inputs, 1, 384)),
-    Row("resnet50-224", resnet50, partial(resnet50_inputs, 1, 224, 224)),
+    Row("minilm-1x16", minilm, partial(sentences, 1, 16)),
+    Row("minilm-1x128", minilm, partial(sentences, 1, 128)),
+    Row("minilm-8x77", minilm, partial(sentences, 8, 77)),
+    Row("minilm-1x384", minilm, partial(sentences, 1, 384)),
+    Row("resnet50-224", partial(exported, "resnet50"), partial(images, 1, 224, 224)),
 ]

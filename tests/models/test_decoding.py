@@ -1,0 +1,82 @@
+"""Whole greedy decodes from an empty cache. Each engine feeds on its own tokens and caches."""
+
+import numpy as np
+import pytest
+
+from tests.models.peer import WHISPER_ATOL, Peer, assert_match
+from tests.support import model_inputs
+from tests.support.model_inputs import GPT2, SMOLLM2, WHISPER_PAST
+from tests.support.real_models import exported, piper
+
+pytestmark = pytest.mark.real_model
+
+WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # Start, English, transcribe, no timestamps.
+WHISPER_END = 50257
+
+
+def assert_same_decode(actual, expected, atol):
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_match(ours, theirs, atol)
+        np.testing.assert_array_equal(choose(ours[0]), choose(theirs[0]))
+
+
+def choose(logits):
+    return logits[:, -1:].argmax(axis=-1)
+
+
+def continue_text(engine, layout, batch, length, steps):
+    """Yield each step's outputs. Shorter prompts are padded on the left."""
+    inputs = layout.inputs(batch, length, past=0)
+    lengths = model_inputs.ragged_lengths(batch, length)
+    mask = (np.arange(length)[::-1] < lengths[:, None]).astype(np.int64)
+    for _ in range(steps):
+        positions = np.maximum(mask.cumsum(axis=1) - 1, 0)[:, -inputs["input_ids"].shape[1] :]
+        outputs = engine.run(inputs | {"attention_mask": mask, "position_ids": positions})
+        yield outputs
+        logits, *present = outputs
+        inputs = {"input_ids": choose(logits), **dict(zip(layout.past_names, present, strict=True))}
+        mask = np.pad(mask, [(0, 0), (0, 1)], constant_values=1)
+
+
+# Float32 itself is not good to 1e-4 here. Against float64, ONNX Runtime's logits are off by 9e-5
+# for GPT-2, whose logits pass 100, and PyTorch's by 4e-4 for SmolLM2.
+LANGUAGE_MODELS = {"gpt2": (GPT2, 3e-4), "smollm2": (SMOLLM2, 1e-3)}
+
+
+@pytest.mark.parametrize("name", LANGUAGE_MODELS)
+def test_language_model(compiled, name):
+    layout, atol = LANGUAGE_MODELS[name]
+    engines = compiled(exported(name)), Peer(exported(name))
+    for sizes in [(1, 5, 30), (3, 9, 6), (1, 1, 3), (1, 64, 3)]:
+        assert_same_decode(*(continue_text(engine, layout, *sizes) for engine in engines), atol)
+    several_after_many = layout.inputs(2, 3, past=256)
+    assert_match(*(engine.run(several_after_many) for engine in engines), atol)
+
+
+def transcribe(encoder, decoder, features):
+    """Yield each step's outputs, until every row has ended."""
+    (states,) = encoder.run({"input_features": features})
+    batch = len(features)
+    inputs = model_inputs.whisper_decoder_inputs(batch, 1, past=0, frames=0)
+    inputs |= {"input_ids": np.tile(WHISPER_PROMPT, (batch, 1)), "encoder_hidden_states": states}
+    ended = np.zeros((batch, 1), bool)
+    while not ended.all():
+        outputs = decoder.run(inputs)
+        yield outputs
+        logits, *present = outputs
+        # Only the first step returns the cross-attention cache.
+        inputs |= {name: new for name, new in zip(WHISPER_PAST, present, strict=True) if new.size}
+        inputs |= {"input_ids": choose(logits), "use_cache_branch": np.array([True])}
+        ended |= inputs["input_ids"] == WHISPER_END
+
+
+def test_whisper(compiled):
+    parts = exported("whisper_encoder"), exported("whisper_decoder")
+    ours, theirs = [compiled(part) for part in parts], [Peer(part) for part in parts]
+    (speech,) = Peer(piper()).run(model_inputs.phonemes(1, len(model_inputs.PHONEMES), noise=0))
+    whole, half = speech.ravel(), speech.ravel()[: speech.size // 2]
+    for sounds in [[whole], [half, whole]]:
+        features = np.stack([model_inputs.log_mel(sound, rate=22050) for sound in sounds])
+        expected = list(transcribe(*theirs, features))
+        assert len(expected) > 10
+        assert_same_decode(transcribe(*ours, features), expected, WHISPER_ATOL)
