@@ -22,6 +22,7 @@ typedef struct tn_request {
   tn_words inputs;  // [NAME=]FILE or NAME=LITERAL
   tn_compile_options compile;
   TN_LIST(tn_dim_bound) dims;
+  TN_LIST(tn_input_setting) settings;
   const char *output;
   const char *passes;
   tn_emit emit;

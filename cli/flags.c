@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/inputs.h"
 #include "passes/passes.h"
 
 enum { MAX_THREADS = 1024, MAX_RUNS = 100000000 };
@@ -70,6 +71,53 @@ static void set_dim(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.dims, (tn_dim_bound){name, range});
 }
 
+// Adds a setting for the input that `value` starts with, and points `*rest` past the "=".
+static tn_input_setting *add_setting(parser *p, const char *value, char **rest) {
+  *rest = tn_arena_format(p->arena, "%s", value);
+  const char *input = strsep(rest, "=");
+  if (!*rest || !*input) refuse(p, value, p->flag->value);
+  for (int k = 0; k < p->request.settings.count; k++) {
+    if (strcmp(p->request.settings.items[k].input, input) == 0)
+      tn_raise(tn_arena_diag(p->arena), TN_INVALID, "'%s' has more than one --shape or --const",
+               input);
+  }
+  TN_PUSH(p->arena, p->request.settings, (tn_input_setting){.input = input});
+  return &p->request.settings.items[p->request.settings.count - 1];
+}
+
+static tn_axis_setting parse_axis(const parser *p, char *word) {
+  word += strspn(word, " ");
+  for (char *end = word + strlen(word); end > word && end[-1] == ' '; end--) end[-1] = '\0';
+  if (strcmp(word, "-1") == 0) return (tn_axis_setting){.name = "?"};
+  if (word[strspn(word, "0123456789+-.")]) return (tn_axis_setting){.name = word};
+  return (tn_axis_setting){.size = parse_extent(p, word)};
+}
+
+static void set_shape(parser *p, const char *value) {
+  char *axes;
+  tn_input_setting *setting = add_setting(p, value, &axes);
+  if (!*axes) return;
+  while (axes) {
+    if (setting->rank == TN_MAX_RANK)
+      refuse(p, value, tn_arena_format(p->arena, "at most %d axes", TN_MAX_RANK));
+    setting->axes[setting->rank++] = parse_axis(p, strsep(&axes, ","));
+  }
+}
+
+static tn_tensor read_constant(tn_graph *graph, const tn_input_setting *setting,
+                               const tn_tensor *declared) {
+  tn_input input = {.name = setting->input, .declared.data = *declared};
+  const char *word = setting->source;
+  tn_read_inputs(graph->arena, graph->strings, (tn_words){&word, 1, 1}, (tn_inputs){&input, 1, 1});
+  return input.value->data;
+}
+
+static void set_const(parser *p, const char *value) {
+  tn_input_setting *setting = add_setting(p, value, &(char *){NULL});
+  setting->read_value = read_constant;
+  setting->source = value;
+}
+
 static void set_level(parser *p, const char *value) {
   p->request.compile.level = (int)parse_number(p, value, 0, TN_MAX_LEVEL);
   p->request.has_level = true;
@@ -94,6 +142,7 @@ SETTER(set_output, output, value)
 SETTER(set_target, compile.target, value)
 SETTER(set_tune, compile.tune, value)
 SETTER(set_verify, compile.verify, true)
+SETTER(set_freeze, compile.import.freezes_defaults, true)
 SETTER(set_format, as_pb, parse_choice(p, value) == 1)
 SETTER(set_threads, threads, (int)parse_number(p, value, 1, MAX_THREADS))
 SETTER(set_runs, runs, (int)parse_number(p, value, 1, MAX_RUNS))
@@ -108,6 +157,9 @@ static const flag flags[] = {
     {"-o", "PATH", "where the result goes", set_output},
     {"-O", "LEVEL", "how far to optimize, from 0 to 3 (default 3)", set_level},
     {"--dim", "NAME=N|NAME=LO..HI", "fix or bound a symbolic dimension; may be repeated", set_dim},
+    {"--shape", "INPUT=AXIS,...", "restate an input's axes, each a name, a size or ?", set_shape},
+    {"--const", "INPUT=VALUE", "make an input a constant, from a literal or a file", set_const},
+    {"--freeze-defaults", NULL, "make each input that has a default that constant", set_freeze},
     {"--size", "N", "the size of each dimension without a --dim (default 1)", set_size},
     {"--target", "CPU", "native (default), x86-64-v2, x86-64-v3 or x86-64-v4", set_target},
     {"--tune", "CPU", "schedule for this target's vectors and registers", set_tune},
@@ -181,7 +233,11 @@ tn_request tn_parse_request(tn_arena *arena, const tn_command *command, char **w
   if (!p.request.model && !p.request.help)
     tn_raise(diag, TN_INVALID, "no model is given; usage: tenon %s %s", command->name,
              command->operands);
-  p.request.compile.import = (tn_import_options){p.request.dims.items, p.request.dims.count};
+  tn_import_options *import = &p.request.compile.import;
+  import->bounds = p.request.dims.items;
+  import->bound_count = p.request.dims.count;
+  import->settings = p.request.settings.items;
+  import->setting_count = p.request.settings.count;
   return p.request;
 }
 

@@ -7,17 +7,21 @@
 #include "cli/command.h"
 #include "cli/print.h"
 
+#define INPUT_FLAGS " --shape --const --freeze-defaults"
+
 static const tn_command commands[] = {
     {"compile", "MODEL.onnx -o OUT.tenon", "Compile a model, once for every size of its inputs.",
-     " -o -O --dim --target --tune --verify --emit ", false, tn_command_compile},
+     INPUT_FLAGS " -o -O --dim --target --tune --verify --emit ", false, tn_command_compile},
     {"run", "MODEL [INPUT]...", "Run a model, and print its outputs or write them to a folder.",
-     " -o -O --target --tune --verify --format --threads --seed ", true, tn_command_run},
+     INPUT_FLAGS " -o -O --target --tune --verify --format --threads --seed ", true,
+     tn_command_run},
     {"bench", "MODEL [INPUT]...", "Time a model, on given inputs or on generated ones.",
-     " -O --dim --size --target --tune --threads --runs --profile --json ", true, tn_command_bench},
+     INPUT_FLAGS " -O --dim --size --target --tune --threads --runs --profile --json ", true,
+     tn_command_bench},
     {"check", "MODEL.onnx [INPUT]...", "Hold every level against the reference, at several shapes.",
-     " --dim --seed --json ", true, tn_command_check},
+     INPUT_FLAGS " --dim --seed --json ", true, tn_command_check},
     {"opt", "FILE", "Print a model's graph IR, after the passes of --passes or of -O.",
-     " -o -O --dim --passes ", false, tn_command_opt},
+     INPUT_FLAGS " -o -O --dim --passes ", false, tn_command_opt},
 };
 
 typedef struct invocation {

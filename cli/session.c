@@ -30,6 +30,10 @@ static void load_artifact(tn_session *session, const tn_request *request) {
     tn_raise(diag, TN_INVALID,
              "%s: this is compiled already, so -O, --target, --tune and --verify do not apply",
              session->path);
+  if (options->import.setting_count || options->import.freezes_defaults)
+    tn_raise(diag, TN_INVALID,
+             "%s: this is compiled already, so --shape, --const and --freeze-defaults do not apply",
+             session->path);
   tenon_error error;
   if (tenon_model_open(session->path, 0, &session->model, &error) != TENON_OK)
     tn_raise(diag, TN_INVALID, "%s", error.message);
@@ -39,7 +43,7 @@ static void compile_and_load(tn_session *session, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(session->arena);
   // Here --dim only sizes the inputs: what is timed is the artifact that serves every size.
   tn_compile_options options = request->compile;
-  options.import = (tn_import_options){0};
+  options.import.bound_count = 0;
   tn_text artifact = {.arena = session->arena};
   double start = tn_now_ms();
   if (tn_compile_to_memory(session->path, &options, &artifact, diag) != TN_OK) tn_reraise(diag);

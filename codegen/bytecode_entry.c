@@ -49,14 +49,26 @@ static input_extents read_inputs(tn_emitter *e) {
   return extents;
 }
 
-// Why an extent must be `dim`, as a template that takes its value.
-static const char *reason_for(tn_emitter *e, const tn_dim *dim, const input_extents *extents) {
-  if (tn_dim_is_constant(dim)) return "the model takes {}";
-  const char *name = tn_escape_braces(e, name_of(dim));
+// The flag that gives this extent a dimension of its own.
+static const char *untying_flag(tn_emitter *e, const input_extent *extent) {
+  const tn_type *type = &e->graph->main->parameters.items[extent->input]->type;
+  tn_text flag = {.arena = e->arena};
+  tn_text_printf(&flag, "--shape '%s=", e->graph->inputs.items[extent->input].name);
+  for (int axis = 0; axis < type->rank; axis++)
+    tn_text_printf(&flag, "%s%s", axis == extent->axis ? "?" : name_of(type->dims[axis]),
+                   axis + 1 < type->rank ? "," : "'");
+  return tn_escape_braces(e, tn_text_string(&flag));
+}
+
+// Why an extent must be what its type says, as a template that takes that value.
+static const char *reason_for(tn_emitter *e, const input_extent *extent,
+                              const input_extents *extents) {
+  if (tn_dim_is_constant(extent->dim)) return "the model takes {}";
+  const char *name = tn_escape_braces(e, name_of(extent->dim));
   for (int k = 0; k < extents->count; k++)
-    if (extents->items[k].dim == dim && extents->items[k].binds)
-      return tn_arena_format(e->arena, "'%s' is {} from input '%s'", name,
-                             input_name(e, extents->items[k].input));
+    if (extents->items[k].dim == extent->dim && extents->items[k].binds)
+      return tn_arena_format(e->arena, "'%s' is {} from input '%s'; to untie them, compile with %s",
+                             name, input_name(e, extents->items[k].input), untying_flag(e, extent));
   return tn_arena_format(e->arena, "'%s' is {}", name);
 }
 
@@ -67,7 +79,7 @@ static void emit_inputs(tn_emitter *e) {
     if (extent->binds) continue;
     tn_register values[] = {extent->value, tn_emit_dim(e, extent->dim)};
     const char *message = tn_arena_format(e->arena, "%s is {}, but %s", subject_of(e, extent),
-                                          reason_for(e, extent->dim, &extents));
+                                          reason_for(e, extent, &extents));
     tn_emit_guard(e, tn_assemble_binary(e->program, TN_VM_EQ, values[0], values[1]), message,
                   values, TN_COUNT_OF(values));
   }

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 static _Noreturn void raise_too_large(const tn_program *program, const char *what) {
   tn_raise(tn_arena_diag(program->arena), TN_UNSUPPORTED, "the model has too many %s", what);
 }
@@ -66,7 +69,13 @@ tn_register tn_program_constant(tn_program *program, int64_t value) {
 }
 
 const tn_weight *tn_program_weight(tn_program *program, const void *data, uint64_t size) {
-  void **place = tn_map_place(&program->known_weights, (const void *)&data, sizeof data);
+  // By content: each branch or loop body that uses a weight has folded and packed its own copy.
+  uint64_t key[] = {data ? size + 1 : 0, data ? XXH3_64bits(data, size) : 0};
+  void **place = tn_map_place(&program->known_weights, key, sizeof key);
+  while (data && *place && memcmp(((tn_weight *)*place)->data, data, size) != 0) {
+    key[1]++;
+    place = tn_map_place(&program->known_weights, key, sizeof key);
+  }
   if (!*place) {
     tn_weight added = {.data = data, .address = tn_new_register(program)};
     *place = tn_arena_copy(program->arena, &added, sizeof added);

@@ -58,7 +58,7 @@ uint32_t tn_program_string(tn_program *program, const char *string);
 // Stores the strings one after another, and returns the first.
 uint32_t tn_program_strings(tn_program *program, const char *const *strings, int count);
 tn_register tn_program_constant(tn_program *program, int64_t value);
-// Data at one address is stored once, at the largest size asked for.
+// Equal data is stored once. NULL stands for zeros, stored at the largest size asked for.
 const tn_weight *tn_program_weight(tn_program *program, const void *data, uint64_t size);
 // The number of an equal kernel, or else of a copy with a name of its own.
 int tn_program_kernel(tn_program *program, const tn_kernel *kernel);

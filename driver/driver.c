@@ -37,6 +37,9 @@ tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_opti
 
   if (options->bound_count)
     tn_raise(diag, TN_INVALID, "%s: text IR states its own ranges; leave out --dim", model);
+  if (options->setting_count || options->freezes_defaults)
+    tn_raise(diag, TN_INVALID, "%s: --shape, --const and --freeze-defaults need an ONNX model",
+             model);
   parsing p = {.arena = arena, .source = tn_read_file(arena, model)};
   if (tn_try(diag, parse, &p) != TN_OK)
     tn_raise(diag, diag->status, "%s: %s", model, diag->message);

@@ -12,7 +12,7 @@
 
 typedef struct tn_compile_options {
   int level;                 // 0 to TN_MAX_LEVEL.
-  tn_import_options import;  // Bounds apply to ONNX models only.
+  tn_import_options import;  // For ONNX models only.
   const char *target;        // NULL is "native".
   // Schedules for this target's vector width and register count, while still emitting the
   // instructions of `target`, so that any machine can run any schedule. NULL is `target`.

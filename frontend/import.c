@@ -9,6 +9,7 @@
 #include "frontend/functions.h"
 #include "frontend/ports.h"
 #include "frontend/scope.h"
+#include "frontend/settings.h"
 #include "frontend/tensor.h"
 #include "ir/verify.h"
 
@@ -77,13 +78,14 @@ static void check_bound_names(const model_import *m) {
 
 // ---- Inputs
 
-static tn_type declared_type(model_import *m) {
+static tn_type declared_type(model_import *m, const tn_input_setting *setting) {
   tn_builder *b = m->scope.builder;
   const TnPb__TensorType *declared = m->input->type->tensor_type;
   tn_type type = {.dtype = tn_decode_dtype(m->graph->diag, declared->elem_type)};
-  if (!declared->shape) tn_unsupported(b, "its rank is not declared");
-  for (size_t axis = 0; axis < declared->shape->n_dim; axis++)
-    tn_append_extent(b, &type, declared_extent(m, declared->shape->dim[axis], (int)axis));
+  const TnPb__Shape *shape = setting ? tn_restated_shape(b, setting, declared) : declared->shape;
+  if (!shape) tn_unsupported(b, "its rank is not declared; give its axes with --shape");
+  for (size_t axis = 0; axis < shape->n_dim; axis++)
+    tn_append_extent(b, &type, declared_extent(m, shape->dim[axis], (int)axis));
   return type;
 }
 
@@ -103,12 +105,24 @@ static void declare_input(void *argument) {
   model_import *m = argument;
   const char *name = m->input->name;
   const TnPb__Tensor *initializer = tn_map_get(&m->initializers, name, strlen(name));
-  if (initializer && m->scope.importer->file->model->ir_version < OVERRIDABLE_SINCE) return;
-  if (!m->input->type || !m->input->type->tensor_type) {
-    tn_scope_define_bundle(&m->scope, name, tn_declare_container(m->scope.builder, m->input));
+  const tn_input_setting *setting = tn_find_setting(&m->options, name);
+  const TnPb__TensorType *tensor = m->input->type ? m->input->type->tensor_type : NULL;
+  tn_builder *b = m->scope.builder;
+  if (setting && !tensor) tn_refuse(b, "--shape and --const apply only to tensors");
+  if (setting && setting->read_value) {
+    tn_scope_define(&m->scope, name, tn_constant_input(b, setting, tensor));
     return;
   }
-  tn_type type = declared_type(m);
+  if (initializer && (m->options.freezes_defaults ||
+                      m->scope.importer->file->model->ir_version < OVERRIDABLE_SINCE)) {
+    if (setting) tn_refuse(b, "it is a constant, so --shape does not apply");
+    return;
+  }
+  if (!tensor) {
+    tn_scope_define_bundle(&m->scope, name, tn_declare_container(b, m->input));
+    return;
+  }
+  tn_type type = declared_type(m, setting);
   tn_port port = {name, .fallback = initializer ? decode_fallback(m, initializer, &type) : NULL};
   TN_PUSH(m->graph->arena, m->graph->inputs, port);
   tn_scope_define(&m->scope, name, tn_region_add_parameter(m->graph->main, &type));
@@ -119,6 +133,7 @@ static void declare_inputs(model_import *m, const TnPb__Graph *proto) {
     TnPb__Tensor *tensor = proto->initializer[k];
     *tn_map_place(&m->initializers, tensor->name, strlen(tensor->name)) = tensor;
   }
+  tn_check_setting_names(m->scope.builder, &m->options, proto);
   tn_diag *diag = m->graph->diag;
   for (size_t k = 0; k < proto->n_input; k++) {
     m->input = proto->input[k];

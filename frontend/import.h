@@ -10,9 +10,29 @@ typedef struct tn_dim_bound {
   tn_range range;
 } tn_dim_bound;
 
+typedef struct tn_axis_setting {
+  const char *name;  // As in a model, where "?" is a dimension of its own. NULL for a fixed size.
+  int64_t size;
+} tn_axis_setting;
+
+// --shape INPUT=AXIS,AXIS,... or --const INPUT=VALUE
+typedef struct tn_input_setting {
+  const char *input;
+  int rank;
+  tn_axis_setting axes[TN_MAX_RANK];
+  // NULL for a shape. A value may need its type to be read: `declared` has no data, -1 for each
+  // symbolic extent, and rank 0 if the model states none. The result is in the graph's arena.
+  tn_tensor (*read_value)(tn_graph *graph, const struct tn_input_setting *setting,
+                          const tn_tensor *declared);
+  const void *source;  // For read_value.
+} tn_input_setting;
+
 typedef struct tn_import_options {
   const tn_dim_bound *bounds;
   int bound_count;
+  const tn_input_setting *settings;  // At most one for each input.
+  int setting_count;
+  bool freezes_defaults;  // An input that has an initializer becomes that constant.
 } tn_import_options;
 
 // Builds a verified graph in `arena`, which also owns the mappings that its weights point into.

@@ -43,6 +43,7 @@ static const tn_onnx_op *find_row(const TnPb__Node *node, int opset) {
 }
 
 const tn_onnx_op *tn_find_operator(tn_opsets opsets, const TnPb__Node *node) {
+  if (*node->overload) return NULL;  // Only functions have overloads.
   return find_row(node, tn_opset_version(opsets, node->domain));
 }
 
