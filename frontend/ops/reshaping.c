@@ -1,9 +1,10 @@
 // Operators that rearrange or repeat a whole tensor.
-#include "frontend/operator.h"
+#include "frontend/bundle.h"
 
 static tn_value *import_identity(tn_builder *b, tn_onnx_node *node) {
   (void)b;
-  return tn_input(node, 0);
+  tn_set_bundle_output(node, 0, tn_bundle_input(node, 0));
+  return NULL;
 }
 
 static bool divides(const tn_dim *factor, const tn_dim *multiple) {
