@@ -7,6 +7,7 @@
 #include "check/inputs.h"
 #include "check/run.h"
 #include "check/shapes.h"
+#include "driver/driver.h"
 
 // Further samples of the reference's error, taken before a level is called wrong.
 enum { SECOND_OPINIONS = 4 };
@@ -24,6 +25,7 @@ typedef struct checker {
   tn_arena *scratch;
   const tn_graph *graph;
   uint64_t seed;
+  const tn_graph *algorithms;  // The graph whose rounding second opinions sample.
 } checker;
 
 static trial start_trial(const checker *c, const tn_tensor *inputs) {
@@ -45,9 +47,10 @@ static bool take_second_opinion(const checker *c, trial *t) {
   tn_arena *arena = tn_arena_child(c->scratch);
   const tn_tensor *inputs = tn_nudge_inputs(arena, t->inputs, c->graph->inputs.count,
                                             tn_random_mix(~c->seed, (uint64_t)t->opinions++));
+  if (!inputs && c->algorithms != c->graph && t->opinions == 1) inputs = t->inputs;
   if (inputs) {
-    tn_outcome reference = tn_run_reference(arena, c->graph, inputs, c->seed, false);
-    tn_outcome truth = tn_run_reference(arena, c->graph, inputs, c->seed, true);
+    tn_outcome reference = tn_run_reference(arena, c->algorithms, inputs, c->seed, false);
+    tn_outcome truth = tn_run_reference(arena, c->algorithms, inputs, c->seed, true);
     for (int k = 0; k < c->graph->outputs.count && reference.outputs && truth.outputs; k++)
       tn_expect_also(arena, &t->expected[k], &truth.outputs[k], &reference.outputs[k]);
   }
@@ -114,8 +117,19 @@ static const tn_tensor *given_inputs(const checker *c, const tn_tensor *own, boo
   return given;
 }
 
+// Winograd's algorithm rounds differently by design. How much is measured between its own two
+// references, so a fault in the rewrite, which both would share, widens no bound.
+static void allow_for_winograd(checker *c, const tn_check_options *options, trial *trials,
+                               int count) {
+  tn_pass_context context = {.graph = tn_load_graph(c->scratch, options->model, &options->import)};
+  tn_run_pass(&context, tn_pass_named("winograd"));
+  if (!context.rewrites) return;
+  c->algorithms = context.graph;
+  for (int k = 0; k < count; k++) trials[k].opinions = 0;
+}
+
 tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_options *options) {
-  checker c = {arena, tn_arena_child(arena), graph, options->seed};
+  checker c = {arena, tn_arena_child(arena), graph, options->seed, graph};
   tn_diag *diag = tn_arena_diag(arena);
   bool complete;
   const tn_tensor *given = given_inputs(&c, options->inputs, &complete);
@@ -133,6 +147,8 @@ tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_
     TN_PUSH(arena, report.cases, describe(&c, &trials[k], shapes.items[k]));
   }
   for (int level = 0; level <= TN_MAX_LEVEL; level++) {
+    if (level == tn_pass_named("winograd")->level)
+      allow_for_winograd(&c, options, trials, shapes.count);
     tn_arena *compiled = tn_arena_child(c.scratch);
     const tenon_model *model = tn_compile_level(compiled, options, level);
     for (int k = 0; k < shapes.count; k++) {

@@ -12,7 +12,7 @@ static const char *const builtin_names[] = {
 // ---- Sites
 
 static void list_origins(tn_text *names, tn_map *seen, const tn_node *node) {
-  if (node->op == TN_OP_FUSED) {
+  if (tn_node_kind(node) == TN_KERNEL) {
     const tn_node_list *inside = &node->regions[0]->nodes;
     for (int k = 0; k < inside->count; k++) list_origins(names, seen, inside->items[k]);
   }
@@ -76,6 +76,7 @@ void tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
           add_site(e, node, site, name, launch.faults.items, launch.faults.count));
   TN_PUSH(scratch, operands, tn_emit_dim(e, launch.tasks));
   TN_PUSH(scratch, operands, tn_emit_dim(e, launch.cycles));
+  TN_PUSH(scratch, operands, tn_emit_dim(e, launch.scratch_bytes));
   for (int k = 0; k < launch.arguments.count; k++)
     TN_PUSH(scratch, operands, emit_argument(e, node, &launch.arguments.items[k]));
   tn_assemble(e->program, TN_VM_CALL, operands.items, operands.count);

@@ -13,7 +13,7 @@ typedef struct tn_image {
   size_t *kernel_sizes;
 } tn_image;
 
-// Each kernel becomes int32_t (const int64_t *arguments, int64_t first_task, int64_t end_task).
+// Each kernel becomes a tn_kernel_function of runtime/abi.h.
 // Their names must be distinct identifiers. The image lives in `arena`.
 tn_image tn_llvm_compile(tn_arena *arena, const tn_target *target, tn_kernel *const *kernels,
                          int count);

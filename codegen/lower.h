@@ -30,6 +30,7 @@ typedef struct tn_launch {
   const tn_dim *tasks;
   // Roughly, cycles for all the tasks together, to decide whether threads are worth waking.
   const tn_dim *cycles;
+  const tn_dim *scratch_bytes;   // For each thread.
   TN_LIST(const char *) faults;  // The message of fault k is at k - 1, and names the ONNX node.
 } tn_launch;
 

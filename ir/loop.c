@@ -119,7 +119,8 @@ tn_ref tn_loop_ramp(tn_loop_builder *b, tn_dtype dtype, int lanes) {
 }
 
 tn_ref tn_loop_leaf(tn_loop_builder *b, tn_loop_op op, int64_t immediate) {
-  tn_dtype dtype = op == TN_LOOP_BUFFER || op == TN_LOOP_LOCAL ? TN_POINTER : TN_I64;
+  bool is_pointer = op == TN_LOOP_BUFFER || op == TN_LOOP_LOCAL || op == TN_LOOP_SCRATCH;
+  tn_dtype dtype = is_pointer ? TN_POINTER : TN_I64;
   return emit(b, (tn_instruction){op, dtype, 1, {0}, immediate});
 }
 
@@ -267,6 +268,11 @@ tn_ref tn_loop_lane(tn_loop_builder *b, tn_ref x, int lane) {
   if (source.op == TN_LOOP_SPLAT) return source.operands[0];
   if (source.op == TN_LOOP_CONST) return tn_loop_bits(b, source.dtype, source.immediate);
   return emit(b, (tn_instruction){TN_LOOP_LANE, source.dtype, 1, {x}, lane});
+}
+
+tn_ref tn_loop_insert(tn_loop_builder *b, tn_ref vector, tn_ref element, int lane) {
+  tn_instruction into = at(b, vector);
+  return emit(b, (tn_instruction){TN_LOOP_INSERT, into.dtype, into.lanes, {vector, element}, lane});
 }
 
 tn_ref tn_loop_swap(tn_loop_builder *b, tn_ref x, int distance) {

@@ -41,7 +41,7 @@ typedef struct tn_instruction {
   int64_t immediate;
 } tn_instruction;  // Without padding, so that equal kernels have equal bytes.
 
-// A function (arguments, first task, end task) that returns 0 or the number of a fault.
+// A function (arguments, first task, end task, scratch) that returns 0 or the number of a fault.
 typedef struct tn_kernel {
   const char *name;
   TN_LIST(tn_instruction) instructions;
@@ -66,7 +66,7 @@ tn_ref tn_loop_bits(tn_loop_builder *b, tn_dtype dtype, int64_t bits);
 tn_ref tn_loop_int(tn_loop_builder *b, int64_t value);  // An i64.
 tn_ref tn_loop_float(tn_loop_builder *b, tn_dtype dtype, double value);
 tn_ref tn_loop_ramp(tn_loop_builder *b, tn_dtype dtype, int lanes);
-// For buffer, scalar, first_task, end_task and local.
+// For buffer, scalar, first_task, end_task, scratch and local.
 tn_ref tn_loop_leaf(tn_loop_builder *b, tn_loop_op op, int64_t immediate);
 
 tn_ref tn_loop_unary(tn_loop_builder *b, tn_loop_op op, tn_ref x);
@@ -79,6 +79,7 @@ tn_ref tn_loop_bitcast(tn_loop_builder *b, tn_ref x, tn_dtype dtype);
 // Gives x itself where it has that many lanes already.
 tn_ref tn_loop_splat(tn_loop_builder *b, tn_ref x, int lanes);
 tn_ref tn_loop_lane(tn_loop_builder *b, tn_ref x, int lane);
+tn_ref tn_loop_insert(tn_loop_builder *b, tn_ref vector, tn_ref element, int lane);
 tn_ref tn_loop_swap(tn_loop_builder *b, tn_ref x, int distance);
 tn_ref tn_loop_any(tn_loop_builder *b, tn_ref mask);  // A scalar is its own answer.
 

@@ -25,6 +25,7 @@ static bool has_immediate(tn_loop_op op) {
     case TN_LOOP_BUFFER:
     case TN_LOOP_SCALAR:
     case TN_LOOP_LANE:
+    case TN_LOOP_INSERT:
     case TN_LOOP_SWAP:
     case TN_LOOP_LOCAL:
     case TN_LOOP_OFFSET:

@@ -135,6 +135,7 @@ static void check_types(const verifier *v) {
     case TN_LOOP_CONST: require_class(v, self, TN_ANY_NUMBER); break;
     case TN_LOOP_RAMP: require_class(v, self, TN_NUMERIC); break;
     case TN_LOOP_BUFFER:
+    case TN_LOOP_SCRATCH:
     case TN_LOOP_LOCAL:
       require_result(v, TN_POINTER, 1);
       require_immediate(v, 0, self->op == TN_LOOP_LOCAL ? MAX_LOCAL_BYTES : INT32_MAX);
@@ -178,6 +179,14 @@ static void check_types(const verifier *v) {
     case TN_LOOP_SPLAT:
       require(v, self->lanes > 1, "the result must be a vector");
       require_operand(v, 0, self->dtype, 1);
+      break;
+    case TN_LOOP_INSERT:
+      require(v,
+              operand(v, 0)->lanes > 1 && operand(v, 1)->lanes == 1 &&
+                  operand(v, 1)->dtype == operand(v, 0)->dtype,
+              "the operands must be a vector and one of its elements");
+      require_result(v, operand(v, 0)->dtype, operand(v, 0)->lanes);
+      require_immediate(v, 0, operand(v, 0)->lanes - 1);
       break;
     case TN_LOOP_LANE:
     case TN_LOOP_SWAP:

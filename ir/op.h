@@ -25,6 +25,7 @@ typedef enum tn_op_kind {
   TN_FOLD,
   TN_PRODUCT,
   TN_UPDATE,
+  TN_TRANSFORM,
   TN_KERNEL,
   TN_CONTROL,
 } tn_op_kind;

@@ -60,6 +60,10 @@ static bool can_join(const finder *f, const epilogue *e, const tn_node *user) {
          only_last_is_wanted(e) && keeps_panels_whole(user);
 }
 
+static bool has_epilogue(const tn_node *node) {
+  return node->attributes.packed || node->op == TN_OP_WINOGRAD_OUTPUT;
+}
+
 static void claim_epilogue(finder *f, tn_node *product) {
   epilogue e = {.nodes = {product}, .count = 1};
   int kept = 1;
@@ -83,6 +87,6 @@ tn_node **tn_find_epilogues(const tn_region *region, tn_arena *arena) {
       TN_PUSH(arena, f.users[tn_node_input(node, k)->id], n);
   }
   for (int n = 0; n < region->nodes.count; n++)
-    if (region->nodes.items[n]->attributes.packed) claim_epilogue(&f, region->nodes.items[n]);
+    if (has_epilogue(region->nodes.items[n])) claim_epilogue(&f, region->nodes.items[n]);
   return f.owners;
 }

@@ -4,8 +4,9 @@
 
 #include "ir/graph.h"
 
-// For each node, by id, the packed product whose kernel it belongs in, or NULL. A product belongs
-// to itself. Only the last node of each such set is used outside it. Uses must be counted.
+// For each node, by id, the packed product or winograd_output whose kernel it belongs in, or NULL.
+// That node belongs to itself. Only the last node of each such set is used outside it. Uses must be
+// counted.
 tn_node **tn_find_epilogues(const tn_region *region, tn_arena *arena);
 
 #endif

@@ -16,14 +16,15 @@ typedef struct folder {
   tn_map results;  // From a value's id.
 } folder;
 
-// Broadcasts and ranges are cheaper to compute than to store. Packing only pads.
+// Broadcasts and ranges are cheaper to compute than to store. Padding and products may grow.
 static bool is_worth_storing(const tn_node *node) {
   int64_t count = tn_type_static_count(&tn_node_result(node)->type);
   int64_t budget = 0;
   for (int k = 0; k < node->inputs.count; k++)
     budget += tn_type_static_count(&tn_node_input(node, k)->type);
-  bool pads = node->op == TN_OP_REINDEX && node->inputs.count > 1;
-  return count <= ALWAYS_FOLDED_ELEMENTS || count / (pads ? TN_PANEL_WIDTH : 1) <= budget;
+  bool may_grow =
+      (node->op == TN_OP_REINDEX && node->inputs.count > 1) || tn_node_kind(node) == TN_PRODUCT;
+  return count <= ALWAYS_FOLDED_ELEMENTS || count / (may_grow ? TN_PANEL_WIDTH : 1) <= budget;
 }
 
 static void release_inputs(folder *f, const tn_node *node) {

@@ -19,7 +19,7 @@ typedef struct demand {
   const tn_node *frame;  // The last member to change the index on the way; NULL for the root's.
   int owned_uses;        // By members that are computed nowhere else.
   bool is_left_operand;  // Of a packed product, which reads by strides.
-  bool is_panels;        // Of a packed product, which reads them from memory.
+  bool needs_memory;     // Its user does not compute it on demand.
   bool decided;
 } demand;
 
@@ -77,9 +77,9 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
     once = k > 0 && tn_type_same_shape(&d.value->type, result);
   } else if (tn_node_kind(user) == TN_MOVEMENT) {
     once = is_injective(user);
-  } else if (user->attributes.packed) {
+  } else if (user->attributes.packed || tn_node_kind(user) == TN_TRANSFORM) {
     d.is_left_operand = k == 0 && user->op == TN_OP_MATMUL;
-    d.is_panels = !d.is_left_operand;
+    d.needs_memory = !d.is_left_operand;
   } else {
     once = tn_node_kind(user) == TN_UPDATE;
   }
@@ -95,7 +95,7 @@ static void add_demand(group *g, demand added) {
     if (added.frame != d->frame) d->how_often = REPEATEDLY;
     d->owned_uses += added.owned_uses;
     d->is_left_operand |= added.is_left_operand;
-    d->is_panels |= added.is_panels;
+    d->needs_memory |= added.needs_memory;
     return;
   }
   TN_PUSH(g->arena, g->demands, added);
@@ -107,7 +107,7 @@ static void add_member(group *g, tn_node *node, demand own, bool owned) {
   for (int k = 0; k < node->inputs.count; k++) {
     demand d = demand_of(g, node, own, k);
     d.owned_uses = owned;
-    d.is_panels |= own.is_left_operand;  // What lies under the strides must be memory.
+    d.needs_memory |= own.is_left_operand;  // What lies under the strides must be memory.
     add_demand(g, d);
   }
 }
@@ -141,7 +141,7 @@ static bool can_join(const group *g, const demand *d) {
   const tn_node *node = d->value->node;
   const tn_node *product = g->tables->epilogues[node->id];
   if (product) return product == g->product;
-  if (d->is_panels) return false;
+  if (d->needs_memory) return false;
   if (d->is_left_operand)
     return node->op == TN_OP_REINDEX && node->inputs.count == 1 &&
            tn_map_is_affine(node->attributes.map);

@@ -29,6 +29,7 @@ static tn_value *pack_matmul(tn_builder *b, tn_node *matmul) {
   tn_type from = tn_type_of(tn_node_input(matmul, 1));
   int depth_axis = from.rank - 2;
   if (matmul->attributes.packed || from.rank == TN_MAX_RANK) return NULL;
+  if (tn_follows_from_constants(tn_node_result(matmul))) return NULL;
   tn_type shape = from;
   shape.rank++;
   shape.dims[depth_axis] = panel_count(b, from.dims[depth_axis + 1]);

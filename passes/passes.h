@@ -41,8 +41,10 @@ void tn_pass_fold(tn_pass_context *context, tn_region *region);
 void tn_pass_cse(tn_pass_context *context, tn_region *region);
 void tn_pass_dce(tn_pass_context *context, tn_region *region);
 void tn_pass_layout(tn_pass_context *context, tn_region *region);
+void tn_pass_winograd(tn_pass_context *context, tn_region *region);
 void tn_pass_pack(tn_pass_context *context, tn_region *region);
 void tn_pass_fuse(tn_pass_context *context, tn_region *region);
+void tn_pass_chain(tn_pass_context *context, tn_region *region);
 // Buffers are reused from level 1.
 void tn_pass_plan_memory(tn_pass_context *context, tn_region *region);
 

@@ -9,12 +9,14 @@
 const tn_pass tn_pipeline[] = {
     {"layout", "keep convolutions' neighbours channels-last", 3, tn_pass_layout},
     {"simplify", "algebraic rewrites, and merging of views", 1, tn_pass_simplify},
+    {"winograd", "3x3 convolutions with fewer multiplications", 3, tn_pass_winograd},
     {"pack", "put the right operand of each product in panels", 1, tn_pass_pack},
     {"simplify", "algebraic rewrites, and merging of views", 1, tn_pass_simplify},
     {"cse", "compute equal values once", 1, tn_pass_cse},
     {"fold", "compute what depends only on constants", 1, tn_pass_fold},
     {"dce", "drop what nothing uses", 1, tn_pass_dce},
     {"fuse", "gather nodes into kernels", 2, tn_pass_fuse},
+    {"chain", "attention as one kernel, without its score matrix", 3, tn_pass_chain},
     {"plan-memory", "place each value in the workspace", 0, tn_pass_plan_memory},
     {0},
 };
@@ -29,7 +31,7 @@ static void run_on_region(tn_pass_context *context, const tn_pass *pass, tn_regi
   int mark = tn_region_enter(region);
   for (int n = 0; n < region->nodes.count; n++) {
     const tn_node *node = region->nodes.items[n];
-    for (int k = 0; k < tn_ops[node->op].regions && node->op != TN_OP_FUSED; k++)
+    for (int k = 0; k < tn_ops[node->op].regions && tn_node_kind(node) != TN_KERNEL; k++)
       run_on_region(context, pass, node->regions[k]);
   }
   pass->run(context, region);

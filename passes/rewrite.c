@@ -1,7 +1,10 @@
 #include "passes/rewrite.h"
 
+#include "ir/known.h"
+
 // Real graphs settle in two or three; this only ends rules that undo each other.
 enum { MAX_SWEEPS = 32 };
+enum { SEARCH_STEPS = 64 };
 
 static void forward(tn_value_list *values, tn_value *const *replacements) {
   for (int k = 0; k < values->count; k++)
@@ -70,6 +73,18 @@ void tn_apply_rules(tn_pass_context *context, tn_region *region, const tn_rule *
   rule_set set = {context, tables};
   for (int sweep = 0; sweep < MAX_SWEEPS; sweep++)
     if (!tn_sweep_region(region, apply_first_rule, &set)) break;
+}
+
+static bool follows_from_constants(const tn_value *value, int *steps) {
+  if (!value->node || --*steps < 0 || !tn_node_is_static(value->node)) return false;
+  for (int k = 0; k < value->node->inputs.count; k++)
+    if (!follows_from_constants(tn_node_input(value->node, k), steps)) return false;
+  return true;
+}
+
+bool tn_follows_from_constants(const tn_value *value) {
+  int steps = SEARCH_STEPS;
+  return follows_from_constants(value, &steps);
 }
 
 tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape) {

@@ -23,6 +23,9 @@ void tn_apply_rules(tn_pass_context *context, tn_region *region, const tn_rule *
 typedef tn_value *tn_replacer(void *state, tn_builder *b, tn_node *node);
 bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state);
 
+// Whether folding will make a constant of the value, as far as a short search shows.
+bool tn_follows_from_constants(const tn_value *value);
+
 // A reshape that needs no guard, since it restates one that the graph has.
 tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape);
 

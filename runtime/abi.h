@@ -109,8 +109,9 @@ typedef struct tn_site_record {
 } tn_site_record;
 
 // Runs the tasks in [first_task, end_task). Returns 0, or a fault's number, counted from 1.
+// `scratch` is the calling thread's alone, starts at a multiple of 64, and holds anything.
 typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_task,
-                                      int64_t end_task);
+                                      int64_t end_task, void *scratch);
 
 // An instruction is a word that holds `opcode | operand count << 8`, then a word an operand.
 // Operands are: w a register that is written, r one that is read, * any number of those,
@@ -143,10 +144,10 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
   X(RESERVE, "reserve", "wbr") /* The address of at least that many bytes. */                \
   X(GROW, "grow", "wbrr")      /* Likewise, and keeps the last operand's count of bytes. */  \
   X(SWAP, "swap", "bb")                                                                      \
-  X(COPY, "copy", "rrr")  /* To, from, bytes. */                                             \
-  X(LOAD, "load", "wrt")  /* A bool or a signed integer. */                                  \
-  X(STORE, "store", "rr") /* Address, int64_t. */                                            \
-  X(CALL, "call", "krr*") /* Tasks, estimated cycles, arguments. */                          \
+  X(COPY, "copy", "rrr")   /* To, from, bytes. */                                            \
+  X(LOAD, "load", "wrt")   /* A bool or a signed integer. */                                 \
+  X(STORE, "store", "rr")  /* Address, int64_t. */                                           \
+  X(CALL, "call", "krrr*") /* Tasks, estimated cycles, scratch bytes, arguments. */          \
   /* The number of inputs; then type, rank, address and extents of each input and result. */ \
   X(BUILTIN, "builtin", "ur*")
 

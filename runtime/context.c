@@ -87,6 +87,7 @@ void tenon_context_destroy(tenon_context *context) {
   tn_strings_release(&context->strings);
   free(context->registers);
   free(context->arguments);
+  tn_block_release(&context->scratch);
   free(context->blocks);
   free(context->profile);
   free(context);

@@ -50,6 +50,7 @@ struct tenon_context {
   int64_t *registers;
   int64_t *arguments;  // Of the call that is being made.
   tn_block *blocks;
+  tn_block scratch;  // A part for each thread.
   tn_pool *pool;
   int threads;
   uint64_t seed;

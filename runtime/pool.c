@@ -41,7 +41,7 @@ typedef struct member {
 } member;
 
 struct tn_pool {
-  // Joining a job brings all of this along in one cache line. It is written while the gate is
+  // Joining a job brings all of this along. It is written while the gate is
   // closed and empty.
   _Alignas(CACHE_LINE) _Atomic uint64_t gate;
   tn_job job;
@@ -68,21 +68,23 @@ int tn_default_threads(void) {
 // ---- Working
 
 // Each run is half of what is left: few calls at first, and a fine grain toward the end.
-static void drain(tn_pool *pool, member *share) {
+static void drain(tn_pool *pool, member *share, void *scratch) {
   int64_t first = atomic_load_explicit(&share->next, memory_order_relaxed);
   while (first < share->end) {
     int64_t left = share->end - first;
     int64_t end = first + (left / 2 < pool->shortest_run ? left : left / 2);
     if (!atomic_compare_exchange_weak(&share->next, &first, end)) continue;
-    if (pool->job.kernel(pool->job.arguments, first, end) != 0) atomic_store(&pool->faulted, true);
+    if (pool->job.kernel(pool->job.arguments, first, end, scratch) != 0)
+      atomic_store(&pool->faulted, true);
     first = end;
   }
 }
 
 static void work(tn_pool *pool, int self) {
   if (self >= pool->share_count) return;
+  char *scratch = pool->job.scratch ? pool->job.scratch + (self * pool->job.scratch_bytes) : NULL;
   for (int k = 0; k < pool->share_count; k++)
-    drain(pool, &pool->members[(self + k) % pool->share_count]);
+    drain(pool, &pool->members[(self + k) % pool->share_count], scratch);
 }
 
 // Returns true now and then, having let other threads have the CPU: there may be too few.
@@ -214,5 +216,5 @@ int32_t tn_pool_run(tn_pool *pool, const tn_job *job) {
   if (share_count > pool->threads) share_count = pool->threads;
   if (share_count > 1 && share(pool, job, (int)share_count)) return 0;
   // After a fault this runs the tasks again, in order, to find the one that comes first.
-  return job->kernel(job->arguments, 0, job->tasks);
+  return job->kernel(job->arguments, 0, job->tasks, job->scratch);
 }

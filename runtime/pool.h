@@ -14,6 +14,8 @@ typedef struct tn_job {
   const int64_t *arguments;
   int64_t tasks;
   int64_t cycles;  // Roughly, for all the tasks.
+  char *scratch;   // `scratch_bytes` for each of the pool's threads.
+  int64_t scratch_bytes;
 } tn_job;
 
 // How many CPUs the calling thread may run on.

@@ -94,8 +94,16 @@ static tenon_status call_kernel(tenon_context *context, const uint32_t *operands
       .kernel = (tn_kernel_function)(uintptr_t)(model->image.items + site->entry),
       .tasks = context->registers[operands[1]],
       .cycles = context->registers[operands[2]],
-      .arguments = gather(context, operands + 3, end),
+      .scratch_bytes = context->registers[operands[3]],
+      .arguments = gather(context, operands + 4, end),
   };
+  if (job.scratch_bytes > 0 && job.tasks > 0) {
+    int64_t total;
+    if (__builtin_mul_overflow(job.scratch_bytes, context->threads, &total))
+      return TN_FAIL_NO_MEMORY(error);
+    TN_CHECK(tn_block_reserve(&context->scratch, total, 0, error));
+    job.scratch = context->scratch.data;
+  }
   uint32_t fault = (uint32_t)tn_pool_run(context->pool, &job);
   if (fault == 0) return TENON_OK;
   if (fault > site->fault_count) return TN_FAIL_DAMAGED(error, "a kernel gave an unknown fault");

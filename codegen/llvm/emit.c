@@ -374,6 +374,10 @@ static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
     case TN_LOOP_SCALAR: return emit_argument(e, self);
     case TN_LOOP_FIRST_TASK: return LLVMGetParam(e->function, 1);
     case TN_LOOP_END_TASK: return LLVMGetParam(e->function, 2);
+    case TN_LOOP_SCRATCH: return LLVMGetParam(e->function, 3);
+    case TN_LOOP_INSERT:
+      return LLVMBuildInsertElement(e->b, x, operand(e, self, 1),
+                                    constant(e, TN_I32, self->immediate), "");
     case TN_LOOP_SPLAT: return splat(e, x, self->lanes);
     case TN_LOOP_LANE:
       return LLVMBuildExtractElement(e->b, x, constant(e, TN_I32, self->immediate), "");
@@ -410,8 +414,9 @@ static void add_attribute(const emitter *e, const char *key, const char *value) 
 
 static void declare_function(emitter *e) {
   LLVMTypeRef parameters[] = {type_of(e, TN_POINTER, 1), type_of(e, TN_I64, 1),
-                              type_of(e, TN_I64, 1)};
-  LLVMTypeRef type = LLVMFunctionType(type_of(e, TN_I32, 1), parameters, 3, false);
+                              type_of(e, TN_I64, 1), type_of(e, TN_POINTER, 1)};
+  LLVMTypeRef type =
+      LLVMFunctionType(type_of(e, TN_I32, 1), parameters, TN_COUNT_OF(parameters), false);
   e->function = aligned(LLVMAddFunction(e->module, e->kernel->name, type), CACHE_LINE);
   add_attribute(e, "nounwind", NULL);
   add_attribute(e, "target-cpu", e->target->cpu);

@@ -8,12 +8,11 @@ static tn_type axes_of(const tn_type *type, int first, int end) {
   return part;
 }
 
-static void describe_matmul(tn_contraction *c) {
+static void describe_matmul(tn_contraction *c, bool merge_batch) {
   const tn_type *result = &tn_node_result(c->node)->type;
   const tn_type *panels = &tn_node_input(c->node, 1)->type;
-  // Batch axes that share one right operand are just more rows.
   int first_row = result->rank - 2;
-  while (first_row > 0 && tn_dim_is(panels->dims[first_row - 1], 1)) first_row--;
+  while (merge_batch && first_row > 0 && tn_dim_is(panels->dims[first_row - 1], 1)) first_row--;
   c->outer = axes_of(result, 0, first_row);
   c->rows = axes_of(result, first_row, result->rank - 1);
   c->depth = panels->dims[panels->rank - 2];
@@ -46,12 +45,12 @@ static void describe_conv(tn_lowering *l, tn_contraction *c) {
   }
 }
 
-tn_contraction tn_describe_contraction(tn_lowering *l, const tn_node *product) {
+tn_contraction tn_describe_contraction(tn_lowering *l, const tn_node *product, bool merge_batch) {
   tn_contraction c = {.node = product,
                       .operand_dtype = tn_node_input(product, 0)->type.dtype,
                       .sum_dtype = tn_node_result(product)->type.dtype};
   if (product->op == TN_OP_MATMUL) {
-    describe_matmul(&c);
+    describe_matmul(&c, merge_batch);
   } else {
     describe_conv(l, &c);
   }

@@ -22,7 +22,8 @@ typedef struct tn_contraction {
   tn_axes bordered;  // The tap axes along which a read may fall in the padding.
 } tn_contraction;
 
-tn_contraction tn_describe_contraction(tn_lowering *l, const tn_node *product);
+// With `merge_batch`, a matmul's batch axes that share one right operand are just more rows.
+tn_contraction tn_describe_contraction(tn_lowering *l, const tn_node *product, bool merge_batch);
 
 typedef struct tn_left_operand {
   tn_place place;

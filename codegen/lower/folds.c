@@ -38,6 +38,17 @@ const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, co
   return tn_dim_add(start, tn_dim_mul(tap, a->dilations.items[axis]));
 }
 
+const tn_dim *tn_reads_per_element(const tn_lowering *l, const tn_node *node) {
+  if (node->op == TN_OP_WINDOW)
+    return tn_dim_product(l->graph->dims, node->attributes.sizes.items,
+                          node->attributes.sizes.count);
+  if (tn_node_kind(node) != TN_PRODUCT) return tn_number(l, 1);
+  const tn_type *left = &tn_node_input(node, 0)->type;
+  if (node->op == TN_OP_MATMUL) return left->dims[left->rank - 1];
+  const tn_dim *const *taps = tn_node_input(node, 1)->type.dims + (node->attributes.packed ? 2 : 0);
+  return tn_dim_product(l->graph->dims, taps, left->rank - 1);
+}
+
 typedef struct folding {
   tn_lowering *l;
   const tn_node *node;
@@ -45,12 +56,27 @@ typedef struct folding {
   const tn_dim *const *index;
   tn_ref total;
   int open_loops;
+  int taps;  // How many there are, where they are spelled out; else 0.
+  int tap;
 } folding;
 
 static const tn_dim *loop_over(folding *f, const tn_dim *extent) {
   if (tn_dim_is(extent, 1)) return tn_number(f->l, 0);
   f->open_loops++;
   return tn_lower_for_all(f->l, extent);
+}
+
+// A small window is spelled out tap by tap, so that its borders are tested outside the sweep.
+static int taps_to_spell_out(const tn_lowering *l, const tn_node *node) {
+  enum { MOST_TAPS = 25 };
+  if (l->plain || (node->op != TN_OP_WINDOW && node->op != TN_OP_CONV)) return 0;
+  const tn_dim *taps = tn_reads_per_element(l, node);
+  return tn_dim_is_constant(taps) && taps->value <= MOST_TAPS ? (int)taps->value : 0;
+}
+
+static void walk_taps(folding *f, const tn_dim *const *extents, int rank, const tn_dim **taps) {
+  if (f->taps) tn_index_unflatten(extents, rank, tn_number(f->l, f->tap), taps);
+  for (int axis = 0; axis < rank && !f->taps; axis++) taps[axis] = loop_over(f, extents[axis]);
 }
 
 static void combine_into_total(folding *f, tn_ref element, tn_ref only_where) {
@@ -86,10 +112,11 @@ static tn_ref locate(folding *f, const tn_dim **read) {
 
 static void window(folding *f) {
   const tn_dim *read[TN_MAX_RANK];
+  const tn_dim *taps[TN_MAX_RANK];
   tn_type_indices(f->type, read);
+  walk_taps(f, f->node->attributes.sizes.items, f->type->rank, taps);
   for (int axis = 0; axis < f->type->rank; axis++)
-    read[axis] =
-        tn_slide(f->node, axis, read[axis], loop_over(f, f->node->attributes.sizes.items[axis]));
+    read[axis] = tn_slide(f->node, axis, read[axis], taps[axis]);
   tn_ref inside = locate(f, read);
   tn_ref outer_mask = tn_lower_where(f->l, inside);
   tn_ref element = tn_lower_element(f->l, tn_node_input(f->node, 0), read);
@@ -131,7 +158,7 @@ static void conv(folding *f) {
   const tn_dim **taps = packed ? weight + 2 : weight;
   const tn_dim *const *tap_extents = packed ? weights->type.dims + 2 : weights->type.dims;
   tn_type_indices(f->type, read);
-  for (int axis = 0; axis < last; axis++) taps[axis] = loop_over(f, tap_extents[axis]);
+  walk_taps(f, tap_extents, last, taps);
   for (int axis = 1; axis < last; axis++)
     read[axis] = tn_slide(f->node, axis - 1, read[axis], taps[axis - 1]);
   const tn_dim *columns = tn_dim_div(f->type->dims[last], tn_number(l, f->node->attributes.groups));
@@ -159,18 +186,20 @@ static void conv(folding *f) {
 }
 
 tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
-  folding f = {l, node, &tn_node_result(node)->type, index, 0, 0};
+  folding f = {l, node, &tn_node_result(node)->type, index, .taps = taps_to_spell_out(l, node)};
   tn_op combine = tn_node_kind(node) == TN_PRODUCT ? TN_OP_ADD : node->attributes.combine;
   tn_dtype dtype = node->op == TN_OP_REDUCE ? tn_accumulator_dtype(l, node) : f.type->dtype;
   tn_ref identity = tn_lower_identity(l, combine, dtype);
   f.total = tn_loop_variable(
       l->b, tn_loop_splat(l->b, identity, tn_lower_lanes_at(l, index, f.type->rank)));
-  switch (node->op) {
-    case TN_OP_REDUCE: reduce(&f); break;
-    case TN_OP_WINDOW: window(&f); break;
-    case TN_OP_MATMUL: matmul(&f); break;
-    default: conv(&f); break;
-  }
+  do {
+    switch (node->op) {
+      case TN_OP_REDUCE: reduce(&f); break;
+      case TN_OP_WINDOW: window(&f); break;
+      case TN_OP_MATMUL: matmul(&f); break;
+      default: conv(&f); break;
+    }
+  } while (++f.tap < f.taps);
   while (f.open_loops-- > 0) tn_lower_end(l);
   return tn_loop_convert(l->b, tn_loop_get(l->b, f.total), f.type->dtype);
 }

@@ -1,32 +1,54 @@
 // Choosing a kernel's schedule.
 #include "codegen/lower/lowering.h"
+#include "ir/chain.h"
 #include "ir/index_map.h"
 
 enum { MAX_NAMED_OPERATIONS = 4, OPERATIONS_PER_CYCLE = 16, LOAD_AND_STORE_COST = 2 };
 
+void tn_lower_enter(tn_lowering *l, const tn_node *const *kernel) {
+  tn_kernel_body body = tn_kernel_body_of(kernel);
+  l->nodes = body.nodes;
+  l->inputs = body.inputs;
+  l->root = body.result;
+  l->buffers = TN_NEW_ARRAY(l->arena, tn_buffer, body.inputs.count);
+  for (int k = 0; k < body.inputs.count; k++) l->buffers[k].input = k;
+}
+
 static tn_lowering start_lowering(tn_arena *arena, const tn_lowering_options *options,
-                                  const tn_node *node) {
+                                  const tn_node *const *node, int merged_axes) {
   tn_lowering l = {.arena = arena,
-                   .graph = tn_node_result(node)->region->graph,
+                   .graph = tn_node_result(*node)->region->graph,
                    .target = options->target,
                    .plain = options->plain,
                    .b = tn_loop_builder_create(arena),
+                   .merged_axes = merged_axes,
                    .lanes = {.count = 1}};
-  l.launch.tasks = tn_number(&l, 0);
-  if (node->op == TN_OP_FUSED) {
-    l.nodes = node->regions[0]->nodes;
-    l.inputs = node->regions[0]->parameters;
-    l.root = node->regions[0]->results.items[0];
-  } else {
-    TN_PUSH(arena, l.nodes, (tn_node *)node);
-    l.inputs = node->inputs;
-    l.root = tn_node_result(node);
-  }
+  l.launch.tasks = l.launch.scratch_bytes = tn_number(&l, 0);
+  tn_lower_enter(&l, node);
   return l;
 }
 
 // Writes the loops, and returns the schedule's name.
-static const char *schedule(tn_lowering *l) {
+static const char *schedule(tn_lowering *l, const tn_node *kernel) {
+  if (kernel->op == TN_OP_CHAIN) {
+    tn_schedule_chain(l, kernel);
+    return "chain";
+  }
+  for (int n = 0; n < l->nodes.count; n++) {
+    const tn_node *node = l->nodes.items[n];
+    if (tn_node_kind(node) != TN_TRANSFORM) continue;
+    if (tn_node_input(node, 0)->node && kernel != node)
+      tn_raise(l->graph->diag, TN_INVALID, "%s must come first in a fused node",
+               tn_ops[node->op].name);
+    if (node->op == TN_OP_WINOGRAD_OUTPUT) {
+      tn_schedule_winograd_output(l, node);
+      return "transform";
+    }
+  }
+  if (tn_made_by(l->root, TN_OP_WINOGRAD_INPUT)) {
+    tn_schedule_winograd_input(l);
+    return "transform";
+  }
   if (tn_made_by(l->root, TN_OP_SCATTER)) {
     tn_schedule_scatter(l);
     return "update";
@@ -66,54 +88,33 @@ static const char *kernel_name(const tn_lowering *l, const char *schedule_name) 
   return tn_text_string(&name);
 }
 
-// How many elements of its input a node reads for each of its own.
-static const tn_dim *reads_per_element(const tn_lowering *l, const tn_node *node) {
-  if (node->op == TN_OP_WINDOW)
-    return tn_dim_product(l->graph->dims, node->attributes.sizes.items,
-                          node->attributes.sizes.count);
-  if (tn_node_kind(node) != TN_PRODUCT) return tn_number(l, 1);
-  const tn_type *left = &tn_node_input(node, 0)->type;
-  if (node->op == TN_OP_MATMUL) return left->dims[left->rank - 1];
-  const tn_dim *const *taps = tn_node_input(node, 1)->type.dims + (node->attributes.packed ? 2 : 0);
-  return tn_dim_product(l->graph->dims, taps, left->rank - 1);
-}
-
-static const tn_dim *estimate_cycles(const tn_lowering *l) {
-  const tn_dim *work = tn_number(l, 0);
-  for (int n = 0; n < l->nodes.count; n++) {
-    const tn_node *node = l->nodes.items[n];
-    const tn_value *walked =
-        node->op == TN_OP_REDUCE ? tn_node_input(node, 0) : tn_node_result(node);
-    const tn_dim *count =
-        tn_dim_mul(tn_type_count(l->graph->dims, &walked->type), reads_per_element(l, node));
-    int weight = node->attributes.packed ? 1 : LOAD_AND_STORE_COST + tn_ops[node->op].cost;
-    work = tn_dim_add(work, tn_dim_scale(count, weight));
+static const tn_dim *count_operations(const tn_lowering *l, const tn_node *node) {
+  if (node->regions[0]) {
+    const tn_dim *total = tn_number(l, 0);
+    for (int n = 0; n < node->regions[0]->nodes.count; n++)
+      total = tn_dim_add(total, count_operations(l, node->regions[0]->nodes.items[n]));
+    return total;
   }
-  return tn_dim_div(work, tn_number(l, OPERATIONS_PER_CYCLE));
-}
-
-static int highest_rank(const tn_lowering *l) {
-  int rank = l->root->type.rank;
-  for (int n = 0; n < l->nodes.count; n++)
-    if (l->nodes.items[n]->attributes.packed || tn_node_kind(l->nodes.items[n]) == TN_UPDATE)
-      rank = 1;
-  return l->plain ? 1 : rank;
+  const tn_value *walked = node->op == TN_OP_REDUCE ? tn_node_input(node, 0) : tn_node_result(node);
+  const tn_dim *count =
+      tn_dim_mul(tn_type_count(l->graph->dims, &walked->type), tn_reads_per_element(l, node));
+  return tn_dim_scale(count,
+                      node->attributes.packed ? 1 : LOAD_AND_STORE_COST + tn_ops[node->op].cost);
 }
 
 tn_launch tn_lower(tn_arena *arena, const tn_lowering_options *options, const tn_node *node) {
   // The longer a sweep the better, so trailing axes are merged for as long as every access stays
   // as regular as it was. Trying is simpler than predicting, and takes microseconds.
-  tn_lowering best = start_lowering(arena, options, node);
-  best.merged_axes = 1;
-  const char *schedule_name = schedule(&best);
-  for (int axes = 2; axes <= highest_rank(&best); axes++) {
-    tn_lowering merged = start_lowering(arena, options, node);
-    merged.merged_axes = axes;
-    schedule(&merged);
+  tn_lowering best = start_lowering(arena, options, &node, 1);
+  const char *schedule_name = schedule(&best, node);
+  for (int axes = 2; axes <= best.mergeable_axes; axes++) {
+    tn_lowering merged = start_lowering(arena, options, &node, axes);
+    schedule(&merged, node);
     if (merged.irregular > best.irregular) break;
     best = merged;
   }
   best.launch.kernel = tn_loop_finish(best.b, kernel_name(&best, schedule_name));
-  best.launch.cycles = estimate_cycles(&best);
+  best.launch.cycles =
+      tn_dim_div(count_operations(&best, node), tn_number(&best, OPERATIONS_PER_CYCLE));
   return best.launch;
 }

@@ -27,6 +27,12 @@ typedef struct tn_lanes {
   tn_ref mask;          // 0 where all are active.
 } tn_lanes;
 
+// Where one of a kernel's inputs lies.
+typedef struct tn_buffer {
+  int input;       // Of the node that is lowered,
+  tn_ref scratch;  // unless this is set: then some of its rows are in scratch memory.
+} tn_buffer;
+
 typedef struct tn_lowering {
   tn_arena *arena;
   tn_graph *graph;
@@ -35,12 +41,20 @@ typedef struct tn_lowering {
   tn_loop_builder *b;
   tn_launch launch;
 
-  tn_node_list nodes;  // Of the kernel, in order.
+  // The kernel, or a chain's current link.
+  tn_node_list nodes;
   tn_value_list inputs;
+  tn_buffer *buffers;
   const tn_value *root;
+  tn_ref result_scratch;
 
-  int merged_axes;  // How many trailing axes a sweep runs over as one.
-  int irregular;    // Counts what that choice cost: gathers, masks and divisions in sweeps.
+  // Scratch memory holds rows of the second-last axis from this one on, so many elements apart.
+  const tn_dim *scratch_first_row;
+  const tn_dim *scratch_stride;
+
+  int merged_axes;     // How many trailing axes a sweep runs over as one.
+  int mergeable_axes;  // How many the schedule could have taken.
+  int irregular;       // Counts what that choice cost: gathers, masks and divisions in sweeps.
 
   tn_lanes lanes;
   TN_LIST(tn_ref) counters;            // By index number.
@@ -52,6 +66,9 @@ typedef struct tn_lowering {
 static inline const tn_dim *tn_number(const tn_lowering *l, int64_t value) {
   return tn_dim_constant(l->graph->dims, value);
 }
+
+// Makes `*kernel`, which must stay where it is, the one whose elements are asked for.
+void tn_lower_enter(tn_lowering *l, const tn_node *const *kernel);
 
 // ---- Arguments and dimensions (dims.c)
 
@@ -129,6 +146,9 @@ tn_ref tn_lower_element(tn_lowering *l, const tn_value *value, const tn_dim *con
 // Answers later requests in this block with `element`; for every index if `index` is NULL.
 void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
                        tn_ref element);
+// Stores what the kernel makes of `element`, which is `producer`'s at `index`.
+void tn_lower_epilogue(tn_lowering *l, const tn_node *producer, const tn_dim *const *index,
+                       tn_ref element);
 // Where a gather or a scatter points, for its walked element `index`. The positions are checked.
 void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const *index, int rank,
                         const tn_dim **pointed);
@@ -140,6 +160,8 @@ tn_ref tn_lower_identity(tn_lowering *l, tn_op combine, tn_dtype dtype);
 tn_ref tn_lower_combine(tn_lowering *l, tn_op combine, tn_dtype dtype, tn_ref x, tn_ref y);
 tn_ref tn_lower_multiply_add(tn_lowering *l, tn_ref x, tn_ref y, tn_ref sum);
 tn_ref tn_lower_literal(tn_lowering *l, tn_dtype dtype, const void *element);
+// The terms in each element of a window or a product; 1 for any other node.
+const tn_dim *tn_reads_per_element(const tn_lowering *l, const tn_node *node);
 // Where one spatial axis of a window or a convolution reads.
 const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, const tn_dim *tap);
 
@@ -148,8 +170,13 @@ const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, co
 void tn_schedule_plain(tn_lowering *l);
 void tn_schedule_map(tn_lowering *l);
 void tn_schedule_rows(tn_lowering *l, int row_start);
+// One task of that schedule. `index` holds the axes before `row_start`.
+void tn_emit_row(tn_lowering *l, int row_start, const tn_dim **index);
 bool tn_can_tile(tn_lowering *l, const tn_node *product);
 void tn_schedule_tiles(tn_lowering *l, const tn_node *product);
+void tn_schedule_chain(tn_lowering *l, const tn_node *node);
+void tn_schedule_winograd_input(tn_lowering *l);
+void tn_schedule_winograd_output(tn_lowering *l, const tn_node *node);
 void tn_schedule_scatter(tn_lowering *l);
 void tn_schedule_scan(tn_lowering *l);
 

@@ -29,12 +29,37 @@ static tn_ref load_or_broadcast(tn_lowering *l, tn_dtype dtype, tn_ref address,
   return tn_loop_get(b, element);
 }
 
+// Scalar loads a fixed distance apart. A gather would make a vector of addresses and take it apart
+// again, so that is left for when some lane is off.
+static tn_ref load_strided(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_dim *position,
+                           const tn_dim *stride) {
+  tn_loop_builder *b = l->b;
+  int lanes = l->lanes.count;
+  tn_ref vector = tn_loop_splat(b, tn_loop_bits(b, dtype, 0), lanes);
+  tn_ref result = tn_loop_variable(b, vector);
+  if (l->lanes.mask) {
+    tn_lower_if(l, tn_loop_any(b, tn_loop_unary(b, TN_LOOP_NOT, l->lanes.mask)));
+    tn_loop_set(b, result,
+                tn_loop_gather(b, dtype, pointer, tn_lower_dim(l, position), l->lanes.mask));
+    tn_lower_else(l);
+  }
+  tn_ref address = first_address(l, dtype, pointer, position);
+  for (int lane = 0; lane < lanes; lane++) {
+    vector = tn_loop_insert(b, vector, tn_loop_load(b, dtype, 1, address, 0), lane);
+    address = tn_loop_offset(b, address, tn_lower_dim(l, stride), tn_dtype_size(dtype));
+  }
+  tn_loop_set(b, result, vector);
+  if (l->lanes.mask) tn_lower_end(l);
+  return tn_loop_get(b, result);
+}
+
 tn_ref tn_lower_load(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_dim *position) {
   dtype = tn_register_dtype(dtype);
   position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, position));
   const tn_dim *stride = lane_stride(l, position);
   if (!stride || tn_dim_range(stride).low < 0 || tn_dim_range(stride).high > 1) {
     l->irregular++;
+    if (stride) return load_strided(l, dtype, pointer, position, stride);
     tn_ref offsets = tn_loop_splat(l->b, tn_lower_dim(l, position), l->lanes.count);
     return tn_loop_gather(l->b, dtype, pointer, offsets, l->lanes.mask);
   }
@@ -59,36 +84,42 @@ void tn_lower_store(tn_lowering *l, tn_ref pointer, const tn_dim *position, tn_r
   tn_loop_scatter(l->b, pointer, offsets, element, l->lanes.mask);
 }
 
-// Every buffer is dense today; this is the one place that assumes so.
-static const tn_dim *position_in(const tn_lowering *l, const tn_value *value,
-                                 const tn_dim *const *index) {
-  return tn_index_flatten(l->graph->dims, value->type.dims, value->type.rank, index);
+static tn_place place_in(tn_lowering *l, const tn_value *value, tn_argument argument,
+                         tn_ref scratch, const tn_dim *const *index) {
+  const tn_type *type = &value->type;
+  if (!scratch)
+    return (tn_place){tn_lower_argument(l, argument),
+                      tn_index_flatten(l->graph->dims, type->dims, type->rank, index)};
+  const tn_dim *row = tn_dim_sub(index[type->rank - 2], l->scratch_first_row);
+  return (tn_place){scratch, tn_dim_add(tn_dim_mul(row, l->scratch_stride), index[type->rank - 1])};
 }
 
-static tn_ref result_pointer(tn_lowering *l) {
-  return tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_RESULT});
+static tn_place result_place(tn_lowering *l, const tn_dim *const *index) {
+  return place_in(l, l->root, (tn_argument){.kind = TN_ARGUMENT_RESULT}, l->result_scratch, index);
 }
 
 tn_ref tn_lower_load_result(tn_lowering *l, const tn_dim *const *index) {
-  return tn_lower_load(l, l->root->type.dtype, result_pointer(l), position_in(l, l->root, index));
+  tn_place place = result_place(l, index);
+  return tn_lower_load(l, l->root->type.dtype, place.pointer, place.position);
 }
 
 void tn_lower_store_result(tn_lowering *l, const tn_dim *const *index, tn_ref element) {
-  tn_lower_store(l, result_pointer(l), position_in(l, l->root, index), element);
+  tn_place place = result_place(l, index);
+  tn_lower_store(l, place.pointer, place.position, element);
 }
 
-// The input whose memory `value` is, or -1.
-static int input_behind(const tn_lowering *l, const tn_value *value) {
+// The input whose memory `value` is, or NULL.
+static const tn_buffer *buffer_behind(const tn_lowering *l, const tn_value *value) {
   for (int k = 0; k < l->inputs.count; k++)
-    if (l->inputs.items[k] == value) return k;
-  return tn_made_by(value, TN_OP_RESHAPE) ? input_behind(l, tn_node_input(value->node, 0)) : -1;
+    if (l->inputs.items[k] == value) return &l->buffers[k];
+  return tn_made_by(value, TN_OP_RESHAPE) ? buffer_behind(l, tn_node_input(value->node, 0)) : NULL;
 }
 
 tn_place tn_lower_place(tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
-  int input = input_behind(l, value);
-  if (input >= 0) {
-    tn_ref pointer = tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_INPUT, .input = input});
-    return (tn_place){pointer, position_in(l, value, index)};
+  const tn_buffer *buffer = buffer_behind(l, value);
+  if (buffer) {
+    tn_argument argument = {.kind = TN_ARGUMENT_INPUT, .input = buffer->input};
+    return place_in(l, value, argument, buffer->scratch, index);
   }
   if (!tn_made_by(value, TN_OP_REINDEX) || value->node->inputs.count > 1) return (tn_place){0};
   const tn_dim *read[TN_MAX_RANK];

@@ -59,6 +59,7 @@ static void map_part(tn_lowering *l, const tn_value *part, int axis, const tn_di
 void tn_schedule_map(tn_lowering *l) {
   const tn_node *concat = tn_made_by(l->root, TN_OP_CONCAT);
   const tn_dim *offset = tn_number(l, 0);
+  l->mergeable_axes = l->root->type.rank;
   if (!concat) {
     map_part(l, l->root, 0, offset);
     return;

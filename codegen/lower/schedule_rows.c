@@ -87,12 +87,9 @@ static const tn_value *choose_kept(const tn_lowering *l, int start) {
              : NULL;
 }
 
-void tn_schedule_rows(tn_lowering *l, int row_start) {
+void tn_emit_row(tn_lowering *l, int row_start, const tn_dim **index) {
   const tn_type *type = &l->root->type;
   const tn_value *kept = choose_kept(l, row_start);
-  const tn_dim *index[TN_MAX_RANK];
-  const tn_dim *row = tn_lower_for_tasks(l, tn_dim_product(l->graph->dims, type->dims, row_start));
-  tn_index_unflatten(type->dims, row_start, row, index);
   for (int n = 0; n < l->nodes.count; n++)
     if (reduces_row(l, l->nodes.items[n], row_start))
       reduce_row(l, l->nodes.items[n], row_start, index, kept);
@@ -101,5 +98,14 @@ void tn_schedule_rows(tn_lowering *l, int row_start) {
     if (kept) tn_lower_remember(l, kept, index, tn_lower_load_result(l, index));
     tn_lower_store_result(l, index, tn_lower_element(l, l->root, index));
   }
+}
+
+void tn_schedule_rows(tn_lowering *l, int row_start) {
+  const tn_type *type = &l->root->type;
+  const tn_dim *index[TN_MAX_RANK];
+  l->mergeable_axes = type->rank - row_start;
+  const tn_dim *row = tn_lower_for_tasks(l, tn_dim_product(l->graph->dims, type->dims, row_start));
+  tn_index_unflatten(type->dims, row_start, row, index);
+  tn_emit_row(l, row_start, index);
   tn_lower_end(l);
 }

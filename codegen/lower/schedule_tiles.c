@@ -6,7 +6,8 @@
 //
 // The tile reaches its epilogue through the stack. That costs a few cycles in thousands, and the
 // epilogue's code exists once rather than once for each register and each size of tile.
-#include "codegen/lower/tile.h"
+#include "codegen/lower/schedule_tiles.h"
+
 #include "ir/index_map.h"
 
 // What fits beside the other streams on any core of the last ten years.
@@ -42,7 +43,8 @@ static void point_at_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_
     tile->panels[p] = tn_loop_offset(l->b, first.pointer, tn_lower_dim(l, position), size);
   }
   // Panels that were just computed are in the cache already; weights come from memory.
-  if (c->outer.rank > 0 && c->node->op == TN_OP_MATMUL) return;
+  bool may_be_weights = tn_type_static_count(&tn_node_input(c->node, 1)->type) >= 0;
+  if (l->scratch_stride || (!may_be_weights && c->outer.rank > 0)) return;
   tn_ref next =
       tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, tn_dim_scale(panel_size, count)), size);
   tile->ahead = tn_loop_variable(l->b, next);
@@ -67,35 +69,6 @@ static void emit_tile_for_rows(tn_lowering *l, const tn_tile *tile, const tn_dim
   tn_lower_end(l);
 }
 
-// Follows the product's element at `index` through the views between it and the root.
-static void carry_index_to_root(const tn_lowering *l, const tn_node *product,
-                                const tn_dim **index) {
-  const tn_value *last = tn_node_result(product);
-  bool *reached = TN_NEW_ARRAY(l->arena, bool, l->nodes.count);
-  for (int n = 0; n < l->nodes.count; n++) {
-    const tn_node *node = l->nodes.items[n];
-    reached[n] = node == product;
-    for (int earlier = 0; earlier < n; earlier++)
-      for (int k = 0; reached[earlier] && k < node->inputs.count; k++)
-        reached[n] |= tn_node_input(node, k)->node == l->nodes.items[earlier];
-    if (!reached[n] || node == product) continue;
-
-    const tn_type *type = &tn_node_result(node)->type;
-    const tn_dim *before[TN_MAX_RANK];
-    for (int axis = 0; axis < last->type.rank; axis++) before[axis] = index[axis];
-    int permutation[TN_MAX_RANK];
-    if (node->op == TN_OP_RESHAPE && tn_node_input(node, 0) == last) {
-      tn_index_reshape(&last->type, before, type, index);
-    } else if (tn_is_transpose(node, permutation) && tn_node_input(node, 0) == last) {
-      for (int axis = 0; axis < type->rank; axis++) index[axis] = before[permutation[axis]];
-    } else if (tn_node_kind(node) != TN_ELEMENTWISE || !tn_type_same_shape(type, &last->type)) {
-      tn_raise(l->graph->diag, TN_INVALID, "%s cannot follow a product in a fused node",
-               tn_ops[node->op].name);
-    }
-    last = tn_node_result(node);
-  }
-}
-
 static void emit_epilogue(tn_lowering *l, const tn_tile *tile, const tn_dim *rows,
                           const tn_dim *column_tile) {
   const tn_contraction *c = tile->contraction;
@@ -110,49 +83,73 @@ static void emit_epilogue(tn_lowering *l, const tn_tile *tile, const tn_dim *row
   tn_sweep s = {c->columns, TN_PANEL_WIDTH, .part = column_tile, .part_size = width};
   while (tn_sweep_next(l, &s)) {
     tn_ref sum = tn_lower_load(l, c->sum_dtype, tile->sums, tn_dim_add(row_start, s.index));
-    tn_lower_remember(l, tn_node_result(c->node), NULL, sum);
+
     const tn_dim *index[TN_MAX_RANK];
     tn_contraction_result_index(c, tile->outer, row_index, s.index, index);
-    carry_index_to_root(l, c->node, index);
-    tn_lower_store_result(l, index, tn_lower_element(l, l->root, index));
+    tn_lower_epilogue(l, c->node, index, sum);
   }
   tn_lower_end(l);
 }
 
+tn_tile tn_start_tiles(tn_lowering *l, const tn_contraction *c, const tn_dim *const *outer) {
+  tn_tile tile = {.contraction = c, .shape = tn_choose_tile(l, c), .outer = outer};
+  int64_t sums = (int64_t)tile.shape.rows * tile.shape.panels * TN_PANEL_WIDTH;
+  tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL, sums * tn_dtype_size(c->sum_dtype));
+  return tile;
+}
+
+const tn_dim *tn_column_tiles(const tn_tile *tile) {
+  const tn_dim *columns = tile->contraction->columns;
+  return tn_dim_ceil_div(
+      columns, tn_dim_constant(columns->pool, (int64_t)tile->shape.panels * TN_PANEL_WIDTH));
+}
+
+static const tn_dim *row_tiles_of(tn_lowering *l, const tn_tile *tile) {
+  const tn_dim *rows = tn_type_count(l->graph->dims, &tile->contraction->rows);
+  return tn_dim_ceil_div(rows, tn_number(l, tile->shape.rows));
+}
+
+void tn_emit_tile_block(tn_lowering *l, tn_tile *tile, const tn_dim *block,
+                        const tn_dim *tiles_in_block, const tn_dim *column_tile) {
+  const tn_dim *rows = tn_type_count(l->graph->dims, &tile->contraction->rows);
+  const tn_dim *row_tiles = row_tiles_of(l, tile);
+  point_at_panels(l, tile, column_tile, tiles_in_block);
+  const tn_dim *first = tn_dim_mul(block, tiles_in_block);
+  const tn_dim *end = tn_dim_min(tn_dim_add(first, tiles_in_block), row_tiles);
+  tile->first_row = tn_dim_scale(tn_lower_for(l, row_tiles, first, end), tile->shape.rows);
+  emit_tile_for_rows(l, tile, rows);
+  emit_epilogue(l, tile, rows, column_tile);
+  tn_lower_end(l);
+}
+
 void tn_schedule_tiles(tn_lowering *l, const tn_node *product) {
-  tn_contraction c = tn_describe_contraction(l, product);
+  tn_contraction c = tn_describe_contraction(l, product, true);
   const tn_dim *outer[TN_MAX_RANK];
-  tn_tile tile = {.contraction = &c, .shape = tn_choose_tile(l, &c), .outer = outer};
-  int width = tile.shape.panels * TN_PANEL_WIDTH;
-  const tn_dim *rows = tn_type_count(l->graph->dims, &c.rows);
-  const tn_dim *row_tiles = tn_dim_ceil_div(rows, tn_number(l, tile.shape.rows));
-  const tn_dim *blocks = tn_dim_ceil_div(row_tiles, most_tiles_in_block(l, &c, tile.shape.rows));
+  tn_tile tile = tn_start_tiles(l, &c, outer);
   const tn_dim *one = tn_number(l, 1);
+  const tn_dim *row_tiles = row_tiles_of(l, &tile);
+  const tn_dim *blocks = tn_dim_ceil_div(row_tiles, most_tiles_in_block(l, &c, tile.shape.rows));
   const tn_dim *tiles_in_block =
       tn_dim_max(tn_dim_ceil_div(row_tiles, tn_dim_max(blocks, one)), one);
-  tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL,
-                           (int64_t)tile.shape.rows * width * tn_dtype_size(c.sum_dtype));
 
   enum { OUTER, BLOCK, COLUMNS };
   const tn_dim *counts[] = {tn_type_count(l->graph->dims, &c.outer), blocks,
-                            tn_dim_ceil_div(c.columns, tn_number(l, width))};
+                            tn_column_tiles(&tile)};
   const tn_dim *task[3];
   tn_lower_for_task_grid(l, counts, 3, task);
   tn_index_unflatten(c.outer.dims, c.outer.rank, task[OUTER], outer);
-  point_at_panels(l, &tile, task[COLUMNS], tiles_in_block);
+  tn_emit_tile_block(l, &tile, task[BLOCK], tiles_in_block, task[COLUMNS]);
+  tn_lower_end(l);
+}
 
-  const tn_dim *first = tn_dim_mul(task[BLOCK], tiles_in_block);
-  const tn_dim *end = tn_dim_min(tn_dim_add(first, tiles_in_block), row_tiles);
-  tile.first_row = tn_dim_scale(tn_lower_for(l, row_tiles, first, end), tile.shape.rows);
-  emit_tile_for_rows(l, &tile, rows);
-  emit_epilogue(l, &tile, rows, task[COLUMNS]);
-  tn_lower_end(l);
-  tn_lower_end(l);
+void tn_require_tiles(tn_lowering *l, const tn_node *product) {
+  if (!tn_can_tile(l, product))
+    tn_raise(l->graph->diag, TN_INVALID, "a chain's products must read their operands from memory");
 }
 
 bool tn_can_tile(tn_lowering *l, const tn_node *product) {
   if (!product->attributes.packed) return false;
-  tn_contraction c = tn_describe_contraction(l, product);
+  tn_contraction c = tn_describe_contraction(l, product, true);
   if (c.bordered && !tn_dim_is_constant(c.depth)) return false;  // The zeros need a size.
   for (int k = 0; k < 2; k++) {
     const tn_value *operand = tn_node_input(product, k);

@@ -62,6 +62,8 @@ void tn_step_compute(const tn_step *step) {
     case TN_OP_SCAN: tn_step_scan(step); break;
     case TN_OP_MATMUL: tn_step_matmul(step); break;
     case TN_OP_CONV: tn_step_conv(step); break;
+    case TN_OP_WINOGRAD_INPUT: tn_step_winograd_input(step); break;
+    case TN_OP_WINOGRAD_OUTPUT: tn_step_winograd_output(step); break;
     default:
       if (tn_node_kind(step->node) != TN_ELEMENTWISE)
         tn_step_fail(step, TN_INTERNAL, "cannot be evaluated on its own");

@@ -76,6 +76,8 @@ void tn_step_window(const tn_step *step);
 void tn_step_scan(const tn_step *step);
 void tn_step_matmul(const tn_step *step);
 void tn_step_conv(const tn_step *step);
+void tn_step_winograd_input(const tn_step *step);
+void tn_step_winograd_output(const tn_step *step);
 
 // The strides, dilations and pads of a window or a convolution.
 typedef struct tn_slide {

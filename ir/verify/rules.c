@@ -3,6 +3,7 @@
 // Extents that one loop nest walks together must be provably equal. Those that meet in a reshape
 // or at a region's boundary need only not be provably different: what shows them equal may be a
 // fact that holds on one side alone.
+#include "ir/chain.h"
 #include "ir/verify/verifier.h"
 
 static const tn_type *input(const tn_verifier *v, int k) {
@@ -226,6 +227,23 @@ static void verify_call(const tn_verifier *v, const tn_region *region, int first
   flow(v, region->results.items, 0, node->results.items, 0, node->results.count);
 }
 
+static void verify_chain(const tn_verifier *v) {
+  const tn_region *body = v->node->regions[0];
+  verify_call(v, body, 0);
+  tn_node *const *links = body->nodes.items;
+  int last = body->nodes.count - 1;
+  TN_DEMAND(v, last > 0 && tn_can_start_chain(links[0]), "does not start with a product");
+  for (int n = 1; n <= last; n++) {
+    const tn_value *passed = tn_node_result(links[n - 1]);
+    bool fits =
+        n < last ? tn_can_continue_chain(links[n], passed) : tn_can_end_chain(links[n], passed);
+    for (int k = 0; k < links[n]->inputs.count; k++)
+      fits &= tn_node_input(links[n], k) == passed || !tn_node_input(links[n], k)->node;
+    TN_DEMAND(v, fits, "link %d needs more than the same rows of the one before", n + 1);
+  }
+  TN_DEMAND(v, body->results.items[0]->node == links[last], "does not return its last link");
+}
+
 static void verify_loop(const tn_verifier *v) {
   const tn_node *node = v->node;
   const tn_region *body = node->regions[0];
@@ -272,6 +290,7 @@ static void verify_control(const tn_verifier *v) {
       break;
     case TN_OP_LOOP: verify_loop(v); break;
     case TN_OP_FUSED: verify_call(v, node->regions[0], 0); break;
+    case TN_OP_CHAIN: verify_chain(v); break;
     default: verify_builtin(v);
   }
 }
@@ -286,6 +305,24 @@ static void verify_source(const tn_verifier *v) {
   }
   has_dtype(v, out, v->node->op == TN_OP_IOTA ? TN_I64 : TN_U64);
   if (v->node->op == TN_OP_IOTA) verify_map(v, 1, out, 0);
+}
+
+static void verify_winograd(const tn_verifier *v) {
+  bool is_input = v->node->op == TN_OP_WINOGRAD_INPUT;
+  const tn_type *image = is_input ? input(v, 0) : result(v);
+  const tn_type *tiles = is_input ? result(v) : input(v, 0);
+  has_form(v, image, TN_F32, 4);
+  has_rank(v, tiles, 5);
+  has_entries(v, "sizes", v->node->attributes.sizes, 1);
+  has_entries(v, "pads", v->node->attributes.pads, is_input ? 2 : 0);
+  const tn_dim *size = v->node->attributes.sizes.items[0];
+  TN_DEMAND(v, tn_dim_is(size, 2) || tn_dim_is(size, 4), "a tile's size is 2 or 4");
+  TN_DEMAND(v, tn_dim_is_constant(image->dims[3]), "the channels must be a constant");
+  same_extent(v, tiles->dims[0], constant(v, (size->value + 2) * (size->value + 2)));
+  same_extent(v, tiles->dims[1], image->dims[0]);
+  same_extent(v, tiles->dims[4], image->dims[3]);
+  for (int axis = 1; axis <= 2 && !is_input; axis++)
+    same_extent(v, tiles->dims[1 + axis], tn_dim_ceil_div(image->dims[axis], size));
 }
 
 // The primitives whose result has the element type of their first input.
@@ -324,6 +361,8 @@ static void verify_shapes(const tn_verifier *v) {
       same_shape(v, out, x);
       verify_axis(v);
       break;
+    case TN_OP_WINOGRAD_INPUT:
+    case TN_OP_WINOGRAD_OUTPUT: verify_winograd(v); break;
     default: tn_verifier_fail(v, "has no rule");
   }
 }

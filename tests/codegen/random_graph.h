@@ -238,7 +238,51 @@ static tn_value *grow_conv(generator *g, tn_value *x) {
   weights.dims[last - 1] = tn_dim_div(channels, tn_extent(g->b, groups));
   weights.dims[last] =
       tn_dim_scale(groups > 2 ? tn_extent(g->b, 1 + draw(g, 2)) : any_fixed_extent(g), groups);
-  return clamp(g, tn_move_axis(g->b, tn_conv(g->b, x, fresh(g, weights), axes, groups), last, 1));
+  tn_value *y = tn_move_axis(g->b, tn_conv(g->b, x, fresh(g, weights), axes, groups), last, 1);
+  // Winograd's algorithm rounds along the way.
+  return clamp(g, g->dtype == TN_F32 ? tn_unary(g->b, TN_OP_ROUND, y) : y);
+}
+
+// One that suits Winograd's algorithm, on an image of its own.
+static tn_value *grow_wide_conv(generator *g, tn_value *x) {
+  tn_builder *b = g->b;
+  if (g->dtype != TN_F32) return x;
+  const tn_dim *one = tn_extent(b, 1);
+  const tn_dim *three = tn_extent(b, 3);
+  bool large = draw(g, 4) == 0;
+  const tn_dim *channels = tn_extent(b, large ? 264 : 32 + draw(g, 2) * 9);
+  const tn_dim *filters = tn_extent(b, large ? 256 : 32 + draw(g, 2) * 19);
+  tn_type image = {
+      TN_F32,
+      4,
+      {large ? one : tn_extent(b, 2), g->symbols[0], large ? three : g->symbols[1], channels}};
+  tn_sliding axes[2];
+  for (int axis = 0; axis < 2; axis++) {
+    int pad = draw(g, 3);
+    const tn_dim *count =
+        tn_dim_max(tn_dim_offset(image.dims[1 + axis], 2 * pad - 2), tn_extent(b, 0));
+    axes[axis] = (tn_sliding){three, one, one, tn_extent(b, pad), count};
+  }
+  tn_value *weights = fresh(g, (tn_type){TN_F32, 4, {three, three, channels, filters}});
+  tn_value *y = tn_unary(b, TN_OP_ROUND, tn_conv(b, fresh(g, image), weights, axes, 1));
+  return tn_binary(b, TN_OP_REM, y, tn_scalar_like(b, y, LARGEST_ELEMENT + 1));
+}
+
+// Two products with work on whole rows between them, as in attention.
+static tn_value *grow_attention(generator *g, tn_value *x) {
+  tn_type keys = tn_type_of(x);
+  int last = keys.rank - 1;
+  if (last == 0 || tn_dim_range(keys.dims[last]).high > 100) return x;
+  keys.dims[last - 1] = any_extent(g);
+  if (last > 1 && draw(g, 3) == 0) keys.dims[last - 2] = tn_extent(g->b, 1);
+  tn_type values = keys;
+  values.dims[last] = any_extent(g);
+  if (!is_small(g, &keys) || !is_small(g, &values)) return x;
+  tn_value *scores = tn_matmul(g->b, x, tn_move_axis(g->b, fresh(g, keys), last, last - 1));
+  if (!is_small(g, &scores->type)) return x;
+  if (draw(g, 2)) scores = grow_elementwise(g, scores);
+  if (draw(g, 4)) scores = tn_sub(g->b, scores, tn_reduce(g->b, TN_OP_MAX, scores, 1U << last));
+  return clamp(g, tn_matmul(g->b, clamp(g, scores), fresh(g, values)));
 }
 
 static tn_value *(*const growers[])(generator *, tn_value *) = {
@@ -247,7 +291,8 @@ static tn_value *(*const growers[])(generator *, tn_value *) = {
     grow_slice_or_pad, grow_concat,      grow_gather_or_scatter,
     grow_reduce,       grow_reduce,      grow_scan,
     grow_window,       grow_matmul,      grow_matmul,
-    grow_conv,         grow_conv,
+    grow_conv,         grow_conv,        grow_wide_conv,
+    grow_attention,    grow_attention,
 };
 
 // The same seed gives the same graph. The builder is left open.

@@ -93,7 +93,7 @@ static bool agrees(const tn_graph *graph, tn_compiled c, const tn_tensor *inputs
   tn_test_run_model(c);
   bool equal = true;
   for (int k = 0; k < graph->outputs.count; k++)
-    equal &= is_equal(tn_value_tensor(tenon_output(c.context, k)), &expected[k]);
+    equal &= is_equal(tn_output_part(c.context, k), &expected[k]);
   return equal;
 }
 

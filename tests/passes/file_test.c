@@ -59,10 +59,13 @@ static bool agree_at(tn_arena *arena, const tn_graph *before, const tn_graph *af
     fail_msg("%s: only one side refuses: %s", label,
              actual.refusal ? actual.refusal : reference.refusal);
   if (reference.refusal || truth.refusal) return false;
+  // A pass may bring in an algorithm with rounding of its own.
+  tn_outcome precise = tn_run_reference(arena, after, inputs, SEED, true);
   tn_finding finding = {0};
   for (int k = 0; k < before->outputs.count; k++) {
     tn_expectation expected =
         tn_expect(arena, before->outputs.items[k].name, &truth.outputs[k], &reference.outputs[k]);
+    tn_expect_also(arena, &expected, &precise.outputs[k], &actual.outputs[k]);
     tn_compare(arena, &expected, &actual.outputs[k], &finding);
   }
   if (finding.verdict == TN_MISMATCH) fail_msg("%s: %s", label, finding.reason);

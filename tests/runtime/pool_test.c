@@ -25,10 +25,11 @@ typedef struct tally {
 static int32_t run(tn_pool *pool, tn_kernel_function kernel, tally *t, int64_t tasks,
                    int64_t cycles) {
   int64_t argument = (intptr_t)t;
-  return tn_pool_run(pool, &(tn_job){kernel, &argument, tasks, cycles});
+  return tn_pool_run(pool, &(tn_job){kernel, &argument, tasks, cycles, NULL, 0});
 }
 
-static int32_t visit(const int64_t *arguments, int64_t first, int64_t end) {
+static int32_t visit(const int64_t *arguments, int64_t first, int64_t end, void *scratch) {
+  (void)scratch;
   tally *t = (tally *)(intptr_t)arguments[0];
   for (int64_t task = first; task < end; task++) {
     if (t->faults[task]) return t->faults[task];
@@ -63,7 +64,8 @@ static void the_first_fault_is_reported(tn_arena *arena) {
   tn_pool_destroy(pool);
 }
 
-static int32_t count_calls(const int64_t *arguments, int64_t first, int64_t end) {
+static int32_t count_calls(const int64_t *arguments, int64_t first, int64_t end, void *scratch) {
+  (void)scratch;
   ((tally *)(intptr_t)arguments[0])->calls++;
   return end > first ? 0 : 1;
 }
@@ -79,7 +81,8 @@ static void light_work_is_one_call(tn_arena *arena) {
 }
 
 // The caller cannot finish until a worker has taken a task.
-static int32_t meet(const int64_t *arguments, int64_t first, int64_t end) {
+static int32_t meet(const int64_t *arguments, int64_t first, int64_t end, void *scratch) {
+  (void)scratch;
   (void)first, (void)end;
   tally *t = (tally *)(intptr_t)arguments[0];
   if (!pthread_equal(pthread_self(), t->caller)) {

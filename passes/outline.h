@@ -1,0 +1,12 @@
+// passes/outline.h: moving nodes into the region of a new one.
+#ifndef TENON_PASSES_OUTLINE_H
+#define TENON_PASSES_OUTLINE_H
+
+#include "ir/graph.h"
+
+// A node of kind TN_KERNEL that computes copies of `members`, which are listed from last to first.
+// It takes over the last one's id and result, and the caller puts it in that one's place. Counts
+// of uses stay right, and members that are left without any await pruning.
+tn_node *tn_outline(tn_op op, const tn_node_list *members, tn_arena *scratch);
+
+#endif
