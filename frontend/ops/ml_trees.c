@@ -317,11 +317,12 @@ static tn_value *import_tree_classifier(tn_builder *b, tn_onnx_node *node) {
   }
   // Ties are those of the scores as they are given out.
   scores = tn_cast(b, scores, TN_F32);
-  if (one_sided) {
-    scores = tn_part(b, scores, 1, f.votes.items[0].target, tn_extent(b, 1));
-    scores = tn_both_classes(b, scores, is_probability);
-  }
-  tn_classify(b, node, labels, scores, scores);
+  tn_value *merit = scores;
+  int64_t named = f.votes.items[0].target;
+  if (one_sided)
+    merit = tn_both_classes(b, tn_part(b, scores, 1, named, tn_extent(b, 1)), is_probability);
+  // Votes that name the second class are already in its column.
+  tn_classify(b, node, labels, merit, named == 0 ? merit : scores);
   return NULL;
 }
 

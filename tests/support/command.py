@@ -68,6 +68,9 @@ class Tenon:
         model = onnx.parser.parse_model(graph)
         for name, weight in (weights or {}).items():
             model.graph.initializer.append(numpy_helper.from_array(weight, name))
+        return self.save(model)
+
+    def save(self, model: onnx.ModelProto) -> Path:
         path = self._fresh("model", ".onnx")
         onnx.save(model, path)
         return path
@@ -77,13 +80,18 @@ class Tenon:
         self.call("compile", model, f"-O{level}", "--verify", "-o", artifact, *flags)
         return artifact
 
-    def run(self, model: Path, /, *flags: object, **inputs: Array) -> list[Array]:
-        """Run once. Values travel as .pb files, which hold every element type."""
+    def arguments(self, inputs: Mapping[str, Array]) -> list[str]:
+        """NAME=FILE for each input. Values travel as .pb files, which hold every element type."""
         words = []
         for name, array in inputs.items():
             path = self._fresh("input", ".pb")
             onnx.save_tensor(numpy_helper.from_array(np.asarray(array)), path)
             words.append(f"{name}={path}")
+        return words
+
+    def run(self, model: Path, /, *flags: object, **inputs: Array) -> list[Array]:
+        """Run once."""
+        words = self.arguments(inputs)
         out = self._fresh("outputs", "")
         self.call("run", model, *words, "--format", "pb", "-o", out, *flags)
         paths = (out / f"output_{k}.pb" for k in range(len(list(out.iterdir()))))

@@ -1,0 +1,94 @@
+"""A model of one node over symbolic dimensions, and its comparison with a peer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from tests.support.command import Array, Tenon, assert_close
+
+
+def noise(*shape: int, seed: int = 0) -> Array:
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def integers(dtype: Any, low: int, high: int, *shape: int) -> Array:
+    """From `low` to `high`, both included."""
+    return np.asarray(np.random.default_rng(0).integers(low, high + 1, shape)).astype(dtype)
+
+
+class OneNode:
+    """Takes its types and ranks from `example`, where None stands for an input that is left out.
+
+    The inputs at the positions in `constants` become initializers.
+    """
+
+    def __init__(
+        self,
+        tenon: Tenon,
+        operator: str,
+        example: Sequence[Any],
+        *,
+        outputs: int = 1,
+        opset: int = 21,
+        ml_opset: int = 0,
+        constants: Sequence[int] = (),
+        **attributes: Any,
+    ) -> None:
+        self._tenon, self._constants = tenon, constants
+        names = ["" if x is None else f"x{k}" for k, x in enumerate(example)]
+        results = [onnx.ValueInfoProto(name=f"y{k}") for k in range(outputs)]
+        domain = "ai.onnx.ml" if ml_opset else ""
+        node = helper.make_node(operator, names, [y.name for y in results], **attributes)
+        node.domain = domain
+        inputs = [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim
+            )
+            for name, x in self._feed(example).items()
+        ]
+        weights = [numpy_helper.from_array(np.asarray(example[k]), names[k]) for k in constants]
+        self.path = tenon.save(
+            helper.make_model(
+                helper.make_graph([node], operator, inputs, results, weights),
+                ir_version=10,
+                opset_imports=[helper.make_opsetid(domain, ml_opset or opset)],
+            )
+        )
+        self._artifacts: dict[int, Path] = {}
+
+    def run(self, *inputs: Any, level: int = 3) -> list[Array]:
+        if level not in self._artifacts:
+            self._artifacts[level] = self._tenon.compile(self.path, level)
+        return self._tenon.run(self._artifacts[level], **self._feed(inputs))
+
+    def refusal(self, *inputs: Any) -> str:
+        """The message with which compiling or running fails."""
+        return self._tenon.refusal("run", self.path, *self._tenon.arguments(self._feed(inputs)))
+
+    def agrees(self, *runs: Sequence[Any], reference: bool = False, level: int = 3) -> None:
+        """Compare with ONNX Runtime, or with onnx.reference."""
+        path = str(self.path)
+        peer = ReferenceEvaluator(path) if reference else onnxruntime.InferenceSession(path)
+        for inputs in runs:
+            wanted = peer.run(None, self._feed(inputs))
+            for actual, expected in zip(self.run(*inputs, level=level), wanted, strict=True):
+                assert_close(actual, expected)
+
+    def _feed(self, inputs: Sequence[Any]) -> dict[str, Array]:
+        given = ((k, x) for k, x in enumerate(inputs) if x is not None)
+        return {f"x{k}": np.asarray(x) for k, x in given if k not in self._constants}
+
+
+def agrees(
+    tenon: Tenon, operator: str, *runs: Sequence[Any], reference: bool = False, **options: Any
+) -> None:
+    """Compile once, and compare on each of `runs`."""
+    OneNode(tenon, operator, runs[0], **options).agrees(*runs, reference=reference)
