@@ -11,4 +11,6 @@ typedef enum tn_builtin {
 // For a length n and a padded size below 4n: two buffers, half as many roots, and n for a chirp.
 enum { TN_FOURIER_SCRATCH = 11 };
 
+enum { TN_GRAM_COLUMN, TN_GRAM_LENGTH, TN_GRAM_TOKENS };
+
 #endif

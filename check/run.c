@@ -4,11 +4,11 @@
 #include "ir/evaluate.h"
 #include "runtime/internal.h"
 
-static void call_builtin(void *user, tn_builtin builtin, const tn_tensor *inputs, int input_count,
-                         tn_tensor *results, int result_count, tn_diag *diag) {
-  (void)user;
+static void call_builtin(void *strings, tn_builtin builtin, const tn_tensor *inputs,
+                         int input_count, tn_tensor *results, int result_count, tn_diag *diag) {
   tenon_error error;
-  tenon_status status = tn_builtin_run(builtin, inputs, input_count, results, result_count, &error);
+  tenon_status status =
+      tn_builtin_run(builtin, inputs, input_count, results, result_count, strings, &error);
   if (status != TENON_OK)
     tn_raise(diag, status == TENON_NO_MEMORY ? TN_NO_MEMORY : TN_INVALID, "%s", error.message);
 }
@@ -29,7 +29,10 @@ static void evaluate(void *argument) {
 tn_outcome tn_run_reference(tn_arena *arena, const tn_graph *graph, const tn_tensor *inputs,
                             uint64_t seed, bool in_float64) {
   evaluation e = {.graph = graph,
-                  .how = {.in_float64 = in_float64, .seed = seed, .call_builtin = call_builtin},
+                  .how = {.in_float64 = in_float64,
+                          .seed = seed,
+                          .call_builtin = call_builtin,
+                          .user = graph->strings},
                   .inputs = inputs,
                   .outputs = TN_NEW_ARRAY(arena, tn_tensor, graph->outputs.count),
                   .arena = arena};

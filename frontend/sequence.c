@@ -2,15 +2,13 @@
 // What a model never needs of the three is pruned.
 #include "frontend/sequence.h"
 
+#include "frontend/ops/axis.h"
+
 enum { MAX_LISTED = 1024 };  // Each change copies the list.
 
 static const tn_dim *size_of(tn_builder *b, const tn_value *x) {
   tn_type type = tn_type_of(x);
   return tn_type_count(b->graph->dims, &type);
-}
-
-static tn_value *flat(tn_builder *b, tn_value *x) {
-  return tn_reshape(b, x, &(tn_type){.rank = 1, .dims = {size_of(b, x)}});
 }
 
 static tn_value *row_of(tn_builder *b, const tn_value *x, const tn_dim *offset) {
@@ -39,7 +37,7 @@ const tn_bundle *tn_sequence_of(tn_builder *b, tn_dtype dtype, tn_value *const *
   for (int k = 0; k < count; k++) {
     admit(b, &sequence.form, elements[k]);
     TN_PUSH(arena, sequence.elements, elements[k]);
-    flats[k] = flat(b, elements[k]);
+    flats[k] = tn_flatten(b, elements[k]);
     rows[k] = row_of(b, elements[k], offset);
     offset = tn_dim_add(offset, tn_size(flats[k], 0));
   }
@@ -142,7 +140,7 @@ const tn_bundle *tn_sequence_append(tn_builder *b, const tn_bundle *sequence, tn
   tn_bundle longer = {.form = sequence->form};
   admit(b, &longer.form, element);
   tn_value *row = row_of(b, element, tn_size(sequence->data, 0));
-  longer.data = tn_concat(b, (tn_value *[]){sequence->data, flat(b, element)}, 2, 0);
+  longer.data = tn_concat(b, (tn_value *[]){sequence->data, tn_flatten(b, element)}, 2, 0);
   longer.index = tn_concat(b, (tn_value *[]){sequence->index, row}, 2, 0);
   longer.is_listed = stays_listed(sequence, tn_sequence_length(sequence));
   if (longer.is_listed)

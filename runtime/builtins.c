@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "runtime/block.h"
 #include "runtime/error.h"
 
 bool tn_tensor_is(const tn_tensor *tensor, tn_dtype dtype, int rank, const int64_t *shape) {
@@ -47,18 +48,45 @@ static const struct {
     [TN_BUILTIN_FOURIER] = {tn_builtin_fourier, 1, 2},
     [TN_BUILTIN_FOREST] = {tn_builtin_forest, 6, 1},
     [TN_BUILTIN_COUPLE] = {tn_builtin_couple, 1, 2},
+    [TN_BUILTIN_NGRAMS] = {tn_builtin_ngrams, 3, 1},
 };
 
+static const struct {
+  tn_text_function *run;
+  int input_count;
+  int result_count;
+} text_builtins[] = {
+    [TN_BUILTIN_JOIN] = {tn_builtin_join, 2, 1},
+    [TN_BUILTIN_SPLIT] = {tn_builtin_split, 3, 2},
+    [TN_BUILTIN_CHANGE_CASE] = {tn_builtin_change_case, 2, 1},
+    [TN_BUILTIN_FORMAT] = {tn_builtin_format, 1, 1},
+    [TN_BUILTIN_PARSE] = {tn_builtin_parse, 1, 1},
+    [TN_BUILTIN_MATCH] = {tn_builtin_match, 2, 1},
+};
+
+#define HAS(table, number) ((number) < sizeof(table) / sizeof *(table) && (table)[number].run)
+#define TAKES(table, number, inputs, results)                       \
+  (HAS(table, number) && (table)[number].input_count == (inputs) && \
+   (table)[number].result_count == (results))
+
 bool tn_builtin_exists(uint64_t number) {
-  return number < sizeof builtins / sizeof *builtins && builtins[number].run;
+  return HAS(builtins, number) || HAS(text_builtins, number);
 }
 
 tenon_status tn_builtin_run(tn_builtin builtin, const tn_tensor *inputs, int input_count,
-                            tn_tensor *results, int result_count, tenon_error *error) {
+                            tn_tensor *results, int result_count, tn_strings *strings,
+                            tenon_error *error) {
   if (!tn_builtin_exists(builtin))
     return TN_FAIL(error, TENON_UNSUPPORTED, "there is no builtin %d", (int)builtin);
-  if (input_count != builtins[builtin].input_count ||
-      result_count != builtins[builtin].result_count || !builtins[builtin].run(inputs, results))
+  if (TAKES(text_builtins, builtin, input_count, result_count)) {
+    tn_block scratch = {0};
+    tenon_status status =
+        text_builtins[builtin].run(&(tn_text_call){inputs, results, strings, &scratch, error});
+    tn_block_release(&scratch);
+    return status;
+  }
+  if (!TAKES(builtins, builtin, input_count, result_count) ||
+      !builtins[builtin].run(inputs, results))
     return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the operands of builtin %d do not fit together",
                    (int)builtin);
   return TENON_OK;

@@ -22,5 +22,20 @@ typedef bool tn_builtin_function(const tn_tensor *inputs, tn_tensor *results);
 tn_builtin_function tn_builtin_argsort, tn_builtin_suppress;
 tn_builtin_function tn_builtin_determinant, tn_builtin_fourier;
 tn_builtin_function tn_builtin_forest, tn_builtin_couple;
+tn_builtin_function tn_builtin_ngrams;
+
+// A builtin that reads or makes texts gets more, and words its own failures.
+typedef struct tn_text_call {
+  const tn_tensor *inputs;
+  tn_tensor *results;
+  tn_strings *strings;
+  struct tn_block *scratch;
+  tenon_error *error;
+} tn_text_call;
+
+typedef tenon_status tn_text_function(const tn_text_call *call);
+
+tn_text_function tn_builtin_join, tn_builtin_split, tn_builtin_change_case;
+tn_text_function tn_builtin_format, tn_builtin_parse, tn_builtin_match;
 
 #endif

@@ -9,9 +9,11 @@
 #include "base/strings.h"
 #include "runtime/tenon.h"
 
-// Fills the data of `results`, whose types, shapes and memory the caller provides.
+// Fills the data of `results`, whose types, shapes and memory the caller provides. New texts are
+// interned in `strings`.
 tenon_status tn_builtin_run(tn_builtin builtin, const tn_tensor *inputs, int input_count,
-                            tn_tensor *results, int result_count, tenon_error *error);
+                            tn_tensor *results, int result_count, tn_strings *strings,
+                            tenon_error *error);
 
 // ---- Values as the compiler holds them: in parts, and with strings as numbers
 

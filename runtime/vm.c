@@ -138,8 +138,9 @@ static tenon_status call_builtin(tenon_context *context, const uint32_t *operand
   int count = decode_tensors(gather(context, operands + 2, end), end - operands - 2, tensors);
   if (input_count < 0 || input_count > count)
     return TN_FAIL_DAMAGED(error, "a builtin's operands are malformed");
-  tenon_status status = tn_builtin_run((tn_builtin)site->entry, tensors, (int)input_count,
-                                       tensors + input_count, count - (int)input_count, error);
+  tenon_status status =
+      tn_builtin_run((tn_builtin)site->entry, tensors, (int)input_count, tensors + input_count,
+                     count - (int)input_count, &context->strings, error);
   if (status != TENON_OK) tn_explain_within(error, tn_model_string(context->model, site->faults));
   return status;
 }

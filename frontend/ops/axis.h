@@ -11,6 +11,8 @@ tn_value *tn_along(tn_builder *b, tn_value *vector, int axis, int rank);
 // `count` elements from `start`, which the caller has required to lie inside x.
 tn_value *tn_part(tn_builder *b, tn_value *x, int axis, int64_t start, const tn_dim *count);
 tn_value *tn_flatten(tn_builder *b, tn_value *x);
+// The coordinates of the true elements, as i64[rank, count], where the count is a new symbol.
+tn_value *tn_find_true(tn_builder *b, tn_value *mask, const char *name);
 // The shape as [all before, axis, all after]. The axis is in range, but may be known only at run
 // time.
 tn_type tn_shape_around(tn_builder *b, const tn_type *shape, const tn_dim *axis);

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "frontend/ops/strings.h"
+
 // The largest finite value of a type that `saturate` applies to, else 0.
 static double saturation_limit(tn_dtype dtype) {
   switch (dtype) {
@@ -42,6 +44,8 @@ static tn_value *to_power_of_two(tn_builder *b, const tn_onnx_node *node, tn_val
 tn_value *tn_convert(tn_builder *b, const tn_onnx_node *node, tn_value *x, tn_dtype dtype) {
   bool saturates = tn_int_attribute(node, "saturate", 1) != 0;
   if (x->type.dtype == dtype) return x;
+  if (dtype == TN_STRING) return tn_to_strings(b, x);
+  if (x->type.dtype == TN_STRING) x = tn_from_strings(b, x, dtype);
   if (dtype == TN_F8E8M0) return to_power_of_two(b, node, x, saturates);
   if (saturates && saturation_limit(dtype) > 0) x = saturate(b, node, x, dtype);
   // ONNX leaves a float that is out of range undefined, but its own cases wrap these types.

@@ -2,6 +2,7 @@
 //
 // Seen as [outer, along, inner], the tensor and the sequence's data hold the same rows of `inner`
 // elements in different orders. One scatter or gather moves them all, whatever the chunks' number.
+#include "frontend/ops/axis.h"
 #include "frontend/sequence.h"
 #include "ir/iterate.h"
 
@@ -45,8 +46,7 @@ static tn_value *row_places(tn_builder *b, const chunks *c) {
       tn_mul(b, tn_take(b, c->lengths, owners, 0), tn_iota(b, &grid, tn_dim_index(0, c->outer)));
   places = tn_add(b, places, tn_mul(b, start, tn_dim_scalar(b, tn_dim_offset(c->outer, -1))));
   places = tn_add(b, places, tn_iota(b, &grid, tn_dim_index(1, c->along)));
-  tn_type flat = vector_of(tn_dim_mul(c->outer, c->along));
-  return tn_reshape(b, places, &flat);
+  return tn_flatten(b, places);
 }
 
 static const tn_dim *fold_to_dim(tn_builder *b, tn_op op, tn_value *x, const char *what) {
@@ -114,8 +114,7 @@ static tn_value *data_of(tn_builder *b, const chunks *c, tn_value *x, int axis, 
     rows = tn_scatter(b, TN_OP_NONE, rows, rows,
                       (const tn_dim *[]){NULL, tn_dim_index(1, c->inner)}, &places);
   }
-  tn_type flat = vector_of(tn_dim_mul(tn_size(rows, 0), c->inner));
-  return tn_reshape(b, rows, &flat);
+  return tn_flatten(b, rows);
 }
 
 static tn_value_list list_chunks(tn_builder *b, const chunks *c, tn_value *x, int axis,

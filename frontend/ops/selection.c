@@ -11,8 +11,7 @@ static const tn_dim *bind_count(tn_builder *b, tn_value *total, const char *name
   return tn_bind(b, total, name, (tn_range){0, most < TN_MAX_EXTENT ? most : TN_MAX_EXTENT});
 }
 
-// The coordinates of the true elements, as i64[rank, count].
-static tn_value *find_true(tn_builder *b, tn_value *mask, const char *name) {
+tn_value *tn_find_true(tn_builder *b, tn_value *mask, const char *name) {
   tn_type type = tn_type_of(mask);
   tn_value *total =
       tn_reduce(b, TN_OP_ADD, tn_cast(b, mask, TN_I64), tn_axes_between(0, type.rank));
@@ -22,7 +21,7 @@ static tn_value *find_true(tn_builder *b, tn_value *mask, const char *name) {
 }
 
 static tn_value *import_non_zero(tn_builder *b, tn_onnx_node *node) {
-  return find_true(b, tn_cast(b, tn_input(node, 0), TN_BOOL), "nonzero");
+  return tn_find_true(b, tn_cast(b, tn_input(node, 0), TN_BOOL), "nonzero");
 }
 
 // Input 0 and its `axis`, or without that attribute, all its elements in a row.
@@ -38,7 +37,7 @@ static tn_value *import_compress(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = input_along_axis(b, node, &axis);
   tn_value *mask = tn_cast(b, tn_ranked_input(node, 1, 1, 1), TN_BOOL);
   mask = tn_part(b, mask, 0, 0, tn_dim_min(tn_size(mask, 0), tn_size(x, axis)));
-  return tn_take(b, x, tn_flatten(b, find_true(b, mask, "kept")), axis);
+  return tn_take(b, x, tn_flatten(b, tn_find_true(b, mask, "kept")), axis);
 }
 
 // ---- Sorting
@@ -130,7 +129,7 @@ static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   tn_value *order = argsort(b, keys, (tn_type){.rank = 1, .dims = {count}}, width, count);
 
   tn_value *begins = begins_run(b, tn_take(b, keys, order, 0));
-  tn_value *starts = tn_flatten(b, find_true(b, begins, "unique"));
+  tn_value *starts = tn_flatten(b, tn_find_true(b, begins, "unique"));
   tn_value *firsts = tn_take(b, order, starts, 0);
   tn_value *lengths = tn_sub(b, neighbours(b, starts, 1, tn_dim_scalar(b, count)), starts);
   tn_value *runs = tn_scan(b, TN_OP_ADD, tn_cast(b, begins, TN_I64), 0);

@@ -1,0 +1,252 @@
+// runtime/builtins_text.c: the builtins that read and make strings.
+//
+// None depends on the process's locale: each that would sets its own, for the calling thread.
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#include "runtime/block.h"
+#include "runtime/builtins.h"
+#include "runtime/error.h"
+
+enum { SHOWN_BYTES = 60 };
+
+static bool is_like(const tn_tensor *tensor, tn_dtype dtype, const tn_tensor *other) {
+  return tn_tensor_is(tensor, dtype, other->rank, other->shape);
+}
+
+static tenon_status misfit(const tn_text_call *call) {
+  return TN_FAIL_DAMAGED(call->error, "the operands of a builtin do not fit together");
+}
+
+static tn_string read_text(const tn_text_call *call, int input, int64_t k) {
+  return tn_string_at(call->strings, &call->inputs[input], k);
+}
+
+static tenon_status write_text(const tn_text_call *call, int64_t k, const char *bytes,
+                               size_t size) {
+  uint64_t number;
+  if (!tn_strings_intern(call->strings, bytes, size, &number))
+    return TN_FAIL_NO_MEMORY(call->error);
+  ((tn_loose_int *)call->results[0].data)[k] = (int64_t)number;
+  return TENON_OK;
+}
+
+static tenon_status reserve_scratch(const tn_text_call *call, size_t size) {
+  return tn_block_reserve(call->scratch, (int64_t)size, 0, call->error);
+}
+
+static tenon_status in_locale(const char *name, tn_text_function *work, const tn_text_call *call) {
+  locale_t own = newlocale(LC_CTYPE_MASK, name, NULL);
+  if (!own) return TN_FAIL(call->error, TENON_UNSUPPORTED, "the system lacks the locale %s", name);
+  locale_t callers = uselocale(own);
+  tenon_status status = work(call);
+  uselocale(callers);
+  freelocale(own);
+  return status;
+}
+
+// ---- Joining and splitting
+
+tenon_status tn_builtin_join(const tn_text_call *call) {
+  const tn_tensor *result = call->results;
+  if (result->dtype != TN_STRING || !is_like(&call->inputs[0], TN_STRING, result) ||
+      !is_like(&call->inputs[1], TN_STRING, result))
+    return misfit(call);
+  for (int64_t k = 0, count = tn_tensor_count(result); k < count; k++) {
+    tn_string left = read_text(call, 0, k), right = read_text(call, 1, k);
+    TN_CHECK(reserve_scratch(call, left.size + right.size));
+    memcpy(mempcpy(call->scratch->data, left.bytes, left.size), right.bytes, right.size);
+    TN_CHECK(write_text(call, k, call->scratch->data, left.size + right.size));
+  }
+  return TENON_OK;
+}
+
+static bool is_blank(char c) {
+  return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+// Takes the next piece off `rest`, whose bytes are NULL after the last. False where there is none.
+static bool take_piece(tn_string *rest, tn_string delimiter, bool is_last, tn_string *piece) {
+  if (!rest->bytes) return false;
+  const char *start = rest->bytes, *end = start + rest->size, *stop = end;
+  if (delimiter.size) {
+    const char *found = is_last ? NULL : memmem(start, rest->size, delimiter.bytes, delimiter.size);
+    if (found) stop = found;
+  } else {
+    while (start < end && is_blank(*start)) start++;
+    if (start == end) return false;
+    while (is_blank(stop[-1])) stop--;
+    if (!is_last)
+      for (stop = start; stop < end && !is_blank(*stop);) stop++;
+  }
+  *piece = (tn_string){start, (size_t)(stop - start)};
+  *rest = stop == end ? (tn_string){0}
+                      : (tn_string){stop + delimiter.size, (size_t)(end - stop) - delimiter.size};
+  return true;
+}
+
+tenon_status tn_builtin_split(const tn_text_call *call) {
+  int64_t count = call->inputs[0].shape[0], width = call->results[0].shape[1];
+  if (!tn_tensor_is(&call->inputs[0], TN_STRING, 1, &count) ||
+      !tn_tensor_is(&call->inputs[1], TN_STRING, 0, NULL) ||
+      !tn_tensor_is(&call->inputs[2], TN_I64, 0, NULL) ||
+      !tn_tensor_is(&call->results[0], TN_STRING, 2, (int64_t[]){count, width}) ||
+      !tn_tensor_is(&call->results[1], TN_I64, 1, &count))
+    return misfit(call);
+  tn_string delimiter = read_text(call, 1, 0);
+  int64_t most_splits = *(const tn_loose_int *)call->inputs[2].data;
+  for (int64_t k = 0; k < count; k++) {
+    tn_string rest = read_text(call, 0, k), piece;
+    int64_t found = 0;
+    for (; take_piece(&rest, delimiter, found == most_splits, &piece); found++)
+      if (found < width) TN_CHECK(write_text(call, (k * width) + found, piece.bytes, piece.size));
+    ((tn_loose_int *)call->results[1].data)[k] = found;
+    for (; found < width; found++) TN_CHECK(write_text(call, (k * width) + found, "", 0));
+  }
+  return TENON_OK;
+}
+
+// ---- Case
+
+static tenon_status change_one_case(const tn_text_call *call, int64_t k, bool upper) {
+  tn_string text = read_text(call, 0, k);
+  TN_CHECK(reserve_scratch(call, text.size * MB_CUR_MAX));
+  char *to = call->scratch->data;
+  for (size_t at = 0; at < text.size;) {
+    wchar_t code;
+    size_t taken = mbrtowc(&code, text.bytes + at, text.size - at, &(mbstate_t){0});
+    if (taken > text.size - at)
+      return TN_FAIL(call->error, TENON_INVALID_ARGUMENT, "string %" PRId64 " is not UTF-8", k);
+    at += taken ? taken : 1;
+    code = (wchar_t)(upper ? towupper((wint_t)code) : towlower((wint_t)code));
+    to += wcrtomb(to, code, &(mbstate_t){0});
+  }
+  return write_text(call, k, call->scratch->data, (size_t)(to - call->scratch->data));
+}
+
+static tenon_status change_case(const tn_text_call *call) {
+  for (int64_t k = 0, count = tn_tensor_count(call->inputs); k < count; k++)
+    TN_CHECK(change_one_case(call, k, *(const uint8_t *)call->inputs[1].data));
+  return TENON_OK;
+}
+
+tenon_status tn_builtin_change_case(const tn_text_call *call) {
+  if (call->inputs[0].dtype != TN_STRING || !tn_tensor_is(&call->inputs[1], TN_BOOL, 0, NULL) ||
+      !is_like(call->results, TN_STRING, call->inputs))
+    return misfit(call);
+  return in_locale("C.UTF-8", change_case, call);
+}
+
+// ---- Numbers
+
+static bool is_wide_number(tn_dtype dtype) {
+  return dtype == TN_F64 || dtype == TN_I64 || dtype == TN_U64;
+}
+
+static void spell(char *word, size_t size, const tn_tensor *numbers, int64_t k) {
+  int64_t integer = ((const tn_loose_int *)numbers->data)[k];
+  double real = ((const tn_loose_real *)numbers->data)[k];
+  if (numbers->dtype != TN_F64) {
+    snprintf(word, size, numbers->dtype == TN_I64 ? "%" PRId64 : "%" PRIu64, integer);
+  } else if (isfinite(real)) {
+    snprintf(word, size, "%.8g", real);
+  } else {
+    snprintf(word, size, "%s", isnan(real) ? "NaN" : real < 0 ? "-INF" : "INF");
+  }
+}
+
+static tenon_status format(const tn_text_call *call) {
+  for (int64_t k = 0, count = tn_tensor_count(call->inputs); k < count; k++) {
+    char word[32];
+    spell(word, sizeof word, call->inputs, k);
+    TN_CHECK(write_text(call, k, word, strlen(word)));
+  }
+  return TENON_OK;
+}
+
+tenon_status tn_builtin_format(const tn_text_call *call) {
+  if (!is_wide_number(call->inputs->dtype) || !is_like(call->results, TN_STRING, call->inputs))
+    return misfit(call);
+  return in_locale("C", format, call);
+}
+
+static bool ends_at(tn_string text, const char *end) {
+  if (end == text.bytes) return false;
+  while (is_blank(*end)) end++;
+  return end == text.bytes + text.size;
+}
+
+// An integer may be written as a float, which is then rounded toward zero.
+static bool parse_one(tn_string text, tn_tensor *numbers, int64_t k) {
+  char *end;
+  double real = strtod(text.bytes, &end);
+  if (!ends_at(text, end)) return false;
+  if (numbers->dtype == TN_F64) {
+    ((tn_loose_real *)numbers->data)[k] = real;
+    return true;
+  }
+  bool is_signed = numbers->dtype == TN_I64;
+  tn_loose_int *integer = (tn_loose_int *)numbers->data + k;
+  errno = 0;
+  *integer = is_signed ? strtoll(text.bytes, &end, 10) : (int64_t)strtoull(text.bytes, &end, 10);
+  if (ends_at(text, end)) return errno == 0 && (is_signed || real >= 0);
+  if (!(is_signed ? fabs(real) < 0x1p63 : real > -1 && real < 0x1p64)) return false;
+  *integer = is_signed ? (int64_t)real : (int64_t)(uint64_t)real;
+  return true;
+}
+
+static tenon_status parse(const tn_text_call *call) {
+  for (int64_t k = 0, count = tn_tensor_count(call->inputs); k < count; k++) {
+    tn_string text = read_text(call, 0, k);
+    if (!parse_one(text, call->results, k))
+      return TN_FAIL(call->error, TENON_INVALID_ARGUMENT,
+                     "'%.*s' is not a number, or is out of range", SHOWN_BYTES, text.bytes);
+  }
+  return TENON_OK;
+}
+
+tenon_status tn_builtin_parse(const tn_text_call *call) {
+  if (!is_wide_number(call->results->dtype) || !is_like(call->inputs, TN_STRING, call->results))
+    return misfit(call);
+  return in_locale("C", parse, call);
+}
+
+// ---- Patterns
+
+static tenon_status match_each(const tn_text_call *call, const regex_t *pattern) {
+  for (int64_t k = 0, count = tn_tensor_count(call->inputs); k < count; k++) {
+    tn_string text = read_text(call, 0, k);
+    if (text.size > INT32_MAX / 2)
+      return TN_FAIL(call->error, TENON_INVALID_ARGUMENT, "string %" PRId64 " is too long", k);
+    regmatch_t whole = {0, (regoff_t)text.size};
+    errno = 0;  // glibc reports a lack of memory as no match.
+    int outcome = regexec(pattern, text.bytes, 1, &whole, REG_STARTEND);
+    if (outcome && errno == ENOMEM) return TN_FAIL_NO_MEMORY(call->error);
+    ((uint8_t *)call->results->data)[k] = outcome == 0;
+  }
+  return TENON_OK;
+}
+
+static tenon_status match(const tn_text_call *call) {
+  regex_t pattern;
+  if (regcomp(&pattern, read_text(call, 1, 0).bytes, REG_EXTENDED | REG_NOSUB) != 0)
+    return TN_FAIL(call->error, TENON_UNSUPPORTED, "the C library cannot compile the pattern");
+  tenon_status status = match_each(call, &pattern);
+  regfree(&pattern);
+  return status;
+}
+
+tenon_status tn_builtin_match(const tn_text_call *call) {
+  if (call->inputs[0].dtype != TN_STRING || !tn_tensor_is(&call->inputs[1], TN_STRING, 0, NULL) ||
+      !is_like(call->results, TN_BOOL, call->inputs))
+    return misfit(call);
+  return in_locale("C", match, call);
+}
