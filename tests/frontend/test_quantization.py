@@ -33,8 +33,9 @@ def test_a_constant_scale_is_divided_by(tenon, level):
 
 
 def test_precision_rounds_the_quotient(tenon):
-    run = noise(300) * 500, f32(0.3), np.int16(0)
-    agrees(tenon, "QuantizeLinear", run, opset=25, precision=TensorProto.FLOAT16, reference=True)
+    run = x, scale, _ = noise(300) * 500, f32(0.3), np.int16(0)
+    (y,) = OneNode(tenon, "QuantizeLinear", run, opset=23, precision=TensorProto.FLOAT16).run(*run)
+    assert_close(y, np.rint(x.astype("f2") / scale.astype("f2")).astype("i2"))
 
 
 def test_a_vector_of_scales_may_turn_out_to_be_one(tenon):

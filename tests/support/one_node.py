@@ -80,7 +80,7 @@ class OneNode:
         for inputs in runs:
             wanted = peer.run(None, self._feed(inputs))
             for actual, expected in zip(self.run(*inputs, level=level), wanted, strict=True):
-                assert_close(actual, expected)
+                assert_close(actual, np.asarray(expected))
 
     def _feed(self, inputs: Sequence[Any]) -> dict[str, Array]:
         given = ((k, x) for k, x in enumerate(inputs) if x is not None)
