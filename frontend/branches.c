@@ -189,8 +189,7 @@ static bool are_equal_constants(const tn_value *x, const tn_value *y) {
 
 // What stands for both outside the If, or NULL. Axes and weights must stay constants, even where
 // their nodes happen to lie between the split and the join.
-static const tn_bundle *common_value(tn_builder *b, const tn_bundle *x, const tn_bundle *y) {
-  if (x == y) return x;
+static const tn_bundle *common_constant(tn_builder *b, const tn_bundle *x, const tn_bundle *y) {
   if (!tn_is_tensor(x) || !tn_is_tensor(y) || !are_equal_constants(x->data, y->data)) return NULL;
   const tn_attributes *attributes = &x->data->node->attributes;
   return tn_tensor_bundle(b, tn_emit(b, TN_OP_CONST, NULL, 0, attributes, &x->data->type));
@@ -221,9 +220,9 @@ static void join(void *argument) {
   for (int k = 0; k < names.count; k++) {
     const tn_bundle *first = value_on(&s->sides[0], names.items[k]);
     const tn_bundle *second = value_on(&s->sides[1], names.items[k]);
-    const tn_bundle *common = common_value(b, first, second);
-    if (common) {
-      tn_scope_define_bundle(end->original->scope, names.items[k], common);
+    const tn_bundle *constant = common_constant(b, first, second);
+    if (constant || first == second) {
+      tn_scope_define_bundle(end->original->scope, names.items[k], constant ? constant : first);
       continue;
     }
     result differing = {names.items[k], first->form};

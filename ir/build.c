@@ -26,8 +26,8 @@ tn_builder tn_builder_open(tn_region *region) {
 }
 
 tn_builder tn_builder_nest(tn_builder *outer) {
-  int depth = 0;
-  for (const tn_builder *each = outer; each; each = each->outer) depth++;
+  int depth = 1;
+  for (const tn_builder *each = outer->outer; each; each = each->outer) depth++;
   if (depth > MAX_REGION_DEPTH)
     tn_raise(outer->graph->diag, TN_UNSUPPORTED, "branches and loops are nested more than %d deep",
              MAX_REGION_DEPTH);

@@ -19,7 +19,7 @@ typedef struct layer layer;
 
 typedef struct cell {
   int gate_count;
-  int state_count;
+  bool has_cell_state;
   int activation_count;
   const char *activations[3];
   void (*step)(tn_builder *b, const layer *l, tn_value *projected, tn_value **state);
@@ -40,6 +40,10 @@ struct layer {
   tn_value *recurrent_bias;  // Where it cannot be part of `projected`, else NULL.
   tn_value *peepholes;       // May be NULL.
 };
+
+static int state_count(const layer *l) {
+  return l->cell->has_cell_state ? 2 : 1;
+}
 
 // ---- Cells
 
@@ -118,9 +122,9 @@ static void step_lstm(tn_builder *b, const layer *l, tn_value *projected, tn_val
 enum { RNN, GRU, LSTM };
 
 static const cell cells[] = {
-    [RNN] = {1, 1, 1, {"Tanh"}, step_rnn},
-    [GRU] = {3, 1, 2, {"Sigmoid", "Tanh"}, step_gru},
-    [LSTM] = {4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm},
+    [RNN] = {1, false, 1, {"Tanh"}, step_rnn},
+    [GRU] = {3, false, 2, {"Sigmoid", "Tanh"}, step_gru},
+    [LSTM] = {4, true, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm},
 };
 
 // ---- Inputs
@@ -214,16 +218,16 @@ static void make_step(tn_trip *trip, void *argument) {
   const tn_dim *t = tn_trip_index(trip);
   if (l->is_reversed) t = tn_dim_sub(tn_dim_offset(l->steps, -1), t);
   tn_value *state[MAX_STATES] = {0};
-  for (int k = 0; k < l->cell->state_count; k++) state[k] = trip->carried[k];
+  for (int k = 0; k < state_count(l); k++) state[k] = trip->carried[k];
   l->cell->step(b, l, tn_pick(b, l->projected, 0, t), state);
-  for (int k = 0; k < l->cell->state_count; k++)
+  for (int k = 0; k < state_count(l); k++)
     trip->carried[k] = where_running(b, l, t, state[k], trip->carried[k]);
   if (tn_wants_output(l->node, 0)) tn_trip_stack(trip, where_running(b, l, t, state[HIDDEN], NULL));
 }
 
 // Writes the node's outputs for one direction, with that axis of length 1. Y may be NULL.
 static void run_direction(tn_builder *b, layer *l, int direction, tn_value **outputs) {
-  int count = l->cell->state_count;
+  int count = state_count(l);
   tn_value *initial[MAX_STATES];
   for (int k = 0; k < count; k++) initial[k] = initial_state(b, l, INITIAL_H + k, direction);
   tn_value **results = tn_iterate(b, &(tn_iteration){.limit = tn_dim_scalar(b, l->steps),
@@ -273,7 +277,7 @@ static tn_value *import_recurrent(tn_builder *b, tn_onnx_node *node) {
     run_direction(b, &l, direction, outputs[direction]);
     l.activations += l.cell->activation_count;
   }
-  for (int k = 0; k <= l.cell->state_count; k++) {
+  for (int k = 0; k <= state_count(&l); k++) {
     if (!tn_wants_output(node, k)) continue;
     tn_value *parts[] = {outputs[0][k], outputs[1][k]};
     tn_set_output(node, k, tn_concat(b, parts, directions, l.batch_first + (k == 0)));

@@ -217,6 +217,24 @@ def test_nested_loops_with_a_branch(tenon):
     agree(tenon, model, [{"x": noise(n), "trips": trips} for n, trips in [(2, 5), (0, 2), (3, 0)]])
 
 
+def test_a_sequence_goes_through_a_loop_and_a_branch(tenon):
+    model = tenon.model(
+        """main (float[n] x, int64 trips) => (float[m] y) <int64 two = {2}, int64 back = {-1}> {
+            none = SequenceEmpty()
+            all = Loop(trips, "", none) <body = g (int64 i, bool c, seq(float[p]) a)
+                => (bool c, seq(float[q]) b) {
+                early = Less(i, two)
+                b = If(early) <
+                    then_branch = g () => (seq(float[f]) t) { t = SequenceInsert(a, x) },
+                    else_branch = g () => (seq(float[h]) e) {
+                        last = SequenceAt(a, back)
+                        longer = Concat<axis=0>(last, x)
+                        e = SequenceInsert(a, longer) }> }>
+            y = ConcatFromSequence<axis=0>(all) }"""
+    )
+    agree(tenon, model, [{"x": noise(n), "trips": trips} for n, trips in [(2, 5), (3, 1)]])
+
+
 def test_a_carried_rank_may_not_change(tenon):
     model = tenon.model(
         f"""main (float[n] x, int64 trips) => (y) {CONSTANTS} {{
@@ -282,7 +300,9 @@ def test_functions_with_attributes_overloads_and_their_own_opsets(tenon):
                 then_branch = g () => (t) { t = my.Inner<alpha: float = @slope>(x) },
                 else_branch = g () => (x) { }> }"""
         )
-        + function("Inner <alpha: float = 0.25> (x) => (y) { y = LeakyRelu<alpha: float = @alpha>(x) }")
+        + function(
+            "Inner <alpha: float = 0.25> (x) => (y) { y = LeakyRelu<alpha: float = @alpha>(x) }"
+        )
         + function("Outer (x) => (y) { y = Softmax(x) }", opset=11, overload="old")
         + function("Bound (x, low) => (y) { y = Clip(x, low) }")
     )

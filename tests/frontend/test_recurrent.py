@@ -45,7 +45,7 @@ def layer(tenon, op, attributes, layout=0):
         ("GRU", 'direction="bidirectional", linear_before_reset=1, clip=0.7'),
         (
             "GRU",
-            'activations=["HardSigmoid", "Elu"], activation_alpha=[0.3, 0.8], activation_beta=[0.4]',
+            'activations=["HardSigmoid", "Elu"],activation_alpha=[0.3, 0.8], activation_beta=[0.4]',
         ),
         ("LSTM", 'direction="bidirectional", clip=0.6'),
         (
