@@ -184,7 +184,7 @@ static _Noreturn void refuse_with_details(tn_builder *b, const tn_guard *guard) 
   tn_text text = {.arena = b->graph->arena};
   int next = 0;
   for (const char *c = guard->message; *c; c++) {
-    if (c[0] == '{' && c[1] == '}') {
+    if (c[0] == '{' && c[1] == '}' && next < guard->details.count) {
       tn_dim_print(&text, guard->details.items[next++]);
       c++;
     } else {
