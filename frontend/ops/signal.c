@@ -43,6 +43,9 @@ static tn_value *by_product(tn_builder *b, tn_value *x, const tn_dim *length, co
   const tn_dim *period = tn_dim_scale(length, 4);
   const tn_dim *quarters = tn_dim_add(tn_dim_scale(tn_dim_mul(i[0], i[2]), 4),
                                       tn_dim_mul(tn_dim_offset(tn_dim_sub(i[3], i[1]), 4), length));
+  // The cosine of a quarter turn is not quite 0. Counted backward, it leaves a negative mean at an
+  // angle of +pi, as in numpy, and not -pi: vocoders feed that angle to their networks.
+  quarters = tn_dim_scale(quarters, -1);
   tn_value *matrix = tn_take(b, cosine(b, tn_count_up(b, period), period),
                              tn_iota(b, &shape, tn_dim_mod(quarters, period)), 0);
   const tn_dim *depth = tn_dim_mul(length, parts);

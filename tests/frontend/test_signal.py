@@ -54,6 +54,12 @@ def test_short_time_transform(tenon, constants):
     )
 
 
+def test_a_negative_mean_has_numpys_angle(tenon):
+    run = -np.abs(noise(1, 40, 1)), 5, np.ones(20, np.float32)
+    (y,) = OneNode(tenon, "STFT", run, constants=(1, 2)).run(*run)
+    assert_close(np.arctan2(y[0, :, 0, 1], y[0, :, 0, 0]), np.full(5, np.pi, np.float32))
+
+
 def test_windows_and_mel_filters(tenon):
     agrees(tenon, "BlackmanWindow", [2], [401], periodic=0)
     edges = np.float32(20), np.float32(7600)
