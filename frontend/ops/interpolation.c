@@ -94,6 +94,6 @@ tn_value *tn_interpolate(tn_builder *b, tn_op combine, tn_value *x, const tn_typ
 }
 
 tn_value *tn_as_real(tn_builder *b, tn_value *x) {
-  return tn_cast(b, x,
-                 x->type.dtype == TN_F32 || tn_dtype_bits(x->type.dtype) <= 16 ? TN_F32 : TN_F64);
+  bool fits_float32 = x->type.dtype == TN_F32 || tn_dtype_bits(x->type.dtype) <= 16;
+  return tn_cast(b, x, fits_float32 ? TN_F32 : TN_F64);
 }

@@ -229,7 +229,7 @@ static tn_value *resample(tn_builder *b, const method *m, const resized_axis *a,
   tn_type_indices(&shape, map);
   map[a->axis] = NULL;
   tn_value *y = tn_interpolate(b, TN_OP_ADD, x, &shape, map, &taps);
-  return tn_squeeze(b, tn_reduce(b, TN_OP_ADD, y, folded), folded);
+  return folded ? tn_squeeze(b, tn_reduce(b, TN_OP_ADD, y, folded), folded) : y;
 }
 
 // `outside` gathers where a crop has left the input.
@@ -324,7 +324,7 @@ static bool is_given(tn_onnx_node *node, int k) {
 static tn_value *import_resize(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_ranked_input(node, 0, 1, TN_MAX_RANK);
   method m = read_method(node);
-  resized_axis axes[TN_MAX_RANK];
+  resized_axis axes[TN_MAX_RANK] = {0};
   int count = read_axes(node, x, axes);
   if (is_given(node, 3)) {
     if (tn_has_input(node, 2))
@@ -356,7 +356,7 @@ static tn_value *scales_of_upsample(tn_builder *b, tn_onnx_node *node) {
 static tn_value *import_upsample(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
   method m = read_method(node);
-  resized_axis axes[TN_MAX_RANK];
+  resized_axis axes[TN_MAX_RANK] = {0};
   int count = read_axes(node, x, axes);
   read_scales(b, axes, count, scales_of_upsample(b, node));
   return resize(b, &m, axes, count, x);

@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from tests.support.command import assert_close
 
@@ -128,6 +129,16 @@ def test_old_upsampling(tenon):
     compare_on_images(tenon, nodes, {"scales": floats(1, 1, 2.5, 0.75)}, opset=10)
 
 
+@pytest.mark.parametrize(("kind", "mode"), [("bool", "nearest"), ("uint8", "cubic")])
+def test_resize_of_other_types(tenon, kind, mode):
+    graph = f"main ({kind}[n,m] x) => (y) {{ y = {resize('scales', mode=mode)} }}"
+    weights = {"scales": floats(2, 1.5)}
+    x = np.array([[0, 255, 255, 0], [9, 0, 0, 200]]).astype(kind)
+    peer = ReferenceEvaluator(str(tenon.model(graph.replace(kind, "float"), weights)))
+    expected = peer.run(None, {"x": x.astype(np.float32)})[0].round().clip(0, 255).astype(kind)
+    assert_close(tenon.run(tenon.model(graph, weights), x=x)[0], expected)
+
+
 def test_resize_keeps_infinity_to_its_own_image(tenon):
     graph = """main (float[n,m] x, float[2] scales) => (y) {
         y = Resize<mode="linear">(x, , scales) }"""
@@ -156,16 +167,17 @@ def test_regions_of_different_sizes(tenon):
     feed = {"x": noise(2, 3, 5, 7), "rois": rois, "boxes": rois[:, 1:].copy()}
     feed["images"] = rois[:, 0].astype(np.int64)
     inputs = "float[n,c,h,v] x, float[r,5] rois, float[r,4] boxes, int64[r] images"
-    compare(tenon, inputs, nodes, [feed])
+    none = {name: array if name == "x" else array[:0] for name, array in feed.items()}
+    compare(tenon, inputs, nodes, [feed, none])
 
 
-def test_deformable_convolution_without_offsets_is_convolution(tenon):
-    attributes = "group=2, strides=[2,1], dilations=[1,2], pads=[1,0,1,2]"
-    graph = f"""main (float[n,4,h,v] x, float[n,24,p,q] offsets) => (y, z) {{
-        y = DeformConv<{attributes}, offset_group=2>(x, w, offsets, b)
-        z = Conv<{attributes}>(x, w, b) }}"""
+def test_deformable_convolution(tenon):
+    graph = """main (float[n,4,h,v] x, float[n,24,p,q] offsets, float[n,12,p,q] mask) => (y) {
+        y = DeformConv<group=2, offset_group=2, pads=[1,0,1,1], strides=[2,1]>
+            (x, w, offsets, b, mask) }"""
     model = tenon.model(graph, {"w": noise(6, 2, 3, 2), "b": noise(6)})
-    assert_close(*tenon.run(model, x=noise(2, 4, 5, 7), offsets=0 * noise(2, 24, 3, 7)))
+    feed = {"x": noise(2, 4, 5, 4), "offsets": noise(2, 24, 3, 4), "mask": noise(2, 12, 3, 4)}
+    assert_close(tenon.run(model, **feed)[0], ReferenceEvaluator(str(model)).run(None, feed)[0])
 
 
 def test_grouped_attention_from_an_empty_cache(tenon):
