@@ -192,8 +192,8 @@ tn_ref tn_lower_element(tn_lowering *l, const tn_value *value, const tn_dim *con
   tn_ref element = recall(l, value, index);
   if (element) return element;
   tn_place place = tn_lower_place(l, value, index);
-  element = place.pointer ? tn_lower_load(l, value->type.dtype, place.pointer, place.position)
-                          : compute(l, value, index);
+  element =
+      place.pointer ? tn_lower_load_input(l, value->type.dtype, place) : compute(l, value, index);
   tn_lower_remember(l, value, index, element);
   return element;
 }

@@ -27,6 +27,12 @@ typedef struct tn_lanes {
   tn_ref mask;          // 0 where all are active.
 } tn_lanes;
 
+// Makes each access to an input or the result prefetch what it will want `steps` of `index` later.
+typedef struct tn_lookahead {
+  const tn_dim *index;
+  int steps;
+} tn_lookahead;
+
 // Where one of a kernel's inputs lies.
 typedef struct tn_buffer {
   int input;       // Of the node that is lowered,
@@ -57,6 +63,7 @@ typedef struct tn_lowering {
   int irregular;       // Counts what that choice cost: gathers, masks and divisions in sweeps.
 
   tn_lanes lanes;
+  tn_lookahead lookahead;
   TN_LIST(tn_ref) counters;            // By index number.
   TN_LIST(const tn_dim *) vectorized;  // By index number: block * lanes + lane, or NULL.
   TN_LIST(tn_remembered) known;        // Those of the open blocks.
@@ -137,6 +144,7 @@ typedef struct tn_place {
   const tn_dim *position;
 } tn_place;
 
+tn_ref tn_lower_load_input(tn_lowering *l, tn_dtype dtype, tn_place place);
 // Where an element lies, if the value is an input or a view of one without a fill.
 tn_place tn_lower_place(tn_lowering *l, const tn_value *value, const tn_dim *const *index);
 

@@ -84,6 +84,20 @@ void tn_lower_store(tn_lowering *l, tn_ref pointer, const tn_dim *position, tn_r
   tn_loop_scatter(l->b, pointer, offsets, element, l->lanes.mask);
 }
 
+static void look_ahead(tn_lowering *l, tn_dtype dtype, tn_place place) {
+  if (!l->lookahead.index) return;
+  const tn_dim *position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, place.position));
+  const tn_dim *stride = tn_dim_stride(position, l->lookahead.index);
+  if (!stride || tn_dim_is(stride, 0) || tn_lower_is_irregular(l, position)) return;
+  position = tn_dim_add(position, tn_dim_scale(stride, l->lookahead.steps));
+  tn_loop_prefetch(l->b, first_address(l, dtype, place.pointer, position));
+}
+
+tn_ref tn_lower_load_input(tn_lowering *l, tn_dtype dtype, tn_place place) {
+  look_ahead(l, dtype, place);
+  return tn_lower_load(l, dtype, place.pointer, place.position);
+}
+
 static tn_place place_in(tn_lowering *l, const tn_value *value, tn_argument argument,
                          tn_ref scratch, const tn_dim *const *index) {
   const tn_type *type = &value->type;
@@ -105,6 +119,7 @@ tn_ref tn_lower_load_result(tn_lowering *l, const tn_dim *const *index) {
 
 void tn_lower_store_result(tn_lowering *l, const tn_dim *const *index, tn_ref element) {
   tn_place place = result_place(l, index);
+  look_ahead(l, l->root->type.dtype, place);
   tn_lower_store(l, place.pointer, place.position, element);
 }
 

@@ -35,7 +35,7 @@ static void run_product(tn_lowering *l, const tn_node *product, const tn_dim *co
                         const tn_dim *block, int block_rows) {
   tn_require_tiles(l, product);
   tn_contraction c = tn_describe_contraction(l, product, false);
-  tn_tile tile = tn_start_tiles(l, &c, batch);
+  tn_tile tile = tn_start_tiles(l, &c, tn_choose_tile(l, &c), batch);
   const tn_dim *column_tile = tn_lower_for_all(l, tn_column_tiles(&tile));
   tn_emit_tile_block(l, &tile, block, tn_number(l, block_rows / tile.shape.rows), column_tile);
   tn_lower_end(l);

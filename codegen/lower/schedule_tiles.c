@@ -13,6 +13,9 @@
 // What fits beside the other streams on any core of the last ten years.
 enum { FIRST_LEVEL_BYTES = 16 << 10, SECOND_LEVEL_BYTES = 192 << 10 };
 
+// Up to this many, a product only waits for its weights.
+enum { FEW_ROWS = 2 };
+
 // Row tiles in a block. When all the panels fit in the cache, blocks are small, so that the
 // result is written nearly in order; otherwise each block has to fetch the panels anew.
 static const tn_dim *most_tiles_in_block(tn_lowering *l, const tn_contraction *c, int tile_rows) {
@@ -25,6 +28,12 @@ static const tn_dim *most_tiles_in_block(tn_lowering *l, const tn_contraction *c
                     tn_number(l, FIRST_LEVEL_BYTES), tn_number(l, SECOND_LEVEL_BYTES));
   const tn_dim *tiles = tn_dim_div(budget, tn_dim_max(tn_dim_scale(row_bytes, tile_rows), one));
   return tn_dim_max(tiles, tn_number(l, 4));
+}
+
+// Panels that were just computed are in the cache already; weights come from memory.
+static bool reads_weights(const tn_lowering *l, const tn_contraction *c) {
+  if (l->scratch_stride) return false;
+  return c->outer.rank == 0 || tn_type_static_count(&tn_node_input(c->node, 1)->type) >= 0;
 }
 
 static void point_at_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_tile,
@@ -42,14 +51,16 @@ static void point_at_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_
     const tn_dim *position = tn_dim_add(first.position, tn_dim_mul(panel, panel_size));
     tile->panels[p] = tn_loop_offset(l->b, first.pointer, tn_lower_dim(l, position), size);
   }
-  // Panels that were just computed are in the cache already; weights come from memory.
-  bool may_be_weights = tn_type_static_count(&tn_node_input(c->node, 1)->type) >= 0;
-  if (l->scratch_stride || (!may_be_weights && c->outer.rank > 0)) return;
-  tn_ref next =
-      tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, tn_dim_scale(panel_size, count)), size);
-  tile->ahead = tn_loop_variable(l->b, next);
-  const tn_dim *step_bytes = tn_number(l, (int64_t)count * TN_PANEL_WIDTH * size);
-  tile->ahead_step = tn_lower_dim(l, tn_dim_ceil_div(step_bytes, tiles_in_block));
+  if (!reads_weights(l, c) || tile->shape.rows <= FEW_ROWS) return;
+  const tn_dim *panel_bytes = tn_dim_scale(panel_size, size);
+  const tn_dim *streams = tn_number(l, TN_STREAMS_PER_PANEL);
+  tile->ahead = tn_loop_variable(
+      l->b, tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, panel_bytes), count));
+  tile->stream_bytes = tn_lower_dim(l, tn_dim_div(panel_bytes, streams));
+  // A lone tile reads as fast as memory gives, and prefetches would only get in its way.
+  const tn_dim *step =
+      tn_dim_ceil_div(tn_number(l, TN_PANEL_WIDTH * size / TN_STREAMS_PER_PANEL), tiles_in_block);
+  tile->ahead_step = tn_lower_dim(l, tn_dim_mul(step, tn_dim_lt(tn_number(l, 1), tiles_in_block)));
 }
 
 // A smaller tile for the last rows, where that is quicker.
@@ -81,6 +92,8 @@ static void emit_epilogue(tn_lowering *l, const tn_tile *tile, const tn_dim *row
       tn_dim_scale(tn_dim_sub(tn_dim_sub(row, tile->first_row), column_tile), width);
 
   tn_sweep s = {c->columns, TN_PANEL_WIDTH, .part = column_tile, .part_size = width};
+  // The result and the residual are walked down a column, which no hardware prefetcher follows.
+  l->lookahead = (tn_lookahead){l->scratch_stride ? NULL : row, tile->shape.rows};
   while (tn_sweep_next(l, &s)) {
     tn_ref sum = tn_lower_load(l, c->sum_dtype, tile->sums, tn_dim_add(row_start, s.index));
 
@@ -88,11 +101,13 @@ static void emit_epilogue(tn_lowering *l, const tn_tile *tile, const tn_dim *row
     tn_contraction_result_index(c, tile->outer, row_index, s.index, index);
     tn_lower_epilogue(l, c->node, index, sum);
   }
+  l->lookahead.index = NULL;
   tn_lower_end(l);
 }
 
-tn_tile tn_start_tiles(tn_lowering *l, const tn_contraction *c, const tn_dim *const *outer) {
-  tn_tile tile = {.contraction = c, .shape = tn_choose_tile(l, c), .outer = outer};
+tn_tile tn_start_tiles(tn_lowering *l, const tn_contraction *c, tn_tile_shape shape,
+                       const tn_dim *const *outer) {
+  tn_tile tile = {.contraction = c, .shape = shape, .outer = outer};
   int64_t sums = (int64_t)tile.shape.rows * tile.shape.panels * TN_PANEL_WIDTH;
   tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL, sums * tn_dtype_size(c->sum_dtype));
   return tile;
@@ -122,24 +137,38 @@ void tn_emit_tile_block(tn_lowering *l, tn_tile *tile, const tn_dim *block,
   tn_lower_end(l);
 }
 
-void tn_schedule_tiles(tn_lowering *l, const tn_node *product) {
-  tn_contraction c = tn_describe_contraction(l, product, true);
+// Adds the tasks of one shape of tile, which are none unless `wanted`.
+static void schedule_blocks(tn_lowering *l, const tn_contraction *c, tn_tile_shape shape,
+                            const tn_dim *wanted) {
+  if (tn_dim_is(wanted, 0)) return;
   const tn_dim *outer[TN_MAX_RANK];
-  tn_tile tile = tn_start_tiles(l, &c, outer);
+  tn_tile tile = tn_start_tiles(l, c, shape, outer);
   const tn_dim *one = tn_number(l, 1);
   const tn_dim *row_tiles = row_tiles_of(l, &tile);
-  const tn_dim *blocks = tn_dim_ceil_div(row_tiles, most_tiles_in_block(l, &c, tile.shape.rows));
+  const tn_dim *blocks = tn_dim_ceil_div(row_tiles, most_tiles_in_block(l, c, shape.rows));
   const tn_dim *tiles_in_block =
       tn_dim_max(tn_dim_ceil_div(row_tiles, tn_dim_max(blocks, one)), one);
 
   enum { OUTER, BLOCK, COLUMNS };
-  const tn_dim *counts[] = {tn_type_count(l->graph->dims, &c.outer), blocks,
+  const tn_dim *counts[] = {tn_type_count(l->graph->dims, &c->outer), tn_dim_mul(blocks, wanted),
                             tn_column_tiles(&tile)};
   const tn_dim *task[3];
   tn_lower_for_task_grid(l, counts, 3, task);
-  tn_index_unflatten(c.outer.dims, c.outer.rank, task[OUTER], outer);
+  tn_index_unflatten(c->outer.dims, c->outer.rank, task[OUTER], outer);
   tn_emit_tile_block(l, &tile, task[BLOCK], tiles_in_block, task[COLUMNS]);
   tn_lower_end(l);
+}
+
+void tn_schedule_tiles(tn_lowering *l, const tn_node *product) {
+  tn_contraction c = tn_describe_contraction(l, product, true);
+  tn_tile_shape shape = tn_choose_tile(l, &c);
+  // Few rows leave registers for a second panel, and two streams come from memory a quarter faster.
+  const tn_dim *few = tn_dim_le(tn_type_count(l->graph->dims, &c.rows), tn_number(l, FEW_ROWS));
+  bool has_room = shape.panels == 1 && 2 * shape.lanes >= TN_PANEL_WIDTH &&
+                  tn_dim_range(c.columns).high > TN_PANEL_WIDTH;
+  if (!has_room || product->op != TN_OP_MATMUL || !reads_weights(l, &c)) few = tn_number(l, 0);
+  schedule_blocks(l, &c, shape, tn_dim_not(few));
+  schedule_blocks(l, &c, (tn_tile_shape){FEW_ROWS, FEW_ROWS, 2, shape.lanes}, few);
 }
 
 void tn_require_tiles(tn_lowering *l, const tn_node *product) {

@@ -7,7 +7,8 @@
 // Raises unless tn_can_tile().
 void tn_require_tiles(tn_lowering *l, const tn_node *product);
 // `outer` is read only when tiles are emitted.
-tn_tile tn_start_tiles(tn_lowering *l, const tn_contraction *c, const tn_dim *const *outer);
+tn_tile tn_start_tiles(tn_lowering *l, const tn_contraction *c, tn_tile_shape shape,
+                       const tn_dim *const *outer);
 const tn_dim *tn_column_tiles(const tn_tile *tile);
 // Computes and stores one column of tiles, in the `block`-th run of `tiles_in_block` row tiles.
 void tn_emit_tile_block(tn_lowering *l, tn_tile *tile, const tn_dim *block,

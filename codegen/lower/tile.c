@@ -146,14 +146,15 @@ static void emit_step(tile_state *t, tn_ref k, int offset) {
   }
 }
 
-// One request for each panel and two steps keeps up whenever two or more row tiles share them.
+// A line for each stream and four steps keeps up whenever two or more row tiles share the panels.
 static void emit_prefetches(tile_state *t, int steps) {
   tn_loop_builder *b = t->l->b;
-  int panels = t->tile->shape.panels;
-  int requests = (steps + 1) / 2 * panels;
   tn_ref ahead = tn_loop_get(b, t->tile->ahead);
-  for (int k = 0; k < requests; k++)
-    tn_loop_prefetch(b, tn_loop_offset(b, ahead, tn_loop_int(b, k), 64));
+  tn_ref request = ahead;
+  for (int stream = 0; stream < TN_STREAMS_PER_PANEL * t->tile->shape.panels; stream++) {
+    tn_loop_prefetch(b, request);
+    request = tn_loop_offset(b, request, t->tile->stream_bytes, 1);
+  }
   tn_ref advance = tn_loop_binary(b, TN_LOOP_MUL, t->tile->ahead_step, tn_loop_int(b, steps));
   tn_loop_set(b, t->tile->ahead, tn_loop_offset(b, ahead, advance, 1));
 }

@@ -5,7 +5,7 @@
 
 #include "codegen/lower/contraction.h"
 
-enum { TN_MAX_TILE_ROWS = 8, TN_MAX_TILE_PANELS = 4 };
+enum { TN_MAX_TILE_ROWS = 8, TN_MAX_TILE_PANELS = 4, TN_STREAMS_PER_PANEL = 2 };
 
 typedef struct tn_tile_shape {
   int rows;
@@ -23,9 +23,11 @@ typedef struct tn_tile {
   const tn_dim *first_row;
   tn_ref panels[TN_MAX_TILE_PANELS];
   tn_ref sums;  // Where the tile is left, row by row.
-  // A variable that points at what to prefetch, or 0, and its advance in bytes for each k.
+  // The next tile's panels are prefetched as two streams for each, which memory serves faster than
+  // one. `ahead` is a variable that points into the first stream, or 0.
   tn_ref ahead;
-  tn_ref ahead_step;
+  tn_ref ahead_step;  // Its advance in bytes for each k.
+  tn_ref stream_bytes;
 } tn_tile;
 
 // Computes `rows` rows. Those past the contraction's last repeat it.
