@@ -1,4 +1,6 @@
 // Choosing a kernel's schedule.
+#include <string.h>
+
 #include "codegen/lower/lowering.h"
 #include "ir/chain.h"
 #include "ir/index_map.h"
@@ -112,6 +114,16 @@ tn_launch tn_lower(tn_arena *arena, const tn_lowering_options *options, const tn
     schedule(&merged, node);
     if (merged.irregular > best.irregular) break;
     best = merged;
+  }
+  // Likewise for the axis along which a map's inputs are contiguous, where that is not the last.
+  for (int axis = best.root->type.rank - 2;
+       axis >= 0 && best.irregular && !strcmp(schedule_name, "map"); axis--) {
+    if (!tn_can_turn(&best, axis)) continue;
+    tn_lowering turned = start_lowering(arena, options, &node, 1);
+    tn_schedule_turn(&turned, axis);
+    if (turned.irregular) continue;
+    best = turned;
+    schedule_name = "turn";
   }
   best.launch.kernel = tn_loop_finish(best.b, kernel_name(&best, schedule_name));
   best.launch.cycles =

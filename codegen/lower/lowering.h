@@ -177,6 +177,8 @@ const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, co
 
 void tn_schedule_plain(tn_lowering *l);
 void tn_schedule_map(tn_lowering *l);
+bool tn_can_turn(const tn_lowering *l, int axis);
+void tn_schedule_turn(tn_lowering *l, int axis);
 void tn_schedule_rows(tn_lowering *l, int row_start);
 // One task of that schedule. `index` holds the axes before `row_start`.
 void tn_emit_row(tn_lowering *l, int row_start, const tn_dim **index);
