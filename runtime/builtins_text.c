@@ -105,6 +105,7 @@ tenon_status tn_builtin_split(const tn_text_call *call) {
   int64_t most_splits = *(const tn_loose_int *)call->inputs[2].data;
   for (int64_t k = 0; k < count; k++) {
     tn_string rest = read_text(call, 0, k), piece;
+    if (rest.size == 0) rest.bytes = NULL;
     int64_t found = 0;
     for (; take_piece(&rest, delimiter, found == most_splits, &piece); found++)
       if (found < width) TN_CHECK(write_text(call, (k * width) + found, piece.bytes, piece.size));
