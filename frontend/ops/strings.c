@@ -215,7 +215,8 @@ const tn_onnx_op tn_onnx_strings[] = {
      .note =
          "Case changes one character at a time, by Unicode's rules; Turkic locales are refused."},
     {"StringSplit", .since = 20, .inputs = {1, 1}, .attributes = "delimiter maxsplit",
-     .import = import_split, .note = "Whitespace is that of ASCII. An empty string has no pieces, as in ONNX Runtime."},
+     .import = import_split,
+     .note = "Whitespace is that of ASCII. An empty string has no pieces, as in ONNX Runtime."},
     {"TfIdfVectorizer", .since = 9, .inputs = {1, 1},
      .attributes = "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes "
                    "pool_int64s pool_strings weights",

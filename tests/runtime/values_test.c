@@ -32,7 +32,8 @@ static void strings_are_copied_and_may_be_fed_back(tn_arena *arena) {
   char bytes[] = "a\0b";
   tenon_string texts[] = {{bytes, 3}, {"skipped", 7}, {NULL, 0}};
   assert_int_equal(
-      tenon_bind(c.context, "x", TENON_STRING, 1, (int64_t[]){2}, (int64_t[]){2}, texts, NULL), TENON_OK);
+      tenon_bind(c.context, "x", TENON_STRING, 1, (int64_t[]){2}, (int64_t[]){2}, texts, NULL),
+      TENON_OK);
   bytes[0] = 'z';
   tn_test_run_model(c);
   tn_test_bind(c, "x", tenon_value_data(tenon_output(c.context, 0)), (int64_t[]){2});
@@ -74,7 +75,8 @@ static void an_optional_sequence_comes_back(tn_arena *arena) {
   const int ranks[] = {0, 1, 2};
   const int64_t *const shapes[] = {NULL, (int64_t[]){0}, (int64_t[]){2, 1}};
   const void *const data[] = {texts, NULL, texts + 1};
-  assert_int_equal(tenon_bind_sequence(c.context, 0, TENON_STRING, 3, ranks, shapes, data, NULL), TENON_OK);
+  assert_int_equal(tenon_bind_sequence(c.context, 0, TENON_STRING, 3, ranks, shapes, data, NULL),
+                   TENON_OK);
   tn_test_run_model(c);
   const tenon_value *sequence = tenon_output(c.context, 0);
   assert_int_equal(tenon_value_length(sequence), 3);
@@ -108,7 +110,8 @@ static void maps_share_their_keys(tn_arena *arena) {
 
   const tenon_string keys[] = {{"cat", 3}, {"dog", 3}};
   assert_int_equal(
-      tenon_bind_map(c.context, 0, 2, TENON_STRING, keys, TENON_FLOAT32, (float[]){1, 2}, NULL), TENON_OK);
+      tenon_bind_map(c.context, 0, 2, TENON_STRING, keys, TENON_FLOAT32, (float[]){1, 2}, NULL),
+      TENON_OK);
   tn_test_run_model(c);
   const tenon_value *map = tenon_value_element(tenon_output(c.context, 0), 1);
   assert_int_equal(tenon_value_kind(map), TENON_MAP);
