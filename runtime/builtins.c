@@ -61,6 +61,7 @@ static const struct {
     [TN_BUILTIN_CHANGE_CASE] = {tn_builtin_change_case, 2, 1},
     [TN_BUILTIN_FORMAT] = {tn_builtin_format, 1, 1},
     [TN_BUILTIN_PARSE] = {tn_builtin_parse, 1, 1},
+    [TN_BUILTIN_COLLATE] = {tn_builtin_collate, 1, 1},
     [TN_BUILTIN_MATCH] = {tn_builtin_match, 2, 1},
 };
 

@@ -36,6 +36,6 @@ typedef struct tn_text_call {
 typedef tenon_status tn_text_function(const tn_text_call *call);
 
 tn_text_function tn_builtin_join, tn_builtin_split, tn_builtin_change_case;
-tn_text_function tn_builtin_format, tn_builtin_parse, tn_builtin_match;
+tn_text_function tn_builtin_format, tn_builtin_parse, tn_builtin_collate, tn_builtin_match;
 
 #endif

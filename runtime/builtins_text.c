@@ -115,7 +115,33 @@ tenon_status tn_builtin_split(const tn_text_call *call) {
   return TENON_OK;
 }
 
-// ---- Case
+// ---- Order and case
+
+typedef struct placed_text {
+  tn_string text;
+  int64_t position;
+} placed_text;
+
+static int compare_texts(const void *left, const void *right) {
+  tn_string a = ((const placed_text *)left)->text, b = ((const placed_text *)right)->text;
+  int order = memcmp(a.bytes, b.bytes, a.size < b.size ? a.size : b.size);
+  return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+tenon_status tn_builtin_collate(const tn_text_call *call) {
+  if (call->inputs->dtype != TN_STRING || !is_like(call->results, TN_I64, call->inputs))
+    return misfit(call);
+  int64_t count = tn_tensor_count(call->inputs);
+  TN_CHECK(reserve_scratch(call, (size_t)count * sizeof(placed_text)));
+  placed_text *sorted = (placed_text *)call->scratch->data;
+  for (int64_t k = 0; k < count; k++) sorted[k] = (placed_text){read_text(call, 0, k), k};
+  qsort(sorted, (size_t)count, sizeof *sorted, compare_texts);
+  for (int64_t k = 0, before = 0; k < count; k++) {
+    before += k > 0 && compare_texts(&sorted[k - 1], &sorted[k]) != 0;
+    ((tn_loose_int *)call->results->data)[sorted[k].position] = before;
+  }
+  return TENON_OK;
+}
 
 static tenon_status change_one_case(const tn_text_call *call, int64_t k, bool upper) {
   tn_string text = read_text(call, 0, k);

@@ -37,6 +37,10 @@ tn_value *tn_from_strings(tn_builder *b, tn_value *strings, tn_dtype dtype) {
   return map_builtin(b, TN_BUILTIN_PARSE, wide_type(dtype), strings, NULL);
 }
 
+tn_value *tn_collate(tn_builder *b, tn_value *strings) {
+  return map_builtin(b, TN_BUILTIN_COLLATE, TN_I64, strings, NULL);
+}
+
 static tn_value *import_concat(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = strings_input(b, node, 0), *y = strings_input(b, node, 1);
   tn_type shape = tn_broadcast_shapes(b, &x->type, &y->type);

@@ -7,6 +7,8 @@
 tn_value *tn_to_strings(tn_builder *b, tn_value *numbers);
 // The result is float64, int64 or uint64: whichever holds the values of `dtype`.
 tn_value *tn_from_strings(tn_builder *b, tn_value *strings, tn_dtype dtype);
+// An i64 for each string, in the same order.
+tn_value *tn_collate(tn_builder *b, tn_value *strings);
 
 // A POSIX extended expression, with GNU's assertions, that in the C locale matches the very texts
 // that RE2 matches in full. Raises TN_INVALID or TN_UNSUPPORTED where there is none.

@@ -85,6 +85,12 @@ def test_splitting(tenon, attributes):
     assert_as_onnx_runtime(tenon, model, {"x": x})
 
 
+def test_unique_sorts_by_text(tenon):
+    model = tenon.model("""
+        main (string[n] x) => (string[?] y, int64[?] first) { y, first = Unique(x) }""")
+    assert_as_onnx_runtime(tenon, model, {"x": strings("é", "b", "ab", "", "a", "b", "Z")})
+
+
 def test_normalizing(tenon, level):
     model = tenon.model("""
         main (string[1, n] x) => (string[1, ?] y) {
