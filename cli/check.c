@@ -28,18 +28,18 @@ static const tn_tensor *read_inputs(tn_arena *arena, const tn_graph *graph, tn_w
   tn_read_inputs(arena, graph->strings, words, inputs);
   tn_tensor *given = TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count);
   bool has_any = false;
-  const tn_input *input = inputs.items;
-  for (int k = 0; k < graph->inputs.count; k++) {
+  for (int k = 0, part = 0; k < inputs.count; k++) {
+    const tn_input *input = &inputs.items[k];
     tn_datum none = tn_absent(&input->declared);
-    const tn_datum *value = input->value                  ? input->value
-                            : input->declared.is_optional ? &none
-                                                          : NULL;
+    const tn_datum *value = input->value || !input->declared.is_optional ? input->value : &none;
     if (value && value->kind != none.kind)
       tn_raise(graph->diag, TN_INVALID, "input '%s' is not a tensor", input->name);
-    tn_role role = graph->inputs.items[k].role;
-    if (value) given[k] = tn_datum_part(value, role);
     has_any |= value != NULL;
-    input += !tn_role_continues(role);
+    for (bool more = true; more; part++) {
+      tn_role role = graph->inputs.items[part].role;
+      if (value) given[part] = tn_datum_part(value, role);
+      more = tn_role_continues(role);
+    }
   }
   return has_any ? given : NULL;
 }

@@ -135,11 +135,15 @@ static tn_value *import_split(tn_builder *b, tn_onnx_node *node) {
   int axis = tn_axis_attribute(node, "axis", 0, x->type.rank);
   tn_value *split = tn_has_input(node, 1) ? tn_ranked_input(node, 1, 0, 1) : NULL;
   bool drops = !split && tn_int_attribute(node, "keepdims", 1) == 0;
-  const tn_dim *step = split ? NULL : tn_extent(b, 1);
-  if (split && split->type.rank == 0)
-    step = tn_saturate(b, tn_bounded(b, tn_dim_input(node, 1), 1, INT64_MAX, "'split'"));
-  tn_value *lengths =
-      step ? even_lengths(b, tn_size(x, axis), step) : given_lengths(b, split, tn_size(x, axis));
+  const tn_dim *step = NULL;
+  tn_value *lengths;
+  if (split && split->type.rank == 1) {
+    lengths = given_lengths(b, split, tn_size(x, axis));
+  } else {
+    step = split ? tn_dim_input(node, 1) : tn_extent(b, 1);
+    step = tn_saturate(b, tn_bounded(b, step, 1, INT64_MAX, "'split'"));
+    lengths = even_lengths(b, tn_size(x, axis), step);
+  }
   tn_type whole = tn_type_of(x), element = {0};
   chunks c = chunks_of(b, &whole, axis, lengths);
 

@@ -14,10 +14,10 @@ from tests.support.command import Tenon, assert_close
 
 def encode(value: Any, declared: onnx.TypeProto) -> bytes:
     if declared.HasField("optional_type"):
-        return numpy_helper.from_optional(value).SerializeToString()
+        return bytes(numpy_helper.from_optional(value).SerializeToString())
     if declared.HasField("sequence_type"):
-        return numpy_helper.from_list(value).SerializeToString()
-    return numpy_helper.from_array(value).SerializeToString()
+        return bytes(numpy_helper.from_list(value).SerializeToString())
+    return bytes(numpy_helper.from_array(value).SerializeToString())
 
 
 def decode(data: bytes, declared: onnx.TypeProto) -> Any:
