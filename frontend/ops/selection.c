@@ -44,7 +44,7 @@ static tn_value *import_compress(tn_builder *b, tn_onnx_node *node) {
 // ---- Sorting
 
 tn_value *tn_sort_keys(tn_builder *b, tn_value *x) {
-  if (x->type.dtype == TN_STRING) return tn_collate(b, x);
+  if (x->type.dtype == TN_STRING) return tn_bitcast(b, x, TN_I64);
   if (x->type.dtype == TN_U64)
     return tn_binary(b, TN_OP_XOR, tn_cast(b, x, TN_I64), tn_scalar_int(b, TN_I64, INT64_MIN));
   if (!tn_dtype_is(x->type.dtype, TN_ANY_FLOAT)) return tn_cast(b, x, TN_I64);
@@ -121,7 +121,8 @@ static tn_value *begins_run(tn_builder *b, tn_value *rows) {
 static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   int axis;
   tn_value *x = input_along_axis(b, node, &axis);
-  tn_value *keys = tn_sort_keys(b, tn_move_axis(b, x, axis, 0));
+  tn_value *items = tn_move_axis(b, x, axis, 0);
+  tn_value *keys = x->type.dtype == TN_STRING ? tn_collate(b, items) : tn_sort_keys(b, items);
   tn_type type = tn_type_of(keys);
   const tn_dim *count = type.dims[0];
   const tn_dim *width = tn_dim_product(b->graph->dims, type.dims + 1, type.rank - 1);
