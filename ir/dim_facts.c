@@ -109,6 +109,11 @@ void tn_dims_assume(const tn_dim *condition) {
   narrow(opposite, (tn_range){0, 0}, condition->last_symbol);
 }
 
+static const tn_dim *simplify_operand(const tn_dim *operand, void *state) {
+  (void)state;
+  return tn_dim_simplify(operand);
+}
+
 const tn_dim *tn_dim_simplify(const tn_dim *dim) {
   struct tn_dim_state *state = dim->state;
   if (tn_dim_is_constant(dim)) return dim;
@@ -120,11 +125,7 @@ const tn_dim *tn_dim_simplify(const tn_dim *dim) {
   state->simplified = dim;
   state->simplified_epoch = dim->pool->epoch;
   const tn_dim *restated = state->facts.replacement;
-  if (!restated) {
-    const tn_dim *args[TN_MAX_TERMS];
-    for (int k = 0; k < dim->count; k++) args[k] = tn_dim_simplify(dim->args[k]);
-    restated = tn_dim_rebuild(dim, args);
-  }
+  if (!restated) restated = tn_dim_rebuild(dim, simplify_operand, NULL);
   state->simplified = tn_dim_simplify(restated);
   return state->simplified;
 }

@@ -1,27 +1,37 @@
 // Traversals of an expression. Subexpressions are shared, so each marks what it has seen.
 #include "ir/dim_internal.h"
 
-const tn_dim *tn_dim_rebuild(const tn_dim *dim, const tn_dim *const *args) {
-  switch (dim->kind) {
-    case TN_DIM_CONSTANT:
-    case TN_DIM_SYMBOL: return dim;
-    case TN_DIM_INDEX: return tn_dim_index((int)dim->value, args[0]);
-    case TN_DIM_DIV: return tn_dim_div(args[0], args[1]);
-    case TN_DIM_MOD: return tn_dim_mod(args[0], args[1]);
-    case TN_DIM_MIN: return tn_dim_min(args[0], args[1]);
-    case TN_DIM_MAX: return tn_dim_max(args[0], args[1]);
-    case TN_DIM_EQ: return tn_dim_eq(args[0], args[1]);
-    case TN_DIM_LE: return tn_dim_le(args[0], args[1]);
-    case TN_DIM_SELECT: return tn_dim_select(args[0], args[1], args[2]);
-    case TN_DIM_BROADCAST: return tn_dim_broadcast(args[0], args[1]);
-    case TN_DIM_PRODUCT: return tn_dim_product(dim->pool, args, dim->count);
-    case TN_DIM_SUM: break;
+static const tn_dim *rebuild_polynomial(const tn_dim *dim, tn_dim_restater *restate, void *state) {
+  if (dim->kind == TN_DIM_PRODUCT) {
+    const tn_dim *factors[TN_MAX_FACTORS] = {0};
+    for (int k = 0; k < dim->count; k++) factors[k] = restate(dim->args[k], state);
+    return tn_dim_product(dim->pool, factors, dim->count);
   }
   tn_polynomial sum;
   tn_polynomial_start(&sum, dim->pool);
   tn_polynomial_add_constant(&sum, dim->value);
-  for (int k = 0; k < dim->count; k++) tn_polynomial_add(&sum, args[k], dim->coefficients[k]);
+  for (int k = 0; k < dim->count; k++)
+    tn_polynomial_add(&sum, restate(dim->args[k], state), dim->coefficients[k]);
   return tn_polynomial_finish(&sum);
+}
+
+const tn_dim *tn_dim_rebuild(const tn_dim *dim, tn_dim_restater *restate, void *state) {
+  if (dim->count == 0) return dim;
+  if (dim->kind == TN_DIM_SUM || dim->kind == TN_DIM_PRODUCT)
+    return rebuild_polynomial(dim, restate, state);
+  const tn_dim *a = restate(dim->args[0], state);
+  if (dim->kind == TN_DIM_INDEX) return tn_dim_index((int)dim->value, a);
+  const tn_dim *b = restate(dim->args[1], state);
+  switch (dim->kind) {
+    case TN_DIM_DIV: return tn_dim_div(a, b);
+    case TN_DIM_MOD: return tn_dim_mod(a, b);
+    case TN_DIM_MIN: return tn_dim_min(a, b);
+    case TN_DIM_MAX: return tn_dim_max(a, b);
+    case TN_DIM_EQ: return tn_dim_eq(a, b);
+    case TN_DIM_LE: return tn_dim_le(a, b);
+    case TN_DIM_SELECT: return tn_dim_select(a, b, restate(dim->args[2], state));
+    default: return tn_dim_broadcast(a, b);
+  }
 }
 
 static bool first_visit(const tn_dim *dim, int64_t walk) {
@@ -46,22 +56,26 @@ bool tn_dim_contains(const tn_dim *dim, const tn_dim *atom) {
   return contains(dim, atom, ++dim->pool->walk);
 }
 
-static const tn_dim *substitute(const tn_dim *dim, const tn_dim *const *indices, int count,
-                                int64_t walk) {
+typedef struct substitution {
+  const tn_dim *const *indices;
+  int count;
+  int64_t walk;
+} substitution;
+
+static const tn_dim *substitute(const tn_dim *dim, void *state) {
+  const substitution *s = state;
   if (!dim->has_index) return dim;
   if (dim->kind == TN_DIM_INDEX)
-    return dim->value < count && indices[dim->value] ? indices[dim->value] : dim;
-  if (dim->state->walk == walk) return dim->state->rewritten;
-
-  const tn_dim *args[TN_MAX_TERMS];
-  for (int k = 0; k < dim->count; k++) args[k] = substitute(dim->args[k], indices, count, walk);
-  dim->state->rewritten = tn_dim_rebuild(dim, args);
-  dim->state->walk = walk;
+    return dim->value < s->count && s->indices[dim->value] ? s->indices[dim->value] : dim;
+  if (dim->state->walk != s->walk) {
+    dim->state->rewritten = tn_dim_rebuild(dim, substitute, state);
+    dim->state->walk = s->walk;
+  }
   return dim->state->rewritten;
 }
 
 const tn_dim *tn_dim_substitute(const tn_dim *dim, const tn_dim *const *indices, int count) {
-  return substitute(dim, indices, count, ++dim->pool->walk);
+  return substitute(dim, &(substitution){indices, count, ++dim->pool->walk});
 }
 
 const tn_dim *tn_dim_stride(const tn_dim *dim, const tn_dim *index) {

@@ -25,7 +25,7 @@ void tn_lower_epilogue(tn_lowering *l, const tn_node *producer, const tn_dim *co
   const tn_kernel_body body = {l->nodes, l->inputs, l->root};
   const tn_value *source = tn_node_result(producer);
   const tn_value *last = source;
-  const tn_dim *stored[TN_MAX_RANK];
+  const tn_dim *stored[TN_MAX_RANK] = {0};
   for (int axis = 0; axis < source->type.rank; axis++) stored[axis] = index[axis];
   for (int n = 0; n < l->nodes.count; n++) {
     const tn_value *result = tn_node_result(l->nodes.items[n]);

@@ -73,10 +73,10 @@ void tn_schedule_winograd_input(tn_lowering *l) {
 
   for (tn_sweep s = tn_sweep_all(extents[CHANNEL], TN_PANEL_WIDTH); tn_sweep_next(l, &s);) {
     tile[CHANNEL] = s.index;
-    block half;
-    block whole;
+    block half = {0};
+    block whole = {0};
     for (int i = 0; i < w.span; i++) {
-      tn_ref line[TN_MAX_WINOGRAD_SPAN];
+      tn_ref line[TN_MAX_WINOGRAD_SPAN] = {0};
       for (int j = 0; j < w.span; j++)
         line[j] = tn_lower_load(l, TN_F32, pointers.at[i][j], s.index);
       transform_line(l, &w.input, line, i, &half);
@@ -95,10 +95,10 @@ void tn_schedule_winograd_input(tn_lowering *l) {
 // Transforms one vector's block onto the stack, row by row.
 static void transform_sums(tn_lowering *l, const tn_node *node, const tn_winograd *w,
                            const tn_dim **index, tn_ref results) {
-  block half;
-  block whole;
+  block half = {0};
+  block whole = {0};
   for (int i = 0; i < w->span; i++) {
-    tn_ref line[TN_MAX_WINOGRAD_SPAN];
+    tn_ref line[TN_MAX_WINOGRAD_SPAN] = {0};
     for (int j = 0; j < w->span; j++) {
       index[0] = tn_number(l, i * w->span + j);
       line[j] = tn_lower_element(l, tn_node_input(node, 0), index);
