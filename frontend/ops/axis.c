@@ -1,9 +1,5 @@
 #include "frontend/ops/axis.h"
 
-tn_value *tn_count_up(tn_builder *b, const tn_dim *count) {
-  return tn_iota(b, &(tn_type){.rank = 1, .dims = {count}}, tn_dim_index(0, count));
-}
-
 tn_value *tn_along(tn_builder *b, tn_value *vector, int axis, int rank) {
   return tn_unsqueeze(b, vector, tn_axes_between(0, rank) & ~(1U << axis));
 }

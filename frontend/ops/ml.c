@@ -77,13 +77,13 @@ static tn_value *probit(tn_builder *b, tn_value *p) {
   const double a = 0.147;
   tn_value *x = tn_sub(b, tn_add(b, p, p), tn_scalar_like(b, p, 1));
   tn_value *logarithm = tn_unary(b, TN_OP_LOG1P, tn_neg(b, tn_mul(b, x, x)));
-  tn_value *middle = tn_mul(b, logarithm, tn_scalar_like(b, p, 0.5));
+  tn_value *middle = tn_times(b, logarithm, 0.5);
   middle = tn_add(b, middle, tn_scalar_like(b, p, 2 / (M_PI * a)));
   tn_value *square = tn_mul(b, middle, middle);
   square = tn_sub(b, square, tn_div(b, logarithm, tn_scalar_like(b, p, a)));
   tn_value *half = tn_sub(b, tn_sqrt(b, square), middle);
   tn_value *size = tn_sqrt(b, tn_add(b, half, half));
-  return tn_select(b, tn_lt(b, x, tn_scalar_like(b, p, 0)), tn_neg(b, size), size);
+  return tn_select(b, tn_is_below(b, x, 0), tn_neg(b, size), size);
 }
 
 tn_value *tn_transform_scores(tn_builder *b, tn_value *scores, tn_transform transform) {

@@ -1,13 +1,14 @@
 // frontend/ops/ml.h: what the operators of ai.onnx.ml share.
 //
-// Their specification says little about the corners. There they do as ONNX Runtime does, which
-// exporters test against.
+// Their specification says little about the corners. There they follow ONNX Runtime, which
+// exporters test against, unless it ignores an attribute.
 #ifndef TENON_FRONTEND_OPS_ML_H
 #define TENON_FRONTEND_OPS_ML_H
 
 #include "frontend/ops/axis.h"
 
 #define TN_ML .domain = "ai.onnx.ml"
+#define TN_CLASSIFIER_NOTE "Needs two or more classes. A tie goes to the first."
 
 // Alternative names of an attribute.
 #define TN_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})

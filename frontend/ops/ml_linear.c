@@ -106,7 +106,7 @@ static tn_value *pair_scores(tn_builder *b, tn_onnx_node *node, tn_ints sizes, i
   tn_value *against = tn_concat(b, sums, sizes.count, 1);
   tn_value *rivals = tn_scalar_int(b, TN_I64, pairs->classes - 1);
   tn_value *forward = tn_add(b, tn_mul(b, pairs->first, rivals), pairs->second);
-  forward = tn_take(b, against, tn_sub(b, forward, tn_scalar_like(b, forward, 1)), 1);
+  forward = tn_take(b, against, tn_plus(b, forward, -1), 1);
   tn_value *backward = tn_add(b, tn_mul(b, pairs->second, rivals), pairs->first);
   return tn_add(b, forward, tn_take(b, against, backward, 1));
 }
@@ -166,12 +166,12 @@ static tn_value *import_svm_classifier(tn_builder *b, tn_onnx_node *node) {
 #define SVM_ATTRIBUTES "coefficients kernel_params kernel_type post_transform rho support_vectors "
 
 const tn_onnx_op tn_onnx_ml_linear[] = {
-    {"LinearClassifier", ROW(import_linear_classifier),
+    {"LinearClassifier", ROW(import_linear_classifier), .note = TN_CLASSIFIER_NOTE,
      .attributes = "classlabels_ints classlabels_strings coefficients intercepts multi_class "
                    "post_transform"},
     {"LinearRegressor", ROW(import_linear_regressor),
      .attributes = "coefficients intercepts post_transform targets"},
-    {"SVMClassifier", ROW(import_svm_classifier),
+    {"SVMClassifier", ROW(import_svm_classifier), .note = TN_CLASSIFIER_NOTE,
      .attributes =
          SVM_ATTRIBUTES "classlabels_ints classlabels_strings prob_a prob_b vectors_per_class"},
     {"SVMRegressor", ROW(import_svm_regressor),

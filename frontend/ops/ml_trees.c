@@ -165,9 +165,10 @@ static void expand_sets(forest *f, const int64_t *modes) {
       f->branches.items[k].passing &= 1 << TN_UNORDERED;
       continue;
     }
-    for (int end = k; next < members->shape[0] && !isnan(real(members, next++));) {
+    for (int end = k; next < members->shape[0];) {
       tn_branch another = f->branches.items[end];
-      another.threshold = real(members, next - 1);
+      another.threshold = real(members, next++);
+      if (isnan(another.threshold)) break;
       f->branches.items[end].next[0] = f->branches.count;
       end = f->branches.count;
       TN_PUSH(f->b->graph->arena, f->branches, another);
@@ -341,7 +342,7 @@ const tn_onnx_op tn_onnx_ml_trees[] = {
      "aggregate_function leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
      "nodes_splits nodes_trueleafs tree_roots"},
     {"TreeEnsembleClassifier", TN_ML, .since = 1, .inputs = {1, 1},
-     .import = import_tree_classifier,
+     .import = import_tree_classifier, .note = TN_CLASSIFIER_NOTE,
      .attributes = ID_ATTRIBUTES "class_ids class_nodeids class_treeids class_weights "
                                  "class_weights_as_tensor classlabels_int64s classlabels_strings"},
     {"TreeEnsembleRegressor", TN_ML, .since = 1, .inputs = {1, 1}, .import = import_tree_regressor,

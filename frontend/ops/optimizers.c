@@ -23,7 +23,7 @@ static tn_value *setting(tn_builder *b, const tn_onnx_node *node, const step *s,
 static tn_value *adagrad(tn_builder *b, const tn_onnx_node *node, step *s) {
   s->state = tn_add(b, s->state, tn_mul(b, s->gradient, s->gradient));
   tn_value *decay = tn_mul(b, s->count, setting(b, node, s, "decay_factor", 0));
-  decay = tn_add(b, decay, tn_scalar_like(b, decay, 1));
+  decay = tn_plus(b, decay, 1);
   tn_value *size = tn_sqrt(b, s->state);
   size = tn_add(b, size, setting(b, node, s, "epsilon", 1e-6F));
   return tn_div(b, s->gradient, tn_mul(b, size, decay));

@@ -83,10 +83,10 @@ static tn_value *import_one_hot(tn_builder *b, tn_onnx_node *node) {
   tn_value *values = tn_ranked_input(node, 2, 1, 1);
   tn_require_size(b, values, 0, tn_extent(b, 2), "the values");
   if (node->opset >= 11)
-    indices = tn_select(b, tn_lt(b, indices, tn_scalar_like(b, indices, 0)),
-                        tn_add(b, indices, tn_dim_scalar(b, depth)), indices);
-  tn_value *hot = tn_eq(b, tn_unsqueeze(b, indices, 1U << axis),
-                        tn_along(b, tn_count_up(b, depth), axis, rank));
+    indices = tn_select(b, tn_is_below(b, indices, 0), tn_add(b, indices, tn_dim_scalar(b, depth)),
+                        indices);
+  tn_value *hot =
+      tn_eq(b, tn_unsqueeze(b, indices, 1U << axis), tn_count_along(b, axis, rank, depth));
   tn_value *on = tn_part(b, values, 0, 1, tn_extent(b, 1));
   return tn_select(b, hot, on, tn_part(b, values, 0, 0, tn_extent(b, 1)));
 }
@@ -110,8 +110,8 @@ static tn_value *import_reverse_sequence(tn_builder *b, tn_onnx_node *node) {
 
   tn_type shape = tn_type_of(x);
   lengths = tn_along(b, lengths, batch, shape.rank);
-  tn_value *step = tn_along(b, tn_count_up(b, shape.dims[time]), time, shape.rank);
-  tn_value *mirrored = tn_sub(b, tn_sub(b, lengths, tn_scalar_like(b, step, 1)), step);
+  tn_value *step = tn_count_along(b, time, shape.rank, shape.dims[time]);
+  tn_value *mirrored = tn_sub(b, tn_plus(b, lengths, -1), step);
   tn_value *source = tn_select(b, tn_lt(b, step, lengths), mirrored, step);
   const tn_dim *map[TN_MAX_RANK];
   tn_type_indices(&shape, map);
@@ -132,7 +132,7 @@ static tn_value *import_tensor_scatter(tn_builder *b, tn_onnx_node *node) {
   tn_require(b, tn_dim_le(length, room), "the update has length {}, but the cache only {}", length,
              room);
 
-  tn_value *target = tn_along(b, tn_count_up(b, length), axis, rank);
+  tn_value *target = tn_count_along(b, axis, rank, length);
   if (tn_has_input(node, 2)) {
     tn_value *starts = batch_input(b, node, 2, tn_size(cache, 0), "the write indices");
     if (!circular)

@@ -50,8 +50,7 @@ tn_value *tn_sort_keys(tn_builder *b, tn_value *x) {
   if (!tn_dtype_is(x->type.dtype, TN_ANY_FLOAT)) return tn_cast(b, x, TN_I64);
   x = tn_cast(b, x, TN_F64);
   tn_value *magnitude = tn_bitcast(b, tn_abs(b, x), TN_I64);
-  tn_value *key =
-      tn_select(b, tn_lt(b, x, tn_scalar_like(b, x, 0)), tn_neg(b, magnitude), magnitude);
+  tn_value *key = tn_select(b, tn_is_below(b, x, 0), tn_neg(b, magnitude), magnitude);
   return tn_select(b, tn_is_nan(b, x), tn_scalar_int(b, TN_I64, INT64_MAX), key);
 }
 
@@ -133,7 +132,7 @@ static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   tn_value *firsts = tn_take(b, order, starts, 0);
   tn_value *lengths = tn_sub(b, neighbours(b, starts, 1, tn_dim_scalar(b, count)), starts);
   tn_value *runs = tn_scan(b, TN_OP_ADD, tn_cast(b, begins, TN_I64), 0);
-  runs = tn_sub(b, runs, tn_scalar_like(b, runs, 1));
+  runs = tn_plus(b, runs, -1);
   if (!tn_int_attribute(node, "sorted", 1)) {
     const tn_dim *distinct = tn_size(firsts, 0);
     tn_value *as_met = tn_argsort(b, firsts, distinct);
@@ -155,7 +154,7 @@ static tn_value *corners_of(tn_builder *b, const tn_onnx_node *node, tn_value *b
   tn_value *second = tn_part(b, boxes, 2, 2, tn_extent(b, 2));
   tn_value *corners[2];
   if (tn_int_attribute(node, "center_point_box", 0)) {
-    tn_value *half = tn_mul(b, second, tn_scalar_like(b, boxes, 0.5));
+    tn_value *half = tn_times(b, second, 0.5);
     corners[0] = tn_sub(b, first, half);
     corners[1] = tn_add(b, first, half);
   } else {

@@ -8,14 +8,10 @@ static tn_value *number(tn_builder *b, double value) {
   return tn_scalar(b, TN_F64, value);
 }
 
-static tn_value *real_of(tn_builder *b, const tn_dim *dim) {
-  return tn_cast(b, tn_dim_scalar(b, dim), TN_F64);
-}
-
 // cos(2 pi k / period)
 static tn_value *cosine(tn_builder *b, tn_value *k, const tn_dim *period) {
   tn_value *angle = tn_mul(b, tn_cast(b, k, TN_F64), number(b, 2 * M_PI));
-  return tn_unary(b, TN_OP_COS, tn_div(b, angle, real_of(b, period)));
+  return tn_unary(b, TN_OP_COS, tn_div(b, angle, tn_dim_as(b, period, TN_F64)));
 }
 
 // ---- Transforms of x[rows, samples, 1 or 2]
@@ -80,7 +76,7 @@ static tn_value *inverse_transform(tn_builder *b, tn_value *x, const tn_dim *len
   const tn_dim *map[TN_MAX_RANK];
   tn_type_indices(&shape, map);
   map[1] = tn_dim_mod(tn_dim_sub(length, map[1]), length);
-  return tn_div(b, tn_reindex(b, x, &shape, map, NULL), real_of(b, length));
+  return tn_div(b, tn_reindex(b, x, &shape, map, NULL), tn_dim_as(b, length, TN_F64));
 }
 
 static const tn_dim *one_side(tn_builder *b, const tn_dim *length) {
@@ -191,7 +187,7 @@ static tn_value *import_window(tn_builder *b, tn_onnx_node *node) {
   tn_value *k = tn_count_up(b, size);
   tn_value *sum = number(b, weights[0]);
   for (int term = 1; term < COSINE_TERMS && weights[term] != 0; term++) {
-    tn_value *wave = cosine(b, tn_mul(b, k, tn_scalar_like(b, k, term)), period);
+    tn_value *wave = cosine(b, tn_times(b, k, term), period);
     sum = tn_add(b, sum, tn_mul(b, wave, number(b, weights[term])));
   }
   return tn_cast(b, sum, tn_dtype_attribute(node, "output_datatype", TN_F32));
@@ -211,10 +207,11 @@ static tn_value *mel_corners(tn_builder *b, tn_onnx_node *node, const tn_dim *ba
   const tn_dim *count = tn_dim_offset(bands, 2);
   tn_value *low = mel_input(b, node, 3);
   tn_value *range = tn_sub(b, mel_input(b, node, 4), low);
-  tn_value *step = tn_div(b, range, real_of(b, count));
+  tn_value *step = tn_div(b, range, tn_dim_as(b, count, TN_F64));
   tn_value *mel = tn_add(b, tn_mul(b, tn_cast(b, tn_count_up(b, count), TN_F64), step), low);
   tn_value *knees = tn_unary(b, TN_OP_EXPM1, mel);
-  knees = tn_mul(b, knees, real_of(b, tn_dim_scale(tn_dim_offset(length, 1), MEL_KNEE_HERTZ)));
+  knees = tn_mul(b, knees,
+                 tn_dim_as(b, tn_dim_scale(tn_dim_offset(length, 1), MEL_KNEE_HERTZ), TN_F64));
   return tn_floor(b, tn_div(b, knees, tn_cast(b, tn_scalar_input(node, 2), TN_F64)));
 }
 

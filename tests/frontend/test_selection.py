@@ -72,7 +72,8 @@ def test_unique_of_nothing_and_of_strings(tenon):
     node = OneNode(tenon, "Unique", [noise(0)], outputs=4)
     assert [y.shape for y in node.run(noise(0))] == [(0,)] * 4
     words = np.array(["b", "", "é", "b", "ab", "a", ""], object)
-    agrees(tenon, "Unique", [words], outputs=4, sorted=0)
+    for order in (0, 1):
+        agrees(tenon, "Unique", [words], outputs=4, sorted=order)
 
 
 def test_compress_with_a_condition_of_another_length(tenon):
