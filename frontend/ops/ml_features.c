@@ -119,7 +119,9 @@ static tn_value *find(tn_builder *b, tn_value *x, tn_value *list) {
     columns[k] = source->key;
     columns[size + k] = source->position;
   }
-  tn_value *keys = tn_int_vector(b, columns, size), *key = tn_sort_keys(b, x);
+  tn_value *keys = tn_int_vector(b, columns, size);
+  // The sort keys of strings compare only within one tensor; their numbers hold everywhere.
+  tn_value *key = x->type.dtype == TN_STRING ? tn_bitcast(b, x, TN_I64) : tn_sort_keys(b, x);
   tn_value *place = tn_scalar_int(b, TN_I64, 0);
   for (int64_t step = size / 2; step > 0; step /= 2) {
     tn_value *further = tn_add(b, place, tn_scalar_int(b, TN_I64, step));
