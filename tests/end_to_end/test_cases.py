@@ -5,28 +5,10 @@ import pytest
 from tests.support.command import PROGRAM, ROOT
 from tests.tools.run_cases import judge
 
-# Glob patterns; "*/*" is every case.
-PATTERNS = [
-    "regressions/batch_matmul_all_symbolic",
-    "regressions/dense_all_symbolic",
-    "regressions/expand_low_rank",
-    "regressions/fp16_cast_chain",
-    "regressions/gcn_symbolic_graph",
-    "regressions/random_weight_matmul",
-    "exports/bert_*",
-    "exports/mobilenet_v2_*",
-    "exports/resnet_*",
-    "exports/vit_*",
-]
+CASES = sorted(model.parent for model in (ROOT / "tests/cases").glob("*/*/model.onnx"))
+assert {case.parent.name for case in CASES} == {"exports", "regressions"}
 
 
-def cases():
-    for pattern in PATTERNS:
-        models = sorted((ROOT / "tests/cases").glob(f"{pattern}/model.onnx"))
-        assert models, f"no case matches {pattern}"
-        yield from (model.parent for model in models)
-
-
-@pytest.mark.parametrize("case", list(cases()), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, level):
     judge(case, str(level), str(PROGRAM))
