@@ -6,6 +6,8 @@
 #   make test            the C and Python tests
 #   make test-sanitize   the C tests and the command line's, under ASan and UBSan
 #   make test-models     full-size models against ONNX Runtime; ONLY=minilm picks one
+#   make test-suites     ONNX's own suites, with fixed and with symbolic shapes; ONLY=conv picks some
+#   make docs            write docs/operators.md from the importer's tables
 #   make lint            clang-format, clang-tidy, ruff and mypy
 #   make format          apply clang-format and ruff's formatter
 #   make bench           Tenon beside ONNX Runtime; BENCH=--help lists the options
@@ -16,7 +18,7 @@ JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
 
-.PHONY: all demo test test-sanitize test-models lint format bench clean test-build python
+.PHONY: all demo test test-sanitize test-models test-suites docs lint format bench clean test-build python
 .NOTPARALLEL:
 
 define build
@@ -50,6 +52,12 @@ test-sanitize: python
 
 test-models: all python
 	$(PYTHON) -m pytest -q -m real_model -k '$(ONLY)' tests/models
+
+test-suites: all python
+	$(PYTHON) -m tests.suites --jobs $(JOBS) '$(ONLY)'
+
+docs: test-build python
+	$(PYTHON) -m tests.operators.page
 
 # clang-tidy needs the generated headers, and the tests' compile commands.
 lint: test-build python

@@ -19,3 +19,6 @@ foreach(program ${programs})
   endforeach()
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(importer operators/importer.c)
+target_link_libraries(importer tn_frontend)

@@ -94,7 +94,7 @@ const tn_onnx_op tn_onnx_random[] = {
     {"Bernoulli", .since = 15, .inputs = {1, 1}, .attributes = "dtype seed",
      .import = import_bernoulli},
     {"Dropout", .since = 1, .inputs = {1, 1}, .attributes = "is_test ratio",
-     .import = import_dropout, .note = "Before opset 12, always as in inference."},
+     .import = import_dropout, .note = "Always as in inference."},
     {"Dropout", .since = 12, .inputs = {1, 3}, .attributes = "seed", .import = import_dropout},
     {"Multinomial", .since = 7, .inputs = {1, 1}, .attributes = "dtype sample_size seed",
      .import = import_multinomial},

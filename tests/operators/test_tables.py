@@ -1,0 +1,39 @@
+"""The importer's tables against ONNX's schemas, and docs/operators.md against the tables."""
+
+import pytest
+
+from tests.operators.importer import open_importer, standard_schemas
+from tests.operators.page import PAGE, render
+
+
+@pytest.fixture(scope="module")
+def importer():
+    with open_importer() as opened:
+        yield opened
+
+
+def gaps(rows, schema):
+    row = next((row for row in reversed(rows) if row.since <= schema.since_version), None)
+    if not row:
+        yield "no row"
+        return
+    for attribute in schema.attributes.keys() - {*row.attributes, "consumed_inputs"}:
+        yield f"attribute {attribute}"
+    # An optimizer's schema counts a tensor, its gradient and its state as one input.
+    fewest = schema.min_input + (2 if "training" in schema.domain else 0)
+    if row.required_inputs > fewest or row.most_inputs < schema.max_input:
+        yield f"{fewest} to {schema.max_input} inputs"
+
+
+def test_a_row_covers_every_version_of_its_operator(importer):
+    schemas = standard_schemas()
+    assert [
+        f"{schema.name}-{schema.since_version}: {gap}"
+        for operator, rows in importer.rows.items()
+        for schema in schemas[operator]
+        for gap in gaps(rows, schema)
+    ] == []
+
+
+def test_the_page_is_current(importer):
+    assert PAGE.read_text() == render(importer), "run `make docs`"
