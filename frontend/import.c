@@ -21,8 +21,9 @@ typedef struct model_import {
   const char *path;
   tn_import_options options;
   tn_scope scope;
-  tn_map initializers;  // From a name to its TnPb__Tensor.
-  tn_map dimensions;    // From a name to its tn_dim.
+  tn_map dense;       // From an initializer's name to its TnPb__Tensor,
+  tn_map sparse;      // or to its TnPb__SparseTensor.
+  tn_map dimensions;  // From a name to its tn_dim.
   tn_text dimension_names;
   const TnPb__ValueInfo *input;  // The one being declared.
 } model_import;
@@ -78,33 +79,49 @@ static void check_bound_names(const model_import *m) {
 
 // ---- Inputs
 
-static tn_type declared_type(model_import *m, const tn_input_setting *setting) {
+static bool has_initializer(const model_import *m, const char *name) {
+  return tn_map_get(&m->dense, name, strlen(name)) || tn_map_get(&m->sparse, name, strlen(name));
+}
+
+static const tn_tensor *decode_initializer(const model_import *m, const char *name) {
+  tn_arena *arena = m->graph->arena;
+  tn_model_file *file = m->scope.importer->file;
+  const TnPb__Tensor *dense = tn_map_get(&m->dense, name, strlen(name));
+  const TnPb__SparseTensor *sparse = tn_map_get(&m->sparse, name, strlen(name));
+  tn_tensor *tensor = TN_NEW(arena, tn_tensor);
+  *tensor =
+      dense ? tn_decode_tensor(arena, file, dense) : tn_decode_sparse_tensor(arena, file, sparse);
+  return tensor;
+}
+
+// An input that declares no shape has the rank of its `fallback`, which may be NULL.
+static tn_type declared_type(model_import *m, const tn_input_setting *setting,
+                             const tn_tensor *fallback) {
+  static const TnPb__Dimension unnamed = {.dim_param = ""};
   tn_builder *b = m->scope.builder;
   const TnPb__TensorType *declared = m->input->type->tensor_type;
   tn_type type = {.dtype = tn_decode_dtype(m->graph->diag, declared->elem_type)};
   const TnPb__Shape *shape = setting ? tn_restated_shape(b, setting, declared) : declared->shape;
-  if (!shape) tn_unsupported(b, "its rank is not declared; give its axes with --shape");
-  for (size_t axis = 0; axis < shape->n_dim; axis++)
-    tn_append_extent(b, &type, declared_extent(m, shape->dim[axis], (int)axis));
+  if (!shape && !fallback)
+    tn_unsupported(b, "its rank is not declared; give its axes with --shape");
+  size_t rank = shape ? shape->n_dim : (size_t)fallback->rank;
+  for (size_t axis = 0; axis < rank; axis++)
+    tn_append_extent(b, &type, declared_extent(m, shape ? shape->dim[axis] : &unnamed, (int)axis));
   return type;
 }
 
-static const tn_tensor *decode_fallback(model_import *m, const TnPb__Tensor *initializer,
-                                        const tn_type *type) {
-  tn_tensor *tensor = TN_NEW(m->graph->arena, tn_tensor);
-  *tensor = tn_decode_tensor(m->graph->arena, m->scope.importer->file, initializer);
+static void check_fallback(model_import *m, const tn_tensor *tensor, const tn_type *type) {
   bool fits = tensor->dtype == type->dtype && tensor->rank == type->rank;
   for (int axis = 0; fits && axis < type->rank; axis++)
     fits = !tn_dim_is_constant(type->dims[axis]) || type->dims[axis]->value == tensor->shape[axis];
   if (!fits)
     tn_refuse(m->scope.builder, "its initializer is not a %s", tn_type_string(m->graph, type));
-  return tensor;
 }
 
 static void declare_input(void *argument) {
   model_import *m = argument;
   const char *name = m->input->name;
-  const TnPb__Tensor *initializer = tn_map_get(&m->initializers, name, strlen(name));
+  bool has_default = has_initializer(m, name);
   const tn_input_setting *setting = tn_find_setting(&m->options, name);
   const TnPb__TensorType *tensor = m->input->type ? m->input->type->tensor_type : NULL;
   tn_builder *b = m->scope.builder;
@@ -113,7 +130,7 @@ static void declare_input(void *argument) {
     tn_scope_define(&m->scope, name, tn_constant_input(b, setting, tensor));
     return;
   }
-  if (initializer && (m->options.freezes_defaults ||
+  if (has_default && (m->options.freezes_defaults ||
                       m->scope.importer->file->model->ir_version < OVERRIDABLE_SINCE)) {
     if (setting) tn_refuse(b, "it is a constant, so --shape does not apply");
     return;
@@ -122,8 +139,9 @@ static void declare_input(void *argument) {
     tn_scope_define_bundle(&m->scope, name, tn_declare_container(b, m->input));
     return;
   }
-  tn_type type = declared_type(m, setting);
-  tn_port port = {name, .fallback = initializer ? decode_fallback(m, initializer, &type) : NULL};
+  tn_port port = {name, .fallback = has_default ? decode_initializer(m, name) : NULL};
+  tn_type type = declared_type(m, setting, port.fallback);
+  if (has_default) check_fallback(m, port.fallback, &type);
   TN_PUSH(m->graph->arena, m->graph->inputs, port);
   tn_scope_define(&m->scope, name, tn_region_add_parameter(m->graph->main, &type));
 }
@@ -131,7 +149,12 @@ static void declare_input(void *argument) {
 static void declare_inputs(model_import *m, const TnPb__Graph *proto) {
   for (size_t k = 0; k < proto->n_initializer; k++) {
     TnPb__Tensor *tensor = proto->initializer[k];
-    *tn_map_place(&m->initializers, tensor->name, strlen(tensor->name)) = tensor;
+    *tn_map_place(&m->dense, tensor->name, strlen(tensor->name)) = tensor;
+  }
+  for (size_t k = 0; k < proto->n_sparse_initializer; k++) {
+    TnPb__SparseTensor *tensor = proto->sparse_initializer[k];
+    if (!tensor->values) continue;  // Refused where the initializers are imported.
+    *tn_map_place(&m->sparse, tensor->values->name, strlen(tensor->values->name)) = tensor;
   }
   tn_check_setting_names(m->scope.builder, &m->options, proto);
   tn_diag *diag = m->graph->diag;
@@ -184,7 +207,8 @@ tn_graph *tn_import_onnx(tn_arena *arena, const char *path, const tn_import_opti
       .graph = tn_graph_create(arena),
       .path = path,
       .options = options ? *options : (tn_import_options){0},
-      .initializers = {.arena = arena},
+      .dense = {.arena = arena},
+      .sparse = {.arena = arena},
       .dimensions = {.arena = arena},
       .dimension_names = {.arena = arena},
   };

@@ -34,3 +34,22 @@ def test_external_data_past_2_gb(tenon, offset):
     tensor.ClearField("raw_data")
     (y,) = tenon.run(tenon.compile(tenon.save(model)), x=x)
     assert_close(y, x @ w)
+
+
+def test_a_sparse_initializer_may_be_a_default(tenon):
+    model = onnx.load(tenon.model(PRODUCT.replace("x) =>", "x, float[2,3] w) =>")))
+    values = numpy_helper.from_array(np.float32([7, -2]), "w")
+    places = numpy_helper.from_array(np.int64([1, 5]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [2, 3]))
+    path, x, w = tenon.save(model), noise(4, 2), noise(2, 3)
+    by_default = x @ np.float32([[0, 7, 0], [0, 0, -2]])
+    assert_close(tenon.run(path, x=x, w=w)[0], x @ w)
+    assert_close(tenon.run(path, x=x)[0], by_default)
+    assert_close(tenon.run(tenon.compile(path, 3, "--freeze-defaults"), x=x)[0], by_default)
+
+
+def test_a_default_gives_its_rank_to_an_input_without_a_shape(tenon):
+    x, w, other = noise(4, 2), noise(2, 3), noise(2, 5)
+    model = tenon.model("main (float[n,2] x, float[] w) => (y) { y = MatMul(x, w) }", {"w": w})
+    assert_close(tenon.run(model, x=x)[0], x @ w)
+    assert_close(tenon.run(model, x=x, w=other)[0], x @ other)
