@@ -126,11 +126,19 @@ static tn_value *corner_coordinates(tn_builder *b, const resized_axis *a, tn_val
   return tn_add(b, start, unless_single(b, a, along, single));
 }
 
+// From an output's index to its center. The other transforms take this half off again, but
+// tf_half_pixel_for_nn would move even an axis that is not scaled, such as the batch.
+static tn_value *center_offset(tn_builder *b, const method *m, const resized_axis *a) {
+  tn_value *half = tn_scalar(b, TN_F64, 0.5);
+  if (m->transform != TF_HALF_PIXEL) return half;
+  return tn_select(b, tn_eq(b, a->numerator, a->denominator), tn_scalar(b, TN_F64, 0), half);
+}
+
 // Where each output lies in the input, in float64, along the axis of a tensor of rank `rank`.
 static tn_value *coordinates(tn_builder *b, const method *m, const resized_axis *a, int rank) {
   tn_value *index = tn_cast(b, tn_count_along(b, a->axis, rank, a->to), TN_F64);
   if (m->transform >= ALIGN_CORNERS) return corner_coordinates(b, a, index);
-  if (m->transform != ASYMMETRIC) index = tn_plus(b, index, 0.5);
+  if (m->transform != ASYMMETRIC) index = tn_add(b, index, center_offset(b, m, a));
   tn_value *place = tn_div(b, tn_mul(b, index, a->denominator), a->numerator);
   if (m->filter.radius == TN_NEAREST) {
     // A scale such as 0.6 arrives rounded. Rounding the quotient alike brings 3 / 0.6 back to 5.

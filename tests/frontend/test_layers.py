@@ -210,3 +210,12 @@ def test_refusals(tenon, node, message):
     graph = f"main (float[4,4,h,v] x) => (y) {{ y = {node} }}"
     model = tenon.model(graph, {"s": floats(1, 1, -1, 1)})
     assert message in tenon.refusal("compile", model, "-o", "refused.tenon")
+
+
+def test_a_scale_of_one_that_arrives_at_run_time_leaves_its_axis_alone(tenon):
+    shifted = 'coordinate_transformation_mode="tf_half_pixel_for_nn"'
+    nodes = [
+        f"Resize<{mode}, {shifted}>(x, roi, s)" for mode in ('mode="linear"', 'nearest_mode="ceil"')
+    ]
+    feeds = [{"x": noise(2, 4, 3, 5), "s": floats(1, 1, 2, width)} for width in (1, 2)]
+    compare(tenon, "float[n,4,h,v] x, float[4] s", nodes, feeds, {"roi": floats()}, opset=11)
