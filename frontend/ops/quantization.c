@@ -167,11 +167,20 @@ static tn_value *import_matmul_integer(tn_builder *b, tn_onnx_node *node) {
   return multiply(b, node, tn_input(node, 0), 2, tn_input(node, 1), 3);
 }
 
+// Drops the axis that is `back` from the end, where there is one.
+static tn_value *without_axis(tn_builder *b, tn_value *x, int back) {
+  return x->type.rank < back ? x : tn_squeeze(b, x, 1U << (x->type.rank - back));
+}
+
 static tn_value *import_qlinear_matmul(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, X), *w = tn_input(node, W);
   tn_value *sums = multiply(b, node, x, X_ZERO, w, W_ZERO);
   tn_value *x_scale = per_line(b, node, X_SCALE, x, 2);
-  return requantize(b, node, sums, x_scale, per_line(b, node, W_SCALE, w, 1));
+  tn_value *w_scale = per_line(b, node, W_SCALE, w, 1);
+  // The product lacks the axis that a vector operand would have had, so the other's scales must.
+  if (x->type.rank == 1) w_scale = without_axis(b, w_scale, 2);
+  if (w->type.rank == 1) x_scale = without_axis(b, x_scale, 1);
+  return requantize(b, node, sums, x_scale, w_scale);
 }
 
 // Padding comes after the zero point is taken off, so it stands for a real zero.

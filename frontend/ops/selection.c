@@ -22,7 +22,10 @@ tn_value *tn_find_true(tn_builder *b, tn_value *mask, const char *name) {
 }
 
 static tn_value *import_non_zero(tn_builder *b, tn_onnx_node *node) {
-  return tn_find_true(b, tn_cast(b, tn_input(node, 0), TN_BOOL), "nonzero");
+  tn_value *x = tn_input(node, 0);
+  // As in numpy, the empty string is the zero.
+  if (x->type.dtype == TN_STRING) x = tn_not(b, tn_eq(b, x, tn_string_scalar(node, "")));
+  return tn_find_true(b, tn_cast(b, x, TN_BOOL), "nonzero");
 }
 
 // Input 0 and its `axis`, or without that attribute, all its elements in a row.

@@ -66,3 +66,9 @@ def test_requantized_products(tenon):
     geometry = {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1]}
     agrees(tenon, "QLinearConv", (*x, *w, *y, integers("i4", -999, 999, 6)), **geometry)
     agrees(tenon, "ConvInteger", (x[0], w[0], x[2], w[2]), constants=[1, 3], **geometry)
+
+
+def test_a_vector_times_columns_with_scales_of_their_own(tenon):
+    x = integers("u1", 0, 255, 6), f32(0.02), np.uint8(121)
+    w = integers("u1", 0, 255, 6, 19), scales(19), integers("u1", 120, 130, 19)
+    agrees(tenon, "QLinearMatMul", (*x, *w, f32(0.3), np.uint8(101)))

@@ -93,3 +93,9 @@ def test_non_max_suppression(tenon, centers):
 def test_builtins_serve_the_evaluator(tenon, node):
     graph = f"main (float[n, n] x) => (float y) <int64[1] k = {{1}}> {{ {node} }}"
     tenon.call("check", tenon.model(graph))
+
+
+def test_non_zero_finds_strings_that_are_not_empty(tenon):
+    x = np.array([["a", ""], ["0", " "]], object)
+    (y,) = OneNode(tenon, "NonZero", [x]).run(x)
+    assert_close(y, np.array(np.nonzero(x)))
