@@ -4,7 +4,7 @@
 
 #include "frontend/operator.h"
 
-enum { TN_NEWEST_OPSET = 26 };  // Of ONNX's own domain.
+enum { TN_NEWEST_OPSET = 29 };  // Of ONNX's own domain.
 
 typedef struct tn_onnx_family {
   const char *title;

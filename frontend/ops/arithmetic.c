@@ -40,12 +40,17 @@ static tn_value *import_mod(tn_builder *b, tn_onnx_node *node) {
   tn_value *y = tn_input(node, 1);
   tn_value *rest = tn_binary(b, TN_OP_REM, x, y);
   if (tn_int_attribute(node, "fmod", 0) || tn_dtype_is(x->type.dtype, TN_UNSIGNED)) return rest;
-  if (tn_dtype_is(x->type.dtype, TN_FLOAT)) tn_refuse(b, "attribute 'fmod' must be 1 for floats");
+  bool is_float = tn_dtype_is(x->type.dtype, TN_FLOAT);
+  if (is_float && node->opset < 28)
+    tn_refuse(b, "attribute 'fmod' must be 1 for floats before opset 28");
   tn_value *zero = tn_scalar_like(b, x, 0);
   tn_value *negative = tn_lt(b, rest, zero);
   tn_value *positive = tn_lt(b, zero, rest);
-  tn_value *opposed = tn_select(b, tn_lt(b, y, zero), positive, negative);
-  return tn_select(b, opposed, tn_add(b, rest, y), rest);
+  tn_value *descends = tn_lt(b, y, zero);
+  rest = tn_select(b, tn_select(b, descends, positive, negative), tn_add(b, rest, y), rest);
+  if (!is_float) return rest;
+  // A zero takes the divisor's sign too.
+  return tn_select(b, descends, tn_neg(b, tn_abs(b, rest)), tn_abs(b, rest));
 }
 
 // The type in which a power loses nothing of either operand.

@@ -1,11 +1,31 @@
 // Operators on the bits of elements.
 #include "frontend/ops/elementwise.h"
 
+// The unsigned type of the same width, or TN_NO_DTYPE for what is not a signed integer.
+static tn_dtype unsigned_twin(tn_dtype dtype) {
+  switch (dtype) {
+    case TN_I8: return TN_U8;
+    case TN_I16: return TN_U16;
+    case TN_I32: return TN_U32;
+    case TN_I64: return TN_U64;
+    default: return TN_NO_DTYPE;
+  }
+}
+
+// Signed integers are shifted as unsigned ones, for which a negative amount is past the width.
 static tn_value *import_shift(tn_builder *b, tn_onnx_node *node) {
   tn_need_attribute(node, "direction");
   tn_op shift = tn_choice_attribute(node, "direction", "LEFT RIGHT") ? TN_OP_SHR : TN_OP_SHL;
   tn_value *x = tn_input(node, 0);
-  return tn_binary(b, shift, x, tn_input(node, 1));
+  tn_value *amount = tn_input(node, 1);
+  tn_dtype dtype = x->type.dtype, bits = unsigned_twin(dtype);
+  if (bits == TN_NO_DTYPE || amount->type.dtype != dtype) return tn_binary(b, shift, x, amount);
+  // Inverting a negative number before and after a right shift brings in ones.
+  tn_value *sign = tn_scalar_like(b, x, 0);
+  if (shift == TN_OP_SHR) sign = tn_neg(b, tn_cast(b, tn_is_below(b, x, 0), dtype));
+  x = tn_cast(b, tn_binary(b, TN_OP_XOR, x, sign), bits);
+  x = tn_binary(b, shift, x, tn_cast(b, amount, bits));
+  return tn_binary(b, TN_OP_XOR, tn_cast(b, x, dtype), sign);
 }
 
 static tn_value *import_bit_cast(tn_builder *b, tn_onnx_node *node) {

@@ -25,14 +25,14 @@ static tn_value *import_space_to_depth(tn_builder *b, tn_onnx_node *node) {
   const tn_dim *rows = tn_exact_quotient(b, tn_size(x, 2), side, "rows");
   const tn_dim *columns = tn_exact_quotient(b, tn_size(x, 3), side, "columns");
   const tn_dim *channels = tn_size(x, 1);
-  tn_type shape = {
-      .rank = 4,
-      .dims = {tn_size(x, 0), tn_dim_mul(channels, tn_dim_mul(side, side)), rows, columns}};
+  const tn_dim *area = tn_dim_mul(side, side);
+  tn_type shape = {.rank = 4, .dims = {tn_size(x, 0), tn_dim_mul(channels, area), rows, columns}};
   const tn_dim *i[4];
   tn_type_indices(&shape, i);
-  const tn_dim *cell = tn_dim_div(i[1], channels);
-  const tn_dim *map[] = {i[0], tn_dim_mod(i[1], channels),
-                         tn_dim_add(tn_dim_mul(i[2], side), tn_dim_div(cell, side)),
+  bool cells_are_inner = tn_choice_attribute(node, "mode", "DCR CRD");
+  const tn_dim *cell = cells_are_inner ? tn_dim_mod(i[1], area) : tn_dim_div(i[1], channels);
+  const tn_dim *channel = cells_are_inner ? tn_dim_div(i[1], area) : tn_dim_mod(i[1], channels);
+  const tn_dim *map[] = {i[0], channel, tn_dim_add(tn_dim_mul(i[2], side), tn_dim_div(cell, side)),
                          tn_dim_add(tn_dim_mul(i[3], side), tn_dim_mod(cell, side))};
   return tn_reindex(b, x, &shape, map, NULL);
 }
@@ -99,7 +99,7 @@ const tn_onnx_op tn_onnx_blocks[] = {
      .widens = true, .import = import_col2im},
     {"DepthToSpace", .since = 1, .inputs = {1, 1}, .attributes = "blocksize mode",
      .import = import_depth_to_space},
-    {"SpaceToDepth", .since = 1, .inputs = {1, 1}, .attributes = "blocksize",
+    {"SpaceToDepth", .since = 1, .inputs = {1, 1}, .attributes = "blocksize mode",
      .import = import_space_to_depth},
     {0},
 };

@@ -164,7 +164,8 @@ static tn_value *import_mean_variance_normalization(tn_builder *b, tn_onnx_node 
   tn_axes axes = tn_axes_attribute(node, x->type.rank).set;
   if (!tn_has_attribute(node, "axes")) axes = 1U << 0 | 1U << 2 | 1U << tn_axis(b, 3, x->type.rank);
   tn_value *centered = tn_sub(b, x, tn_mean(b, x, axes));
-  return tn_div(b, centered, tn_plus(b, tn_sqrt(b, mean_square(b, centered, axes)), 1e-9F));
+  tn_value *deviation = tn_sqrt(b, mean_square(b, centered, axes));
+  return tn_div(b, centered, tn_plus(b, deviation, tn_float_attribute(node, "epsilon", 1e-9F)));
 }
 
 // A zero vector stays zero.
@@ -212,7 +213,7 @@ const tn_onnx_op tn_onnx_normalization[] = {
      .widens = true, .import = import_layer_normalization},
     {"LpNormalization", .since = 1, .inputs = {1, 1}, .attributes = "axis p", .widens = true,
      .import = import_lp_normalization},
-    {"MeanVarianceNormalization", .since = 9, .inputs = {1, 1}, .attributes = "axes",
+    {"MeanVarianceNormalization", .since = 9, .inputs = {1, 1}, .attributes = "axes epsilon",
      .widens = true, .import = import_mean_variance_normalization},
     {"RMSNormalization", .since = 23, .inputs = {2, 2}, .attributes = "axis epsilon stash_type",
      .import = import_rms_normalization},

@@ -20,9 +20,12 @@ static tn_value *import_matmul(tn_builder *b, tn_onnx_node *node) {
   return tn_numpy_matmul(b, x, tn_input(node, 1));
 }
 
+// From opset 29, the left operand may be a vector or a batch of matrices.
 static tn_value *matrix_input(tn_builder *b, tn_onnx_node *node, int k, const char *transposed) {
-  tn_value *x = tn_ranked_input(node, k, 2, 2);
-  return tn_int_attribute(node, transposed, 0) ? tn_transpose(b, x, (int[]){1, 0}) : x;
+  bool has_any_rank = k == 0 && node->opset >= 29;
+  tn_value *x = has_any_rank ? tn_input(node, k) : tn_ranked_input(node, k, 2, 2);
+  int last = x->type.rank - 1;
+  return tn_int_attribute(node, transposed, 0) && last > 0 ? tn_move_axis(b, x, last, last - 1) : x;
 }
 
 // alpha * A * B + beta * C. As in BLAS, C is not read where beta is 0.
@@ -30,7 +33,7 @@ static tn_value *import_gemm(tn_builder *b, tn_onnx_node *node) {
   double alpha = tn_float_attribute(node, "alpha", 1);
   double beta = tn_float_attribute(node, "beta", 1);
   tn_value *left = matrix_input(b, node, 0, "transA");
-  tn_value *result = tn_matmul(b, left, matrix_input(b, node, 1, "transB"));
+  tn_value *result = tn_numpy_matmul(b, left, matrix_input(b, node, 1, "transB"));
   tn_type type = tn_type_of(result);
   bool natural = alpha >= 0 && alpha == floor(alpha) && beta >= 0 && beta == floor(beta);
   tn_dtype dtype = natural || tn_dtype_is(type.dtype, TN_FLOAT) ? type.dtype : TN_F64;

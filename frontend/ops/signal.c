@@ -176,12 +176,14 @@ static tn_value *import_stft(tn_builder *b, tn_onnx_node *node) {
 
 // ---- Windows and filters
 
-enum { HANN, HAMMING, BLACKMAN, COSINE_TERMS = 3 };
+enum { HANN, HAMMING, BLACKMAN, GENERAL_HAMMING, COSINE_TERMS = 3 };
 
 static tn_value *import_window(tn_builder *b, tn_onnx_node *node) {
   static const double terms[][COSINE_TERMS] = {
       [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
-  const double *weights = terms[node->op->variant];
+  const double stated[COSINE_TERMS] = {tn_float_attribute(node, "alpha", 0.54F),
+                                       -tn_float_attribute(node, "beta", 0.46F)};
+  const double *weights = node->op->variant == GENERAL_HAMMING ? stated : terms[node->op->variant];
   const tn_dim *size = tn_bounded(b, tn_dim_input(node, 0), 0, TN_MAX_EXTENT, "the size");
   const tn_dim *period = tn_int_attribute(node, "periodic", 1) ? size : tn_dim_offset(size, -1);
   tn_value *k = tn_count_up(b, size);
@@ -241,6 +243,9 @@ const tn_onnx_op tn_onnx_signal[] = {
      .import = import_dft},
     {"DFT", .since = 20, .inputs = {1, 3}, .attributes = "inverse onesided", .import = import_dft},
     {"HammingWindow", WINDOW_ROW(HAMMING)},
+    {"HammingWindow", .since = 29, .inputs = {1, 1},
+     .attributes = "alpha beta output_datatype periodic", .import = import_window,
+     .variant = GENERAL_HAMMING},
     {"HannWindow", WINDOW_ROW(HANN)},
     {"MelWeightMatrix", .since = 17, .inputs = {5, 5}, .attributes = "output_datatype",
      .import = import_mel_weight_matrix},

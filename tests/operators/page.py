@@ -20,6 +20,8 @@ INTRODUCTION = """\
 
 Tenon imports {taken} of the {total} operators in onnx {version}, each from the opset given below
 through the newest: {newest}.
+Files of opsets 27 to 29 are taken too. What those added and Tenon lacks is refused by name: the
+new operators, the 6-bit floats, and scattering with a mean or with empty index tuples.
 `make docs` writes this page from the importer's tables.
 
 ## Refused
@@ -131,7 +133,9 @@ def render(importer: Importer) -> str:
         version=onnx.__version__,
         newest=", ".join(f"{versions[d][1]} of {d or OWN_DOMAIN}" for d in domains),
         refused=", ".join(full_name(*op) for op in sorted(schemas.keys() - importer.rows.keys())),
-        groups="\n".join(f"| {word} | {types.replace(' ', ', ')} |" for word, types in GROUPS.items()),
+        groups="\n".join(
+            f"| {word} | {types.replace(' ', ', ')} |" for word, types in GROUPS.items()
+        ),
     )
     for family, lines in families.items():
         text += f"\n## {family}\n\n| Operator | Since | Types | Limits |\n"
