@@ -1,4 +1,5 @@
 // Attention and rotary position embedding, over [batch, head, token, feature].
+#include <float.h>
 #include <math.h>
 
 #include "frontend/operator.h"
@@ -76,19 +77,46 @@ static tn_value *apply_mask(tn_builder *b, tn_onnx_node *node, tn_value *scores)
   return is_boolean ? allow(b, scores, mask) : tn_add(b, scores, mask);
 }
 
+// How many keys each member of the batch has.
+static tn_value *key_counts(tn_builder *b, tn_onnx_node *node, const tn_value *scores) {
+  tn_value *counts = tn_ranked_input(node, KEY_COUNTS, 1, 1);
+  tn_require_size(b, counts, 0, tn_size(scores, BATCH), "nonpad_kv_seqlen");
+  return tn_unsqueeze(b, counts, tn_axes_between(HEAD, RANK));
+}
+
+// Each query's place among the keys: after the past, or at the end of a cache that is kept outside.
+static tn_value *query_places(tn_builder *b, tn_onnx_node *node, const tn_value *scores) {
+  const tn_dim *queries = tn_size(scores, TOKEN);
+  tn_value *query = tn_count_along(b, TOKEN, RANK, queries);
+  if (tn_has_input(node, PAST_KEY))
+    return tn_add(b, query, tn_dim_scalar(b, tn_size(tn_input(node, PAST_KEY), TOKEN)));
+  if (!tn_has_input(node, KEY_COUNTS)) return query;
+  return tn_add(b, query, tn_sub(b, key_counts(b, node, scores), tn_dim_scalar(b, queries)));
+}
+
 static tn_value *hide_keys(tn_builder *b, tn_onnx_node *node, tn_value *scores) {
   if (tn_has_input(node, MASK)) scores = apply_mask(b, node, scores);
   tn_value *key = tn_count_along(b, RANK - 1, RANK, tn_size(scores, RANK - 1));
-  if (tn_int_attribute(node, "is_causal", 0)) {
-    tn_value *query = tn_count_along(b, TOKEN, RANK, tn_size(scores, TOKEN));
-    if (tn_has_input(node, PAST_KEY))
-      query = tn_add(b, query, tn_dim_scalar(b, tn_size(tn_input(node, PAST_KEY), TOKEN)));
-    scores = allow(b, scores, tn_le(b, key, query));
-  }
+  tn_value *query = query_places(b, node, scores);
+  if (tn_int_attribute(node, "is_causal", 0)) scores = allow(b, scores, tn_le(b, key, query));
+  int64_t left = tn_int_attribute(node, "left_window_size", -1);
+  if (left >= 0)
+    scores = allow(b, scores, tn_le(b, tn_sub(b, query, key), tn_scalar_int(b, TN_I64, left)));
+  int64_t right = tn_int_attribute(node, "right_window_size", -1);
+  if (right >= 0)
+    scores = allow(b, scores, tn_le(b, tn_sub(b, key, query), tn_scalar_int(b, TN_I64, right)));
   if (!tn_has_input(node, KEY_COUNTS)) return scores;
-  tn_value *counts = tn_ranked_input(node, KEY_COUNTS, 1, 1);
-  tn_require_size(b, counts, 0, tn_size(scores, BATCH), "nonpad_kv_seqlen");
-  return allow(b, scores, tn_lt(b, key, tn_unsqueeze(b, counts, tn_axes_between(HEAD, RANK))));
+  return allow(b, scores, tn_lt(b, key, key_counts(b, node, scores)));
+}
+
+// A softmax that gives zeros where every key is hidden. Any other row sums to 1 or more.
+static tn_value *weigh_keys(tn_builder *b, tn_value *scores) {
+  tn_axes keys = 1U << (RANK - 1);
+  tn_value *lowest = tn_scalar_like(b, scores, scores->type.dtype == TN_F64 ? -DBL_MAX : -FLT_MAX);
+  tn_value *peak = tn_max(b, tn_reduce(b, TN_OP_MAX, scores, keys), lowest);
+  tn_value *powers = tn_exp(b, tn_sub(b, scores, peak));
+  tn_value *sum = tn_reduce(b, TN_OP_ADD, powers, keys);
+  return tn_div(b, powers, tn_max(b, sum, tn_scalar_like(b, sum, 1)));
 }
 
 static tn_value *cap(tn_builder *b, tn_value *x, double limit) {
@@ -111,13 +139,16 @@ static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
   tn_value *stages[4];
   q = scale_queries(b, node, q);
   stages[0] = grouped_product(b, q, tn_move_axis(b, k, TOKEN, FEATURE));
-  stages[1] = hide_keys(b, node, stages[0]);
-  stages[2] = cap(b, stages[1], tn_float_attribute(node, "softcap", 0));
-  bool is_precise = tn_dtype_attribute(node, "softmax_precision", TN_F32) == TN_F64;
-  stages[3] =
-      tn_softmax(b, is_precise ? tn_cast(b, stages[2], TN_F64) : stages[2], 1U << (RANK - 1));
   const tn_dim *mode = tn_extent(b, tn_int_attribute(node, "qk_matmul_output_mode", 0));
   mode = tn_bounded(b, mode, 0, 3, "attribute 'qk_matmul_output_mode'");
+  // A cap after the mask lets hidden keys back in, so ONNX has since put it first. Its earlier
+  // order is kept for a node that asks for the stages between, which were defined by that order.
+  bool masks_first = node->opset < 25 && (mode->value == 1 || mode->value == 2);
+  double limit = tn_float_attribute(node, "softcap", 0);
+  stages[1] = masks_first ? hide_keys(b, node, stages[0]) : cap(b, stages[0], limit);
+  stages[2] = masks_first ? cap(b, stages[1], limit) : hide_keys(b, node, stages[1]);
+  bool is_precise = tn_dtype_attribute(node, "softmax_precision", TN_F32) == TN_F64;
+  stages[3] = weigh_keys(b, is_precise ? tn_cast(b, stages[2], TN_F64) : stages[2]);
   tn_set_output_as(node, 3, stages[mode->value], given->type.dtype);
   tn_value *y = grouped_product(b, tn_cast(b, stages[3], v->type.dtype), v);
   return tn_cast(b, join_heads(b, y, rank), given->type.dtype);
@@ -169,12 +200,15 @@ static tn_value *import_rotary_embedding(tn_builder *b, tn_onnx_node *node) {
   return join_heads(b, y, given->type.rank);
 }
 
-#define ATTENTION                                                               \
-  .attributes =                                                                 \
-      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap " \
-      "softmax_precision",                                                      \
-  .import = import_attention,                                                   \
-  .note = "softcap applies after the mask, as the specification says, so it weakens the mask."
+#define ATTENTION                                                                \
+  .attributes =                                                                  \
+      "is_causal kv_num_heads left_window_size right_window_size q_num_heads "   \
+      "qk_matmul_output_mode scale softcap "                                     \
+      "softmax_precision",                                                       \
+  .import = import_attention,                                                    \
+  .note =                                                                        \
+      "softcap applies before the mask, as in ONNX Runtime. Before opset 25, a " \
+      "qk_matmul_output_mode of 1 or 2 puts it after, as in ONNX's tests."
 
 const tn_onnx_op tn_onnx_attention[] = {
     {"Attention", .since = 23, .inputs = {3, 6}, ATTENTION},
