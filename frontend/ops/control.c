@@ -43,6 +43,10 @@ typedef struct loop {
   int carried_count;
   int output_count;
   int symbol_count;  // From before the loop.
+  tn_value *limit, *go;
+  const tn_bundle **initial;
+  const tn_bundle **peeled;  // The body's outputs, once the first trip is built before the loop.
+  bool must_peel;
 } loop;
 
 // Some exporters declare the trip's number and the condition as vectors of one element.
@@ -62,21 +66,41 @@ static bool cover(tn_builder *b, const loop *l, const tn_bundle *const *next) {
   return widened;
 }
 
-static void loop_trip(tn_trip *trip, void *state) {
-  const loop *l = state;
-  tn_builder *b = trip->builder;
+static const tn_bundle **import_body(tn_builder *b, const loop *l, tn_value *number,
+                                     const tn_bundle *const *values) {
   const tn_bundle **inputs = TN_NEW_ARRAY(b->graph->arena, const tn_bundle *, 2 + l->carried_count);
-  inputs[0] = tn_tensor_bundle(b, as_declared(b, trip->number, l->body, 0));
+  inputs[0] = tn_tensor_bundle(b, as_declared(b, number, l->body, 0));
   inputs[1] = tn_tensor_bundle(b, as_declared(b, tn_scalar_int(b, TN_BOOL, 1), l->body, 1));
+  for (int k = 0; k < l->carried_count; k++) inputs[2 + k] = values[k];
+  return tn_import_subgraph(l->node, b, l->body, inputs, 2 + l->carried_count);
+}
+
+// A trip count alone makes a plain for loop, which ignores the body's condition.
+static tn_value *next_condition(tn_builder *b, const loop *l, const tn_bundle *const *outputs) {
+  return tn_has_input(l->node, 1) || !tn_has_input(l->node, 0) ? tensor_of(b, outputs[0]) : NULL;
+}
+
+static bool changes_rank(const loop *l, const tn_bundle *const *next) {
   for (int k = 0; k < l->carried_count; k++)
-    inputs[2 + k] =
-        tn_bundle_rebuild(b, &l->carried[k].form, trip->carried + l->carried[k].first_part);
-  const tn_bundle **outputs = tn_import_subgraph(l->node, b, l->body, inputs, 2 + l->carried_count);
-  trip->is_abandoned = cover(b, l, outputs + 1);
+    if (tn_is_tensor(l->initial[k]) && tn_is_tensor(next[k]) &&
+        l->initial[k]->data->type.rank != next[k]->data->type.rank)
+      return true;
+  return false;
+}
+
+static void loop_trip(tn_trip *trip, void *state) {
+  loop *l = state;
+  tn_builder *b = trip->builder;
+  const tn_bundle **values = TN_NEW_ARRAY(b->graph->arena, const tn_bundle *, l->carried_count);
+  for (int k = 0; k < l->carried_count; k++)
+    values[k] = tn_bundle_rebuild(b, &l->carried[k].form, trip->carried + l->carried[k].first_part);
+  tn_value *number = l->peeled ? tn_plus(b, trip->number, 1) : trip->number;
+  const tn_bundle **outputs = import_body(b, l, number, values);
+  l->must_peel = !l->peeled && changes_rank(l, outputs + 1);
+  trip->is_abandoned = l->must_peel || cover(b, l, outputs + 1);
   if (trip->is_abandoned) return;
 
-  // A trip count alone makes a plain for loop, which ignores the body's condition.
-  if (tn_has_input(l->node, 1) || !tn_has_input(l->node, 0)) trip->go = tensor_of(b, outputs[0]);
+  trip->go = next_condition(b, l, outputs);
   for (int k = 0; k < l->carried_count; k++) {
     tn_parts parts = tn_bundle_flatten(b, outputs[1 + k], &l->carried[k].form);
     for (int part = 0; part < parts.count; part++)
@@ -85,18 +109,57 @@ static void loop_trip(tn_trip *trip, void *state) {
   stack_outputs(trip, outputs + 1 + l->carried_count, l->output_count - l->carried_count);
 }
 
-// Sets the node's outputs, unless the forms prove too narrow.
+static void start_from(tn_builder *b, loop *l, const tn_bundle **values) {
+  l->initial = values;
+  l->symbol_count = tn_dims_symbols(b->graph->dims).count;
+  for (int k = 0; k < l->carried_count; k++) l->carried[k].form = values[k]->form;
+}
+
+static void require_trip(tn_builder *b, tn_value *happens) {
+  tn_require(b, tn_dim_eq(tn_elements_as_dims(b, happens).items[0], tn_extent(b, 1)),
+             "its first trip changes the rank of a carried value, so it must make that trip");
+}
+
+// A sum that starts as a scalar 0 gets its rank from the first trip, so that one is built apart.
+static void peel_first_trip(tn_builder *b, loop *l) {
+  tn_value *zero = tn_scalar_int(b, TN_I64, 0);
+  if (l->go) require_trip(b, tn_as_scalar(b, l->go, TN_BOOL, "condition"));
+  if (l->limit) {
+    tn_value *limit = tn_as_scalar(b, l->limit, TN_I64, "trip count");
+    require_trip(b, tn_lt(b, zero, limit));
+    l->limit = tn_plus(b, limit, -1);
+  }
+  l->peeled = import_body(b, l, zero, l->initial);
+  l->go = next_condition(b, l, l->peeled);
+  start_from(b, l, l->peeled + 1);
+}
+
+static tn_value *prepend(tn_builder *b, tn_value *first, tn_value *stack) {
+  first = tn_unsqueeze(b, first, 1);
+  if (first->type.rank != stack->type.rank) tn_refuse(b, "a scan output must keep its rank");
+  // An empty stack may not know its other extents.
+  tn_type shape = tn_type_of(first);
+  shape.dims[0] = tn_size(stack, 0);
+  for (int axis = 1; axis < shape.rank; axis++)
+    tn_require(b,
+               tn_dim_or(tn_dim_eq(shape.dims[0], tn_extent(b, 0)),
+                         tn_dim_eq(shape.dims[axis], tn_size(stack, axis))),
+               "a scan output must keep its shape");
+  return tn_concat(b, (tn_value *[]){first, tn_reshape(b, stack, &shape)}, 2, 0);
+}
+
+// Sets the node's outputs, unless the forms prove too narrow or the first trip must be peeled.
 static bool try_loop(tn_builder *b, loop *l) {
   tn_onnx_node *node = l->node;
   tn_value_list initial = {0};
   for (int k = 0; k < l->carried_count; k++) {
     l->carried[k].first_part = initial.count;
-    tn_parts parts = tn_bundle_flatten(b, tn_bundle_input(node, 2 + k), &l->carried[k].form);
+    tn_parts parts = tn_bundle_flatten(b, l->initial[k], &l->carried[k].form);
     for (int part = 0; part < parts.count; part++)
       TN_PUSH(b->graph->arena, initial, parts.items[part]);
   }
-  tn_value **results = tn_iterate(b, &(tn_iteration){.limit = tn_optional_input(node, 0),
-                                                     .go = tn_optional_input(node, 1),
+  tn_value **results = tn_iterate(b, &(tn_iteration){.limit = l->limit,
+                                                     .go = l->go,
                                                      .carried = initial.items,
                                                      .carried_count = initial.count,
                                                      .body = loop_trip,
@@ -108,8 +171,10 @@ static bool try_loop(tn_builder *b, loop *l) {
     const tn_bundle *last = tn_bundle_rebuild(b, &c->form, results + c->first_part);
     tn_set_bundle_output(node, k, c->ends_present ? tn_optional_value(b, last) : last);
   }
-  for (int k = l->carried_count; k < node->output_count; k++)
-    tn_set_output(node, k, results[initial.count + k - l->carried_count]);
+  for (int k = l->carried_count; k < node->output_count; k++) {
+    tn_value *stack = results[initial.count + k - l->carried_count];
+    tn_set_output(node, k, l->peeled ? prepend(b, tensor_of(b, l->peeled[1 + k]), stack) : stack);
+  }
   return true;
 }
 
@@ -117,10 +182,14 @@ static tn_value *import_loop(tn_builder *b, tn_onnx_node *node) {
   loop l = {node, .body = tn_graph_attribute(node, "body")};
   l.carried_count = node->input_count > 2 ? node->input_count - 2 : 0;
   l.output_count = count_outputs(node, l.body, 1, l.carried_count);
-  l.symbol_count = tn_dims_symbols(b->graph->dims).count;
+  l.limit = tn_optional_input(node, 0);
+  l.go = tn_optional_input(node, 1);
   l.carried = TN_NEW_ARRAY(b->graph->arena, carried, l.carried_count);
-  for (int k = 0; k < l.carried_count; k++) l.carried[k].form = tn_bundle_input(node, 2 + k)->form;
-  while (!try_loop(b, &l)) continue;
+  const tn_bundle **initial = TN_NEW_ARRAY(b->graph->arena, const tn_bundle *, l.carried_count);
+  for (int k = 0; k < l.carried_count; k++) initial[k] = tn_bundle_input(node, 2 + k);
+  start_from(b, &l, initial);
+  while (!try_loop(b, &l))
+    if (l.must_peel) peel_first_trip(b, &l);
   return NULL;
 }
 
@@ -276,7 +345,8 @@ const tn_onnx_op tn_onnx_control[] = {
      .note = "The rank of an output of the model or of a loop's body must not depend on the "
              "branch."},
     {"Loop", .since = 1, .inputs = {0, TN_VARIADIC}, .attributes = "body", .import = import_loop,
-     .note = "A carried tensor keeps its rank."},
+     .note =
+         "A carried tensor may change its rank only in the first trip, which must then be made."},
     {"Scan", .since = 8, .inputs = {2, TN_VARIADIC},
      .attributes = "body directions num_scan_inputs", .import = import_batched_scan},
     {"Scan", .since = 9, .inputs = {1, TN_VARIADIC},

@@ -235,12 +235,12 @@ def test_a_sequence_goes_through_a_loop_and_a_branch(tenon):
     agree(tenon, model, [{"x": noise(n), "trips": trips} for n, trips in [(2, 5), (3, 1)]])
 
 
-def test_a_carried_rank_may_not_change(tenon):
+def test_a_carried_rank_may_not_keep_changing(tenon):
     model = tenon.model(
         f"""main (float[n] x, int64 trips) => (y) {CONSTANTS} {{
             y = Loop(trips, "", x) <body = g (i, c, a) => (c, b) {{ b = Unsqueeze(a, one) }}> }}"""
     )
-    assert "changes from f32[n] to f32[n, 1]" in tenon.refusal("opt", model)
+    assert "changes from f32[n, 1] to f32[n, 1, 1]" in tenon.refusal("opt", model)
 
 
 # ---- Scan
@@ -339,3 +339,19 @@ DOUBLING = "".join(
 def test_bad_functions_are_refused(tenon, functions, message):
     model = tenon.model(HEADER + "main (float[n] x) => (out) { out = my.F0(x) }" + functions)
     assert message in tenon.refusal("opt", model)
+
+
+@pytest.mark.parametrize("condition", ["", "go"])
+def test_the_first_trip_may_change_a_rank(tenon, condition):
+    model = tenon.model(
+        f"""main (float[n,m] x) => (total, steps) <float zero = {{0}}, bool go = {{1}}> {{
+            rows = Shape<end=1>(x)
+            total, steps = Loop(rows, {condition}, zero) <body = trip (int64 i, bool c, float[] sum)
+                => (bool more, float[] next, float[] step) {{
+                more = Identity(c)  row = Gather(x, i)  next = Add(sum, row)  step = Neg(next)
+            }}> }}"""
+    )
+    artifact = agree(tenon, model, [{"x": noise(rows, 3)} for rows in (1, 2, 5)])
+    assert "must make that trip" in tenon.refusal(
+        "run", artifact, *tenon.arguments({"x": noise(0, 3)})
+    )
