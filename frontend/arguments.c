@@ -35,11 +35,19 @@ const tn_dim *tn_dim_input(tn_onnx_node *node, int k) {
   return elements_of(node, k, tn_scalar_input(node, k)).items[0];
 }
 
+void tn_expect_length(tn_onnx_node *node, int k, int length) {
+  tn_builder *b = node->scope->builder;
+  const tn_value *x = tn_optional_input(node, k);
+  if (!x || x->type.rank != 1 || tn_dim_is_constant(tn_size(x, 0))) return;
+  tn_require_size(b, x, 0, tn_extent(b, length), tn_arena_format(b->graph->arena, "input %d", k));
+}
+
 int64_t tn_static_value(tn_builder *b, const tn_dim *dim, const char *what) {
   dim = tn_dim_simplify(dim);
-  if (!tn_dim_is_constant(dim))
-    tn_unsupported(b, "%s must be known when compiling, but is %s", what, tn_dim_string(dim));
-  return dim->value;
+  if (tn_dim_is_constant(dim)) return dim->value;
+  int symbol = dim->last_symbol < 0 ? 0 : dim->last_symbol;
+  tn_unsupported(b, "%s must be known when compiling, but is %s; fix it with --dim %s=N", what,
+                 tn_dim_string(dim), tn_dims_symbols(b->graph->dims).items[symbol]->name);
 }
 
 // Whether `dim` is a free-standing number rather than arithmetic on extents, which stays modest.
@@ -127,6 +135,20 @@ int tn_axis_attribute(const tn_onnx_node *node, const char *name, int64_t fallba
 static const tn_dim *wrap_axis(tn_builder *b, const tn_dim *axis, int rank) {
   if (tn_dim_is_constant(axis)) return tn_extent(b, tn_axis(b, axis->value, rank));
   return tn_dim_mod(tn_bounded(b, axis, -rank, rank - 1, "an axis"), tn_extent(b, rank));
+}
+
+tn_dim_list tn_distinct_axes(tn_builder *b, tn_dim_list axes, int rank) {
+  tn_dim_list distinct = {.items = TN_NEW_ARRAY(b->graph->arena, const tn_dim *, axes.count)};
+  tn_axes seen = 0;
+  for (int k = 0; k < axes.count; k++) {
+    if (tn_dim_is_constant(axes.items[k])) {
+      int axis = tn_axis(b, axes.items[k]->value, rank);
+      if (tn_axes_has(seen, axis)) continue;
+      seen |= 1U << axis;
+    }
+    distinct.items[distinct.count++] = axes.items[k];
+  }
+  return distinct;
 }
 
 tn_axis_list tn_axis_list_of(tn_builder *b, tn_dim_list axes, int rank) {

@@ -27,6 +27,8 @@ void tn_check_attributes(const tn_onnx_node *node) {
     const char *name = attribute->name;
     // The first opsets gave most operators this hint about memory.
     if (node->opset < 6 && strcmp(name, "consumed_inputs") == 0) continue;
+    // ONNX leaves such names to tools, for notes of their own.
+    if (strncmp(name, "__", 2) == 0) continue;
     if (word_position(node->op->attributes, name) < 0)
       tn_unsupported(b, "unknown attribute '%s'", name);
     if (find(node, name) != attribute) tn_refuse(b, "attribute '%s' is given twice", name);

@@ -122,6 +122,8 @@ tn_value *tn_string_scalar(const tn_onnx_node *node, const char *text);
 tn_dim_list tn_dims_argument(tn_onnx_node *node, const char *name, int k);
 bool tn_has_argument(const tn_onnx_node *node, const char *name, int k);
 const tn_dim *tn_dim_input(tn_onnx_node *node, int k);  // Of one element.
+// Where input k is a vector of symbolic length, guards that it is `length`, which makes it known.
+void tn_expect_length(tn_onnx_node *node, int k, int length);
 
 int64_t tn_static_value(tn_builder *b, const tn_dim *dim, const char *what);
 // Requires low <= dim <= high, and returns it under that fact.
@@ -155,6 +157,8 @@ typedef struct tn_axis_list {
 } tn_axis_list;
 
 tn_axis_list tn_axis_list_of(tn_builder *b, tn_dim_list axes, int rank);
+// For operators to which an axis that is listed twice means the same as once.
+tn_dim_list tn_distinct_axes(tn_builder *b, tn_dim_list axes, int rank);
 tn_axis_list tn_leading_axes(tn_builder *b, int count, int rank);
 // The attribute `axes`, or every axis where it is absent or empty.
 tn_axis_list tn_axes_attribute(tn_onnx_node *node, int rank);

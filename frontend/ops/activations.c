@@ -207,6 +207,6 @@ const tn_onnx_op tn_onnx_activations[] = {
     {"Softplus", .since = 1, TN_UNARY_ROW(import_softplus)},
     {"Softsign", .since = 1, TN_UNARY_ROW(import_softsign)},
     {"Swish", .since = 24, TN_UNARY_ROW(import_swish), .attributes = "alpha"},
-    {"ThresholdedRelu", .since = 10, TN_UNARY_ROW(import_thresholded_relu), .attributes = "alpha"},
+    {"ThresholdedRelu", .since = 1, TN_UNARY_ROW(import_thresholded_relu), .attributes = "alpha"},
     {0},
 };

@@ -2,9 +2,12 @@
 // in transposes, which cancel between neighbours in a later pass.
 #include "frontend/ops/convolution.h"
 
+static tn_padding read_auto_pad(const tn_onnx_node *node) {
+  return (tn_padding)tn_choice_attribute(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+}
+
 tn_padding tn_read_padding(tn_builder *b, const tn_onnx_node *node) {
-  tn_padding mode =
-      (tn_padding)tn_choice_attribute(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+  tn_padding mode = read_auto_pad(node);
   tn_ints pads = tn_ints_attribute(node, "pads");
   for (int k = 0; mode != TN_EXPLICIT_PADS && k < pads.count; k++)
     if (pads.items[k]) tn_refuse(b, "attributes 'pads' and 'auto_pad' cannot both be set");
@@ -74,7 +77,8 @@ static const tn_dim *count_positions(tn_builder *b, const tn_sliding *axis, cons
 tn_geometry tn_read_geometry(tn_builder *b, const tn_onnx_node *node, const tn_type *x,
                              const tn_dim *const *kernel) {
   int spatial = x->rank - TN_FIRST_SPATIAL_AXIS;
-  tn_padding mode = tn_read_padding(b, node);
+  // As in ONNX Runtime, a pool's auto_pad overrides its pads.
+  tn_padding mode = kernel ? tn_read_padding(b, node) : read_auto_pad(node);
   bool rounds_up = tn_int_attribute(node, "ceil_mode", 0) && mode == TN_EXPLICIT_PADS;
 
   const tn_dim *zero = tn_extent(b, 0);
@@ -90,6 +94,7 @@ tn_geometry tn_read_geometry(tn_builder *b, const tn_onnx_node *node, const tn_t
     axis->dilation = tn_list_entry(b, node, "dilations", k, spatial, 1);
     axis->pad = tn_list_entry(b, node, "pads", k, 2 * spatial, 0);
     const tn_dim *after = tn_list_entry(b, node, "pads", spatial + k, 2 * spatial, 0);
+    if (mode == TN_NO_PADS) axis->pad = after = zero;
     const tn_dim *size = tn_dim_simplify(x->dims[TN_FIRST_SPATIAL_AXIS + k]);
     if (mode == TN_SAME_UPPER || mode == TN_SAME_LOWER)
       after = pad_same(b, axis, size, mode);

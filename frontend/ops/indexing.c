@@ -72,10 +72,20 @@ static tn_value *import_gather(tn_builder *b, tn_onnx_node *node) {
   return tn_gather(b, data, &read.shape, read.map, read.positions);
 }
 
+// The rank of the updates tells how many coordinates each index has.
+static void expect_depth(tn_builder *b, tn_onnx_node *node, const tn_value *data) {
+  const tn_value *indices = tn_ranked_input(node, 1, 1, TN_MAX_RANK);
+  int outer = indices->type.rank - 1;
+  int depth = outer + data->type.rank - tn_input(node, 2)->type.rank;
+  if (!tn_dim_is_constant(tn_size(indices, outer)))
+    tn_require_size(b, indices, outer, tn_extent(b, depth), "the indices");
+}
+
 static tn_value *import_scatter(tn_builder *b, tn_onnx_node *node) {
   static const tn_op combines[] = {TN_OP_NONE, TN_OP_ADD, TN_OP_MUL, TN_OP_MAX, TN_OP_MIN};
   tn_op combine = combines[tn_choice_attribute(node, "reduction", "none add mul max min")];
   tn_value *data = tn_input(node, 0);
+  if (node->op->variant == SLICES) expect_depth(b, node, data);
   access write = access_of(b, node, data);
   tn_value *updates = tn_ranked_input(node, 2, write.shape.rank, write.shape.rank);
   for (int axis = 0; axis < write.shape.rank; axis++)
@@ -90,19 +100,17 @@ static tn_value *import_scatter(tn_builder *b, tn_onnx_node *node) {
   return tn_cast(b, result, data->type.dtype);
 }
 
-static const char fixed_depth[] = "The last dimension of the indices must be fixed.";
-
 const tn_onnx_op tn_onnx_indexing[] = {
     {"Gather", .since = 1, .inputs = {2, 2}, .attributes = "axis", .import = import_take},
     {"GatherElements", .since = 11, .inputs = {2, 2}, .attributes = "axis", .import = import_gather,
      .variant = ELEMENTS},
     {"GatherND", .since = 11, .inputs = {2, 2}, .attributes = "batch_dims", .import = import_gather,
-     .variant = SLICES, .note = fixed_depth},
+     .variant = SLICES, .note = "The last dimension of the indices must be fixed."},
     {"Scatter", .since = 9, .inputs = {3, 3}, .attributes = "axis", .import = import_scatter,
      .variant = ELEMENTS},
     {"ScatterElements", .since = 11, .inputs = {3, 3}, .attributes = "axis reduction",
      .import = import_scatter, .variant = ELEMENTS},
     {"ScatterND", .since = 11, .inputs = {3, 3}, .attributes = "reduction",
-     .import = import_scatter, .variant = SLICES, .note = fixed_depth},
+     .import = import_scatter, .variant = SLICES},
     {0},
 };

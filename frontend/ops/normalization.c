@@ -209,7 +209,8 @@ const tn_onnx_op tn_onnx_normalization[] = {
      .import = import_instance_normalization},
     {"LRN", .since = 1, .inputs = {1, 1}, .attributes = "alpha beta bias size", .widens = true,
      .import = import_lrn},
-    {"LayerNormalization", .since = 17, .inputs = {2, 3}, .attributes = "axis epsilon stash_type",
+    // Standard from opset 17, but ONNX Runtime's optimizer writes it into older files.
+    {"LayerNormalization", .since = 1, .inputs = {2, 3}, .attributes = "axis epsilon stash_type",
      .widens = true, .import = import_layer_normalization},
     {"LpNormalization", .since = 1, .inputs = {1, 1}, .attributes = "axis p", .widens = true,
      .import = import_lp_normalization},

@@ -26,6 +26,13 @@ static tn_value *log_sum_exp(tn_builder *b, tn_value *x, tn_axes axes) {
   return tn_add(b, tn_log(b, sum), shift);
 }
 
+// The mean of narrow integers fits their type even where their sum does not.
+static tn_value *mean(tn_builder *b, tn_value *x, tn_axes axes) {
+  tn_dtype dtype = x->type.dtype;
+  if (tn_dtype_is(dtype, TN_INTEGER) && dtype != TN_U64) x = tn_cast(b, x, TN_I64);
+  return tn_cast(b, tn_mean(b, x, axes), dtype);
+}
+
 static tn_value *reduce(tn_builder *b, reduction kind, tn_value *x, tn_axes axes) {
   if (kind >= L2 && tn_dtype_is(x->type.dtype, TN_INTEGER))
     return tn_cast(b, reduce(b, kind, tn_cast(b, x, TN_F64), axes), x->type.dtype);
@@ -33,7 +40,7 @@ static tn_value *reduce(tn_builder *b, reduction kind, tn_value *x, tn_axes axes
     case PRODUCT: return tn_reduce(b, TN_OP_MUL, x, axes);
     case MINIMUM: return tn_reduce(b, TN_OP_MIN, x, axes);
     case MAXIMUM: return tn_reduce(b, TN_OP_MAX, x, axes);
-    case MEAN: return tn_mean(b, x, axes);
+    case MEAN: return mean(b, x, axes);
     case L1: return reduce(b, SUM, tn_abs(b, x), axes);
     case SUM_SQUARE: return reduce(b, SUM, tn_mul(b, x, x), axes);
     case L2: return tn_sqrt(b, reduce(b, SUM_SQUARE, x, axes));
@@ -67,6 +74,7 @@ static tn_value *import_reduce(tn_builder *b, tn_onnx_node *node) {
   int rank = x->type.rank;
   tn_dim_list axes = {0};
   if (tn_has_argument(node, "axes", 1)) axes = tn_dims_argument(node, "axes", 1);
+  axes = tn_distinct_axes(b, axes, rank);
   bool all = axes.count == 0 && !tn_int_attribute(node, "noop_with_empty_axes", 0);
   tn_axis_list list = all ? tn_leading_axes(b, rank, rank) : tn_axis_list_of(b, axes, rank);
   tn_value *result = reduce_listed(b, (reduction)node->op->variant, x, &list);

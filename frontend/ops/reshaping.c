@@ -95,7 +95,8 @@ static tn_value *squeeze_all(tn_builder *b, tn_value *x) {
 static tn_value *import_squeeze(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
   if (!tn_has_argument(node, "axes", 1)) return squeeze_all(b, x);
-  tn_axis_list list = tn_axis_list_of(b, tn_dims_argument(node, "axes", 1), x->type.rank);
+  tn_dim_list axes = tn_distinct_axes(b, tn_dims_argument(node, "axes", 1), x->type.rank);
+  tn_axis_list list = tn_axis_list_of(b, axes, x->type.rank);
   if (list.is_static) return tn_squeeze(b, x, list.set);
   tn_type from = tn_type_of(x);
   for (int axis = 0; axis < from.rank; axis++)
@@ -171,7 +172,9 @@ static tn_value *import_tile_along_axis(tn_builder *b, tn_onnx_node *node) {
 }
 
 static tn_value *import_tile(tn_builder *b, tn_onnx_node *node) {
-  return tile(b, tn_input(node, 0), tn_dims_argument(node, NULL, 1));
+  tn_value *x = tn_input(node, 0);
+  tn_expect_length(node, 1, x->type.rank);
+  return tile(b, x, tn_dims_argument(node, NULL, 1));
 }
 
 const tn_onnx_op tn_onnx_reshaping[] = {

@@ -88,6 +88,7 @@ static tn_value *import_split(tn_builder *b, tn_onnx_node *node) {
   if (node->output_count == 0) tn_refuse(b, "has no outputs");
   const tn_dim *size = tn_size(x, axis);
   tn_dim_list sizes = {0};
+  tn_expect_length(node, 1, node->output_count);
   if (tn_has_argument(node, "split", 1)) sizes = tn_dims_argument(node, "split", 1);
   if (sizes.count == 0) sizes = even_parts(b, node, size);
   if (sizes.count != node->output_count)
@@ -104,12 +105,22 @@ static tn_value *import_split(tn_builder *b, tn_onnx_node *node) {
   return NULL;
 }
 
+// As in ONNX Runtime, such a part may have any extents along the other axes.
+static bool adds_nothing(const tn_value *part, const tn_value *first, int axis) {
+  return part->type.dtype == first->type.dtype && part->type.rank == first->type.rank &&
+         tn_dim_is(tn_size(part, axis), 0);
+}
+
 static tn_value *import_concat(tn_builder *b, tn_onnx_node *node) {
   if (node->opset >= 4) tn_need_attribute(node, "axis");
   tn_value **parts = TN_NEW_ARRAY(b->graph->arena, tn_value *, node->input_count);
   for (int k = 0; k < node->input_count; k++) parts[k] = tn_input(node, k);
   int axis = tn_axis_attribute(node, "axis", 1, parts[0]->type.rank);
-  return tn_concat(b, parts, node->input_count, axis);
+  tn_value **kept = TN_NEW_ARRAY(b->graph->arena, tn_value *, node->input_count);
+  int count = 0;
+  for (int k = 0; k < node->input_count; k++)
+    if (!adds_nothing(parts[k], parts[0], axis)) kept[count++] = parts[k];
+  return count ? tn_concat(b, kept, count, axis) : tn_concat(b, parts, node->input_count, axis);
 }
 
 // ---- Pad
@@ -147,11 +158,12 @@ static tn_value *import_pad(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
   int rank = x->type.rank;
   pad_mode mode = (pad_mode)tn_choice_attribute(node, "mode", "constant reflect edge wrap");
-  tn_dim_list pads = tn_dims_argument(node, node->opset < 2 ? "paddings" : "pads", 1);
   tn_axis_list list = tn_has_input(node, 3)
                           ? tn_axis_list_of(b, tn_dims_argument(node, NULL, 3), rank)
                           : tn_leading_axes(b, rank, rank);
   int count = list.axes.count;
+  tn_expect_length(node, 1, 2 * count);
+  tn_dim_list pads = tn_dims_argument(node, node->opset < 2 ? "paddings" : "pads", 1);
   if (pads.count != 2 * count) tn_refuse(b, "there are %d pads for %d axes", pads.count, count);
   const tn_dim *amounts[2 * TN_MAX_RANK];
   for (int k = 0; k < pads.count; k++)
