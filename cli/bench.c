@@ -148,6 +148,17 @@ static double site_ms(profile p, int k) {
   return (double)p.sites[k].nanoseconds / 1e6 / p.runs;
 }
 
+static double billions_a_second(const tn_site_profile *site, double amount) {
+  return site->nanoseconds ? amount / (double)site->nanoseconds : 0;
+}
+
+static double most_live_bytes(profile p) {
+  int64_t most = 0;
+  for (int k = 0; k < p.count; k++)
+    if (p.sites[k].live_bytes > most) most = p.sites[k].live_bytes;
+  return (double)most;
+}
+
 // ---- Reports
 
 static void print_profile(tn_arena *arena, profile p) {
@@ -157,13 +168,17 @@ static void print_profile(tn_arena *arena, profile p) {
     total += site_ms(p, k);
     if ((int)strlen(p.sites[k].kernel) > width) width = (int)strlen(p.sites[k].kernel);
   }
-  printf("\n%10s %6s  %-*s  %s\n", "ms", "share", width, "kernel", "ONNX nodes");
+  printf("\n%10s %6s %8s %7s  %-*s  %s\n", "ms", "share", "GFLOP/s", "GB/s", width, "kernel",
+         "ONNX nodes");
   for (int k = 0; k < p.count; k++) {
     const char *nodes = p.sites[k].nodes;
     const char *cut =
         strlen(nodes) > SHOWN_NODE_BYTES ? strstr(nodes + SHOWN_NODE_BYTES, ", ") : NULL;
     if (cut) nodes = tn_arena_format(arena, "%.*s, ...", (int)(cut - nodes), nodes);
-    printf("%10.4f %5.1f%%  ", site_ms(p, k), total > 0 ? 100 * site_ms(p, k) / total : 0);
+    printf("%10.4f %5.1f%% %8.1f %7.1f  ", site_ms(p, k),
+           total > 0 ? 100 * site_ms(p, k) / total : 0,
+           billions_a_second(&p.sites[k], p.sites[k].operations),
+           billions_a_second(&p.sites[k], p.sites[k].bytes));
     tn_print_name(stdout, tn_arena_format(arena, "%-*s  %s", width, p.sites[k].kernel, nodes));
     printf("\n");
   }
@@ -192,6 +207,8 @@ static void print_json_report(const tn_session *session, timings t, profile p) {
   if (session->compile_ms > 0) cJSON_AddNumberToObject(report, "compile_ms", session->compile_ms);
   cJSON_AddNumberToObject(report, "runs", t.count);
   cJSON_AddNumberToObject(report, "threads", tenon_context_threads(session->context));
+  cJSON_AddNumberToObject(report, "workspace_bytes", (double)tn_workspace_bytes(session->context));
+  if (p.runs) cJSON_AddNumberToObject(report, "live_bytes", most_live_bytes(p));
   cJSON *sites = p.runs ? cJSON_AddArrayToObject(report, "profile") : NULL;
   for (int k = 0; sites && k < p.count; k++) {
     cJSON *site = cJSON_CreateObject();
@@ -199,6 +216,9 @@ static void print_json_report(const tn_session *session, timings t, profile p) {
     cJSON_AddStringToObject(site, "kernel", p.sites[k].kernel);
     cJSON_AddStringToObject(site, "nodes", p.sites[k].nodes);
     cJSON_AddNumberToObject(site, "ms", site_ms(p, k));
+    cJSON_AddNumberToObject(site, "operations", p.sites[k].operations / p.runs);
+    cJSON_AddNumberToObject(site, "bytes", p.sites[k].bytes / p.runs);
+    cJSON_AddNumberToObject(site, "weight_bytes", p.sites[k].weight_bytes / p.runs);
   }
   tn_print_json(session->arena, report);
 }

@@ -75,8 +75,8 @@ tn_register tn_emit_load(tn_emitter *e, const tn_value *scalar);
 
 // ---- Nodes (bytecode_calls.c, bytecode_control.c)
 
-// These two find their results' addresses set.
-void tn_emit_kernel_call(tn_emitter *e, const tn_node *node);
+// These two find their results' addresses set. The first returns the call's site.
+uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node);
 void tn_emit_builtin_call(tn_emitter *e, const tn_node *node);
 
 void tn_emit_if(tn_emitter *e, const tn_node *node);

@@ -65,15 +65,15 @@ static tn_register emit_argument(tn_emitter *e, const tn_node *node, const tn_ar
   return tn_program_weight(e->program, NULL, (uint64_t)argument->zero_bytes)->address;
 }
 
-void tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
+uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
   tn_arena *scratch = tn_arena_child(e->arena);
   tn_launch launch = tn_lower(scratch, e->options, node);
   tn_site site = {.kernel = tn_program_kernel(e->program, launch.kernel)};
   const char *name = e->program->kernels.items[site.kernel]->name;
 
+  uint32_t number = add_site(e, node, site, name, launch.faults.items, launch.faults.count);
   tn_words operands = {0};
-  TN_PUSH(scratch, operands,
-          add_site(e, node, site, name, launch.faults.items, launch.faults.count));
+  TN_PUSH(scratch, operands, number);
   TN_PUSH(scratch, operands, tn_emit_dim(e, launch.tasks));
   TN_PUSH(scratch, operands, tn_emit_dim(e, launch.cycles));
   TN_PUSH(scratch, operands, tn_emit_dim(e, launch.scratch_bytes));
@@ -81,6 +81,7 @@ void tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
     TN_PUSH(scratch, operands, emit_argument(e, node, &launch.arguments.items[k]));
   tn_assemble(e->program, TN_VM_CALL, operands.items, operands.count);
   tn_arena_destroy(scratch);
+  return number;
 }
 
 // ---- Builtins

@@ -1,11 +1,19 @@
 // codegen/bytecode_region.c: one region: its guards, the places of its values, its nodes in order.
 #include "codegen/bytecode.h"
+#include "ir/cost.h"
+
+typedef struct kernel_call {
+  int position;
+  uint32_t site;
+} kernel_call;
 
 typedef struct region_walk {
   const tn_region *region;
   TN_LIST(const tn_guard *) waiting;  // For their symbols.
   int stage_count;                    // Of those begun.
   tn_register stage;                  // The address of the last.
+  int position;                       // Of the node at hand.
+  TN_LIST(kernel_call) calls;
 } region_walk;
 
 // ---- Guards
@@ -74,11 +82,11 @@ tn_register tn_emit_load(tn_emitter *e, const tn_value *scalar) {
   return tn_assemble_binary(e->program, TN_VM_LOAD, tn_address_of(e, scalar), scalar->type.dtype);
 }
 
-static void begin_stage_at(tn_emitter *e, region_walk *walk, int position) {
+static void begin_stage_if_due(tn_emitter *e, region_walk *walk) {
   const tn_memory_plan *plan = walk->region->memory;
   if (walk->stage_count == plan->stages.count) return;
   const tn_stage *stage = &plan->stages.items[walk->stage_count];
-  if (stage->first_node != position) return;
+  if (stage->first_node != walk->position) return;
   tn_register bytes = tn_emit_dim(e, stage->bytes);
   walk->stage = tn_emit_reserve(e, tn_new_block(e->program), bytes);
   walk->stage_count++;
@@ -128,7 +136,7 @@ static void emit_append(tn_emitter *e, const tn_node *concat) {
   }
 }
 
-static void emit_call(tn_emitter *e, const region_walk *walk, const tn_node *node) {
+static void emit_call(tn_emitter *e, region_walk *walk, const tn_node *node) {
   if (node->op == TN_OP_CONCAT && tn_state_of(e, tn_node_result(node))->appends) {
     emit_append(e, node);
     return;
@@ -138,11 +146,11 @@ static void emit_call(tn_emitter *e, const region_walk *walk, const tn_node *nod
   if (node->op == TN_OP_BUILTIN) {
     tn_emit_builtin_call(e, node);
   } else {
-    tn_emit_kernel_call(e, node);
+    TN_PUSH(e->arena, walk->calls, (kernel_call){walk->position, tn_emit_kernel_call(e, node)});
   }
 }
 
-static void emit_node(tn_emitter *e, const region_walk *walk, const tn_node *node) {
+static void emit_node(tn_emitter *e, region_walk *walk, const tn_node *node) {
   switch (node->op) {
     case TN_OP_RESHAPE: break;
     case TN_OP_CONST: emit_constant(e, node); break;
@@ -151,6 +159,26 @@ static void emit_node(tn_emitter *e, const region_walk *walk, const tn_node *nod
     case TN_OP_LOOP: tn_emit_loop(e, node); break;
     default: emit_call(e, walk, node); break;
   }
+}
+
+// All in one place, so that a run without a profile skips them in one jump.
+static void emit_costs(tn_emitter *e, const region_walk *walk) {
+  if (!walk->calls.count) return;
+  tn_register profiling = tn_new_register(e->program);
+  TN_ASSEMBLE(e->program, PROFILING, profiling);
+  int skip = tn_jump_unless(e->program, profiling);
+  int mark = e->bindings.count;
+  for (int k = 0; k < walk->calls.count; k++) {
+    kernel_call call = walk->calls.items[k];
+    tn_cost cost = tn_node_cost(walk->region->nodes.items[call.position]);
+    const tn_dim *figures[] = {cost.operations, cost.bytes, cost.weight_bytes,
+                               walk->region->memory->live_bytes[call.position]};
+    uint32_t operands[1 + TN_COUNT_OF(figures)] = {call.site};
+    for (int f = 0; f < TN_COUNT_OF(figures); f++) operands[1 + f] = tn_emit_dim(e, figures[f]);
+    tn_assemble(e->program, TN_VM_COST, operands, TN_COUNT_OF(operands));
+  }
+  tn_forget_dims(e, mark);
+  tn_land(e->program, skip);
 }
 
 // ---- Results
@@ -188,15 +216,16 @@ tn_register *tn_emit_region(tn_emitter *e, const tn_region *region, const uint32
 
   int facts = tn_region_enter(region);
   assign_blocks(e, region, blocks);
-  for (int position = 0; position < region->nodes.count; position++) {
-    const tn_node *node = region->nodes.items[position];
-    begin_stage_at(e, &walk, position);
+  for (; walk.position < region->nodes.count; walk.position++) {
+    const tn_node *node = region->nodes.items[walk.position];
+    begin_stage_if_due(e, &walk);
     emit_node(e, &walk, node);
     if (node->attributes.binds.count) emit_ready_guards(e, &walk);
   }
   if (walk.waiting.count)
     tn_raise(e->graph->diag, TN_INTERNAL, "the guard %s names a symbol that nothing binds",
              tn_dim_string(walk.waiting.items[0]->condition));
+  emit_costs(e, &walk);
   tn_register *addresses = deliver_results(e, region, blocks);
   tn_dims_forget(e->graph->dims, facts);
   return addresses;

@@ -18,7 +18,8 @@ typedef struct tn_stage {
 // A value lies in the last stage that starts at or before its node.
 typedef struct tn_memory_plan {
   TN_LIST(tn_stage) stages;
-  tn_map offsets;  // From a value's id.
+  tn_map offsets;             // From a value's id.
+  const tn_dim **live_bytes;  // By position: what the placed values hold while that node runs.
 } tn_memory_plan;
 
 // In bytes, a multiple of 64; NULL where the plan has no place for the value.

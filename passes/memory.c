@@ -103,6 +103,20 @@ static buffer_list find_buffers(planner *p) {
   return all;
 }
 
+static const tn_dim **count_live_bytes(const planner *p, buffer_list buffers) {
+  int count = p->region->nodes.count;
+  const tn_dim **live = TN_NEW_ARRAY(p->region->graph->arena, const tn_dim *, count + 1);
+  for (int n = 0; n <= count; n++) live[n] = tn_dim_constant(p->dims, 0);
+  for (int k = 0; k < buffers.count; k++) {  // The changes first, and then their running sum.
+    const buffer *b = buffers.items[k];
+    const tn_dim *bytes = tn_type_bytes(p->dims, &b->value->type);
+    live[b->first] = tn_dim_add(live[b->first], bytes);
+    live[b->last + 1] = tn_dim_sub(live[b->last + 1], bytes);
+  }
+  for (int n = 1; n < count; n++) live[n] = tn_dim_add(live[n], live[n - 1]);
+  return live;
+}
+
 // ---- Packing at nominal sizes
 
 static int compare(int64_t a, int64_t b) {
@@ -264,6 +278,7 @@ void tn_pass_plan_memory(tn_pass_context *context, tn_region *region) {
   p.buffers.arena = p.scratch;
   p.nominal = nominal_values(&p);
   buffer_list rest = find_buffers(&p);
+  region->memory->live_bytes = count_live_bytes(&p, rest);
   bool reuse = context->level >= 1 && rest.count > 1 && tn_may_rewrite(context, "reuse-buffers");
   while (rest.count) {
     buffer_list stage = take_stage(region, &rest);

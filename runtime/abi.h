@@ -119,37 +119,40 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
 // t an element type, k a kernel's site, u a builtin's site.
 //
 // X(id, name, operands), numbered from 0.
-#define TN_OPCODES(X)                                                                        \
-  X(RETURN, "return", "")                                                                    \
-  X(JUMP, "jump", "j")                                                                       \
-  X(JUMP_UNLESS, "jump_unless", "rj")                                                        \
-  X(GUARD, "guard", "rs*") /* Fails on 0. Each {} takes the next register; {{ is {. */       \
-  X(MOVE, "move", "wr")                                                                      \
-  X(ADD, "add", "wrr") /* These three fail on overflow. */                                   \
-  X(SUB, "sub", "wrr")                                                                       \
-  X(MUL, "mul", "wrr")                                                                       \
-  X(DIV, "div", "wrr") /* Rounds down; x / 0 is 0. */                                        \
-  X(MOD, "mod", "wrr") /* What div leaves. */                                                \
-  X(MIN, "min", "wrr")                                                                       \
-  X(MAX, "max", "wrr")                                                                       \
-  X(EQ, "eq", "wrr")                                                                         \
-  X(LE, "le", "wrr")                                                                         \
-  X(BROADCAST, "broadcast", "wrr") /* The second where the first is 1, else the first. */    \
-  X(MIX, "mix", "wrr")             /* tn_random_mix() */                                     \
-  X(SEED, "seed", "w")                                                                       \
-  X(CALL_NUMBER, "call_number", "w")                                                         \
-  X(INPUT, "input", "wi")                                                                    \
-  X(EXTENT, "extent", "wia")                                                                 \
-  X(OUTPUT, "output", "or*")   /* Address, extents. */                                       \
-  X(RESERVE, "reserve", "wbr") /* The address of at least that many bytes. */                \
-  X(GROW, "grow", "wbrr")      /* Likewise, and keeps the last operand's count of bytes. */  \
-  X(SWAP, "swap", "bb")                                                                      \
-  X(COPY, "copy", "rrr")   /* To, from, bytes. */                                            \
-  X(LOAD, "load", "wrt")   /* A bool or a signed integer. */                                 \
-  X(STORE, "store", "rr")  /* Address, int64_t. */                                           \
-  X(CALL, "call", "krrr*") /* Tasks, estimated cycles, scratch bytes, arguments. */          \
-  /* The number of inputs; then type, rank, address and extents of each input and result. */ \
-  X(BUILTIN, "builtin", "ur*")
+#define TN_OPCODES(X)                                                                             \
+  X(RETURN, "return", "")                                                                         \
+  X(JUMP, "jump", "j")                                                                            \
+  X(JUMP_UNLESS, "jump_unless", "rj")                                                             \
+  X(GUARD, "guard", "rs*") /* Fails on 0. Each {} takes the next register; {{ is {. */            \
+  X(MOVE, "move", "wr")                                                                           \
+  X(ADD, "add", "wrr") /* These three fail on overflow. */                                        \
+  X(SUB, "sub", "wrr")                                                                            \
+  X(MUL, "mul", "wrr")                                                                            \
+  X(DIV, "div", "wrr") /* Rounds down; x / 0 is 0. */                                             \
+  X(MOD, "mod", "wrr") /* What div leaves. */                                                     \
+  X(MIN, "min", "wrr")                                                                            \
+  X(MAX, "max", "wrr")                                                                            \
+  X(EQ, "eq", "wrr")                                                                              \
+  X(LE, "le", "wrr")                                                                              \
+  X(BROADCAST, "broadcast", "wrr") /* The second where the first is 1, else the first. */         \
+  X(MIX, "mix", "wrr")             /* tn_random_mix() */                                          \
+  X(SEED, "seed", "w")                                                                            \
+  X(CALL_NUMBER, "call_number", "w")                                                              \
+  X(INPUT, "input", "wi")                                                                         \
+  X(EXTENT, "extent", "wia")                                                                      \
+  X(OUTPUT, "output", "or*")   /* Address, extents. */                                            \
+  X(RESERVE, "reserve", "wbr") /* The address of at least that many bytes. */                     \
+  X(GROW, "grow", "wbrr")      /* Likewise, and keeps the last operand's count of bytes. */       \
+  X(SWAP, "swap", "bb")                                                                           \
+  X(COPY, "copy", "rrr")   /* To, from, bytes. */                                                 \
+  X(LOAD, "load", "wrt")   /* A bool or a signed integer. */                                      \
+  X(STORE, "store", "rr")  /* Address, int64_t. */                                                \
+  X(CALL, "call", "krrr*") /* Tasks, estimated cycles, scratch bytes, arguments. */               \
+  /* The number of inputs; then type, rank, address and extents of each input and result. */      \
+  X(BUILTIN, "builtin", "ur*")                                                                    \
+  X(PROFILING, "profiling", "w")                                                                  \
+  /* For the profile: one call's operations, bytes, bytes of weights, and bytes that are live. */ \
+  X(COST, "cost", "krrrr")
 
 typedef enum tn_opcode {
 #define TN_OPCODE(id, name, operands) TN_VM_##id,

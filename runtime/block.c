@@ -31,11 +31,14 @@ static tn_block allocate(size_t size) {
   size = round_up(size ? size : 1, TN_ALIGNMENT);
   if (size >= LARGE) size = round_up(size, HUGE_PAGE);
   char *data = size >= LARGE ? map_huge(size) : aligned_alloc(TN_ALIGNMENT, size);
-  return (tn_block){data, data ? size : 0};
+  return (tn_block){.data = data, .capacity = data ? size : 0};
 }
 
 tenon_status tn_block_reserve(tn_block *block, int64_t size, int64_t kept, tenon_error *error) {
-  if (block->data && (uint64_t)size <= block->capacity) return TENON_OK;
+  if (block->data && (uint64_t)size <= block->capacity) {
+    if ((size_t)size > block->most_asked) block->most_asked = (size_t)size;
+    return TENON_OK;
+  }
   if (size < 0 || kept < 0 || (uint64_t)kept > block->capacity)
     return TN_FAIL(error, TENON_INVALID_ARGUMENT, "these inputs give a tensor a negative size");
 
@@ -50,6 +53,7 @@ tenon_status tn_block_reserve(tn_block *block, int64_t size, int64_t kept, tenon
   if (kept && block->data) memcpy(grown.data, block->data, (size_t)kept);
   tn_block_release(block);
   *block = grown;
+  block->most_asked = (size_t)size;
   return TENON_OK;
 }
 

@@ -10,6 +10,7 @@
 typedef struct tn_block {
   char *data;  // At a multiple of 64.
   size_t capacity;
+  size_t most_asked;
 } tn_block;
 
 // Makes room for `size` bytes, of which the first `kept` stay as they are. Growth is geometric.

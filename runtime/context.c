@@ -136,6 +136,14 @@ const tn_site_profile *tn_profile_sites(const tenon_context *context, int *count
   return context->profile;
 }
 
+int64_t tn_workspace_bytes(const tenon_context *context) {
+  const tenon_model *model = context->model;
+  size_t bytes = context->scratch.most_asked;
+  for (size_t k = model->outputs.count; k < model->frame.items->block_count; k++)
+    bytes += context->blocks[k].most_asked;
+  return (int64_t)bytes;
+}
+
 // ---- Running
 
 // An output that is fed back keeps its memory, and this run writes to the spare.

@@ -38,12 +38,20 @@ typedef struct tn_site_profile {
   const char *kernel;
   const char *nodes;  // The ONNX nodes' names, separated by ", ".
   int64_t calls;
-  int64_t nanoseconds;  // Of all the calls together.
+  // Of all the calls together; ir/cost.h says what is counted. A builtin has only its time.
+  int64_t nanoseconds;
+  double operations;
+  double bytes;
+  double weight_bytes;
+  int64_t live_bytes;  // The most that intermediate values held during one call.
 } tn_site_profile;
 
 // Times every call from now on, starting from zero.
 tenon_status tn_profile_start(tenon_context *context, tenon_error *error);
 // Every site, in program order; it belongs to the context. None before tn_profile_start().
 const tn_site_profile *tn_profile_sites(const tenon_context *context, int *count);
+
+// The most that the runs so far have asked for, beside their outputs.
+int64_t tn_workspace_bytes(const tenon_context *context);
 
 #endif

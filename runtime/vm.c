@@ -157,6 +157,16 @@ static tenon_status call(tenon_context *context, tn_opcode opcode, const uint32_
   return status;
 }
 
+static void add_cost(tenon_context *context, const uint32_t *operands) {
+  if (!context->profile) return;
+  tn_site_profile *site = &context->profile[operands[0]];
+  const int64_t *r = context->registers;
+  site->operations += (double)r[operands[1]];
+  site->bytes += (double)r[operands[2]];
+  site->weight_bytes += (double)r[operands[3]];
+  if (r[operands[4]] > site->live_bytes) site->live_bytes = r[operands[4]];
+}
+
 // ---- Memory
 
 static tenon_status reserve(tenon_context *context, const uint32_t *operands, int64_t kept,
@@ -202,6 +212,8 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
     case TN_VM_COPY: copy(r[x[0]], r[x[1]], r[x[2]]); break;
     case TN_VM_LOAD: r[x[0]] = load(as_address(r[x[1]]), (tn_dtype)x[2]); break;
     case TN_VM_STORE: *(int64_t *)as_address(r[x[0]]) = r[x[1]]; break;
+    case TN_VM_PROFILING: r[x[0]] = context->profile != NULL; break;
+    case TN_VM_COST: add_cost(context, x); break;
     case TN_VM_CALL:
     case TN_VM_BUILTIN: return call(context, opcode, x, end, error);
     default: return compute(opcode, r[x[1]], r[x[2]], &r[x[0]], error);

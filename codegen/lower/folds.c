@@ -3,6 +3,7 @@
 // depthwise convolution.
 #include "codegen/elementwise.h"
 #include "codegen/lower/lowering.h"
+#include "ir/cost.h"
 #include "ir/index_map.h"
 
 // A float32 sum loses digits as it grows, and all of them by 2^24 terms.
@@ -38,17 +39,6 @@ const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, co
   return tn_dim_add(start, tn_dim_mul(tap, a->dilations.items[axis]));
 }
 
-const tn_dim *tn_reads_per_element(const tn_lowering *l, const tn_node *node) {
-  if (node->op == TN_OP_WINDOW)
-    return tn_dim_product(l->graph->dims, node->attributes.sizes.items,
-                          node->attributes.sizes.count);
-  if (tn_node_kind(node) != TN_PRODUCT) return tn_number(l, 1);
-  const tn_type *left = &tn_node_input(node, 0)->type;
-  if (node->op == TN_OP_MATMUL) return left->dims[left->rank - 1];
-  const tn_dim *const *taps = tn_node_input(node, 1)->type.dims + (node->attributes.packed ? 2 : 0);
-  return tn_dim_product(l->graph->dims, taps, left->rank - 1);
-}
-
 typedef struct folding {
   tn_lowering *l;
   const tn_node *node;
@@ -70,7 +60,7 @@ static const tn_dim *loop_over(folding *f, const tn_dim *extent) {
 static int taps_to_spell_out(const tn_lowering *l, const tn_node *node) {
   enum { MOST_TAPS = 25 };
   if (l->plain || (node->op != TN_OP_WINDOW && node->op != TN_OP_CONV)) return 0;
-  const tn_dim *taps = tn_reads_per_element(l, node);
+  const tn_dim *taps = tn_terms_per_element(node);
   return tn_dim_is_constant(taps) && taps->value <= MOST_TAPS ? (int)taps->value : 0;
 }
 

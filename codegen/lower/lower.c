@@ -3,9 +3,10 @@
 
 #include "codegen/lower/lowering.h"
 #include "ir/chain.h"
+#include "ir/cost.h"
 #include "ir/index_map.h"
 
-enum { MAX_NAMED_OPERATIONS = 4, OPERATIONS_PER_CYCLE = 16, LOAD_AND_STORE_COST = 2 };
+enum { MAX_NAMED_OPERATIONS = 4, EFFORT_PER_CYCLE = 16 };
 
 void tn_lower_enter(tn_lowering *l, const tn_node *const *kernel) {
   tn_kernel_body body = tn_kernel_body_of(kernel);
@@ -90,20 +91,6 @@ static const char *kernel_name(const tn_lowering *l, const char *schedule_name) 
   return tn_text_string(&name);
 }
 
-static const tn_dim *count_operations(const tn_lowering *l, const tn_node *node) {
-  if (node->regions[0]) {
-    const tn_dim *total = tn_number(l, 0);
-    for (int n = 0; n < node->regions[0]->nodes.count; n++)
-      total = tn_dim_add(total, count_operations(l, node->regions[0]->nodes.items[n]));
-    return total;
-  }
-  const tn_value *walked = node->op == TN_OP_REDUCE ? tn_node_input(node, 0) : tn_node_result(node);
-  const tn_dim *count =
-      tn_dim_mul(tn_type_count(l->graph->dims, &walked->type), tn_reads_per_element(l, node));
-  return tn_dim_scale(count,
-                      node->attributes.packed ? 1 : LOAD_AND_STORE_COST + tn_ops[node->op].cost);
-}
-
 tn_launch tn_lower(tn_arena *arena, const tn_lowering_options *options, const tn_node *node) {
   // The longer a sweep the better, so trailing axes are merged for as long as every access stays
   // as regular as it was. Trying is simpler than predicting, and takes microseconds.
@@ -126,7 +113,6 @@ tn_launch tn_lower(tn_arena *arena, const tn_lowering_options *options, const tn
     schedule_name = "turn";
   }
   best.launch.kernel = tn_loop_finish(best.b, kernel_name(&best, schedule_name));
-  best.launch.cycles =
-      tn_dim_div(count_operations(&best, node), tn_number(&best, OPERATIONS_PER_CYCLE));
+  best.launch.cycles = tn_dim_div(tn_node_cost(node).effort, tn_number(&best, EFFORT_PER_CYCLE));
   return best.launch;
 }

@@ -168,8 +168,6 @@ tn_ref tn_lower_identity(tn_lowering *l, tn_op combine, tn_dtype dtype);
 tn_ref tn_lower_combine(tn_lowering *l, tn_op combine, tn_dtype dtype, tn_ref x, tn_ref y);
 tn_ref tn_lower_multiply_add(tn_lowering *l, tn_ref x, tn_ref y, tn_ref sum);
 tn_ref tn_lower_literal(tn_lowering *l, tn_dtype dtype, const void *element);
-// The terms in each element of a window or a product; 1 for any other node.
-const tn_dim *tn_reads_per_element(const tn_lowering *l, const tn_node *node);
 // Where one spatial axis of a window or a convolution reads.
 const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, const tn_dim *tap);
 

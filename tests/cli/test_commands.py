@@ -146,7 +146,25 @@ def test_bench_reports(tenon, dense):
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["max_ms"]
     assert report["load_ms"] > 0
     assert any("product" in site["nodes"] for site in report["profile"])
-    assert re.search(r"%  \w+ +.*product", tenon.call(*words, "--profile").stdout)
+    assert re.search(r"% +[\d.]+ +[\d.]+  \w+ +.*product", tenon.call(*words, "--profile").stdout)
+
+
+def test_profile_counts_arithmetic_and_bytes(tenon):
+    model = tenon.model(
+        """main (int64[n] ids) => (float[n,16] y) {
+            rows = Gather(table, ids)
+            y = MatMul(rows, w)
+        }""",
+        {"table": np.ones((1000, 8), np.float32), "w": np.ones((8, 16), np.float32)},
+    )
+    report = json.loads(tenon.call("bench", model, "--dim", "n=6", "--json", "--profile").stdout)
+    figures = {
+        site["nodes"]: (site["operations"], site["bytes"], site["weight_bytes"])
+        for site in report["profile"]
+    }
+    ids, rows, w, y = 6 * 8, 6 * 8 * 4, 8 * 16 * 4, 6 * 16 * 4
+    assert figures == {"rows": (0, ids + 2 * rows, rows), "y": (2 * 6 * 8 * 16, rows + w + y, w)}
+    assert report["live_bytes"] == report["workspace_bytes"] == rows
 
 
 def test_opt_prints_text_that_compiles(tenon, dense):

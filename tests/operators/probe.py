@@ -102,7 +102,9 @@ def with_result_type(model: onnx.ModelProto, text: str) -> Iterator[onnx.ModelPr
             yield model
         elif attribute.name == "value" and attribute.HasField("t"):
             one = np.ones(1, helper.tensor_dtype_to_np_dtype(code))
-            attribute.t.CopyFrom(numpy_helper.from_array(one.astype(str) if one.dtype == object else one))
+            attribute.t.CopyFrom(
+                numpy_helper.from_array(one.astype(str) if one.dtype == object else one)
+            )
             yield model
 
 

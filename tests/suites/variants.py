@@ -30,13 +30,17 @@ SHAPE_LIKE_IN = {
 
 def shape_like_inputs(case: Path) -> set[str]:
     """A case that spells out an operator's function has the inputs of the case that calls it."""
-    model = onnx.load(case.with_name(re.sub("_expanded(_ver[0-9]+)?$", "", case.name)) / "model.onnx")
+    model = onnx.load(
+        case.with_name(re.sub("_expanded(_ver[0-9]+)?$", "", case.name)) / "model.onnx"
+    )
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     names = set()
     for node in model.graph.node:
         formals = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain).inputs
         wanted = SHAPE_LIKE_ANYWHERE | SHAPE_LIKE_IN.get(node.op_type, set())
-        names |= {x for x, formal in zip(node.input, formals, strict=False) if formal.name in wanted}
+        names |= {
+            x for x, formal in zip(node.input, formals, strict=False) if formal.name in wanted
+        }
     return names & {value.name for value in model.graph.input}
 
 
