@@ -33,7 +33,7 @@ function(tenon_library name)
   target_link_libraries(tn_${name} PUBLIC ${ARGN})
 endfunction()
 
-foreach(folder base runtime ir frontend passes codegen driver check cli)
+foreach(folder base runtime ir frontend passes codegen driver check cli bench)
   add_subdirectory(${folder})
 endforeach()
 

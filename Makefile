@@ -10,7 +10,7 @@
 #   make docs            write docs/operators.md from the importer's tables
 #   make lint            clang-format, clang-tidy, ruff and mypy
 #   make format          apply clang-format and ruff's formatter
-#   make bench           Tenon beside ONNX Runtime; BENCH=--help lists the options
+#   make bench           Tenon beside ONNX Runtime and OpenVINO; BENCH=--help lists the options
 #   make clean
 
 VENV ?= .venv
@@ -74,7 +74,10 @@ format: python
 	@clang-format-19 -i $(C_FILES)
 	$(PYTHON) -m ruff format
 
-bench: all python
+bench: all
+	@scripts/install-packages bench
+	$(call build,release,--target bench_probes)
+	@scripts/make-venv $(VENV) requirements/bench$(if $(findstring --also,$(BENCH)),-compilers).txt
 	$(PYTHON) -m bench $(BENCH)
 
 clean:

@@ -1,4 +1,4 @@
-"""Time Tenon beside its peers on real models, and print a Markdown table."""
+"""Time Tenon beside its peers on real models. Writes tables, JSON and charts."""
 
 from __future__ import annotations
 
@@ -6,16 +6,25 @@ import argparse
 import json
 import os
 import re
-import subprocess
+import sys
 import tempfile
-import time
 from dataclasses import asdict
 from pathlib import Path
 
-from bench.engines import PEERS, TENON, Files
-from bench.measure import Result, measure
-from bench.rows import ROWS
-from tests.support.command import BUILD, PROGRAM
+from bench import charts, probes
+from bench.compiles import compile_model, fixing_flags, profile
+from bench.engines.compilers import Iree, Tvm
+from bench.engines.engine import Engine, Files
+from bench.engines.onnxruntime import OnnxRuntime
+from bench.engines.openvino import OpenVino
+from bench.engines.tenon import Tenon
+from bench.lengths import sweep_lengths
+from bench.measure import Entrant, race
+from bench.report import FIXED, Report, Result, markdown
+from bench.rows import MODELS, ROWS, Row
+from tests.support.command import BUILD
+
+OPTIONAL_PEERS: dict[str, type[Engine]] = {"tvm": Tvm, "iree": Iree}
 
 
 def positive(text: str) -> int:
@@ -26,80 +35,82 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    names = ", ".join(row.name for row in ROWS)
-    parser.add_argument("--rows", nargs="+", default=[""], help=f"of {names}; 'minilm' is all four")
-    parser.add_argument("--threads", nargs="+", type=positive, default=[1, 2], help="default: 1 2")
-    parser.add_argument("--rounds", type=positive, default=5, help="default: 5")
-    parser.add_argument("--seconds", type=float, default=1.0, help="of each turn (default: 1)")
-    parser.add_argument("--json", type=Path, default=BUILD / "bench.json", help="for every figure")
-    arguments = parser.parse_args()
-
-    selectors = {row.name: {"", row.name, row.model.__name__} for row in ROWS}
-    if unknown := set(arguments.rows).difference(*selectors.values()):
-        parser.error(f"there is no row {', '.join(sorted(unknown))}; there are {names}")
-    arguments.rows = [row for row in ROWS if selectors[row.name] & set(arguments.rows)]
-    return arguments
+    add = parser.add_argument
+    names = sorted({*MODELS, *(row.name for row in ROWS)})
+    add("--rows", nargs="+", choices=names, default=MODELS, metavar="ROW", help=", ".join(names))
+    counts = sorted({1, len(os.sched_getaffinity(0))})
+    add("--threads", nargs="+", type=positive, default=counts, help="default: 1 and all CPUs")
+    add("--rounds", type=positive, default=7, help="default: 7")
+    add("--seconds", type=float, default=0.2, help="of each turn (default: 0.2)")
+    add("--also", nargs="+", choices=OPTIONAL_PEERS, default=[], help="more peers")
+    add("--fixed", action="store_true", help="also time a build with every dimension fixed")
+    add("--lengths", action="store_true", help="also time MiniLM at each length up to 512")
+    add("--out", type=Path, default=BUILD / "bench", help="default: build/bench")
+    return parser.parse_args()
 
 
 def describe_machine() -> str:
-    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{name[1] if name else 'an unnamed CPU'}, {len(os.sched_getaffinity(0))} CPUs"
+    text = Path("/proc/cpuinfo").read_text()
+    facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", text, re.MULTILINE))
+    name, family, model = (facts.get(key, "?") for key in ("model name", "cpu family", "model"))
+    return f"{name} (family {family}, model {model}), {len(os.sched_getaffinity(0))} CPUs"
 
 
-def time_compile(files: Files) -> float:
-    start = time.perf_counter()
-    subprocess.run([PROGRAM, "compile", files.onnx, "-o", files.artifact], check=True)
-    return time.perf_counter() - start
+def entrants_for(files: Files, kinds: list[type[Engine]]) -> list[Entrant]:
+    return [Entrant(k.name, k, files, optional=k not in (Tenon, OnnxRuntime)) for k in kinds]
 
 
-def print_cells(cells: list[str]) -> None:
-    print("|", " | ".join(cell.ljust(17) for cell in cells), "|", flush=True)
+def measure_row(
+    report: Report, row: Row, entrants: list[Entrant], arguments: argparse.Namespace
+) -> None:
+    files = entrants[0].files
+    if arguments.fixed:
+        fixed = Files(files.onnx, files.artifact.with_name("fixed.tenon"))
+        compile_model(fixed, fixing_flags(row.inputs()))
+        entrants = [*entrants, Entrant(FIXED, Tenon, fixed)]
+    work = profile(files.artifact, row.inputs())
+    for threads, peak in report.peak_gflops.items():
+        print(f"{row.name}, threads: {threads}", file=sys.stderr, flush=True)
+        bandwidth = probes.peak_bandwidth(threads, int(work.weight_bytes))
+        limit_ms = 1e3 * max(work.operations / (1e9 * peak), work.weight_bytes / bandwidth)
+        times = race(entrants, row, threads, arguments.rounds, arguments.seconds)
+        report.results.append(Result(row.name, threads, times, work, limit_ms))
 
 
-def print_heading() -> None:
-    cells = ["row", "threads", f"{TENON.name} ms"]
-    for peer in PEERS:
-        cells += [f"{peer.name} ms", "speedup (range)"]
-    print_cells(cells)
-    print_cells(["---"] * len(cells))
+def measure(arguments: argparse.Namespace, scratch: Path) -> Report:
+    kinds: list[type[Engine]] = [Tenon, OnnxRuntime, OpenVino]
+    kinds += [OPTIONAL_PEERS[name] for name in arguments.also]
+    report = Report(describe_machine(), {kind.name: kind.version() for kind in kinds})
+    report.peak_gflops = {n: probes.peak_operations(n) / 1e9 for n in arguments.threads}
 
+    def compiled(model: str) -> Files:
+        files = Files(MODELS[model](), scratch / f"{model}.tenon")
+        if model not in report.compiles:
+            report.compiles[model] = compile_model(files)
+        return files
 
-def print_result(result: Result) -> None:
-    cells = [result.row, str(result.threads), f"{result.median_ms[TENON.name]:.2f}"]
-    for peer in PEERS:
-        ratio = result.speedup[peer.name]
-        cells.append(f"{result.median_ms[peer.name]:.2f}")
-        cells.append(f"{ratio.of_medians:.2f} ({ratio.lowest:.2f}-{ratio.highest:.2f})")
-    print_cells(cells)
+    for row in ROWS:
+        if row.name in arguments.rows or row.model in arguments.rows:
+            measure_row(report, row, entrants_for(compiled(row.model), kinds), arguments)
+    if arguments.lengths:
+        entrants = entrants_for(compiled("minilm"), kinds[:3])
+        report.lengths = sweep_lengths(entrants, arguments.threads[0])
+    return report
 
 
 def main() -> None:
     arguments = parse_arguments()
-    models = {row.model.__name__: row.model for row in arguments.rows}
-    versions = {engine.name: engine.version() for engine in (TENON, *PEERS)}
-    results = []
-    with tempfile.TemporaryDirectory() as scratch:
-        files = {name: Files(get(), Path(scratch, f"{name}.tenon")) for name, get in models.items()}
-        compile_s = {name: time_compile(files[name]) for name in models}
-        print(describe_machine(), *map(" ".join, versions.items()), sep="; ")
-        print("Compile time:", ", ".join(f"{name} {s:.1f} s" for name, s in compile_s.items()))
-        print()
-        print_heading()
-        for row in arguments.rows:
-            for threads in arguments.threads:
-                result = measure(
-                    files[row.model.__name__], row, threads, arguments.rounds, arguments.seconds
-                )
-                print_result(result)
-                results.append(asdict(result))
-
-    report = {
-        "machine": describe_machine(),
-        "versions": versions,
-        "compile_s": compile_s,
-        "results": results,
-    }
-    arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    out = arguments.out
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out) as scratch:
+        report = measure(arguments, Path(scratch))
+    (out / "results.json").write_text(json.dumps(asdict(report), indent=1) + "\n")
+    (out / "results.md").write_text(markdown(report))
+    charts.draw_speedups(report, out / "speed.svg")
+    if report.lengths:
+        charts.draw_lengths(report, out / "lengths.svg")
+    print(markdown(report))
+    print(f"The tables, the JSON and the charts are in {out}.")
 
 
 if __name__ == "__main__":

@@ -58,40 +58,46 @@ class Session:
     def __init__(self, artifact: Path, threads: int = 0, seed: int | None = None) -> None:
         self._c = c = library()
         self._error = ctypes.create_string_buffer(ERROR_SIZE)
-        self._model, self._context = c_void_p(), c_void_p()
+        self._model, self.context = c_void_p(), c_void_p()
         self._require(c.tenon_model_open(bytes(artifact), 0, self._model, self._error))
-        self._require(c.tenon_context_create(self._model, self._context, self._error))
-        self._require(c.tenon_context_set_threads(self._context, threads, self._error))
+        self._require(c.tenon_context_create(self._model, self.context, self._error))
+        self._require(c.tenon_context_set_threads(self.context, threads, self._error))
         if seed is not None:
-            c.tenon_context_set_seed(self._context, seed)
+            c.tenon_context_set_seed(self.context, seed)
 
     def __enter__(self) -> Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._c.tenon_context_destroy(self._context)
+        self._c.tenon_context_destroy(self.context)
         self._c.tenon_model_close(self._model)
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
-        """Return copies of the outputs."""
-        dense = {name: np.asarray(array, order="C") for name, array in inputs.items()}
-        self._c.tenon_unbind_all(self._context)
-        for name, array in dense.items():
+        self.bind(inputs)
+        self._require(self._c.tenon_run(self.context, self._error))
+        return self.outputs()
+
+    def bind(self, inputs: Mapping[str, Array]) -> None:
+        self._c.tenon_unbind_all(self.context)
+        self._bound = {name: np.asarray(array, order="C") for name, array in inputs.items()}
+        for name, array in self._bound.items():
             self._bind(name, array)
-        self._require(self._c.tenon_run(self._context, self._error))
+
+    def outputs(self) -> list[Array]:
+        """Copies of the last run's."""
         return [self._output(k) for k in range(self._c.tenon_model_output_count(self._model))]
 
     def _bind(self, name: str, array: Array) -> None:
         described = onnx_type_of(array.dtype), array.ndim, (c_int64 * array.ndim)(*array.shape)
         self._require(
             self._c.tenon_bind(
-                self._context, name.encode(), *described, None, array.ctypes.data, self._error
+                self.context, name.encode(), *described, None, array.ctypes.data, self._error
             )
         )
 
     def _output(self, index: int) -> Array:
         c = self._c
-        value = c.tenon_output(self._context, index)
+        value = c.tenon_output(self.context, index)
         shape = c.tenon_value_shape(value)[: c.tenon_value_rank(value)]
         array = np.empty(shape, numpy_type_of(c.tenon_value_dtype(value)))
         if array.size:

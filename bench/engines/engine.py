@@ -1,0 +1,59 @@
+"""What the benchmark needs of an engine."""
+
+from __future__ import annotations
+
+import ctypes
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from tests.support.command import Array
+from tests.support.model_inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Files:
+    onnx: Path
+    artifact: Path
+
+
+class Engine(ABC):
+    """One loaded model. It lives as long as its process, which is the engine's own."""
+
+    name: ClassVar[str]
+    package: ClassVar[str]  # On PyPI.
+
+    @classmethod
+    def version(cls) -> str:
+        return metadata.version(cls.package)
+
+    @abstractmethod
+    def __init__(self, files: Files, threads: int) -> None: ...
+
+    @abstractmethod
+    def bind(self, inputs: Inputs) -> None:
+        """The arrays are dense, and stay alive until the next call of this."""
+
+    @abstractmethod
+    def time(self, repeats: int) -> float:
+        """Run so many times, and return the seconds that each took."""
+
+    @abstractmethod
+    def outputs(self) -> list[Array]: ...
+
+
+def load_from_package(package: str, pattern: str) -> ctypes.CDLL:
+    """The shared library that a wheel brings, without importing its Python modules."""
+    file = next(file for file in metadata.files(package) or [] if file.match(pattern))
+    return ctypes.CDLL(str(file.locate()))
+
+
+def copy_of(address: ctypes.c_void_p, dtype: np.dtype[np.generic], shape: list[int]) -> Array:
+    array = np.empty(shape, dtype)
+    if array.size:
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+    return array
