@@ -54,10 +54,13 @@ static void write_to_file(void *state, const void *bytes, size_t size) {
 
 void tn_artifact_save(const tn_artifact *artifact, const char *path) {
   tn_arena *arena = artifact->head.arena;
+  char *buffer = tn_arena_alloc(arena, TN_HUGE_PAGE_SIZE, 1);
   output *out = TN_NEW(arena, output);
   *out = (output){.arena = arena, .path = path};
   tn_arena_defer(arena, discard, out);
   open_output(out);
+  // Written in whole huge pages, the file can stay in the page cache as such.
+  setvbuf(out->file, buffer, _IOFBF, TN_HUGE_PAGE_SIZE);
   tn_artifact_write(artifact, write_to_file, out);
 
   FILE *file = out->file;

@@ -44,10 +44,10 @@ void tn_expect_length(tn_onnx_node *node, int k, int length) {
 
 int64_t tn_static_value(tn_builder *b, const tn_dim *dim, const char *what) {
   dim = tn_dim_simplify(dim);
-  if (tn_dim_is_constant(dim)) return dim->value;
-  int symbol = dim->last_symbol < 0 ? 0 : dim->last_symbol;
-  tn_unsupported(b, "%s must be known when compiling, but is %s; fix it with --dim %s=N", what,
-                 tn_dim_string(dim), tn_dims_symbols(b->graph->dims).items[symbol]->name);
+  if (!tn_dim_is_constant(dim))
+    tn_unsupported(b, "%s must be known when compiling, but is %s; %s", what, tn_dim_string(dim),
+                   tn_how_to_fix(b->graph, dim));
+  return dim->value;
 }
 
 // Whether `dim` is a free-standing number rather than arithmetic on extents, which stays modest.

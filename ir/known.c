@@ -361,6 +361,16 @@ static const tn_dim *bind_element(tn_builder *b, tn_value *value, const tn_dim *
   return symbol;
 }
 
+const char *tn_how_to_fix(tn_graph *graph, const tn_dim *dim) {
+  tn_text advice = {.arena = graph->arena};
+  for (int k = 0; k < graph->main->binds.count; k++) {
+    const tn_dim *symbol = graph->main->binds.items[k];
+    if (tn_dim_contains(dim, symbol))
+      tn_text_printf(&advice, "%s --dim %s=N", advice.size ? "" : "fix it with", symbol->name);
+  }
+  return advice.size ? tn_text_string(&advice) : "it depends on data, which --const can fix";
+}
+
 tn_dim_list tn_elements_as_dims(tn_builder *b, tn_value *value) {
   tn_type type = tn_type_of(value);
   if (!tn_dtype_is(type.dtype, TN_BITWISE))
@@ -368,11 +378,10 @@ tn_dim_list tn_elements_as_dims(tn_builder *b, tn_value *value) {
   int64_t count = tn_type_static_count(&type);
   if (count < 0) {
     const tn_dim *size = tn_type_count(b->graph->dims, &type);
-    tn_raise(
-        b->graph->diag, TN_UNSUPPORTED,
-        "the length of '%s' must be known when compiling, but is %s; fix it with --dim %s=N",
-        value->name ? value->name : "an operand", tn_dim_string(size),
-        tn_dims_symbols(b->graph->dims).items[size->last_symbol < 0 ? 0 : size->last_symbol]->name);
+    tn_raise(b->graph->diag, TN_UNSUPPORTED,
+             "the length of '%s' must be known when compiling, but is %s; %s",
+             value->name ? value->name : "an operand", tn_dim_string(size),
+             tn_how_to_fix(b->graph, size));
   }
   if (count > MAX_ELEMENTS)
     tn_raise(b->graph->diag, TN_UNSUPPORTED, "a list of sizes has over %d entries", MAX_ELEMENTS);

@@ -19,6 +19,9 @@ const tn_dim *tn_known_element(tn_builder *b, tn_value *value, const tn_dim *con
 // then raises TN_UNSUPPORTED and says which --dim would help.
 tn_dim_list tn_elements_as_dims(tn_builder *b, tn_value *value);
 
+// The flags that would make a constant of `dim`, as the end of a message.
+const char *tn_how_to_fix(tn_graph *graph, const tn_dim *dim);
+
 // Whether constant inputs would make the node's result a constant: it names no symbol, and is
 // neither random, fused nor control.
 bool tn_node_is_static(const tn_node *node);

@@ -1,5 +1,6 @@
 #include "passes/rewrite.h"
 
+#include "base/element.h"
 #include "ir/known.h"
 
 // Real graphs settle in two or three; this only ends rules that undo each other.
@@ -85,6 +86,13 @@ static bool follows_from_constants(const tn_value *value, int *steps) {
 bool tn_follows_from_constants(const tn_value *value) {
   int steps = SEARCH_STEPS;
   return follows_from_constants(value, &steps);
+}
+
+bool tn_is_number(tn_builder *b, tn_value *value, double *number) {
+  if (tn_type_static_count(&value->type) != 1) return false;
+  const tn_tensor *constant = tn_known_constant(b, value);
+  if (constant) *number = tn_element_as_double(constant->dtype, constant->data, 0);
+  return constant != NULL;
 }
 
 tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape) {

@@ -26,6 +26,9 @@ bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state);
 // Whether folding will make a constant of the value, as far as a short search shows.
 bool tn_follows_from_constants(const tn_value *value);
 
+// Whether `value` is one constant number; if so, stores it.
+bool tn_is_number(tn_builder *b, tn_value *value, double *number);
+
 // A reshape that needs no guard, since it restates one that the graph has.
 tn_value *tn_emit_reshape(tn_builder *b, tn_value *x, const tn_type *shape);
 

@@ -1,17 +1,7 @@
 // Rewrites of element-wise arithmetic. Each keeps NaN, infinity and the sign of zero.
 #include <math.h>
 
-#include "base/element.h"
-#include "ir/known.h"
 #include "passes/rewrite.h"
-
-// Whether `value` is one constant number; if so, stores it.
-static bool is_number(tn_builder *b, tn_value *value, double *number) {
-  if (tn_type_static_count(&value->type) != 1) return false;
-  const tn_tensor *constant = tn_known_constant(b, value);
-  if (constant) *number = tn_element_as_double(constant->dtype, constant->data, 0);
-  return constant != NULL;
-}
 
 // The operand `kept`, unless broadcasting gave the node another shape.
 static tn_value *if_same_shape(const tn_node *node, int kept) {
@@ -26,7 +16,7 @@ static tn_value *drop_identity_operand(tn_builder *b, tn_node *node) {
   bool is_float = tn_dtype_is(tn_node_result(node)->type.dtype, TN_FLOAT);
   for (int side = 1; side >= !tn_ops[node->op].commutative; side--) {
     double number;
-    if (!is_number(b, tn_node_input(node, side), &number) || number != !additive) continue;
+    if (!tn_is_number(b, tn_node_input(node, side), &number) || number != !additive) continue;
     if (additive && is_float && (signbit(number) != 0) != (node->op == TN_OP_ADD)) continue;
     return if_same_shape(node, 1 - side);
   }
@@ -39,7 +29,8 @@ static tn_value *multiply_by_exact_reciprocal(tn_builder *b, tn_node *div) {
   tn_value *x = if_same_shape(div, 0);
   double divisor;
   int exponent;
-  if (!x || !tn_dtype_is(x->type.dtype, TN_FLOAT) || !is_number(b, tn_node_input(div, 1), &divisor))
+  if (!x || !tn_dtype_is(x->type.dtype, TN_FLOAT) ||
+      !tn_is_number(b, tn_node_input(div, 1), &divisor))
     return NULL;
   if (fabs(frexp(divisor, &exponent)) != 0.5 || exponent < -100 || exponent > 100) return NULL;
   return tn_mul(b, x, tn_scalar_like(b, x, 1 / divisor));
@@ -50,7 +41,7 @@ static tn_value *multiply_by_exact_reciprocal(tn_builder *b, tn_node *div) {
 static tn_value *expand_small_power(tn_builder *b, tn_node *pow) {
   tn_value *x = if_same_shape(pow, 0);
   double exponent;
-  if (!x || !is_number(b, tn_node_input(pow, 1), &exponent)) return NULL;
+  if (!x || !tn_is_number(b, tn_node_input(pow, 1), &exponent)) return NULL;
   if (exponent != 2 && exponent != 3 && exponent != 4) return NULL;
   tn_value *square = tn_mul(b, x, x);
   return exponent == 2 ? square : tn_mul(b, square, exponent == 3 ? x : square);

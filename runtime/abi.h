@@ -17,6 +17,7 @@ enum {
   TN_HEADER_OFFSET = 128,
   TN_ALIGNMENT = 64,    // Of sections, of each weight and of workspace.
   TN_PAGE_SIZE = 4096,  // The alignment of images and of the weights section.
+  TN_HUGE_PAGE_SIZE = 2 << 20,
   TN_FORMAT_MAX_RANK = 12,
 };
 

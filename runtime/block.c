@@ -9,7 +9,7 @@
 #include "runtime/abi.h"
 #include "runtime/error.h"
 
-enum { HUGE_PAGE = 2 << 20, LARGE = HUGE_PAGE / 2 };
+enum { LARGE = TN_HUGE_PAGE_SIZE / 2 };
 
 static size_t round_up(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
@@ -17,19 +17,19 @@ static size_t round_up(size_t size, size_t unit) {
 
 // The system only gives a huge page to an aligned range, so map more and trim the ends.
 static char *map_huge(size_t size) {
-  char *start =
-      mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char *start = mmap(NULL, size + TN_HUGE_PAGE_SIZE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return NULL;
-  size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
+  size_t lead = round_up((uintptr_t)start, TN_HUGE_PAGE_SIZE) - (uintptr_t)start;
   if (lead) munmap(start, lead);
-  munmap(start + lead + size, HUGE_PAGE - lead);
+  munmap(start + lead + size, TN_HUGE_PAGE_SIZE - lead);
   madvise(start + lead, size, MADV_HUGEPAGE);  // Only a wish.
   return start + lead;
 }
 
 static tn_block allocate(size_t size) {
   size = round_up(size ? size : 1, TN_ALIGNMENT);
-  if (size >= LARGE) size = round_up(size, HUGE_PAGE);
+  if (size >= LARGE) size = round_up(size, TN_HUGE_PAGE_SIZE);
   char *data = size >= LARGE ? map_huge(size) : aligned_alloc(TN_ALIGNMENT, size);
   return (tn_block){.data = data, .capacity = data ? size : 0};
 }

@@ -23,6 +23,7 @@ static tenon_status map_descriptor(tn_mapping *mapping, int descriptor, tenon_er
   void *address = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) return fail_with_errno(error, "map the file");
   *mapping = (tn_mapping){address, (size_t)status.st_size};
+  madvise(address, mapping->size, MADV_HUGEPAGE);  // Only a wish, for what is yet to be read.
   return TENON_OK;
 }
 

@@ -54,11 +54,11 @@ static const char *schedule(tn_lowering *l, const tn_node *kernel) {
   }
   if (tn_made_by(l->root, TN_OP_SCATTER)) {
     tn_schedule_scatter(l);
-    return "update";
+    return "scatter";
   }
   if (tn_made_by(l->root, TN_OP_SCAN)) {
     tn_schedule_scan(l);
-    return "update";
+    return "scan";
   }
   if (l->plain) {
     tn_schedule_plain(l);

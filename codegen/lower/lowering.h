@@ -64,6 +64,7 @@ typedef struct tn_lowering {
 
   tn_lanes lanes;
   tn_lookahead lookahead;
+  bool rehearsing;  // Makes each vector load prefetch its own lines, for a result that is dropped.
   TN_LIST(tn_ref) counters;            // By index number.
   TN_LIST(const tn_dim *) vectorized;  // By index number: block * lanes + lane, or NULL.
   TN_LIST(tn_remembered) known;        // Those of the open blocks.

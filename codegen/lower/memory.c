@@ -3,6 +3,8 @@
 #include "codegen/lower/lowering.h"
 #include "ir/index_map.h"
 
+enum { CACHE_LINE = 64 };
+
 // How far apart the lanes' positions are, or NULL if that varies.
 static const tn_dim *lane_stride(const tn_lowering *l, const tn_dim *position) {
   if (l->lanes.count == 1) return tn_number(l, 0);
@@ -65,6 +67,10 @@ tn_ref tn_lower_load(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_di
   }
   tn_ref address = first_address(l, dtype, pointer, position);
   if (tn_dim_is(stride, 0)) return tn_loop_load(l->b, dtype, 1, address, 0);
+  for (int lane = 0; l->rehearsing && lane < l->lanes.count;
+       lane += CACHE_LINE / tn_dtype_size(dtype))
+    tn_loop_prefetch(l->b,
+                     tn_loop_offset(l->b, address, tn_loop_int(l->b, lane), tn_dtype_size(dtype)));
   if (tn_dim_is(stride, 1))
     return tn_loop_load(l->b, dtype, l->lanes.count, address, l->lanes.mask);
   return load_or_broadcast(l, dtype, address, stride);
