@@ -25,9 +25,8 @@ class Sweep:
 
 
 def time_lengths(loaded: Loaded, lengths: list[int]) -> list[tuple[float, float]]:
-    loaded.time_first_call(
-        partial(sentences, 2, 8)
-    )  # Wakes the workers, at no length of the sweep.
+    # Wakes the workers, at a shape that is not in the sweep.
+    loaded.time_first_call(partial(sentences, 2, 8))
     return [
         (loaded.time_first_call(partial(sentences, 1, length)), 1e3 * loaded.engine.time(1))
         for length in lengths

@@ -38,7 +38,8 @@ MODELS: dict[str, Callable[[], Path]] = {
     "silero": real_models.silero,
     "magika": real_models.magika,
     "matmul": matmul,
-} | {name: partial(real_models.exported, name) for name in EXPORTED}
+    **{name: partial(real_models.exported, name) for name in EXPORTED},
+}
 
 
 @dataclass(frozen=True)

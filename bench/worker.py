@@ -9,6 +9,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -82,7 +83,7 @@ class Worker:
     ) -> T:
         self._send(signal.SIGCONT)
         try:
-            return self._pool.submit(serve, method, *arguments, **keywords).result()
+            return self._pool.submit(partial(serve, method, *arguments, **keywords)).result()
         finally:
             self._send(signal.SIGSTOP)
 

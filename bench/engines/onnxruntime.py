@@ -81,7 +81,7 @@ class OnnxRuntime(Engine):
         described = (c_int64 * array.ndim)(*array.shape), array.ndim, onnx_type_of(array.dtype)
         return self._create("CreateTensorWithDataAsOrtValue", self._memory, *data, *described)
 
-    def _read(self, value: int) -> Array:
+    def _read(self, value: int | None) -> Array:
         description = self._create("GetTensorTypeAndShape", value)
         element_type, rank = c_int(), c_size_t()
         self._require("GetTensorElementType", description, byref(element_type))

@@ -84,7 +84,8 @@ class Variant:
 
     def fix(self, symbol: str) -> None:
         """What `--dim SYMBOL=N` does, with the size that the case's data has."""
-        dimension, dimension.dim_value = self.symbols.pop(symbol)
+        dimension, size = self.symbols.pop(symbol)
+        dimension.dim_value = size
 
     def save(self, folder: Path) -> None:
         onnx.save(self._model, folder / "model.onnx")
