@@ -42,3 +42,9 @@ int64_t tn_tensor_count(const tn_tensor *tensor) {
   for (int axis = 0; axis < tensor->rank; axis++) count *= (uint64_t)tensor->shape[axis];
   return (int64_t)count;
 }
+
+bool tn_same_shape(const tn_tensor *a, const tn_tensor *b) {
+  bool same = a->rank == b->rank;
+  for (int axis = 0; same && axis < a->rank; axis++) same = a->shape[axis] == b->shape[axis];
+  return same;
+}

@@ -56,4 +56,9 @@ typedef struct tn_tensor {
 
 int64_t tn_tensor_count(const tn_tensor *tensor);
 
+static inline size_t tn_bytes_of(const tn_tensor *tensor) {
+  return (size_t)tn_tensor_count(tensor) * (size_t)tn_dtype_size(tensor->dtype);
+}
+bool tn_same_shape(const tn_tensor *a, const tn_tensor *b);
+
 #endif

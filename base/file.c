@@ -1,9 +1,13 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static _Noreturn void raise_errno(tn_arena *arena, const char *path) {
   tn_raise(tn_arena_diag(arena), TN_IO_ERROR, "%s: %s", path, strerror(errno));
@@ -40,4 +44,41 @@ void tn_write_file(const char *path, const tn_text *content) {
 bool tn_has_suffix(const char *path, const char *suffix) {
   size_t length = strlen(path);
   return length >= strlen(suffix) && strcasecmp(path + length - strlen(suffix), suffix) == 0;
+}
+
+void tn_replace_file(const char *path, const tn_text *content) {
+  const char *temporary = tn_arena_format(content->arena, "%s.%d.tmp", path, (int)getpid());
+  tn_write_file(temporary, content);
+  if (rename(temporary, path) != 0) raise_errno(content->arena, path);
+}
+
+// ---- Folders
+
+void tn_make_folder(tn_arena *arena, const char *path) {
+  char *prefix = tn_arena_format(arena, "%s/", path);
+  for (char *slash = strchr(prefix + (*path == '/'), '/'); slash; slash = strchr(slash + 1, '/')) {
+    *slash = '\0';
+    if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
+      tn_raise(tn_arena_diag(arena), TN_IO_ERROR, "cannot create '%s': %s", path, strerror(errno));
+    *slash = '/';
+  }
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+  (void)status, (void)kind, (void)walk;
+  remove(path);
+  return 0;
+}
+
+static void remove_tree(void *path) {
+  enum { OPEN_FOLDERS = 8 };
+  nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *tn_temporary_folder(tn_arena *arena) {
+  const char *parent = getenv("TMPDIR");
+  char *path = tn_arena_format(arena, "%s/tenon-XXXXXX", parent && *parent ? parent : "/tmp");
+  if (!mkdtemp(path)) raise_errno(arena, path);
+  tn_arena_defer(arena, remove_tree, path);
+  return path;
 }

@@ -16,3 +16,13 @@ uint64_t tn_intern(tn_diag *diag, tn_strings *strings, const void *bytes, size_t
     tn_raise(diag, TN_NO_MEMORY, "out of memory");
   return number;
 }
+
+tn_tensor tn_renumber(tn_arena *arena, tn_strings *to, const tn_strings *from,
+                      const tn_tensor *tensor) {
+  tn_tensor renumbered = *tensor;
+  if (tensor->dtype != TN_STRING) return renumbered;
+  renumbered.data = TN_NEW_ARRAY(arena, uint64_t, tn_tensor_count(tensor));
+  if (!tn_strings_translate(to, from, tensor, renumbered.data))
+    tn_raise(tn_arena_diag(arena), TN_NO_MEMORY, "out of memory");
+  return renumbered;
+}

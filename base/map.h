@@ -3,6 +3,7 @@
 #define TENON_BASE_MAP_H
 
 #include <stdint.h>
+#include <string.h>
 
 #include "base/arena.h"
 
@@ -21,5 +22,12 @@ void *tn_map_get(const tn_map *map, const void *key, size_t size);
 // The place of the key's value, which is NULL for a new key. The key is copied, and the place
 // stays valid as the map grows.
 void **tn_map_place(tn_map *map, const void *key, size_t size);
+
+static inline void *tn_map_find(const tn_map *map, const char *name) {
+  return tn_map_get(map, name, strlen(name));
+}
+static inline void tn_map_set(tn_map *map, const char *name, const void *value) {
+  *tn_map_place(map, name, strlen(name)) = (void *)value;
+}
 
 #endif

@@ -22,4 +22,9 @@ static inline uint64_t tn_random_mix(uint64_t key, uint64_t counter) {
   return bits ^ (bits >> 31);
 }
 
+// In [0, 1).
+static inline double tn_random_fraction(uint64_t bits) {
+  return (double)(bits >> 11) * 0x1p-53;
+}
+
 #endif

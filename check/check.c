@@ -1,165 +1,226 @@
-// The references run first, on every case. Then one level at a time is compiled, run and let go,
-// so that only one copy of the weights is ever packed.
-#include "check/check.h"
+// The order of a check: cases, the subject's columns, and what follows from a mismatch.
+#include <string.h>
 
-#include "base/random.h"
-#include "check/compare.h"
-#include "check/inputs.h"
-#include "check/run.h"
-#include "check/shapes.h"
-#include "driver/driver.h"
+#include "base/file.h"
+#include "check/examination.h"
+#include "check/flow.h"
 
-// Further samples of the reference's error, taken before a level is called wrong.
-enum { SECOND_OPINIONS = 4 };
+static const struct {
+  void (*examine)(tn_examination *e);
+  void (*blame)(tn_examination *e, tn_blame *blame);
+} subjects[] = {
+    [TN_LEVELS] = {tn_examine_levels, tn_blame_level},
+    [TN_OTHER_MODEL] = {tn_examine_rival, tn_blame_rival},
+    [TN_OPTIMIZER] = {tn_examine_rival, tn_blame_rival},
+    [TN_ENGINE] = {tn_examine_engine, tn_blame_engine},
+};
 
-typedef struct trial {
-  const tn_tensor *inputs;
-  const char *refusal;
-  bool disputed;             // One reference refused and the other did not.
-  tn_expectation *expected;  // For each output, where both ran.
-  int opinions;
-} trial;
+// ---- For the subjects
 
-typedef struct checker {
-  tn_arena *arena;  // The report's.
-  tn_arena *scratch;
-  const tn_graph *graph;
-  uint64_t seed;
-  const tn_graph *algorithms;  // The graph whose rounding second opinions sample.
-} checker;
-
-static trial start_trial(const checker *c, const tn_tensor *inputs) {
-  const tn_graph *graph = c->graph;
-  tn_outcome reference = tn_run_reference(c->scratch, graph, inputs, c->seed, false);
-  tn_outcome truth = tn_run_reference(c->scratch, graph, inputs, c->seed, true);
-  trial t = {inputs, reference.refusal, .disputed = !reference.refusal != !truth.refusal};
-  if (reference.refusal || truth.refusal) return t;
-  t.expected = TN_NEW_ARRAY(c->scratch, tn_expectation, graph->outputs.count);
-  for (int k = 0; k < graph->outputs.count; k++)
-    t.expected[k] = tn_expect(c->scratch, graph->outputs.items[k].name, &truth.outputs[k],
-                              &reference.outputs[k]);
-  return t;
+void tn_show_progress(const tn_examination *e, const char *stage, double fraction) {
+  if (e->options->report_progress) e->options->report_progress(e->options->state, stage, fraction);
 }
 
-// False where there is none to be had.
-static bool take_second_opinion(const checker *c, trial *t) {
-  if (t->opinions == SECOND_OPINIONS) return false;
-  tn_arena *arena = tn_arena_child(c->scratch);
-  const tn_tensor *inputs = tn_nudge_inputs(arena, t->inputs, c->graph->inputs.count,
-                                            tn_random_mix(~c->seed, (uint64_t)t->opinions++));
-  if (!inputs && c->algorithms != c->graph && t->opinions == 1) inputs = t->inputs;
-  if (inputs) {
-    tn_outcome reference = tn_run_reference(arena, c->algorithms, inputs, c->seed, false);
-    tn_outcome truth = tn_run_reference(arena, c->algorithms, inputs, c->seed, true);
-    for (int k = 0; k < c->graph->outputs.count && reference.outputs && truth.outputs; k++)
-      tn_expect_also(arena, &t->expected[k], &truth.outputs[k], &reference.outputs[k]);
-  }
-  tn_arena_destroy(arena);
-  return inputs != NULL;
+tn_oracle *tn_oracle_of(tn_examination *e, int row) {
+  const tn_case *c = &e->maker.cases.items[row];
+  if (!e->oracles[row])
+    e->oracles[row] = tn_oracle_create(e->scratch, &c->problem, e->maker.is_foreign, &c->reference);
+  return e->oracles[row];
 }
 
-static tn_finding judge(const checker *c, trial *t, const tn_outcome *outcome) {
-  tn_finding finding = {.refused = outcome->refusal != NULL};
-  if (t->disputed) {
-    finding.verdict = TN_INCONCLUSIVE;
-    finding.reason = "whether the model accepts these inputs depends on rounding";
-  } else if (finding.refused != (t->refusal != NULL)) {
-    finding.verdict = TN_MISMATCH;
-    finding.reason = tn_arena_format(c->arena, "only the %s refuses: %s",
-                                     t->refusal ? "reference" : "compiled model",
-                                     t->refusal ? t->refusal : outcome->refusal);
-  } else if (!finding.refused) {
-    do {
-      finding = (tn_finding){0};
-      for (int k = 0; k < c->graph->outputs.count; k++)
-        tn_compare(c->arena, &t->expected[k], &outcome->outputs[k], &finding);
-    } while (finding.verdict == TN_MISMATCH && take_second_opinion(c, t));
-  }
+tn_finding *tn_add_column(tn_examination *e, const char *name) {
+  tn_finding *findings = TN_NEW_ARRAY(e->arena, tn_finding, e->maker.cases.count);
+  TN_PUSH(e->arena, e->report.columns, (tn_check_column){tn_keep(e, name), findings});
+  return findings;
+}
+
+const char *tn_keep(const tn_examination *e, const char *text) {
+  return text ? tn_arena_format(e->arena, "%s", text) : NULL;
+}
+
+tn_finding tn_judge_row(tn_examination *e, int row, const tn_outcome *outcome) {
+  tn_finding finding = tn_judge(tn_oracle_of(e, row), outcome);
+  finding.reason = tn_keep(e, finding.reason);
   return finding;
 }
 
-static tn_check_case describe(const checker *c, const trial *t, const int64_t *symbols) {
-  tn_check_case row = {.label = tn_shape_label(c->arena, c->graph, symbols)};
-  if (t->refusal) row.refusal = tn_arena_format(c->arena, "%s", t->refusal);
-  for (int k = 0; t->expected && k < c->graph->outputs.count; k++)
-    if (t->expected[k].yardstick > row.yardstick) row.yardstick = t->expected[k].yardstick;
-  return row;
+const char *tn_folder_of(tn_examination *e, const char *name) {
+  return tn_arena_format(e->scratch, "%s/%s", tn_temporary_folder(e->scratch), name);
 }
 
-static tn_verdict overall_verdict(const tn_check_report *report) {
-  tn_verdict overall = TN_INCONCLUSIVE;
-  for (int k = 0; k < report->cases.count; k++) {
-    const tn_check_case *row = &report->cases.items[k];
+void tn_add_note(tn_examination *e, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const char *note = tn_arena_vformat(e->arena, format, arguments);
+  va_end(arguments);
+  TN_PUSH(e->arena, e->report.notes, note);
+}
+
+void tn_add_error_steps(tn_examination *e, const tn_problem *problem, const tn_trace *subject) {
+  tn_arena *arena = tn_arena_child(e->scratch);
+  const tn_graph *graph = problem->graph;
+  bool *watched = TN_NEW_ARRAY(arena, bool, graph->value_count);
+  for (int k = 0; k < subject->points.count; k++) watched[subject->points.items[k].key] = true;
+  tn_problem watching = {graph, problem->inputs, problem->seed, .watched = watched};
+  const tn_trace *reference = tn_run_reference(arena, &watching, (tn_evaluation){0}).outcome.trace;
+  const tn_trace *truth =
+      tn_run_reference(arena, &watching, (tn_evaluation){.in_float64 = true}).outcome.trace;
+  const tn_value **values = tn_values_by_id(arena, graph);
+  for (int k = 0; k < truth->points.count; k++) {
+    const tn_point *point = &truth->points.items[k];
+    const tn_tensor *own = tn_trace_find(reference, point->key, point->occurrence);
+    const tn_tensor *actual = tn_trace_find(subject, point->key, point->occurrence);
+    if (!own || !actual) continue;
+    tn_error_step step = {tn_value_label(e->arena, values[point->key]),
+                          tn_deviation(own, &point->tensor), tn_deviation(actual, &point->tensor)};
+    TN_PUSH(e->arena, e->report.steps, step);
+  }
+  tn_arena_destroy(arena);
+}
+
+// ---- Rows
+
+static void show_case_progress(void *e, double fraction) {
+  tn_show_progress(e, "reference", fraction);
+}
+
+static void add_expected_column(tn_examination *e) {
+  tn_finding *findings = tn_add_column(e, "expected");
+  for (int row = 0; row < e->maker.cases.count; row++) {
+    const tn_tensor *expected = e->options->data_sets.items[row].expected;
+    const tn_case *c = &e->maker.cases.items[row];
+    tn_outcome saved = {.trace = tn_trace_create(e->scratch)};
+    for (int k = 0; k < e->graph->outputs.count; k++)
+      if (expected[k].dtype) tn_trace_add(saved.trace, k, &expected[k]);
+    findings[row] =
+        tn_judge(tn_oracle_create(e->scratch, &c->problem, true, &c->reference), &saved);
+    findings[row].reason = tn_keep(e, findings[row].reason);
+  }
+}
+
+static void make_rows(tn_examination *e) {
+  const tn_check_options *options = e->options;
+  tn_diag *diag = e->graph->diag;
+  e->maker =
+      (tn_case_maker){e->scratch,         e->graph,  options->seed, options->subject != TN_LEVELS,
+                      show_case_progress, .state = e};
+  e->maker.case_work = options->case_work;
+  if (!options->data_sets.count) tn_add_cases(&e->maker, NULL);
+  for (int k = 0; k < options->data_sets.count; k++) {
+    if (!tn_add_cases(&e->maker, options->data_sets.items[k].inputs)) {
+      if (!options->data_sets.items[k].expected) continue;
+      tn_raise(diag, TN_INVALID, "%s: outputs are expected, but not every input is given",
+               options->model);
+    }
+    const char *refusal = e->maker.cases.items[e->maker.cases.count - 1].reference.outcome.refusal;
+    if (refusal && !options->only_level)
+      tn_raise(diag, TN_INVALID, "%s: %s", options->model, refusal);
+  }
+  if (!e->maker.cases.count)
+    tn_raise(diag, TN_UNSUPPORTED, "%s: the inputs are too large to check", options->model);
+  e->oracles = TN_NEW_ARRAY(e->scratch, tn_oracle *, e->maker.cases.count);
+}
+
+static void describe_rows(tn_examination *e) {
+  for (int row = 0; row < e->maker.cases.count; row++) {
+    const tn_case *c = &e->maker.cases.items[row];
+    tn_check_row described = {tn_keep(e, c->label),
+                              .refusal = tn_keep(e, c->reference.outcome.refusal)};
+    const tn_oracle *oracle = tn_oracle_of(e, row);
+    for (int k = 0; k < c->reference.outcome.trace->points.count; k++) {
+      double difference = oracle->own[k].difference;
+      if (difference > described.yardstick) described.yardstick = difference;
+    }
+    TN_PUSH(e->arena, e->report.rows, described);
+  }
+}
+
+// ---- The verdict
+
+static double count_outputs(const tn_case *c) {
+  const tn_trace *outputs = c->reference.outcome.trace;
+  double count = 0;
+  for (int k = 0; k < outputs->points.count; k++)
+    count += (double)tn_tensor_count(&outputs->points.items[k].tensor);
+  return count;
+}
+
+// A case without elements shows little, so it counts only if the model has no other kind.
+static tn_verdict overall_verdict(const tn_examination *e) {
+  bool agrees = false, is_ill = false, all_empty = true;
+  for (int row = 0; row < e->maker.cases.count; row++) {
+    const tn_case *c = &e->maker.cases.items[row];
     tn_verdict worst = TN_AGREE;
-    for (int level = 0; level <= TN_MAX_LEVEL; level++)
-      if (row->levels[level].verdict > worst) worst = row->levels[level].verdict;
+    for (int k = 0; k < e->report.columns.count; k++) {
+      tn_verdict verdict = e->report.columns.items[k].findings[row].verdict;
+      if (verdict > worst) worst = verdict;
+    }
     if (worst == TN_MISMATCH) return TN_MISMATCH;
-    if (worst == TN_AGREE && !row->refusal) overall = TN_AGREE;
+    if (c->is_meant_to_fail) continue;
+    bool is_judged = !c->reference.outcome.refusal && worst != TN_INCONCLUSIVE;
+    all_empty &= is_judged && !count_outputs(c);
+    agrees |= is_judged && count_outputs(c) > 0;
+    is_ill |= worst == TN_ILL_CONDITIONED && c->flavor != TN_EXTREME;
   }
-  return overall;
+  if (is_ill) return TN_ILL_CONDITIONED;
+  return agrees || all_empty ? TN_AGREE : TN_INCONCLUSIVE;
 }
 
-// The caller's inputs and the defaults. `*complete` says whether the caller left none to generate.
-static const tn_tensor *given_inputs(const checker *c, const tn_tensor *own, bool *complete) {
-  tn_tensor *given = TN_NEW_ARRAY(c->scratch, tn_tensor, c->graph->inputs.count);
-  *complete = own != NULL;
-  for (int k = 0; k < c->graph->inputs.count; k++) {
-    const tn_tensor *fallback = c->graph->inputs.items[k].fallback;
-    if (fallback) given[k] = *fallback;
-    if (own && own[k].dtype) given[k] = own[k];
-    if (!given[k].dtype) *complete = false;
-    const tn_port *port = &c->graph->inputs.items[k];
-    if (!given[k].dtype && port->role != TN_ROLE_TENSOR)
-      tn_raise(c->graph->diag, TN_INVALID,
-               "input '%s' is not a tensor, so it cannot be generated; give it a value",
-               port->name);
+// The first column that has the worst verdict, and its smallest such case; where all agree, the
+// last column's largest.
+static tn_blame choose_cell(const tn_examination *e) {
+  tn_verdict wanted = e->report.verdict;
+  bool largest = wanted != TN_MISMATCH && wanted != TN_ILL_CONDITIONED;
+  for (int column = largest ? e->report.columns.count - 1 : 0;; column++) {
+    int best = -1;
+    double best_size = 0;
+    for (int row = 0; row < e->maker.cases.count; row++) {
+      const tn_case *c = &e->maker.cases.items[row];
+      if (!largest && e->report.columns.items[column].findings[row].verdict != wanted) continue;
+      // Plain values make a plainer story.
+      double size = largest ? -c->reference.elements : c->reference.elements;
+      size += c->flavor == TN_EXTREME || !count_outputs(c) ? 1e15 : 0;
+      if (best < 0 || size < best_size) best = row, best_size = size;
+    }
+    if (best >= 0) return (tn_blame){.row = best, .column = column};
   }
-  return given;
 }
 
-// Winograd's algorithm rounds differently by design. How much is measured between its own two
-// references, so a fault in the rewrite, which both would share, widens no bound.
-static void allow_for_winograd(checker *c, const tn_check_options *options, trial *trials,
-                               int count) {
-  tn_pass_context context = {.graph = tn_load_graph(c->scratch, options->model, &options->import)};
-  tn_run_pass(&context, tn_pass_named("winograd"));
-  if (!context.rewrites) return;
-  c->algorithms = context.graph;
-  for (int k = 0; k < count; k++) trials[k].opinions = 0;
+static void diagnose(tn_examination *e) {
+  const tn_check_options *options = e->options;
+  tn_blame *blame = &e->report.blame;
+  *blame = choose_cell(e);
+  const tn_check_column *column = &e->report.columns.items[blame->column];
+  bool is_saved = !strcmp(column->name, "expected") && options->subject == TN_LEVELS;
+  if (e->report.verdict == TN_MISMATCH && is_saved) {
+    blame->detail = "the file does not compute what was saved, so the export is the likely fault";
+  } else if (e->report.verdict == TN_MISMATCH) {
+    subjects[options->subject].blame(e, blame);
+    if (options->reduce_to) tn_reduce_mismatch(e);
+  }
+  if (!options->traces_error || is_saved || options->subject == TN_ENGINE) return;
+  tn_show_progress(e, "tracing", 0);
+  e->report.traced =
+      tn_arena_format(e->arena, "%s, %s", column->name, e->report.rows.items[blame->row].label);
+  if (options->subject == TN_LEVELS) {
+    tn_trace_level(e, blame->row, blame->column);
+  } else {
+    tn_trace_rival(e, blame->row);
+  }
 }
 
 tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_options *options) {
-  checker c = {arena, tn_arena_child(arena), graph, options->seed, graph};
-  tn_diag *diag = tn_arena_diag(arena);
-  bool complete;
-  const tn_tensor *given = given_inputs(&c, options->inputs, &complete);
-  tn_shape_list shapes = tn_choose_shapes(c.scratch, graph, given);
-  if (!shapes.count)
-    tn_raise(diag, TN_UNSUPPORTED, "%s: the inputs are too large to check", options->model);
-
-  tn_check_report report = {0};
-  trial *trials = TN_NEW_ARRAY(c.scratch, trial, shapes.count);
-  for (int k = 0; k < shapes.count; k++) {
-    uint64_t seed = tn_random_mix(c.seed, (uint64_t)k);
-    trials[k] = start_trial(&c, tn_generate_inputs(c.scratch, graph, shapes.items[k], given, seed));
-    if (complete && trials[k].refusal)
-      tn_raise(diag, TN_INVALID, "%s: %s", options->model, trials[k].refusal);
-    TN_PUSH(arena, report.cases, describe(&c, &trials[k], shapes.items[k]));
+  tn_examination e = {arena, tn_arena_child(arena), graph, options, .report.reduced_nodes = -1};
+  e.cache = options->cache ? options->cache : tn_kernel_cache_create(e.scratch);
+  make_rows(&e);
+  if (options->data_sets.count && options->data_sets.items[0].expected) add_expected_column(&e);
+  subjects[options->subject].examine(&e);
+  e.report.verdict = overall_verdict(&e);
+  if (!options->only_level) {
+    describe_rows(&e);
+    e.report.unvisited = tn_unvisited_branches(arena, &e.maker);
+    diagnose(&e);
   }
-  for (int level = 0; level <= TN_MAX_LEVEL; level++) {
-    if (level == tn_pass_named("winograd")->level)
-      allow_for_winograd(&c, options, trials, shapes.count);
-    tn_arena *compiled = tn_arena_child(c.scratch);
-    const tenon_model *model = tn_compile_level(compiled, options, level);
-    for (int k = 0; k < shapes.count; k++) {
-      tn_arena *run = tn_arena_child(compiled);
-      tn_outcome outcome = tn_run_compiled(run, graph, model, trials[k].inputs, c.seed);
-      report.cases.items[k].levels[level] = judge(&c, &trials[k], &outcome);
-      tn_arena_destroy(run);
-    }
-    tn_arena_destroy(compiled);
-  }
-  report.verdict = overall_verdict(&report);
-  tn_arena_destroy(c.scratch);
-  return report;
+  tn_arena_destroy(e.scratch);
+  return e.report;
 }

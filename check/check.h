@@ -1,54 +1,118 @@
-// check/check.h: does every level compute what the reference evaluator does?
+// check/check.h: does a subject compute what the model says?
 //
-//   shapes.c ─▶ inputs.c ─┬─▶ the truth: the evaluator in float64 ──────┐
-//                         ├─▶ the yardstick: it, in the model's types ──┼─▶ compare.c ─▶ report.c
-//                         └─▶ the model compiled at each level ─────────┘
+//   cases.c ─▶ oracle.c: the evaluator in float64, in the model's types, and rounding otherwise
+//                 ▲
+//   levels.c      │  Tenon at each level      ─▶ blame.c, replay.c ─┐
+//   rival.c       │  another model's outputs  ─▶ pairing.c          ├─▶ reduce.c ─▶ report.c,
+//   page.c engine.c      │  another runtime's        ─▶ its first wrong value ┘
 #ifndef TENON_CHECK_CHECK_H
 #define TENON_CHECK_CHECK_H
 
+#include "check/cases.h"
+#include "check/oracle.h"
+#include "codegen/kernel_cache.h"
 #include "frontend/import.h"
-#include "passes/passes.h"
 
-// Of two verdicts on parts of one case, the later one stands for both.
-typedef enum tn_verdict { TN_AGREE, TN_INCONCLUSIVE, TN_MISMATCH } tn_verdict;
+typedef enum tn_subject {
+  TN_LEVELS,
+  TN_OTHER_MODEL,  // `argument` is its path.
+  TN_OPTIMIZER,    // `argument` is the command, as for
+  TN_ENGINE,
+} tn_subject;
+
+typedef struct tn_data_set {
+  const tn_tensor *inputs;    // As for tn_add_cases().
+  const tn_tensor *expected;  // NULL, or a tensor for each output; one without a type is unknown.
+} tn_data_set;
 
 typedef struct tn_check_options {
-  const char *model;  // The path that each level is compiled from.
+  const char *model;
   tn_import_options import;
-  // NULL, or a tensor for each of the graph's inputs. One whose element type is TN_NO_DTYPE takes
-  // its default value, or else is generated.
-  const tn_tensor *inputs;
+  tn_subject subject;
+  const char *argument;
+  const char *tune;  // As in tn_compile_options.
   uint64_t seed;
+  double case_work;  // The most for one shape, in multiply-adds; 0 is about a second's worth.
+  int seconds;       // The time limit of each process.
+  TN_LIST(tn_data_set) data_sets;  // With none, every input is generated.
+  const char *reduce_to;           // A folder, or NULL.
+  bool traces_error;
+  // Run just this one of the subject's levels, and only say whether it is wrong. For a reducer.
+  const char *only_level;
+  tn_kernel_cache *cache;  // NULL for one of its own.
+  void (*report_progress)(void *state, const char *stage, double fraction);  // May be NULL.
+  void *state;
 } tn_check_options;
 
-// One level on one case.
-typedef struct tn_finding {
-  tn_verdict verdict;
-  bool refused;
-  double difference;   // The largest of an element from the truth.
-  const char *reason;  // For any verdict but TN_AGREE.
-} tn_finding;
-
-typedef struct tn_check_case {
-  const char *label;    // "batch=2 seq=7"
+typedef struct tn_check_row {
+  const char *label;
   const char *refusal;  // The reference's, or NULL.
   double yardstick;     // The reference's own largest difference from the truth.
-  tn_finding levels[TN_MAX_LEVEL + 1];
-} tn_check_case;
+} tn_check_row;
+
+typedef struct tn_check_column {
+  const char *name;      // "-O2"
+  tn_finding *findings;  // By row.
+} tn_check_column;
+
+// Why the first mismatch came about. What is not known is NULL.
+typedef struct tn_blame {
+  int row;
+  int column;
+  const char *pass;     // Or "import", or "lowering".
+  const char *rewrite;  // The single one that did it, and its place among all,
+  int64_t number;
+  const char *schedule;  // or else the wrong kernel's.
+  const char *value;     // The first that is wrong, by its ONNX name.
+  const char *node;      // "node 'a' (Conv)"
+  const char *detail;
+  const char *before;  // The IR around the rewrite, or the two models' nodes.
+  const char *after;
+} tn_blame;
+
+typedef struct tn_error_step {
+  const char *name;
+  double reference;  // Deviations from the truth; see tn_deviation().
+  double subject;
+} tn_error_step;
 
 typedef struct tn_check_report {
-  // A mismatch anywhere; else agreement on some case that the model accepts; else inconclusive.
   tn_verdict verdict;
-  TN_LIST(tn_check_case) cases;
+  TN_LIST(tn_check_row) rows;
+  TN_LIST(tn_check_column) columns;
+  tn_lines unvisited;  // Branches.
+  tn_lines notes;
+  tn_blame blame;                 // On a mismatch.
+  int reduced_nodes;              // Of the model in `reduce_to`, or -1.
+  const char *reduced_operators;  // "Pad MaxPool"
+  const char *traced;             // The level and the row of
+  TN_LIST(tn_error_step) steps;   // the error along the graph.
 } tn_check_report;
 
-// `graph` is tn_load_graph() of the same model and bounds, and gains only strings. The report lives
-// in `arena`. Raises what compiling raises, and TN_INVALID where the model refuses the caller's
-// own inputs.
+// `graph` is tn_load_graph() of the options' model, and gains only strings. The report lives in
+// `arena`. Raises TN_INVALID where the model refuses inputs that are all the caller's own.
 tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_options *options);
 
 // A table with a row for each case and a column for each level, the reasons, and the verdict.
 void tn_check_print(tn_text *text, const tn_check_report *report);
+void tn_print_blame(tn_text *text, const tn_check_report *report);
+// The same and more, as one HTML page that needs nothing else.
+void tn_check_write_page(tn_text *page, const tn_check_report *report, const char *title);
+static inline const char *tn_before_heading(const tn_blame *blame) {
+  return blame->pass ? "Before the rewrite" : "In the model";
+}
+static inline const char *tn_after_heading(const tn_blame *blame) {
+  if (blame->schedule) return "The kernel";
+  return blame->pass ? "After the rewrite" : "In the other model";
+}
 const char *tn_verdict_name(tn_verdict verdict);
+// What a cell of the table says: "1.2e-07", or a word.
+const char *tn_cell_text(tn_arena *arena, const tn_check_row *row, const tn_finding *finding);
+
+// Writes the model with random weights in place of its own, which may hide a fault by being 0 or
+// 1. Equal weights under equal names get equal replacements, and `original`, unless it is NULL,
+// must have each of them. (weights.c)
+void tn_randomize_weights(tn_arena *arena, const char *model, const char *original,
+                          const char *output, uint64_t seed);
 
 #endif

@@ -16,16 +16,60 @@
 #include "base/float_format.h"
 #include "ir/text/literal.h"
 
-// The largest of a million normal errors is about 7 medians; this leaves twice that.
-enum { MARGIN = 16 };
+enum {
+  MARGIN = 16,        // The largest of a million normal errors is about 7 medians.
+  SAMPLE_MARGIN = 3,  // A sample's rounding is overstated already.
+  MEDIAN_OF = 4096,   // Elements.
+};
 
-static double at(const tn_tensor *tensor, int64_t i) {
+static inline double at(const tn_tensor *tensor, int64_t i) {
+  union {
+    float single;
+    double wide;
+  } x;
+  const char *data = tensor->data;
+  if (tensor->dtype == TN_F32) return *(float *)memcpy(&x.single, data + (i * 4), sizeof x.single);
+  if (tensor->dtype == TN_F64) return *(double *)memcpy(&x.wide, data + (i * 8), sizeof x.wide);
   return tn_element_as_double(tensor->dtype, tensor->data, i);
 }
 
-static bool same_shape(const tn_tensor *a, const tn_tensor *b) {
-  return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof(int64_t)) == 0;
+static bool is_float(const tn_tensor *tensor) {
+  return tensor->dtype == TN_F32 || tensor->dtype == TN_F64 ||
+         tn_dtype_is(tensor->dtype, TN_NARROW_FLOAT);
 }
+
+static double epsilon_of(tn_dtype dtype) {
+  if (dtype == TN_F64) return DBL_EPSILON;
+  return dtype == TN_F32 ? FLT_EPSILON : ldexp(1, -tn_float_format_of(dtype)->mantissa_bits);
+}
+
+// 0 where they are the same; infinity where no number measures it.
+static double distance(const tn_tensor *a, const tn_tensor *b, int64_t i) {
+  if (!is_float(a)) {
+    bool same = tn_element_as_int(a->dtype, a->data, i) == tn_element_as_int(b->dtype, b->data, i);
+    return same ? 0 : INFINITY;
+  }
+  double x = at(a, i), y = at(b, i);
+  if (x == y || (isnan(x) && isnan(y))) return 0;
+  return isnan(x - y) ? INFINITY : fabs(x - y);
+}
+
+static double mean_magnitude(const tn_tensor *x) {
+  double mean = 0;
+  for (int64_t i = 0, count = tn_tensor_count(x); i < count && is_float(x); i++)
+    if (isfinite(at(x, i))) mean += fabs(at(x, i)) / (double)count;
+  return mean;
+}
+
+double tn_deviation(const tn_tensor *x, const tn_tensor *truth) {
+  if (!tn_same_shape(x, truth)) return 1;
+  double largest = 0;
+  for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++)
+    largest = fmax(largest, distance(x, truth, i));
+  return largest ? fmin(1, largest / mean_magnitude(truth)) : 0;
+}
+
+// ---- Bounds
 
 static int order_doubles(const void *a, const void *b) {
   double x = *(const double *)a;
@@ -33,90 +77,116 @@ static int order_doubles(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
-// Of those that are finite and not zero: an exact element says nothing of the others' rounding.
-static double median_error(tn_arena *arena, const tn_tensor *truth, const tn_tensor *reference,
-                           bool relative) {
-  int64_t count = tn_tensor_count(truth);
-  double *errors = TN_NEW_ARRAY(arena, double, count);
+// Of those that are not zero: an exact element says nothing of the others' rounding. Nor does one
+// that has no digit right, as after an underflow or a flipped comparison.
+static double median_error(const tn_expectation *expected, bool relative) {
+  double errors[MEDIAN_OF];
   size_t found = 0;
-  for (int64_t i = 0; i < count; i++) {
-    double error = fabs(at(reference, i) - at(truth, i)) / (relative ? fabs(at(truth, i)) : 1);
-    // Where the reference has no digit right, as after underflow, its error is not in proportion.
-    if (error > 0 && error < (relative ? 0.5 : INFINITY)) errors[found++] = error;
+  int64_t count = tn_tensor_count(&expected->truth);
+  int64_t step = (count / MEDIAN_OF + 1) | 1;
+  for (int64_t i = 0; i < count; i += step) {
+    double size = fabs(at(&expected->truth, i));
+    double error = distance(&expected->reference, &expected->truth, i);
+    if (error > 0 && error < size / 2 && error < 1e-3 * fmax(size, expected->scale))
+      errors[found++] = relative ? error / size : error;
   }
   qsort(errors, found, sizeof *errors, order_doubles);
   return found ? errors[(found - 1) / 2] : 0;
 }
 
-void tn_expect_also(tn_arena *arena, tn_expectation *expected, const tn_tensor *truth,
-                    const tn_tensor *reference) {
-  if (!expected->bounds || !same_shape(truth, &expected->truth) || !same_shape(truth, reference))
-    return;
-  // In a narrower type errors are rare whole steps, and their median is not typical.
-  bool is_dense = reference->dtype == TN_F32;
-  double absolute = is_dense ? median_error(arena, truth, reference, false) : 0;
-  double relative = is_dense ? median_error(arena, truth, reference, true) : 0;
-  for (int64_t i = 0, count = tn_tensor_count(truth); i < count; i++) {
-    double error = fabs(at(reference, i) - at(truth, i));
-    if (!isfinite(error)) continue;
-    double yardstick = fmax(error, fmax(absolute, relative * fabs(at(truth, i))));
-    expected->bounds[i] = fmax(expected->bounds[i], MARGIN * yardstick);
-  }
+// Beyond this, a difference from the truth is no longer plain rounding.
+static double far_distance(const tn_expectation *expected, int64_t i) {
+  enum { NARROW_STEPS = 8 };
+  const tn_tensor *x = &expected->reference;
+  double size = is_float(x) ? fabs(at(&expected->truth, i)) : INFINITY;
+  if (!isfinite(size)) return 0;
+  return fmax(1e-3, NARROW_STEPS * epsilon_of(x->dtype)) * fmax(size, expected->scale) + FLT_MIN;
 }
 
-// The bounds that hold however exact the reference is. Only for float32 is the truth more precise
-// than the reference. Elsewhere cancellation goes unmeasured, so roundings are counted at the
-// tensor's mean magnitude: many for float64, whose sums are reordered, and two for narrow floats.
-static void start_bounds(tn_expectation *expected) {
+// Only for float32 is the truth more precise than the reference. A float64 gets the same margin in
+// its own roundings, and a narrow float the one step that a float32's rounding can tip.
+static void start_bounds(tn_expectation *expected, bool is_foreign) {
   const tn_tensor *truth = &expected->truth;
   tn_dtype dtype = expected->reference.dtype;
-  int64_t count = tn_tensor_count(truth);
-  double roundings = MARGIN * FLT_EPSILON;
-  double least = FLT_MIN;
-  if (dtype != TN_F32) {
-    roundings =
-        dtype == TN_F64 ? 1024 * DBL_EPSILON : ldexp(2, -tn_float_format_of(dtype)->mantissa_bits);
-    least = 0;
-    for (int64_t i = 0; i < count; i++)
-      if (isfinite(at(truth, i))) least += fabs(at(truth, i)) / (double)count;
+  double absolute = dtype == TN_F32 ? MARGIN * median_error(expected, false) : 0;
+  double relative = epsilon_of(dtype) * (tn_dtype_is(dtype, TN_FLOAT) ? MARGIN : 1);
+  // Other engines approximate functions to an absolute error, and keep narrow floats wide.
+  if (is_foreign) absolute = fmax(absolute, 2 * relative * fmax(expected->scale, 1.0 / MARGIN));
+  if (dtype == TN_F32) relative = fmax(relative, MARGIN * median_error(expected, true));
+  for (int64_t i = 0, count = tn_tensor_count(truth); i < count; i++) {
+    if (!isfinite(at(truth, i))) continue;
+    double own = MARGIN * distance(&expected->reference, truth, i);
+    expected->bounds[i] =
+        fmax(fmax(absolute, relative * fabs(at(truth, i))), fmin(own, far_distance(expected, i)));
   }
-  for (int64_t i = 0; i < count; i++)
-    expected->bounds[i] = roundings * fmax(fabs(at(truth, i)), least);
 }
 
-tn_expectation tn_expect(tn_arena *arena, const char *name, const tn_tensor *truth,
-                         const tn_tensor *reference) {
-  tn_expectation expected = {.name = name, .truth = *truth, .reference = *reference};
-  if (!same_shape(truth, reference)) return expected;
-  int64_t count = tn_tensor_count(truth);
-  for (int64_t i = 0; i < count; i++) {
-    double error = fabs(at(reference, i) - at(truth, i));
-    if (isfinite(error)) expected.yardstick = fmax(expected.yardstick, error);
-  }
-  if (!tn_dtype_is(truth->dtype, TN_ANY_FLOAT)) return expected;
-  expected.bounds = TN_NEW_ARRAY(arena, double, count);
-  start_bounds(&expected);
-  tn_expect_also(arena, &expected, truth, reference);
+tn_expectation tn_expect(tn_arena *arena, const tn_tensor *truth, const tn_tensor *reference,
+                         bool is_exact, bool is_foreign) {
+  tn_expectation expected = {*truth, *reference, is_exact, !tn_same_shape(truth, reference),
+                             .scale = mean_magnitude(truth)};
+  if (is_exact || expected.is_any_shape) return expected;
+  expected.bounds = TN_NEW_ARRAY(arena, double, tn_tensor_count(truth));
+  expected.widest = TN_NEW_ARRAY(arena, uint8_t, tn_tensor_count(truth));
+  if (is_float(truth)) start_bounds(&expected, is_foreign);
+  tn_expect_also(&expected, reference, 0);
   return expected;
 }
 
-static bool same_element(const tn_tensor *a, const tn_tensor *b, int64_t i) {
-  if (tn_dtype_is(a->dtype, TN_ANY_FLOAT))
-    return at(a, i) == at(b, i) || (isnan(at(a, i)) && isnan(at(b, i)));
-  return tn_element_as_int(a->dtype, a->data, i) == tn_element_as_int(b->dtype, b->data, i);
+void tn_expect_also(tn_expectation *expected, const tn_tensor *sample, int number) {
+  if (!expected->bounds || !sample) return;
+  if (!tn_same_shape(sample, &expected->truth)) {
+    expected->is_any_shape = true;
+    return;
+  }
+  for (int64_t i = 0, count = tn_tensor_count(sample); i < count; i++) {
+    double bound = SAMPLE_MARGIN * distance(sample, &expected->truth, i);
+    if (bound <= expected->bounds[i]) continue;
+    expected->bounds[i] = bound;
+    expected->widest[i] = (uint8_t)number;
+  }
 }
 
-static tn_verdict judge(const tn_expectation *expected, const tn_tensor *actual, int64_t i) {
-  const tn_tensor *truth = &expected->truth;
-  const tn_tensor *reference = &expected->reference;
-  if (same_element(actual, truth, i) || same_element(actual, reference, i)) return TN_AGREE;
-  if (expected->bounds && isfinite(at(truth, i))) {
-    if (fabs(at(actual, i) - at(truth, i)) <= expected->bounds[i]) return TN_AGREE;
-    if (isfinite(at(reference, i))) return TN_MISMATCH;
-  }
-  // Where rounding alone changes an integer or overflows, there is no one right answer.
-  return same_element(truth, reference, i) ? TN_MISMATCH : TN_INCONCLUSIVE;
+// ---- Judging
+
+static bool same_bits(const tn_tensor *a, const tn_tensor *b, int64_t i) {
+  if (distance(a, b, i) != 0) return false;
+  return !is_float(a) || at(a, i) != 0 || !signbit(at(a, i)) == !signbit(at(b, i));
 }
+
+static tn_fit fit_of(const tn_expectation *expected, const tn_tensor *actual, int64_t i,
+                     double *largest) {
+  if (expected->is_exact && !same_bits(actual, &expected->reference, i)) return TN_WRONG;
+  if (!tn_same_shape(actual, &expected->truth)) return TN_AMPLIFIED;
+  double difference = distance(actual, &expected->truth, i);
+  if (difference == 0) return TN_CLOSE;
+  if (expected->bounds && difference > expected->bounds[i]) return TN_WRONG;
+  if (isfinite(difference)) *largest = fmax(*largest, difference);
+  return difference > far_distance(expected, i) ? TN_AMPLIFIED : TN_CLOSE;
+}
+
+tn_comparison tn_compare(const tn_expectation *expected, const tn_tensor *actual) {
+  const tn_tensor *reference = &expected->reference;
+  if (actual->dtype != reference->dtype) return (tn_comparison){TN_WRONG, -1, 0};
+  bool is_free = expected->is_any_shape && !expected->is_exact;
+  if (is_free || !tn_same_shape(actual, reference))
+    return (tn_comparison){is_free && actual->rank == reference->rank ? TN_AMPLIFIED : TN_WRONG, -1,
+                           0};
+  tn_comparison result = {0};
+  int64_t count = tn_tensor_count(actual);
+  bool all_nan = count > 0 && is_float(actual);
+  for (int64_t i = 0; i < count; i++) {
+    tn_fit fit = fit_of(expected, actual, i, &result.difference);
+    all_nan = all_nan && isnan(at(reference, i));
+    if (fit == TN_WRONG && isfinite(at(actual, i) - at(reference, i)))
+      result.difference = fmax(result.difference, fabs(at(actual, i) - at(reference, i)));
+    if (fit > result.fit) result = (tn_comparison){fit, i, result.difference};
+  }
+  if (all_nan && result.fit == TN_CLOSE) result.fit = TN_ALL_NAN;
+  return result;
+}
+
+// ---- Words
 
 static void print_list(tn_text *text, const int64_t *items, int count) {
   tn_text_printf(text, "[");
@@ -124,8 +194,8 @@ static void print_list(tn_text *text, const int64_t *items, int count) {
   tn_text_printf(text, "]");
 }
 
-static void print_type(tn_text *text, const char *before, const tn_tensor *tensor) {
-  tn_text_printf(text, "%s%s", before, tn_dtype_long_name(tensor->dtype));
+void tn_print_tensor_type(tn_text *text, const tn_tensor *tensor) {
+  tn_text_printf(text, "%s", tn_dtype_long_name(tensor->dtype));
   print_list(text, tensor->shape, tensor->rank);
 }
 
@@ -134,67 +204,28 @@ static void print_element(tn_text *text, const char *before, const tn_tensor *te
   tn_literal_print(text, tensor->dtype, (char *)tensor->data + i * tn_dtype_size(tensor->dtype));
 }
 
-static void explain_element(tn_text *text, const tn_expectation *expected, const tn_tensor *actual,
-                            int64_t i) {
+void tn_explain_element(tn_text *text, const tn_expectation *expected, const tn_tensor *actual,
+                        int64_t element) {
+  if (element < 0 || !tn_same_shape(actual, &expected->truth)) {
+    tn_text_printf(text, " is ");
+    tn_print_tensor_type(text, actual);
+    tn_text_printf(text, ", and the reference's is ");
+    tn_print_tensor_type(text, &expected->reference);
+    return;
+  }
   int64_t index[TN_MAX_RANK];
-  int64_t rest = i;
+  int64_t rest = element;
   for (int axis = actual->rank - 1; axis >= 0; axis--) {
     index[axis] = rest % actual->shape[axis];
     rest /= actual->shape[axis];
   }
   tn_text_printf(text, " at ");
   print_list(text, index, actual->rank);
-  print_element(text, " is ", actual, i);
-  print_element(text, "; the truth is ", &expected->truth, i);
-  print_element(text, " and the reference has ", &expected->reference, i);
-}
-
-static tn_verdict compare_elements(tn_text *reason, const tn_expectation *expected,
-                                   const tn_tensor *actual, double *largest) {
-  tn_verdict worst = TN_AGREE;
-  int64_t first = 0;
-  int64_t count = tn_tensor_count(actual);
-  for (int64_t i = 0; i < count; i++) {
-    double difference = fabs(at(actual, i) - at(&expected->truth, i));
-    if (isfinite(difference)) *largest = fmax(*largest, difference);
-    tn_verdict verdict = judge(expected, actual, i);
-    if (verdict > worst) first = i;
-    if (verdict > worst) worst = verdict;
+  if (actual->dtype == TN_STRING) {
+    tn_text_printf(text, " is another text");
+    return;
   }
-  if (worst != TN_AGREE) explain_element(reason, expected, actual, first);
-  return worst;
-}
-
-static bool is_all_nan(const tn_tensor *tensor) {
-  int64_t count = tn_tensor_count(tensor);
-  for (int64_t i = 0; i < count; i++)
-    if (!isnan(at(tensor, i))) return false;
-  return count > 0;
-}
-
-static tn_verdict compare(tn_text *reason, const tn_expectation *expected, const tn_tensor *actual,
-                          double *largest) {
-  if (!same_shape(&expected->truth, &expected->reference)) {
-    tn_text_printf(reason, " has a shape that depends on rounding");
-    return TN_INCONCLUSIVE;
-  }
-  if (actual->dtype != expected->reference.dtype || !same_shape(actual, &expected->reference)) {
-    print_type(reason, " is ", actual);
-    print_type(reason, " but should be ", &expected->reference);
-    return TN_MISMATCH;
-  }
-  tn_verdict verdict = compare_elements(reason, expected, actual, largest);
-  if (verdict != TN_AGREE || !is_all_nan(&expected->truth)) return verdict;
-  tn_text_printf(reason, " is all NaN in the reference too");
-  return TN_INCONCLUSIVE;
-}
-
-void tn_compare(tn_arena *arena, const tn_expectation *expected, const tn_tensor *actual,
-                tn_finding *finding) {
-  tn_text reason = {.arena = arena};
-  tn_text_printf(&reason, "output '%s'", expected->name);
-  tn_verdict verdict = compare(&reason, expected, actual, &finding->difference);
-  if (verdict <= finding->verdict) return;
-  finding->verdict = verdict;
-  finding->reason = tn_text_string(&reason);
+  print_element(text, " is ", actual, element);
+  print_element(text, "; the truth is ", &expected->truth, element);
+  print_element(text, " and the reference has ", &expected->reference, element);
 }

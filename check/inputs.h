@@ -4,13 +4,15 @@
 
 #include "ir/graph.h"
 
-// A tensor for each input, at one of tn_choose_shapes(). Those in `given` that have an element
-// type are kept.
-tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
-                              const tn_tensor *given, uint64_t seed);
+typedef enum tn_flavor {
+  TN_SMOOTH,
+  TN_COARSE,   // Halves and signed zeros, which make ties; negative indices.
+  TN_EXTREME,  // A few NaNs, infinities and huge integers among the smooth.
+} tn_flavor;
 
-// Copies in which floats that are not whole have moved a little: the same problem, but with other
-// roundings. NULL where nothing could move.
-tn_tensor *tn_nudge_inputs(tn_arena *arena, const tn_tensor *inputs, int count, uint64_t seed);
+// A tensor for each input, at the given values of the symbols. Those in `given` that have an
+// element type are kept.
+tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
+                              const tn_tensor *given, tn_flavor flavor, uint64_t seed);
 
 #endif

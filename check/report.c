@@ -1,66 +1,114 @@
-// A report as a table of the largest differences from the truth.
-#include <stdio.h>
+// A report for a terminal.
+#include <inttypes.h>
 #include <string.h>
 
 #include "check/check.h"
 
-enum { COLUMN = 11 };
+enum { LEAST_COLUMN = 9, MOST_REASONS = 4 };
 
 const char *tn_verdict_name(tn_verdict verdict) {
-  static const char *const names[] = {
-      [TN_AGREE] = "agree", [TN_INCONCLUSIVE] = "inconclusive", [TN_MISMATCH] = "mismatch"};
+  static const char *const names[] = {[TN_AGREE] = "agree",
+                                      [TN_ILL_CONDITIONED] = "ill-conditioned",
+                                      [TN_INCONCLUSIVE] = "inconclusive",
+                                      [TN_MISMATCH] = "mismatch"};
   return names[verdict];
 }
 
-// The word, where there is one, else the difference.
-static void print_cell(tn_text *text, const char *word, double difference, tn_verdict verdict) {
+const char *tn_cell_text(tn_arena *arena, const tn_check_row *row, const tn_finding *finding) {
   static const char *const marks[] = {
-      [TN_AGREE] = "", [TN_INCONCLUSIVE] = "? ", [TN_MISMATCH] = "! "};
-  char cell[32];
-  if (word) {
-    snprintf(cell, sizeof cell, "%s%s", marks[verdict], word);
-  } else {
-    snprintf(cell, sizeof cell, difference ? "%s%.1e" : "%s%.0f", marks[verdict], difference);
-  }
-  tn_text_printf(text, "%*s", COLUMN, cell);
+      [TN_AGREE] = "", [TN_ILL_CONDITIONED] = "~ ", [TN_INCONCLUSIVE] = "? ", [TN_MISMATCH] = "! "};
+  const char *mark = marks[finding->verdict];
+  if (finding->refused) return tn_arena_format(arena, "%srefused", mark);
+  if (finding->key < 0 && finding->verdict != TN_AGREE)
+    return tn_arena_format(arena, "%s%s", mark,
+                           finding->verdict == TN_MISMATCH && !row->refusal ? "failed" : "-");
+  if (row->refusal) return tn_arena_format(arena, "%sran", mark);
+  if (finding->verdict != TN_AGREE && finding->difference == 0)
+    return tn_arena_format(arena, "%sdiffers", mark);
+  return tn_arena_format(arena, finding->difference ? "%s%.1e" : "%s%.0f", mark,
+                         finding->difference);
+}
+
+static int width_of(const char *text, int least) {
+  return (int)strlen(text) > least ? (int)strlen(text) : least;
 }
 
 static void print_table(tn_text *text, const tn_check_report *report) {
-  int width = (int)strlen("shape");
-  for (int k = 0; k < report->cases.count; k++) {
-    int length = (int)strlen(report->cases.items[k].label);
-    if (length > width) width = length;
-  }
+  int width = (int)strlen("shape"), column = LEAST_COLUMN;
+  for (int k = 0; k < report->rows.count; k++) width = width_of(report->rows.items[k].label, width);
+  for (int k = 0; k < report->columns.count; k++)
+    column = width_of(report->columns.items[k].name, column);
   tn_text_printf(text, "Largest difference from the float64 reference:\n\n");
-  tn_text_printf(text, "%-*s%*s", width, "shape", COLUMN, "reference");
-  for (int level = 0; level <= TN_MAX_LEVEL; level++)
-    tn_text_printf(text, "%*s%d", COLUMN - 1, "-O", level);
-  for (int k = 0; k < report->cases.count; k++) {
-    const tn_check_case *row = &report->cases.items[k];
-    tn_text_printf(text, "\n%-*s", width, row->label);
-    print_cell(text, row->refusal ? "refused" : NULL, row->yardstick, TN_AGREE);
-    for (int level = 0; level <= TN_MAX_LEVEL; level++) {
-      const tn_finding *finding = &row->levels[level];
-      const char *accepted = row->refusal ? "ran" : NULL;
-      print_cell(text, finding->refused ? "refused" : accepted, finding->difference,
-                 finding->verdict);
-    }
+  tn_text_printf(text, "%-*s  %*s", width, "shape", column, "reference");
+  for (int k = 0; k < report->columns.count; k++)
+    tn_text_printf(text, "  %*s", column, report->columns.items[k].name);
+  for (int r = 0; r < report->rows.count; r++) {
+    const tn_check_row *row = &report->rows.items[r];
+    tn_finding own = {.refused = row->refusal, .difference = row->yardstick};
+    tn_text_printf(text, "\n%-*s  %*s", width, row->label, column,
+                   tn_cell_text(text->arena, row, &own));
+    for (int k = 0; k < report->columns.count; k++)
+      tn_text_printf(text, "  %*s", column,
+                     tn_cell_text(text->arena, row, &report->columns.items[k].findings[r]));
   }
   tn_text_printf(text, "\n\n");
 }
 
-// Of each case, the refusal and the lowest level with the worst verdict.
-static void print_reasons(tn_text *text, const tn_check_case *row) {
-  if (row->refusal) tn_text_printf(text, "%s is refused: %s\n", row->label, row->refusal);
-  int worst = 0;
-  for (int level = 1; level <= TN_MAX_LEVEL; level++)
-    if (row->levels[level].verdict > row->levels[worst].verdict) worst = level;
-  if (row->levels[worst].reason)
-    tn_text_printf(text, "%s at -O%d: %s\n", row->label, worst, row->levels[worst].reason);
+// For a few rows of each verdict, the first column that has it.
+static void print_reasons(tn_text *text, const tn_check_report *report, tn_verdict verdict) {
+  const char *last = "";
+  for (int r = 0, shown = 0; r < report->rows.count && shown < MOST_REASONS; r++) {
+    for (int k = 0; k < report->columns.count; k++) {
+      const tn_finding *finding = &report->columns.items[k].findings[r];
+      if (finding->verdict != verdict) continue;
+      if (!strcmp(finding->reason, last)) break;
+      last = finding->reason;
+      tn_text_printf(text, "%s at %s: %s\n", report->rows.items[r].label,
+                     report->columns.items[k].name, last);
+      shown++;
+      break;
+    }
+  }
+}
+
+void tn_print_blame(tn_text *text, const tn_check_report *report) {
+  const tn_blame *blame = &report->blame;
+  const tn_check_column *column = &report->columns.items[blame->column];
+  tn_text_printf(text, "level:    %s\nshape:    %s\n", column->name,
+                 report->rows.items[blame->row].label);
+  if (blame->pass) tn_text_printf(text, "pass:     %s\n", blame->pass);
+  if (blame->rewrite)
+    tn_text_printf(text, "rewrite:  %s, number %" PRId64 "\n", blame->rewrite, blame->number);
+  if (blame->schedule) tn_text_printf(text, "schedule: %s\n", blame->schedule);
+  if (blame->value)
+    tn_text_printf(text, "value:    '%s' is the first that is wrong\n", blame->value);
+  if (blame->node) tn_text_printf(text, "from:     %s\n", blame->node);
+  tn_text_printf(text, "because:  %s\n",
+                 blame->detail ? blame->detail : column->findings[blame->row].reason);
+  if (report->reduced_nodes >= 0)
+    tn_text_printf(text, "reduced:  to %d node%s: %s\n", report->reduced_nodes,
+                   report->reduced_nodes == 1 ? "" : "s", report->reduced_operators);
 }
 
 void tn_check_print(tn_text *text, const tn_check_report *report) {
   print_table(text, report);
-  for (int k = 0; k < report->cases.count; k++) print_reasons(text, &report->cases.items[k]);
+  for (int r = 0; r < report->rows.count; r++) {
+    const tn_check_row *row = &report->rows.items[r];
+    if (row->refusal) tn_text_printf(text, "%s is refused: %s\n", row->label, row->refusal);
+  }
+  for (tn_verdict verdict = TN_ILL_CONDITIONED; verdict <= TN_MISMATCH; verdict++)
+    print_reasons(text, report, verdict);
+  for (int k = 0; k < report->unvisited.count; k++)
+    tn_text_printf(text, "never ran: %s\n", report->unvisited.items[k]);
+  for (int k = 0; k < report->notes.count; k++)
+    tn_text_printf(text, "note: %s\n", report->notes.items[k]);
+  if (report->verdict == TN_MISMATCH) {
+    const tn_blame *blame = &report->blame;
+    tn_text_printf(text, "\n");
+    tn_print_blame(text, report);
+    if (blame->before) tn_text_printf(text, "\n%s:\n%s", tn_before_heading(blame), blame->before);
+    if (blame->after) tn_text_printf(text, "\n%s:\n%s", tn_after_heading(blame), blame->after);
+    tn_text_printf(text, "\n");
+  }
   tn_text_printf(text, "verdict: %s\n", tn_verdict_name(report->verdict));
 }

@@ -1,91 +1,163 @@
 // cli/check.c: the command `tenon check`; check/ does the work.
-#include "check/check.h"
+#include <string.h>
 
-#include "cli/inputs.h"
+#include "base/file.h"
+#include "cli/data_sets.h"
 #include "cli/json.h"
 #include "cli/print.h"
+#include "cli/progress.h"
 
-static tn_inputs declare_inputs(tn_arena *arena, const tn_graph *graph) {
-  tn_inputs inputs = {0};
-  tn_datum declared = {0};
-  for (int k = 0; k < graph->inputs.count; k++) {
-    const tn_port *port = &graph->inputs.items[k];
-    const tn_type *type = &graph->main->parameters.items[k]->type;
-    tn_tensor part = {type->dtype, .rank = type->rank};
-    for (int axis = 0; axis < type->rank; axis++)
-      part.shape[axis] = tn_dim_is_constant(type->dims[axis]) ? type->dims[axis]->value : -1;
-    tn_datum_add_part(&declared, port->role, &part);
-    if (tn_role_continues(port->role)) continue;
-    TN_PUSH(arena, inputs, (tn_input){port->name, declared, .has_default = port->fallback});
-    declared = (tn_datum){0};
+enum { DEFAULT_SECONDS = 600 };
+
+tn_check_options tn_check_options_of(tn_arena *arena, const tn_request *request, int seconds) {
+  tn_diag *diag = tn_arena_diag(arena);
+  const char *arguments[] = {[TN_LEVELS] = request->expect,
+                             [TN_OTHER_MODEL] = request->against,
+                             [TN_OPTIMIZER] = request->transform,
+                             [TN_ENGINE] = request->engine};
+  tn_check_options options = {.model = request->model,
+                              .import = request->compile.import,
+                              .tune = request->compile.tune,
+                              .seed = request->seed,
+                              .seconds = request->seconds ? request->seconds : seconds,
+                              .reduce_to = request->reduce,
+                              .traces_error = request->report != NULL};
+  for (int k = 0; k < TN_COUNT_OF(arguments); k++) {
+    if (!arguments[k]) continue;
+    if (options.argument)
+      tn_raise(diag, TN_INVALID, "give only one of --expect, --against, --transform and --engine");
+    options.subject = (tn_subject)k;
+    options.argument = arguments[k];
   }
-  return inputs;
+  if (request->transform &&
+      (!strstr(request->transform, "{in}") || !strstr(request->transform, "{out}")))
+    tn_raise(diag, TN_INVALID, "--transform takes a command with {in} and {out} in it");
+  return options;
 }
 
-// A tensor for each part of each input. An optional that is not given is empty.
-static const tn_tensor *read_inputs(tn_arena *arena, const tn_graph *graph, tn_words words) {
-  tn_inputs inputs = declare_inputs(arena, graph);
-  tn_read_inputs(arena, graph->strings, words, inputs);
-  tn_tensor *given = TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count);
-  bool has_any = false;
-  for (int k = 0, part = 0; k < inputs.count; k++) {
-    const tn_input *input = &inputs.items[k];
-    tn_datum none = tn_absent(&input->declared);
-    const tn_datum *value = input->value || !input->declared.is_optional ? input->value : &none;
-    if (value && value->kind != none.kind)
-      tn_raise(graph->diag, TN_INVALID, "input '%s' is not a tensor", input->name);
-    has_any |= value != NULL;
-    for (bool more = true; more; part++) {
-      tn_role role = graph->inputs.items[part].role;
-      if (value) given[part] = tn_datum_part(value, role);
-      more = tn_role_continues(role);
-    }
+static void refuse_clashes(const tn_request *request, const tn_check_options *options,
+                           tn_diag *diag) {
+  bool needs_onnx = options->subject != TN_LEVELS || request->reduce || request->randomizes_weights;
+  if (needs_onnx && tn_has_suffix(request->model, ".tir"))
+    tn_raise(diag, TN_INVALID,
+             "%s: text IR can be checked only by Tenon's own levels, and not reduced",
+             request->model);
+  if (options->subject != TN_LEVELS && options->import.setting_count)
+    tn_raise(diag, TN_INVALID,
+             "--shape and --const apply only to Tenon's own levels; give inputs instead");
+  if (request->against && request->reduce)
+    tn_raise(diag, TN_INVALID,
+             "--reduce has to make the other model anew for each candidate, so it needs "
+             "--transform rather than --against");
+  if (request->expect && request->randomizes_weights)
+    tn_raise(diag, TN_INVALID,
+             "the outputs of --expect belong to the model's own weights, so leave out "
+             "--randomize-weights");
+  if (request->report) tn_protect_model(request->model, request->report, diag);
+}
+
+static void randomize_weights(tn_arena *arena, tn_check_options *options) {
+  const char *folder = tn_temporary_folder(arena);
+  const char *model = tn_arena_format(arena, "%s/randomized.onnx", folder);
+  if (options->subject == TN_OTHER_MODEL) {
+    const char *other = tn_arena_format(arena, "%s/other.onnx", folder);
+    tn_load_graph(arena, options->argument, &(tn_import_options){0});  // For its messages.
+    tn_randomize_weights(arena, options->argument, options->model, other, options->seed);
+    options->argument = other;
   }
-  return has_any ? given : NULL;
+  tn_randomize_weights(arena, options->model, NULL, model, options->seed);
+  options->model = model;
 }
 
-static cJSON *append_object(cJSON *array) {
-  cJSON *object = cJSON_CreateObject();
-  if (cJSON_AddItemToArray(array, object)) return object;
-  cJSON_Delete(object);
-  return NULL;
+// ---- JSON
+
+static void add_text(cJSON *json, const char *key, const char *text) {
+  if (text) cJSON_AddStringToObject(json, key, text);
 }
 
-static void describe_case(cJSON *json, const tn_check_case *row) {
-  cJSON_AddStringToObject(json, "shape", row->label);
-  if (row->refusal) cJSON_AddStringToObject(json, "refusal", row->refusal);
+static void describe_row(cJSON *json, const tn_check_report *report, int r) {
+  const tn_check_row *row = &report->rows.items[r];
+  add_text(json, "shape", row->label);
+  add_text(json, "refusal", row->refusal);
   if (!row->refusal) cJSON_AddNumberToObject(json, "reference_difference", row->yardstick);
   cJSON *levels = cJSON_AddArrayToObject(json, "levels");
-  for (int level = 0; level <= TN_MAX_LEVEL; level++) {
-    const tn_finding *finding = &row->levels[level];
-    cJSON *item = append_object(levels);
-    cJSON_AddNumberToObject(item, "level", level);
-    cJSON_AddStringToObject(item, "verdict", tn_verdict_name(finding->verdict));
+  for (int k = 0; k < report->columns.count; k++) {
+    const tn_finding *finding = &report->columns.items[k].findings[r];
+    cJSON *item = tn_append_json_object(levels);
+    add_text(item, "level", report->columns.items[k].name);
+    add_text(item, "verdict", tn_verdict_name(finding->verdict));
     cJSON_AddBoolToObject(item, "refused", finding->refused);
     if (!finding->refused && !row->refusal)
       cJSON_AddNumberToObject(item, "difference", finding->difference);
-    if (finding->reason) cJSON_AddStringToObject(item, "reason", finding->reason);
+    add_text(item, "reason", finding->reason);
   }
 }
 
+static void describe_blame(cJSON *json, const tn_check_report *report) {
+  const tn_blame *blame = &report->blame;
+  const tn_check_column *column = &report->columns.items[blame->column];
+  add_text(json, "level", column->name);
+  add_text(json, "shape", report->rows.items[blame->row].label);
+  add_text(json, "pass", blame->pass);
+  add_text(json, "rewrite", blame->rewrite);
+  add_text(json, "schedule", blame->schedule);
+  add_text(json, "value", blame->value);
+  add_text(json, "node", blame->node);
+  add_text(json, "reason", blame->detail ? blame->detail : column->findings[blame->row].reason);
+  add_text(json, "before", blame->before);
+  add_text(json, "after", blame->after);
+  if (report->reduced_nodes >= 0)
+    cJSON_AddNumberToObject(json, "reduced_nodes", report->reduced_nodes);
+}
+
+static void add_lines(cJSON *json, const char *key, tn_lines lines) {
+  cJSON *array = cJSON_AddArrayToObject(json, key);
+  for (int k = 0; k < lines.count; k++)
+    cJSON_AddItemToArray(array, cJSON_CreateString(lines.items[k]));
+}
+
+static void print_json(tn_arena *arena, const tn_check_report *report) {
+  cJSON *json = tn_new_json_object(arena);
+  add_text(json, "verdict", tn_verdict_name(report->verdict));
+  if (report->verdict == TN_MISMATCH)
+    describe_blame(cJSON_AddObjectToObject(json, "blame"), report);
+  add_lines(json, "never_ran", report->unvisited);
+  add_lines(json, "notes", report->notes);
+  cJSON *cases = cJSON_AddArrayToObject(json, "cases");
+  for (int r = 0; r < report->rows.count; r++)
+    describe_row(tn_append_json_object(cases), report, r);
+  tn_print_json(arena, json);
+}
+
 tn_exit tn_command_check(tn_arena *arena, const tn_request *request) {
-  const tn_graph *graph = tn_load_graph(arena, request->model, &request->compile.import);
-  tn_check_options options = {.model = request->model,
-                              .import = request->compile.import,
-                              .inputs = read_inputs(arena, graph, request->inputs),
-                              .seed = request->seed};
+  tn_diag *diag = tn_arena_diag(arena);
+  tn_check_options options = tn_check_options_of(arena, request, DEFAULT_SECONDS);
+  refuse_clashes(request, &options, diag);
+  if (request->reduce)
+    tn_protect_model(request->model, tn_arena_format(arena, "%s/model.onnx", request->reduce),
+                     diag);
+  const tn_graph *graph = tn_load_graph(arena, options.model, &options.import);
+  if (request->randomizes_weights) {
+    randomize_weights(arena, &options);
+    graph = tn_load_graph(arena, options.model, &options.import);
+  }
+  tn_read_data_sets(arena, graph, request, &options);
+  tn_arena *bar = tn_arena_child(arena);
+  tn_attach_progress(bar, &options);
   tn_check_report report = tn_check(arena, graph, &options);
+  tn_arena_destroy(bar);
+
+  tn_text text = {.arena = arena};
   if (request->json) {
-    cJSON *json = tn_new_json_object(arena);
-    cJSON_AddStringToObject(json, "verdict", tn_verdict_name(report.verdict));
-    cJSON *cases = cJSON_AddArrayToObject(json, "cases");
-    for (int k = 0; k < report.cases.count; k++)
-      describe_case(append_object(cases), &report.cases.items[k]);
-    tn_print_json(arena, json);
+    print_json(arena, &report);
   } else {
-    tn_text text = {.arena = arena};
     tn_check_print(&text, &report);
     tn_print_lines(stdout, tn_text_string(&text));
+  }
+  if (request->report) {
+    tn_text page = {.arena = arena};
+    tn_check_write_page(&page, &report, request->model);
+    tn_write_file(request->report, &page);
   }
   return report.verdict == TN_MISMATCH ? TN_EXIT_MISMATCH : TN_EXIT_SUCCESS;
 }

@@ -25,16 +25,31 @@ typedef struct tn_request {
   TN_LIST(tn_input_setting) settings;
   const char *output;
   const char *passes;
-  tn_emit emit;
+  const char *expect;
+  const char *against;
+  const char *transform;
+  const char *engine;
+  const char *reduce;
+  const char *report;
+  tn_emit_kind emit;
   uint64_t seed;
   int64_t size;
   int threads;  // 0 where not given,
-  int runs;     // likewise.
+  int runs;     // like those that follow.
+  int seconds;
+  int count;
+  int nodes;
+  int jobs;
+  int stop_after;
   bool has_level;
   bool has_emit;
   bool has_seed;
   bool as_pb;
   bool profile;
+  bool randomizes_weights;
+  bool only_generates;
+  bool dumps;
+  bool tests;
   bool json;
   bool help;
 } tn_request;
@@ -44,7 +59,7 @@ typedef struct tn_command {
   const char *operands;
   const char *summary;
   const char *flags;  // The names of those that it takes, each between spaces.
-  bool takes_inputs;
+  enum { TN_NO_OPERAND, TN_ONE_MODEL, TN_MODEL_AND_INPUTS, TN_FILES } takes;
   tn_exit (*run)(tn_arena *arena, const tn_request *request);
 } tn_command;
 
@@ -56,6 +71,12 @@ tn_exit tn_command_compile(tn_arena *arena, const tn_request *request);
 tn_exit tn_command_run(tn_arena *arena, const tn_request *request);
 tn_exit tn_command_bench(tn_arena *arena, const tn_request *request);
 tn_exit tn_command_check(tn_arena *arena, const tn_request *request);
+tn_exit tn_command_fuzz(tn_arena *arena, const tn_request *request);
 tn_exit tn_command_opt(tn_arena *arena, const tn_request *request);
+
+// Refuses an `output`, which may be NULL, that is the model's own file.
+void tn_protect_model(const char *model, const char *output, tn_diag *diag);
+// To -o, or else to standard output.
+void tn_deliver_text(const tn_request *request, const tn_text *text);
 
 #endif

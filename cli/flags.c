@@ -9,7 +9,7 @@
 #include "cli/inputs.h"
 #include "passes/passes.h"
 
-enum { MAX_THREADS = 1024, MAX_RUNS = 100000000 };
+enum { MAX_THREADS = 1024, MAX_RUNS = 100000000, MAX_GENERATED_NODES = 2000 };
 
 typedef struct parser parser;
 
@@ -124,7 +124,7 @@ static void set_level(parser *p, const char *value) {
 }
 
 static void set_emit(parser *p, const char *value) {
-  p->request.emit = (tn_emit)parse_choice(p, value);
+  p->request.emit = (tn_emit_kind)parse_choice(p, value);
   p->request.has_emit = true;
 }
 
@@ -149,6 +149,22 @@ SETTER(set_runs, runs, (int)parse_number(p, value, 1, MAX_RUNS))
 SETTER(set_size, size, parse_extent(p, value))
 SETTER(set_passes, passes, value)
 SETTER(set_profile, profile, true)
+SETTER(set_checked, compile.checked, true)
+SETTER(set_expect, expect, value)
+SETTER(set_against, against, value)
+SETTER(set_transform, transform, value)
+SETTER(set_engine, engine, value)
+SETTER(set_reduce, reduce, value)
+SETTER(set_report, report, value)
+SETTER(set_randomize, randomizes_weights, true)
+SETTER(set_timeout, seconds, (int)parse_number(p, value, 1, MAX_RUNS))
+SETTER(set_count, count, (int)parse_number(p, value, 1, MAX_RUNS))
+SETTER(set_nodes, nodes, (int)parse_number(p, value, 1, MAX_GENERATED_NODES))
+SETTER(set_jobs, jobs, (int)parse_number(p, value, 1, MAX_THREADS))
+SETTER(set_stop_after, stop_after, (int)parse_number(p, value, 1, MAX_RUNS))
+SETTER(set_generate, only_generates, true)
+SETTER(set_dump, dumps, true)
+SETTER(set_test, tests, true)
 SETTER(set_json, json, true)
 SETTER(set_help, help, true)
 #undef SETTER
@@ -164,7 +180,8 @@ static const flag flags[] = {
     {"--target", "CPU", "native (default), x86-64-v2, x86-64-v3 or x86-64-v4", set_target},
     {"--tune", "CPU", "schedule for this target's vectors and registers", set_tune},
     {"--verify", NULL, "verify the IR after every pass", set_verify},
-    // In the order of tn_emit.
+    {"--checked", NULL, "keep the lower levels, and compare with them at run time", set_checked},
+    // In the order of tn_emit_kind.
     {"--emit", "graph|loops|llvm|asm|bytecode", "print a stage instead of an artifact", set_emit},
     {"--format", "npy|pb", "the format of the files in -o (default npy)", set_format},
     {"--threads", "N", "default: one for each CPU", set_threads},
@@ -172,6 +189,22 @@ static const flag flags[] = {
     {"--runs", "N", "calls to time (default: a second's worth)", set_runs},
     {"--profile", NULL, "also time each kernel", set_profile},
     {"--passes", "A,B,...", "run just these passes, in this order", set_passes},
+    {"--dump", NULL, "print the graph after each pass", set_dump},
+    {"--test", NULL, "run each FILE as a test of the passes that it names", set_test},
+    {"--expect", "DIR", "also compare with the outputs saved there", set_expect},
+    {"--against", "OTHER.onnx", "compare with another model instead", set_against},
+    {"--transform", "'CMD {in} {out}'", "test an ONNX-to-ONNX optimizer instead", set_transform},
+    {"--engine", "CMD", "test another runtime instead, through an adapter", set_engine},
+    {"--randomize-weights", NULL, "check with random weights in place of the model's",
+     set_randomize},
+    {"--reduce", "DIR", "on a mismatch, write the smallest model that shows it", set_reduce},
+    {"--report", "FILE.html", "also write the result as a page", set_report},
+    {"--timeout", "SECONDS", "for each level or command (default 600; 60 in fuzz)", set_timeout},
+    {"--count", "N", "models to make (default 100)", set_count},
+    {"--nodes", "N", "at least so many in each model (default: from 2 to 14)", set_nodes},
+    {"--jobs", "N", "models at a time (default: one for each CPU)", set_jobs},
+    {"--stop-after", "N", "end once so many kinds of fault are found", set_stop_after},
+    {"--generate", NULL, "only write the models to -o, as ONNX test folders", set_generate},
     {"--json", NULL, "print one JSON object", set_json},
     {"--help", NULL, "print this", set_help},
 };
@@ -195,9 +228,12 @@ static const flag *find_flag(const tn_command *command, const char *word, const 
 }
 
 static void add_operand(parser *p, const tn_command *command, const char *word) {
+  if (command->takes == TN_NO_OPERAND)
+    tn_raise(tn_arena_diag(p->arena), TN_INVALID, "'%s' takes only options, and '%s' is none",
+             command->name, word);
   if (!p->request.model) {
     p->request.model = word;
-  } else if (command->takes_inputs) {
+  } else if (command->takes != TN_ONE_MODEL) {
     TN_PUSH(p->arena, p->request.inputs, word);
   } else {
     tn_raise(tn_arena_diag(p->arena), TN_INVALID, "'%s' takes one model, and '%s' is a second",
@@ -230,7 +266,7 @@ tn_request tn_parse_request(tn_arena *arena, const tn_command *command, char **w
     }
     p.flag->apply(&p, value);
   }
-  if (!p.request.model && !p.request.help)
+  if (!p.request.model && !p.request.help && command->takes != TN_NO_OPERAND)
     tn_raise(diag, TN_INVALID, "no model is given; usage: tenon %s %s", command->name,
              command->operands);
   tn_import_options *import = &p.request.compile.import;
@@ -243,15 +279,15 @@ tn_request tn_parse_request(tn_arena *arena, const tn_command *command, char **w
 
 void tn_print_command_help(const tn_command *command) {
   enum { HELP_COLUMN = 28 };
-  printf("usage: tenon %s %s [options]\n\n%s\n\n", command->name, command->operands,
-         command->summary);
+  printf("usage: tenon %s %s%s[options]\n\n%s\n\n", command->name, command->operands,
+         *command->operands ? " " : "", command->summary);
   for (const flag *f = flags; f < flags + TN_COUNT_OF(flags); f++) {
     if (!takes(command, f)) continue;
     int width = printf("  %s %s", f->name, f->value ? f->value : "");
     bool fits = width < HELP_COLUMN;
     printf("%s%*s%s\n", fits ? "" : "\n", fits ? HELP_COLUMN - width : HELP_COLUMN, "", f->help);
   }
-  if (command->takes_inputs)
+  if (command->takes == TN_MODEL_AND_INPUTS)
     printf(
         "\nAn INPUT is [NAME=]FILE (.npy, .npz, .json or .pb) or NAME=LITERAL, as in x=[1,2].\n");
 }

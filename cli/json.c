@@ -224,3 +224,10 @@ void tn_print_json(tn_arena *arena, const cJSON *json) {
   puts(text);
   cJSON_free(text);
 }
+
+cJSON *tn_append_json_object(cJSON *array) {
+  cJSON *object = cJSON_CreateObject();
+  if (cJSON_AddItemToArray(array, object)) return object;
+  cJSON_Delete(object);
+  return NULL;
+}

@@ -19,6 +19,7 @@ tn_datum tn_json_to_datum(tn_arena *arena, tn_strings *strings, const cJSON *jso
                           const tn_datum *declared, const char *label);
 
 cJSON *tn_new_json_object(tn_arena *arena);
+cJSON *tn_append_json_object(cJSON *array);
 void tn_print_json(tn_arena *arena, const cJSON *json);
 
 #endif

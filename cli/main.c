@@ -8,20 +8,27 @@
 #include "cli/print.h"
 
 #define INPUT_FLAGS " --shape --const --freeze-defaults"
+#define SUBJECT_FLAGS " --transform --engine --tune --timeout --seed --json"
 
 static const tn_command commands[] = {
     {"compile", "MODEL.onnx -o OUT.tenon", "Compile a model, once for every size of its inputs.",
-     INPUT_FLAGS " -o -O --dim --target --tune --verify --emit ", false, tn_command_compile},
+     INPUT_FLAGS " -o -O --dim --target --tune --verify --checked --emit ", TN_ONE_MODEL,
+     tn_command_compile},
     {"run", "MODEL [INPUT]...", "Run a model, and print its outputs or write them to a folder.",
-     INPUT_FLAGS " -o -O --target --tune --verify --format --threads --seed ", true,
-     tn_command_run},
+     INPUT_FLAGS " -o -O --target --tune --verify --checked --format --threads --seed ",
+     TN_MODEL_AND_INPUTS, tn_command_run},
     {"bench", "MODEL [INPUT]...", "Time a model, on given inputs or on generated ones.",
-     INPUT_FLAGS " -O --dim --size --target --tune --threads --runs --profile --json ", true,
-     tn_command_bench},
-    {"check", "MODEL.onnx [INPUT]...", "Hold every level against the reference, at several shapes.",
-     INPUT_FLAGS " --dim --seed --json ", true, tn_command_check},
+     INPUT_FLAGS " -O --dim --size --target --tune --threads --runs --profile --json ",
+     TN_MODEL_AND_INPUTS, tn_command_bench},
+    {"check", "MODEL.onnx [INPUT]...",
+     "Hold every level against the reference, and explain a difference.",
+     INPUT_FLAGS SUBJECT_FLAGS " --dim --expect --against --randomize-weights --reduce --report ",
+     TN_MODEL_AND_INPUTS, tn_command_check},
+    {"fuzz", "", "Check generated models, and reduce and group the mismatches.",
+     SUBJECT_FLAGS " -o --count --nodes --jobs --stop-after --generate ", TN_NO_OPERAND,
+     tn_command_fuzz},
     {"opt", "FILE", "Print a model's graph IR, after the passes of --passes or of -O.",
-     INPUT_FLAGS " -o -O --dim --passes ", false, tn_command_opt},
+     INPUT_FLAGS " -o -O --dim --passes --dump --test ", TN_FILES, tn_command_opt},
 };
 
 typedef struct invocation {

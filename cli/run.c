@@ -1,8 +1,4 @@
 // cli/run.c: `tenon run`.
-#include <errno.h>
-#include <string.h>
-#include <sys/stat.h>
-
 #include "base/file.h"
 #include "cli/npy.h"
 #include "cli/print.h"
@@ -26,17 +22,6 @@ static void print_outputs(const tn_session *session) {
   }
 }
 
-// With its parents.
-static void make_folder(tn_arena *arena, const char *path) {
-  char *prefix = tn_arena_format(arena, "%s/", path);
-  for (char *slash = strchr(prefix + (*path == '/'), '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = '\0';
-    if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
-      tn_raise(tn_arena_diag(arena), TN_IO_ERROR, "cannot create '%s': %s", path, strerror(errno));
-    *slash = '/';
-  }
-}
-
 static void require_npy_types(const tn_session *session) {
   for (int k = 0; k < tenon_model_output_count(session->model); k++) {
     const tn_datum *output = output_of(session, k);
@@ -53,7 +38,7 @@ static void require_npy_types(const tn_session *session) {
 
 static void write_outputs(const tn_session *session, const tn_request *request) {
   if (!request->as_pb) require_npy_types(session);
-  make_folder(session->arena, request->output);
+  tn_make_folder(session->arena, request->output);
   for (int k = 0; k < tenon_model_output_count(session->model); k++) {
     tn_text file = {.arena = tn_arena_child(session->arena)};
     if (request->as_pb) {
@@ -80,5 +65,16 @@ tn_exit tn_command_run(tn_arena *arena, const tn_request *request) {
   } else {
     print_outputs(&session);
   }
-  return TN_EXIT_SUCCESS;
+  tenon_error error;
+  tenon_status status = tenon_last_check(session.context, &error);
+  if (status != TENON_MISMATCH) {
+    tn_session_require(&session, status, &error);
+    return TN_EXIT_SUCCESS;
+  }
+  tn_print_lines(
+      stderr,
+      tn_arena_format(arena,
+                      "tenon: %s: the levels differ: %s; `tenon check` on these inputs says why\n",
+                      session.path, error.message));
+  return TN_EXIT_MISMATCH;
 }

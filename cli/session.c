@@ -26,9 +26,10 @@ static void destroy_context(void *context) {
 static void load_artifact(tn_session *session, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(session->arena);
   const tn_compile_options *options = &request->compile;
-  if (request->has_level || options->target || options->tune || options->verify)
+  if (request->has_level || options->target || options->tune || options->verify || options->checked)
     tn_raise(diag, TN_INVALID,
-             "%s: this is compiled already, so -O, --target, --tune and --verify do not apply",
+             "%s: this is compiled already, so -O, --target, --tune, --verify and --checked do not "
+             "apply",
              session->path);
   if (options->import.setting_count || options->import.freezes_defaults)
     tn_raise(diag, TN_INVALID,

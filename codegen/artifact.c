@@ -31,8 +31,8 @@ static void write_zeros(tn_sink *sink, void *state, uint64_t size) {
 
 static void write_weights(const tn_program *program, tn_sink *sink, void *state) {
   uint64_t written = 0;
-  for (int k = 0; k < program->weights.count; k++) {
-    const tn_weight *weight = program->weights.items[k];
+  for (int k = 0; !program->is_shadow && k < program->store->weights.count; k++) {
+    const tn_weight *weight = program->store->weights.items[k];
     write_zeros(sink, state, weight->offset - written);
     if (weight->data) {
       sink(state, weight->data, weight->size);
@@ -94,14 +94,15 @@ static void add_code(layout *l, const tn_program *program, const tn_image *image
 }
 
 // The weights come last, so the file's head can be gathered without them.
-static void add_weights(layout *l, const tn_program *program) {
+static uint64_t add_weights(layout *l, const tn_program *program) {
   XXH3_state_t hash;
   XXH3_INITSTATE(&hash);
   XXH3_64bits_reset(&hash);
   write_weights(program, add_to_hash, &hash);
   tn_section *section = begin_section(l, TN_SECTION_WEIGHTS);
-  section->size = program->weight_bytes;
+  section->size = program->is_shadow ? 0 : program->store->bytes;
   section->checksum = XXH3_64bits_digest(&hash);
+  return section->offset + section->size;
 }
 
 static void seal(layout *l, uint64_t size) {
@@ -129,9 +130,8 @@ tn_artifact tn_artifact_build(const tn_program *program, const tn_image *image,
   add_sites(&l, program, image);
   ADD_LIST(&l, TN_SECTION_BYTECODE, program->bytecode);
   add_code(&l, program, image, strings);
-  add_weights(&l, program);
-
-  uint64_t size = l.file.size + program->weight_bytes;
+  add_section(&l, TN_SECTION_SHADOWS, program->shadows.bytes, program->shadows.size);
+  uint64_t size = add_weights(&l, program);
   seal(&l, size);
   return (tn_artifact){.head = l.file, .program = program, .size = size};
 }

@@ -79,6 +79,8 @@ tn_register tn_emit_load(tn_emitter *e, const tn_value *scalar);
 uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node);
 void tn_emit_builtin_call(tn_emitter *e, const tn_node *node);
 
+void tn_emit_observation(tn_emitter *e, const tn_value *value);
+
 void tn_emit_if(tn_emitter *e, const tn_node *node);
 void tn_emit_loop(tn_emitter *e, const tn_node *node);
 

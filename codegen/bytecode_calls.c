@@ -86,14 +86,22 @@ uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
 
 // ---- Builtins
 
+static void emit_tensor(tn_emitter *e, const tn_value *value, tn_words *operands) {
+  TN_PUSH(e->arena, *operands, tn_program_constant(e->program, value->type.dtype));
+  TN_PUSH(e->arena, *operands, tn_program_constant(e->program, value->type.rank));
+  TN_PUSH(e->arena, *operands, tn_address_of(e, value));
+  tn_emit_extents(e, &value->type, operands);
+}
+
 static void emit_tensors(tn_emitter *e, const tn_value_list *values, tn_words *operands) {
-  for (int k = 0; k < values->count; k++) {
-    const tn_value *value = values->items[k];
-    TN_PUSH(e->arena, *operands, tn_program_constant(e->program, value->type.dtype));
-    TN_PUSH(e->arena, *operands, tn_program_constant(e->program, value->type.rank));
-    TN_PUSH(e->arena, *operands, tn_address_of(e, value));
-    tn_emit_extents(e, &value->type, operands);
-  }
+  for (int k = 0; k < values->count; k++) emit_tensor(e, values->items[k], operands);
+}
+
+void tn_emit_observation(tn_emitter *e, const tn_value *value) {
+  tn_words operands = {0};
+  TN_PUSH(e->arena, operands, tn_program_constant(e->program, value->id));
+  emit_tensor(e, value, &operands);
+  tn_assemble(e->program, TN_VM_OBSERVE, operands.items, operands.count);
 }
 
 // A builtin words its own failures, and its site's one message says whose they are.

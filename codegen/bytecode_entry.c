@@ -152,9 +152,10 @@ static void describe_model(tn_program *program, const tn_graph *graph) {
   }
 }
 
-tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph,
+tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
                                const tn_lowering_options *options) {
   tn_program *program = tn_program_create(arena);
+  if (store) program->store = store;
   tn_emitter e = {
       .graph = graph, .program = program, .arena = tn_arena_child(arena), .options = options};
   e.computed.arena = e.arena;

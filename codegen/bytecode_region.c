@@ -148,6 +148,8 @@ static void emit_call(tn_emitter *e, region_walk *walk, const tn_node *node) {
   } else {
     TN_PUSH(e->arena, walk->calls, (kernel_call){walk->position, tn_emit_kernel_call(e, node)});
   }
+  for (int k = 0; e->options->observed && k < node->results.count; k++)
+    tn_emit_observation(e, node->results.items[k]);
 }
 
 static void emit_node(tn_emitter *e, region_walk *walk, const tn_node *node) {

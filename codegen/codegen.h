@@ -5,12 +5,17 @@
 #ifndef TENON_CODEGEN_CODEGEN_H
 #define TENON_CODEGEN_CODEGEN_H
 
+#include "codegen/kernel_cache.h"
 #include "codegen/target.h"
 #include "ir/graph.h"
 
 typedef struct tn_codegen_options {
   tn_target target;
   int level;
+  tn_kernel_cache *cache;  // May be NULL.
+  bool observed;           // See tn_observe().
+  // NULL, or the same model after each lower level's passes, to be kept for checks at run time.
+  tn_graph *const *shadows;
 } tn_codegen_options;
 
 // Writes under a temporary name and renames, so a failure leaves `path` as it was.
@@ -18,6 +23,10 @@ void tn_codegen_to_file(tn_graph *graph, const tn_codegen_options *options, cons
 
 // For tenon_model_open_memory(), which needs no copy of it.
 const void *tn_codegen_to_memory(tn_graph *graph, const tn_codegen_options *options, size_t *size);
+
+// The schedule that a node gets, such as "tiles"; "builtin" for one that has no kernel.
+const char *tn_schedule_name(tn_arena *arena, const tn_node *node,
+                             const tn_codegen_options *options);
 
 typedef enum tn_listing {
   TN_LISTING_LOOPS,

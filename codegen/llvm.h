@@ -2,6 +2,7 @@
 #ifndef TENON_CODEGEN_LLVM_H
 #define TENON_CODEGEN_LLVM_H
 
+#include "codegen/kernel_cache.h"
 #include "codegen/target.h"
 #include "ir/loop.h"
 
@@ -16,7 +17,7 @@ typedef struct tn_image {
 // Each kernel becomes a tn_kernel_function of runtime/abi.h.
 // Their names must be distinct identifiers. The image lives in `arena`.
 tn_image tn_llvm_compile(tn_arena *arena, const tn_target *target, tn_kernel *const *kernels,
-                         int count);
+                         int count, tn_kernel_cache *cache);  // Which may be NULL.
 
 // The same kernels as optimized LLVM IR, or as assembly.
 void tn_llvm_print(tn_text *text, const tn_target *target, tn_kernel *const *kernels, int count,

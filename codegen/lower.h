@@ -36,7 +36,8 @@ typedef struct tn_launch {
 
 typedef struct tn_lowering_options {
   const tn_target *target;
-  bool plain;  // -O0: scalar loops in one task.
+  bool plain;     // -O0: scalar loops in one task.
+  bool observed;  // The program shows what each kernel and builtin made; see tn_observe().
 } tn_lowering_options;
 
 // For any node but a const, a reshape (which is its input's memory) or one of kind TN_CONTROL.

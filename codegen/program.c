@@ -15,16 +15,41 @@ tn_program *tn_program_create(tn_arena *arena) {
   program->arena = program->strings.arena = arena;
   program->known_strings.arena = program->known_constants.arena = arena;
   program->known_weights.arena = program->known_kernels.arena = arena;
+  program->store = TN_NEW(arena, tn_weight_store);
   tn_program_string(program, "");
   return program;
+}
+
+// The place in `map` of the weight with this content, or for it. All zeros share one.
+static void **find_weight(tn_map *map, const tn_weight *weight) {
+  uint64_t key[] = {weight->data ? weight->size + 1 : 0, weight->hash};
+  void **place = tn_map_place(map, key, sizeof key);
+  while (weight->data && *place &&
+         memcmp(((tn_weight *)*place)->data, weight->data, weight->size) != 0) {
+    key[1]++;
+    place = tn_map_place(map, key, sizeof key);
+  }
+  return place;
+}
+
+static uint64_t store_weight(tn_program *program, tn_weight *weight) {
+  tn_weight_store *store = program->store;
+  store->by_content.arena = program->arena;
+  void **place = find_weight(&store->by_content, weight);
+  const tn_weight *stored = *place;
+  if (stored && stored->size >= weight->size) return stored->offset;
+  uint64_t offset = (store->bytes + TN_ALIGNMENT - 1) / TN_ALIGNMENT * TN_ALIGNMENT;
+  store->bytes = offset + weight->size;
+  TN_PUSH(program->arena, store->weights, weight);
+  *place = weight;
+  return offset;
 }
 
 void tn_program_finish(tn_program *program) {
   tn_assemble(program, TN_VM_RETURN, NULL, 0);
   for (int k = 0; k < program->weights.count; k++) {
     tn_weight *weight = program->weights.items[k];
-    weight->offset = (program->weight_bytes + TN_ALIGNMENT - 1) / TN_ALIGNMENT * TN_ALIGNMENT;
-    program->weight_bytes = weight->offset + weight->size;
+    weight->offset = store_weight(program, weight);
     tn_constant_record address = {weight->address, true, (int64_t)weight->offset};
     TN_PUSH(program->arena, program->constants, address);
   }
@@ -70,14 +95,10 @@ tn_register tn_program_constant(tn_program *program, int64_t value) {
 
 const tn_weight *tn_program_weight(tn_program *program, const void *data, uint64_t size) {
   // By content: each branch or loop body that uses a weight has folded and packed its own copy.
-  uint64_t key[] = {data ? size + 1 : 0, data ? XXH3_64bits(data, size) : 0};
-  void **place = tn_map_place(&program->known_weights, key, sizeof key);
-  while (data && *place && memcmp(((tn_weight *)*place)->data, data, size) != 0) {
-    key[1]++;
-    place = tn_map_place(&program->known_weights, key, sizeof key);
-  }
+  tn_weight added = {data, size, .hash = data ? XXH3_64bits(data, size) : 0};
+  void **place = find_weight(&program->known_weights, &added);
   if (!*place) {
-    tn_weight added = {.data = data, .address = tn_new_register(program)};
+    added.address = tn_new_register(program);
     *place = tn_arena_copy(program->arena, &added, sizeof added);
     TN_PUSH(program->arena, program->weights, *place);
   }

@@ -12,9 +12,17 @@ typedef TN_LIST(uint32_t) tn_words;
 typedef struct tn_weight {
   const void *data;  // NULL for zeros.
   uint64_t size;
+  uint64_t hash;
   uint64_t offset;  // Set by tn_program_finish().
   tn_register address;
 } tn_weight;
+
+// The weights section, which the programs of one artifact share. Start it zeroed.
+typedef struct tn_weight_store {
+  TN_LIST(const tn_weight *) weights;
+  uint64_t bytes;
+  tn_map by_content;
+} tn_weight_store;
 
 typedef struct tn_site {
   tn_site_record record;  // Where there is a kernel, the artifact writer sets `entry`.
@@ -29,7 +37,9 @@ typedef struct tn_program {
   tn_words bytecode;
   TN_LIST(tn_constant_record) constants;
   TN_LIST(tn_weight *) weights;
-  uint64_t weight_bytes;
+  tn_weight_store *store;
+  bool is_shadow;   // Its artifact goes inside another, which holds the store.
+  tn_text shadows;  // As TN_SECTION_SHADOWS holds them.
   TN_LIST(tn_site) sites;
   TN_LIST(tn_kernel *) kernels;
   TN_LIST(tn_port_record) inputs;
@@ -43,8 +53,9 @@ typedef struct tn_program {
   tn_map known_kernels;
 } tn_program;
 
-// Lowers the whole graph. The program lives in `arena`, and borrows the graph's constants.
-tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph,
+// Lowers the whole graph. The program lives in `arena`, and borrows the graph's constants. `store`
+// is NULL for one of its own.
+tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
                                const tn_lowering_options *options);
 void tn_program_print(tn_text *text, const tn_program *program);
 

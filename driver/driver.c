@@ -11,7 +11,7 @@ typedef struct job {
   void (*deliver)(const struct job *job);
   const char *path;  // What `deliver` writes to: a file,
   tn_text *text;     // or memory.
-  tn_emit emit;
+  tn_emit_kind emit;
 
   tn_arena *arena;
   tn_graph *graph;
@@ -46,7 +46,7 @@ tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_opti
   return p.graph;
 }
 
-static tn_target choose_target(const tn_compile_options *options, tn_diag *diag) {
+tn_target tn_choose_target(const tn_compile_options *options, tn_diag *diag) {
   tn_target target = tn_target_named(options->target ? options->target : "native", diag);
   if (options->tune) {
     tn_target tune = tn_target_named(options->tune, diag);
@@ -60,6 +60,8 @@ static void optimize_and_deliver(void *argument) {
   job *j = argument;
   tn_run_pipeline(&(tn_pass_context){
       .graph = j->graph, .level = j->options->level, .verify = j->options->verify});
+  for (int level = 0; j->codegen.shadows && level < j->options->level; level++)
+    tn_run_pipeline(&(tn_pass_context){.graph = j->codegen.shadows[level], .level = level});
   j->deliver(j);
 }
 
@@ -69,8 +71,16 @@ static void compile(void *argument) {
   int level = j->options->level;
   if (level < 0 || level > TN_MAX_LEVEL)
     tn_raise(diag, TN_INVALID, "there is no level %d; they go from 0 to %d", level, TN_MAX_LEVEL);
-  j->codegen = (tn_codegen_options){.target = choose_target(j->options, diag), .level = level};
+  j->codegen = (tn_codegen_options){.target = tn_choose_target(j->options, diag), .level = level};
   j->graph = tn_load_graph(j->arena, j->model, &j->options->import);
+  if (j->options->checked) {
+    if (level == 0)
+      tn_raise(diag, TN_INVALID, "--checked compares with lower levels, and -O0 has none");
+    tn_graph **shadows = TN_NEW_ARRAY(j->arena, tn_graph *, level);
+    for (int k = 0; k < level; k++)
+      shadows[k] = tn_load_graph(j->arena, j->model, &j->options->import);
+    j->codegen.shadows = shadows;
+  }
   if (tn_try(diag, optimize_and_deliver, j) != TN_OK)
     tn_raise(diag, diag->status, "%s: %s", j->model, diag->message);
 }
@@ -117,7 +127,7 @@ tn_status tn_compile_to_memory(const char *model, const tn_compile_options *opti
   return run_job((job){model, options, deliver_memory, .text = artifact}, diag);
 }
 
-tn_status tn_compile_to_text(const char *model, const tn_compile_options *options, tn_emit emit,
-                             tn_text *text, tn_diag *diag) {
+tn_status tn_compile_to_text(const char *model, const tn_compile_options *options,
+                             tn_emit_kind emit, tn_text *text, tn_diag *diag) {
   return run_job((job){model, options, deliver_text, .text = text, .emit = emit}, diag);
 }

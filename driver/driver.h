@@ -8,6 +8,7 @@
 #ifndef TENON_DRIVER_DRIVER_H
 #define TENON_DRIVER_DRIVER_H
 
+#include "codegen/target.h"
 #include "frontend/import.h"
 
 typedef struct tn_compile_options {
@@ -17,16 +18,17 @@ typedef struct tn_compile_options {
   // Schedules for this target's vector width and register count, while still emitting the
   // instructions of `target`, so that any machine can run any schedule. NULL is `target`.
   const char *tune;
-  bool verify;  // After every pass.
+  bool verify;   // After every pass.
+  bool checked;  // Keeps the lower levels' programs, for the runtime to compare with.
 } tn_compile_options;
 
-typedef enum tn_emit {
+typedef enum tn_emit_kind {
   TN_EMIT_GRAPH,  // After the passes.
   TN_EMIT_LOOPS,
   TN_EMIT_LLVM,
   TN_EMIT_ASM,
   TN_EMIT_BYTECODE,
-} tn_emit;
+} tn_emit_kind;
 
 // These three keep nothing but their result. On failure `diag` says why and names the model.
 
@@ -37,10 +39,12 @@ tn_status tn_compile_to_file(const char *model, const tn_compile_options *option
 tn_status tn_compile_to_memory(const char *model, const tn_compile_options *options,
                                tn_text *artifact, tn_diag *diag);
 // Appends to `text`, whose arena must report to `diag`.
-tn_status tn_compile_to_text(const char *model, const tn_compile_options *options, tn_emit emit,
-                             tn_text *text, tn_diag *diag);
+tn_status tn_compile_to_text(const char *model, const tn_compile_options *options,
+                             tn_emit_kind emit, tn_text *text, tn_diag *diag);
 
 // The first step alone, for tools that work on the graph. It lives in `arena`. Raises.
 tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_options *options);
+
+tn_target tn_choose_target(const tn_compile_options *options, tn_diag *diag);  // Raises.
 
 #endif

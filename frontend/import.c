@@ -13,9 +13,6 @@
 #include "frontend/tensor.h"
 #include "ir/verify.h"
 
-// From this IR version on, an initializer that is also an input is only its default.
-enum { OVERRIDABLE_SINCE = 4 };
-
 typedef struct model_import {
   tn_graph *graph;
   const char *path;
@@ -131,7 +128,7 @@ static void declare_input(void *argument) {
     return;
   }
   if (has_default && (m->options.freezes_defaults ||
-                      m->scope.importer->file->model->ir_version < OVERRIDABLE_SINCE)) {
+                      m->scope.importer->file->model->ir_version < TN_OVERRIDABLE_SINCE)) {
     if (setting) tn_refuse(b, "it is a constant, so --shape does not apply");
     return;
   }
@@ -177,6 +174,19 @@ static void yield_outputs(model_import *m, const TnPb__Graph *proto) {
   }
 }
 
+static void expose(model_import *m, const char *name) {
+  const tn_bundle *value = tn_scope_find_bundle(&m->scope, name);
+  if (!value || !tn_is_tensor(value)) return;
+  TN_PUSH(m->graph->arena, m->graph->outputs, (tn_port){.name = name});
+  tn_builder_yield(m->scope.builder, value->data);
+}
+
+static void expose_values(model_import *m, const TnPb__Graph *proto) {
+  for (size_t k = 0; k < proto->n_input; k++) expose(m, proto->input[k]->name);
+  for (size_t n = 0; n < proto->n_node; n++)
+    for (size_t k = 0; k < proto->node[n]->n_output; k++) expose(m, proto->node[n]->output[k]);
+}
+
 static void import_model(void *argument) {
   model_import *m = argument;
   tn_graph *graph = m->graph;
@@ -191,7 +201,11 @@ static void import_model(void *argument) {
   m->scope = (tn_scope){&importer, NULL, &builder, opsets, .values = {.arena = graph->arena}};
   declare_inputs(m, model->graph);
   tn_import_graph(&m->scope, model->graph);
-  yield_outputs(m, model->graph);
+  if (m->options.exposes_values) {
+    expose_values(m, model->graph);
+  } else {
+    yield_outputs(m, model->graph);
+  }
   tn_builder_close(&builder);
   tn_region_prune(graph->main);
 

@@ -6,6 +6,9 @@
 #include "base/map.h"
 #include "frontend/wire.h"
 
+// From this IR version on, an initializer that is also an input is only its default.
+enum { TN_OVERRIDABLE_SINCE = 4 };
+
 typedef struct tn_model_file {
   tn_arena *arena;  // Owns the mappings.
   const char *path;

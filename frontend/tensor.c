@@ -60,7 +60,7 @@ static void *unpack(tn_arena *arena, const tn_tensor *tensor, const uint8_t *raw
   return elements;
 }
 
-tn_bytes tn_encode_elements(tn_arena *arena, const tn_tensor *tensor) {
+static tn_bytes encode_elements(tn_arena *arena, const tn_tensor *tensor) {
   int per_byte = elements_per_byte(tensor->dtype);
   if (per_byte == 1) return (tn_bytes){tensor->data, raw_size(tensor)};
   int bits = tn_dtype_bits(tensor->dtype);
@@ -69,6 +69,30 @@ tn_bytes tn_encode_elements(tn_arena *arena, const tn_tensor *tensor) {
   for (int64_t k = 0, count = tn_tensor_count(tensor); k < count; k++)
     raw[k / per_byte] |= (uint8_t)((elements[k] & ((1 << bits) - 1)) << (k % per_byte * bits));
   return (tn_bytes){raw, raw_size(tensor)};
+}
+
+TnPb__Tensor *tn_encode_tensor(tn_arena *arena, const tn_strings *strings, const tn_tensor *tensor,
+                               const char *name) {
+  TnPb__Tensor *proto = tn_new_message(arena, &tn_pb__tensor__descriptor);
+  if (*name) proto->name = (char *)name;
+  proto->n_dims = (size_t)tensor->rank;
+  proto->dims = tn_arena_copy(arena, tensor->shape, proto->n_dims * sizeof *proto->dims);
+  proto->has_data_type = true;
+  proto->data_type = (int32_t)tensor->dtype;
+  if (tensor->dtype != TN_STRING) {
+    tn_bytes raw = encode_elements(arena, tensor);
+    proto->has_raw_data = true;
+    proto->raw_data = (ProtobufCBinaryData){.len = raw.size, .data = (uint8_t *)raw.data};
+    return proto;
+  }
+  int64_t count = tn_tensor_count(tensor);
+  proto->n_string_data = (size_t)count;
+  proto->string_data = TN_NEW_ARRAY(arena, ProtobufCBinaryData, count);
+  for (int64_t k = 0; k < count; k++) {
+    tn_string text = tn_string_at(strings, tensor, k);
+    proto->string_data[k] = (ProtobufCBinaryData){.len = text.size, .data = (uint8_t *)text.bytes};
+  }
+  return proto;
 }
 
 // ---- Where the bytes are

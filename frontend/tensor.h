@@ -20,7 +20,8 @@ tn_tensor tn_decode_lone_tensor(tn_arena *arena, tn_strings *strings, const TnPb
 tn_tensor tn_decode_strings(tn_arena *arena, tn_strings *strings, const ProtobufCBinaryData *texts,
                             size_t count);
 
-// The elements as raw_data holds them. The result may point into the tensor.
-tn_bytes tn_encode_elements(tn_arena *arena, const tn_tensor *tensor);
+// For tn_wire_write(). The result may point into the tensor.
+TnPb__Tensor *tn_encode_tensor(tn_arena *arena, const tn_strings *strings, const tn_tensor *tensor,
+                               const char *name);
 
 #endif

@@ -116,47 +116,16 @@ tn_datum tn_decode_pb(tn_arena *arena, tn_strings *strings, const tn_datum *decl
 // ---- Writing
 
 typedef struct writer {
-  ProtobufCBuffer buffer;
-  tn_text *out;
   tn_arena *arena;
   const tn_strings *strings;
 } writer;
 
-static void *new_message(const writer *w, const ProtobufCMessageDescriptor *type) {
-  void *message = tn_arena_alloc(w->arena, 1, type->sizeof_message);
-  protobuf_c_message_init(type, message);
-  return message;
-}
-
-static ProtobufCBinaryData *write_strings(const writer *w, const tn_tensor *tensor) {
-  int64_t count = tn_tensor_count(tensor);
-  ProtobufCBinaryData *texts = TN_NEW_ARRAY(w->arena, ProtobufCBinaryData, count);
-  for (int64_t k = 0; k < count; k++) {
-    tn_string text = tn_string_at(w->strings, tensor, k);
-    texts[k] = (ProtobufCBinaryData){.len = text.size, .data = (uint8_t *)text.bytes};
-  }
-  return texts;
-}
-
 static TnPb__Tensor *write_tensor(const writer *w, const tn_tensor *tensor) {
-  TnPb__Tensor *proto = new_message(w, &tn_pb__tensor__descriptor);
-  proto->n_dims = (size_t)tensor->rank;
-  proto->dims = tn_arena_copy(w->arena, tensor->shape, proto->n_dims * sizeof *proto->dims);
-  proto->has_data_type = true;
-  proto->data_type = (int32_t)tensor->dtype;
-  if (tensor->dtype == TN_STRING) {
-    proto->n_string_data = (size_t)tn_tensor_count(tensor);
-    proto->string_data = write_strings(w, tensor);
-  } else {
-    tn_bytes raw = tn_encode_elements(w->arena, tensor);
-    proto->has_raw_data = true;
-    proto->raw_data = (ProtobufCBinaryData){.len = raw.size, .data = (uint8_t *)raw.data};
-  }
-  return proto;
+  return tn_encode_tensor(w->arena, w->strings, tensor, "");
 }
 
 static TnPb__Sequence *new_sequence(const writer *w, int holds, size_t length) {
-  TnPb__Sequence *proto = new_message(w, &tn_pb__sequence__descriptor);
+  TnPb__Sequence *proto = tn_new_message(w->arena, &tn_pb__sequence__descriptor);
   proto->has_elem_type = true;
   proto->elem_type = holds;
   proto->tensor_values = TN_NEW_ARRAY(w->arena, TnPb__Tensor *, length);
@@ -166,12 +135,12 @@ static TnPb__Sequence *new_sequence(const writer *w, int holds, size_t length) {
 
 static TnPb__Map *write_map(const writer *w, const tn_datum *map) {
   size_t length = (size_t)tn_datum_length(map);
-  TnPb__Map *proto = new_message(w, &tn_pb__map__descriptor);
+  TnPb__Map *proto = tn_new_message(w->arena, &tn_pb__map__descriptor);
   proto->has_key_type = true;
   proto->key_type = (int32_t)map->index.dtype;
   if (map->index.dtype == TN_STRING) {
     proto->n_string_keys = length;
-    proto->string_keys = write_strings(w, &map->index);
+    proto->string_keys = write_tensor(w, &map->index)->string_data;
   } else {
     for (proto->keys = TN_NEW_ARRAY(w->arena, int64_t, length); proto->n_keys < length;
          proto->n_keys++)
@@ -202,7 +171,7 @@ static TnPb__Sequence *write_sequence(const writer *w, const tn_datum *sequence)
 }
 
 static TnPb__Optional *write_optional(const writer *w, const tn_datum *datum) {
-  TnPb__Optional *proto = new_message(w, &tn_pb__optional__descriptor);
+  TnPb__Optional *proto = tn_new_message(w->arena, &tn_pb__optional__descriptor);
   proto->has_elem_type = true;
   if (datum->is_absent) return proto;
   if (datum->kind == TN_KIND_TENSOR) {
@@ -218,13 +187,9 @@ static TnPb__Optional *write_optional(const writer *w, const tn_datum *datum) {
   return proto;
 }
 
-static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
-  if (size) tn_text_append(((writer *)buffer)->out, bytes, size);
-}
-
 void tn_encode_pb(tn_text *out, const tn_strings *strings, const tn_datum *datum,
                   const char *name) {
-  writer w = {{append}, out, out->arena, strings};
+  writer w = {out->arena, strings};
   ProtobufCMessage *message = datum->is_optional ? &write_optional(&w, datum)->base
                               : datum->kind == TN_KIND_TENSOR
                                   ? &write_tensor(&w, &datum->data)->base
@@ -233,7 +198,5 @@ void tn_encode_pb(tn_text *out, const tn_strings *strings, const tn_datum *datum
   const ProtobufCFieldDescriptor *field =
       protobuf_c_message_descriptor_get_field_by_name(message->descriptor, "name");
   *(const char **)((char *)message + field->offset) = name;
-  if (protobuf_c_message_get_packed_size(message) > INT32_MAX)
-    tn_raise(tn_arena_diag(out->arena), TN_UNSUPPORTED, "a .pb file cannot hold over 2 GiB");
-  protobuf_c_message_pack_to_buffer(message, &w.buffer);
+  tn_wire_write(out, message);
 }

@@ -184,3 +184,27 @@ tn_bytes tn_raw_data(const TnPb__Tensor *tensor) {
   if (tensor->has_raw_data) memcpy(&bytes, tensor->raw_data.data, sizeof bytes);
   return bytes;
 }
+
+// ---- Writing
+
+void *tn_new_message(tn_arena *arena, const ProtobufCMessageDescriptor *type) {
+  void *message = tn_arena_alloc(arena, 1, type->sizeof_message);
+  protobuf_c_message_init(type, message);
+  return message;
+}
+
+typedef struct writer {
+  ProtobufCBuffer buffer;
+  tn_text *out;
+} writer;
+
+static void append(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
+  if (size) tn_text_append(((writer *)buffer)->out, bytes, size);
+}
+
+void tn_wire_write(tn_text *out, const ProtobufCMessage *message) {
+  if (protobuf_c_message_get_packed_size(message) > INT32_MAX)
+    tn_raise(tn_arena_diag(out->arena), TN_UNSUPPORTED, "a protobuf file cannot hold over 2 GiB");
+  writer w = {{append}, out};
+  protobuf_c_message_pack_to_buffer(message, &w.buffer);
+}

@@ -1,10 +1,10 @@
-// frontend/wire.h: untrusted protobuf bytes to the messages of onnx.proto.
+// frontend/wire.h: untrusted protobuf bytes to the messages of onnx.proto, and back.
 #ifndef TENON_FRONTEND_WIRE_H
 #define TENON_FRONTEND_WIRE_H
 
 #include <onnx.pb-c.h>
 
-#include "base/arena.h"
+#include "base/text.h"
 
 typedef struct tn_bytes {
   const uint8_t *data;
@@ -17,5 +17,9 @@ void *tn_wire_read(tn_arena *arena, const ProtobufCMessageDescriptor *type, tn_b
 
 // The raw_data of a tensor that tn_wire_read() made.
 tn_bytes tn_raw_data(const TnPb__Tensor *tensor);
+
+void *tn_new_message(tn_arena *arena, const ProtobufCMessageDescriptor *type);
+// Here raw_data holds the bytes themselves. Raises TN_UNSUPPORTED past protobuf's 2 GiB.
+void tn_wire_write(tn_text *out, const ProtobufCMessage *message);
 
 #endif

@@ -7,14 +7,30 @@
 
 #include "ir/graph.h"
 
+// One of the ways of rounding that docs/numerics.md allows.
+typedef struct tn_latitude {
+  uint64_t sample;
+  bool has_winograd;
+  bool is_foreign;  // Another engine may also fuse or regroup plain arithmetic.
+} tn_latitude;
+
+// Whether two correct implementations may give this node different bits from the same operands.
+bool tn_has_latitude(const tn_node *node, bool is_foreign);
+
 typedef struct tn_evaluation {
   // Holds every f32 as an f64, outputs included. Rounding to other types stays.
   bool in_float64;
+  bool widens_narrow_floats;    // With that: those too, so that they are never rounded.
+  const tn_latitude *latitude;  // With that: rounds every result after all, in this way.
   uint64_t seed;
   uint64_t call_number;
   // Fills the results, which are allocated, or raises on `diag`.
   void (*call_builtin)(void *user, tn_builtin builtin, const tn_tensor *inputs, int input_count,
                        tn_tensor *results, int result_count, tn_diag *diag);
+  // Sees each node once it has run, and may point a result at other elements of the same shape.
+  void (*observe)(void *user, const tn_node *node, const tn_tensor *inputs, tn_tensor *results);
+  // Sees the guard that is about to refuse the call.
+  void (*refuse)(void *user, const tn_guard *guard);
   void *user;
 } tn_evaluation;
 

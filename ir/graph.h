@@ -33,9 +33,10 @@ struct tn_value {
   tn_type type;
   int id;  // Dense in the graph: a key for side tables.
   tn_region *region;
-  tn_node *node;     // NULL for a parameter.
-  const char *name;  // The ONNX value that this is, or NULL.
-  int uses;          // As of the last tn_region_count_uses().
+  tn_node *node;            // NULL for a parameter.
+  const char *name;         // The ONNX value that this is, or NULL.
+  const char *turned_name;  // The ONNX value that this is, with its axis 1 moved last.
+  int uses;                 // As of the last tn_region_count_uses().
 };
 
 typedef TN_LIST(tn_value *) tn_value_list;

@@ -14,9 +14,10 @@ static void describe_dims(tn_text *key, const tn_dim *const *dims, int count) {
 void tn_value_key(tn_text *key, const tn_value *value, int depth) {
   const tn_node *node = value->node;
   bool is_pure = node && node->op != TN_OP_RANDOM && tn_node_kind(node) < TN_KERNEL;
-  int id = is_pure && depth > 0 && node->inputs.count <= 3 ? -1 : value->id;
+  bool is_spelled = is_pure && depth > 0 && node->inputs.count <= 3;
+  int id = is_spelled ? -1 : value->id;
   tn_text_append(key, &id, sizeof id);
-  if (id < 0) tn_node_key(key, node, depth - 1);
+  if (is_spelled) tn_node_key(key, node, depth - 1);
 }
 
 void tn_node_key(tn_text *key, const tn_node *node, int depth) {

@@ -41,3 +41,20 @@ tn_winograd tn_winograd_of_size(int size) {
 tn_winograd tn_winograd_of(const tn_node *node) {
   return tn_winograd_of_size((int)node->attributes.sizes.items[0]->value);
 }
+
+static bool all_are(tn_dim_list dims, int64_t value) {
+  for (int k = 0; k < dims.count; k++)
+    if (!tn_dim_is(dims.items[k], value)) return false;
+  return true;
+}
+
+bool tn_suits_winograd(const tn_node *node) {
+  enum { LEAST_CHANNELS = 32 };  // With fewer, the transforms cost what the products save.
+  const tn_attributes *a = &node->attributes;
+  if (node->op != TN_OP_CONV || a->packed || a->groups != 1) return false;
+  const tn_type *type = &tn_node_input(node, 1)->type;
+  return type->dtype == TN_F32 && type->rank == 4 && tn_type_static_count(type) > 0 &&
+         all_are(a->strides, 1) && all_are(a->dilations, 1) &&
+         tn_dim_is(type->dims[0], TN_WINOGRAD_TAPS) && tn_dim_is(type->dims[1], TN_WINOGRAD_TAPS) &&
+         type->dims[2]->value >= LEAST_CHANNELS && type->dims[3]->value >= LEAST_CHANNELS;
+}

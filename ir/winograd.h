@@ -32,4 +32,7 @@ tn_winograd tn_winograd_of_size(int size);
 // Those of a winograd_input or winograd_output node.
 tn_winograd tn_winograd_of(const tn_node *node);
 
+// Whether the node is a convolution that the algorithm would speed up.
+bool tn_suits_winograd(const tn_node *node);
+
 #endif

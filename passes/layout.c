@@ -48,7 +48,9 @@ static tn_value *channels_last_source(const tn_value *value) {
 static tn_value *channels_last(tn_builder *b, tn_value *value) {
   if (value->type.rank == 0) return value;
   tn_value *source = channels_last_source(value);
-  return source ? source : tn_move_axis(b, value, 1, value->type.rank - 1);
+  if (!source) return tn_move_axis(b, value, 1, value->type.rank - 1);
+  if (!source->turned_name) source->turned_name = value->name;
+  return source;
 }
 
 static tn_dim_list moved_list(tn_builder *b, tn_dim_list list) {

@@ -16,6 +16,11 @@ typedef struct tn_pass_context {
   int64_t limit;
   int64_t rewrites;
   const char *last_rewrite;
+  // The value that the next rewrite would replace, where a pass says so, and that of the last.
+  const tn_value *subject;
+  const tn_value *last_subject;
+  const struct tn_pass *pass;       // The one that is running,
+  const struct tn_pass *last_pass;  // and the one that made the last rewrite.
 } tn_pass_context;
 
 typedef struct tn_pass {

@@ -45,6 +45,7 @@ static void verify(void *graph) {
 
 void tn_run_pass(tn_pass_context *context, const tn_pass *pass) {
   tn_graph *graph = context->graph;
+  context->pass = pass;
   run_on_region(context, pass, graph->main);
   if (context->verify && tn_try(graph->diag, verify, graph) != TN_OK)
     tn_raise(graph->diag, graph->diag->status, "after %s: %s", pass->name, graph->diag->message);
@@ -56,8 +57,12 @@ void tn_run_pipeline(tn_pass_context *context) {
 }
 
 bool tn_may_rewrite(tn_pass_context *context, const char *name) {
+  const tn_value *subject = context->subject;
+  context->subject = NULL;
   if (context->limited && context->rewrites >= context->limit) return false;
   context->rewrites++;
   context->last_rewrite = name;
+  context->last_subject = subject;
+  context->last_pass = context->pass;
   return true;
 }

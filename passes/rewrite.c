@@ -43,6 +43,7 @@ bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state) {
     tn_value *result = tn_node_result(node);
     replacement->uses += result->uses;
     if (!replacement->name) replacement->name = result->name;
+    if (!replacement->turned_name) replacement->turned_name = result->turned_name;
     replacements[result->id] = replacement;
     changed = true;
   }
@@ -64,7 +65,9 @@ static tn_value *apply_first_rule(void *state, tn_builder *b, tn_node *node) {
     for (const tn_rule *rule = *table; rule->name; rule++) {
       if (rule->root ? rule->root != node->op : rule->kind != tn_node_kind(node)) continue;
       tn_value *replacement = rule->apply(b, node);
-      if (replacement) return tn_may_rewrite(set->context, rule->name) ? replacement : NULL;
+      if (!replacement) continue;
+      set->context->subject = tn_node_result(node);
+      return tn_may_rewrite(set->context, rule->name) ? replacement : NULL;
     }
   }
   return NULL;

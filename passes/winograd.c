@@ -8,27 +8,10 @@
 #include "passes/rewrite.h"
 
 enum {
-  LEAST_CHANNELS = 32,  // With fewer, the transforms cost what the products save.
   // Tiles of 4 store four times the weights. Layers past this size see few pixels, and would wait
   // for memory; tiles of 2 store under twice the weights.
   MOST_WEIGHTS_FOR_LARGE_TILES = 256 * 256,
 };
-
-static bool all_are(tn_dim_list dims, int64_t value) {
-  for (int k = 0; k < dims.count; k++)
-    if (!tn_dim_is(dims.items[k], value)) return false;
-  return true;
-}
-
-static bool suits(const tn_node *conv) {
-  const tn_attributes *a = &conv->attributes;
-  tn_value *weights = tn_node_input(conv, 1);
-  const tn_type *type = &weights->type;
-  if (a->packed || a->groups != 1 || type->dtype != TN_F32 || type->rank != 4) return false;
-  return all_are(a->strides, 1) && all_are(a->dilations, 1) && tn_follows_from_constants(weights) &&
-         tn_dim_is(type->dims[0], TN_WINOGRAD_TAPS) && tn_dim_is(type->dims[1], TN_WINOGRAD_TAPS) &&
-         type->dims[2]->value >= LEAST_CHANNELS && type->dims[3]->value >= LEAST_CHANNELS;
-}
 
 // [3, 3, c, o] to [span^2, 1, 1, c, o], in float64 so that each is rounded once. Folding computes
 // it.
@@ -52,7 +35,7 @@ static tn_value *transform_weights(tn_builder *b, tn_value *weights, const tn_wi
 }
 
 static tn_value *use_winograd(tn_builder *b, tn_node *conv) {
-  if (!suits(conv)) return NULL;
+  if (!tn_suits_winograd(conv) || !tn_follows_from_constants(tn_node_input(conv, 1))) return NULL;
   tn_value *x = tn_node_input(conv, 0);
   tn_value *weights = tn_node_input(conv, 1);
   const tn_type *type = &tn_node_result(conv)->type;

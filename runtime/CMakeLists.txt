@@ -3,7 +3,8 @@ tenon_library(runtime tn_base Threads::Threads)
 
 # The libraries that users link hold the runtime and, of base, only what describes values.
 # They are merged into one object so that the static library too defines no global name but tenon_*.
-add_library(tn_runtime_base OBJECT ../base/datum.c ../base/dtype.c ../base/strings.c)
+add_library(tn_runtime_base OBJECT ../base/datum.c ../base/dtype.c ../base/element.c
+                                   ../base/float_format.c ../base/strings.c)
 set(parts $<TARGET_OBJECTS:tn_runtime> $<TARGET_OBJECTS:tn_runtime_base>)
 set(merged ${CMAKE_CURRENT_BINARY_DIR}/tenon_rt.o)
 add_custom_command(

@@ -19,6 +19,7 @@ enum {
   TN_PAGE_SIZE = 4096,  // The alignment of images and of the weights section.
   TN_HUGE_PAGE_SIZE = 2 << 20,
   TN_FORMAT_MAX_RANK = 12,
+  TN_MAX_SHADOWS = 3,
 };
 
 // ---- The container
@@ -46,6 +47,9 @@ typedef enum tn_section_tag {
   TN_SECTION_SYMBOLS,    // ELF's section and symbol tables.
   // For all targets again:
   TN_SECTION_TEXTS,  // What string elements stand for, from 1 on: a uint64_t size, then bytes.
+  // Of `compile --checked`: for each lower level in order, a whole artifact that starts at a
+  // multiple of TN_ALIGNMENT. Its weights section is empty, and this file's serves.
+  TN_SECTION_SHADOWS,
   TN_SECTION_TAG_END
 } tn_section_tag;
 
@@ -153,7 +157,9 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
   X(BUILTIN, "builtin", "ur*")                                                                    \
   X(PROFILING, "profiling", "w")                                                                  \
   /* For the profile: one call's operations, bytes, bytes of weights, and bytes that are live. */ \
-  X(COST, "cost", "krrrr")
+  X(COST, "cost", "krrrr")                                                                        \
+  /* Shows a value to the checker: its number, type, rank, address and extents. In no file. */    \
+  X(OBSERVE, "observe", "r*")
 
 typedef enum tn_opcode {
 #define TN_OPCODE(id, name, operands) TN_VM_##id,

@@ -7,6 +7,8 @@
 #include "base/random.h"
 #include "runtime/thread.h"
 
+enum { DEFAULT_CHECK_INTERVAL = 100 };
+
 // Where the system refuses, the time and the address still differ between contexts.
 static uint64_t fresh_seed(const tenon_context *context) {
   uint64_t seed;
@@ -44,6 +46,7 @@ static tenon_status initialize(tenon_context *context, tenon_error *error) {
   load_constants(context);
   context->strings.base = &model->texts;
   context->seed = fresh_seed(context);
+  if (model->shadow_count) context->checking.interval = DEFAULT_CHECK_INTERVAL;
   return tenon_context_set_threads(context, 0, error);
 }
 
@@ -119,6 +122,11 @@ void tenon_context_set_seed(tenon_context *context, uint64_t seed) {
   context->call_number = 0;
 }
 
+void tn_observe(tenon_context *context, tn_observer *observer, void *state) {
+  context->observer = observer;
+  context->observer_state = state;
+}
+
 tenon_status tn_profile_start(tenon_context *context, tenon_error *error) {
   const tenon_model *model = context->model;
   if (!context->profile) context->profile = calloc(model->sites.count + 1, sizeof(tn_site_profile));
@@ -162,6 +170,7 @@ static void shelter_fed_back_outputs(tenon_context *context) {
 tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   if (!context) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the context is NULL");
   context->has_outputs = false;
+  context->checking.status = TENON_OK;
   tn_strings_clear(&context->strings);
   TN_CHECK(tn_prepare_inputs(context, error));
   shelter_fed_back_outputs(context);
@@ -172,5 +181,6 @@ tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   context->call_number++;
   if (status == TENON_OK) status = tn_collect_results(context, error);
   context->has_outputs = status == TENON_OK;
+  if (status == TENON_OK) tn_check_run(context);
   return status;
 }

@@ -40,6 +40,14 @@ typedef struct tn_result {
   tn_block elements;
 } tn_result;
 
+typedef struct tn_checking {
+  int64_t interval;
+  int64_t runs;  // Since the interval was set.
+  int64_t checks;
+  tenon_status status;  // Of the last run's check.
+  tenon_error report;
+} tn_checking;
+
 struct tenon_context {
   const tenon_model *model;
   tn_bound_input *inputs;
@@ -56,6 +64,9 @@ struct tenon_context {
   uint64_t seed;
   uint64_t call_number;
   tn_site_profile *profile;  // NULL unless calls are timed.
+  tn_observer *observer;
+  void *observer_state;
+  tn_checking checking;
 };
 
 // Gives every input its tensor: the caller's data, a dense copy, or the fallback.
@@ -64,5 +75,7 @@ tenon_status tn_prepare_inputs(tenon_context *context, tenon_error *error);
 tenon_status tn_collect_results(tenon_context *context, tenon_error *error);
 // Runs the bytecode.
 tenon_status tn_execute(tenon_context *context, tenon_error *error);
+// After a run that succeeded: if its turn has come, holds it against a lower level.
+void tn_check_run(tenon_context *context);
 
 #endif

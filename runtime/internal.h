@@ -31,6 +31,11 @@ const tn_tensor *tn_output_part(const tenon_context *context, int part);
 const tn_datum *tn_value_datum(const tenon_value *value);
 const tn_strings *tn_context_strings(const tenon_context *context);
 
+// In a program that was compiled to be observed, sees each kernel's result under its id in the
+// graph, and may overwrite it.
+typedef void tn_observer(void *state, int value, const tn_tensor *tensor);
+void tn_observe(tenon_context *context, tn_observer *observer, void *state);
+
 // ---- Profiles
 
 // One place in the program that calls a kernel or a builtin. The strings are the model's.

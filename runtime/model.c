@@ -64,6 +64,42 @@ static tenon_status make_executable(tenon_model *model, tenon_error *error) {
   return TENON_OK;
 }
 
+static tenon_status prepare(tenon_model *model, tenon_error *error) {
+  TN_CHECK(tn_verify_model(model, error));
+  TN_CHECK(tn_read_signature(model, error));
+  return make_executable(model, error);
+}
+
+static bool ports_agree(const tn_port_record *a, const tn_port_record *b, size_t count) {
+  for (size_t k = 0; k < count; k++)
+    if (a[k].dtype != b[k].dtype || a[k].rank != b[k].rank) return false;
+  return true;
+}
+
+static tenon_status open_shadows(tenon_model *model, tenon_error *error) {
+  enum { HEADER_END = TN_HEADER_OFFSET + sizeof(tn_file_header) };
+  for (size_t at = 0; at < model->shadow_section.count; at += -at % TN_ALIGNMENT) {
+    const char *bytes = model->shadow_section.items + at;
+    size_t left = model->shadow_section.count - at;
+    const tn_file_header *header = (const tn_file_header *)(bytes + TN_HEADER_OFFSET);
+    if (model->shadow_count == TN_MAX_SHADOWS || left < HEADER_END || header->file_size > left)
+      return TN_FAIL_DAMAGED(error, "a lower level's program is out of place");
+    tenon_model *shadow = calloc(1, sizeof *shadow);
+    if (!shadow) return TN_FAIL_NO_MEMORY(error);
+    model->shadows[model->shadow_count++] = shadow;
+    TN_CHECK(tn_read_sections(shadow, bytes, header->file_size, 0, error));
+    shadow->weights = model->weights;
+    TN_CHECK(prepare(shadow, error));
+    if (shadow->inputs.count != model->inputs.count ||
+        shadow->outputs.count != model->outputs.count ||
+        !ports_agree(shadow->inputs.items, model->inputs.items, model->inputs.count) ||
+        !ports_agree(shadow->outputs.items, model->outputs.items, model->outputs.count))
+      return TN_FAIL_DAMAGED(error, "a lower level's program has another signature");
+    at += header->file_size;
+  }
+  return TENON_OK;
+}
+
 // From `path`, or from `bytes` where that is NULL.
 static tenon_status load(tenon_model *model, const char *path, const void *bytes, size_t size,
                          uint32_t flags, tenon_error *error) {
@@ -79,9 +115,8 @@ static tenon_status load(tenon_model *model, const char *path, const void *bytes
     size = model->artifact.size;
   }
   TN_CHECK(tn_read_sections(model, bytes, size, flags, error));
-  TN_CHECK(tn_verify_model(model, error));
-  TN_CHECK(tn_read_signature(model, error));
-  return make_executable(model, error);
+  TN_CHECK(prepare(model, error));
+  return open_shadows(model, error);
 }
 
 static tenon_status open_model(const char *path, const void *bytes, size_t size, uint32_t flags,
@@ -113,6 +148,7 @@ tenon_status tenon_model_open_memory(const void *bytes, size_t size, uint32_t fl
 
 void tenon_model_close(tenon_model *model) {
   if (!model) return;
+  for (int k = 0; k < model->shadow_count; k++) tenon_model_close(model->shadows[k]);
   unmap(model->image_copy);
   unmap(model->artifact);
   free(model->ports);

@@ -42,6 +42,10 @@ struct tenon_model {
   TN_VIEW(tn_site_record) sites;
   TN_VIEW(uint32_t) bytecode;
   TN_VIEW(char) image;
+  TN_VIEW(char) shadow_section;
+
+  tenon_model *shadows[TN_MAX_SHADOWS];  // By level.
+  int shadow_count;
 
   tenon_port *ports;  // The inputs, then the outputs.
   int input_count;    // Of ports; `inputs` and `outputs` have a record for each part of one.

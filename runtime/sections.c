@@ -131,6 +131,7 @@ tenon_status tn_read_sections(tenon_model *model, const char *bytes, size_t size
   TN_CHECK(read_table(&file, size, error));
   TN_CHECK(check_sections(&file, size, flags, error));
   TN_CHECK(choose_target(&file, error));
+  FIND(&file, TN_SECTION_SHADOWS, model->shadow_section);
   bool complete = FIND(&file, TN_SECTION_STRINGS, model->strings) &&
                   FIND(&file, TN_SECTION_INPUTS, model->inputs) &&
                   FIND(&file, TN_SECTION_OUTPUTS, model->outputs) &&

@@ -24,7 +24,8 @@ typedef enum tenon_status {
   TENON_BAD_ARTIFACT = 2,      // Not a compiled model, or a damaged one.
   TENON_UNSUPPORTED = 3,       // Compiled by a newer version, or for another CPU.
   TENON_IO_ERROR = 4,
-  TENON_NO_MEMORY = 5
+  TENON_NO_MEMORY = 5,
+  TENON_MISMATCH = 6  // Only from tenon_last_check().
 } tenon_status;
 
 // The message quotes the model's names as they are, control characters included.
@@ -158,6 +159,14 @@ TENON_API void tenon_unbind_all(tenon_context *context);
 
 // After a failure there are no outputs, and the context can run again.
 TENON_API tenon_status tenon_run(tenon_context *context, tenon_error *error);
+
+// A model that was compiled with --checked repeats its first run, and every 100th after that, at a
+// lower level of optimization. This sets that interval, and 0 stops the checks.
+TENON_API tenon_status tenon_context_set_check_interval(tenon_context *context, int64_t interval,
+                                                        tenon_error *error);
+// TENON_MISMATCH if the last run was repeated and the outputs differed, another failure if it could
+// not be repeated, and otherwise TENON_OK. The run's own outputs stand in any case.
+TENON_API tenon_status tenon_last_check(const tenon_context *context, tenon_error *error);
 
 // An output of the last run; NULL where that failed or the index is out of range. It belongs to
 // the context and lasts until the next run, to which it may be bound as an input.

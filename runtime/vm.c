@@ -167,6 +167,13 @@ static void add_cost(tenon_context *context, const uint32_t *operands) {
   if (r[operands[4]] > site->live_bytes) site->live_bytes = r[operands[4]];
 }
 
+static void observe(tenon_context *context, const uint32_t *operands, const uint32_t *end) {
+  const int64_t *values = gather(context, operands, end);
+  tn_tensor tensors[TN_MAX_BUILTIN_TENSORS];
+  if (context->observer && decode_tensors(values + 1, end - operands - 1, tensors) == 1)
+    context->observer(context->observer_state, (int)values[0], tensors);
+}
+
 // ---- Memory
 
 static tenon_status reserve(tenon_context *context, const uint32_t *operands, int64_t kept,
@@ -214,6 +221,7 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
     case TN_VM_STORE: *(int64_t *)as_address(r[x[0]]) = r[x[1]]; break;
     case TN_VM_PROFILING: r[x[0]] = context->profile != NULL; break;
     case TN_VM_COST: add_cost(context, x); break;
+    case TN_VM_OBSERVE: observe(context, x, end); break;
     case TN_VM_CALL:
     case TN_VM_BUILTIN: return call(context, opcode, x, end, error);
     default: return compute(opcode, r[x[1]], r[x[2]], &r[x[0]], error);

@@ -22,3 +22,18 @@ endforeach()
 
 add_executable(importer operators/importer.c)
 target_link_libraries(importer tn_frontend)
+
+# The command with the deliberate faults of faults/faults.h.
+add_executable(faulty_tenon faults/rewrites.c faults/schedules.c)
+target_link_libraries(faulty_tenon tn_commands)
+foreach(file faults/rewrites.c faults/schedules.c)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(STRINGS ${file} lines REGEX "^TN_WRAP")
+  foreach(line ${lines})
+    string(REGEX REPLACE "^TN_WRAP\\([^,]+, ([a-z_]+),.*" "\\1" name "${line}")
+    target_link_options(faulty_tenon PRIVATE LINKER:--wrap=${name})
+  endforeach()
+endforeach()
+
+file(GLOB_RECURSE pass_tests CONFIGURE_DEPENDS passes/*.tir)
+add_test(NAME passes_files COMMAND tenon opt --test ${pass_tests})

@@ -175,16 +175,35 @@ static const job *translate(tn_arena *arena, const tn_target *target, tn_kernel 
   return work->jobs;
 }
 
+static const tn_object *make_objects(tn_arena *arena, const tn_target *target,
+                                     tn_kernel *const *kernels, int count, tn_kernel_cache *cache) {
+  tn_object *objects = TN_NEW_ARRAY(arena, tn_object, count);
+  TN_LIST(tn_kernel *) missing = {0};
+  for (int i = 0; i < count; i++) {
+    objects[i] = tn_kernel_cache_find(cache, kernels[i]);
+    if (!objects[i].bytes) TN_PUSH(arena, missing, kernels[i]);
+  }
+  if (!missing.count) return objects;
+  const job *next = translate(arena, target, missing.items, missing.count, OBJECT);
+  for (int i = 0; i < count; i++) {
+    if (objects[i].bytes) continue;
+    objects[i] = (tn_object){kernels[i]->name, LLVMGetBufferStart(next->output),
+                             LLVMGetBufferSize(next->output)};
+    tn_kernel_cache_add(cache, kernels[i], &objects[i]);
+    next++;
+  }
+  return objects;
+}
+
 tn_image tn_llvm_compile(tn_arena *arena, const tn_target *target, tn_kernel *const *kernels,
-                         int count) {
+                         int count, tn_kernel_cache *cache) {
   tn_image image = {.kernel_offsets = TN_NEW_ARRAY(arena, size_t, count),
                     .kernel_sizes = TN_NEW_ARRAY(arena, size_t, count)};
   tn_arena *scratch = tn_arena_child(arena);
-  const job *jobs = translate(scratch, target, kernels, count, OBJECT);
+  const tn_object *objects = make_objects(scratch, target, kernels, count, cache);
   tn_text bytes = {.arena = scratch};
   for (int i = 0; i < count; i++) {
-    tn_linked_function function =
-        tn_link_object(&bytes, LLVMGetBufferStart(jobs[i].output), kernels[i]->name);
+    tn_linked_function function = tn_link_object(&bytes, objects[i].bytes, objects[i].name);
     image.kernel_offsets[i] = function.offset;
     image.kernel_sizes[i] = function.size;
   }

@@ -141,7 +141,7 @@ void tn_emit_tile_block(tn_lowering *l, tn_tile *tile, const tn_dim *block,
 static void schedule_blocks(tn_lowering *l, const tn_contraction *c, tn_tile_shape shape,
                             const tn_dim *wanted) {
   if (tn_dim_is(wanted, 0)) return;
-  const tn_dim *outer[TN_MAX_RANK];
+  const tn_dim *outer[TN_MAX_RANK] = {0};
   tn_tile tile = tn_start_tiles(l, c, shape, outer);
   const tn_dim *one = tn_number(l, 1);
   const tn_dim *row_tiles = row_tiles_of(l, &tile);

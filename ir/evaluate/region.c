@@ -24,12 +24,14 @@ typedef struct machine {
   int64_t *symbols;  // By number, as is `bound`.
   bool *bound;
   TN_LIST(int64_t) trips;  // Of the enclosing loops, outermost first.
+  uint64_t steps;
 } machine;
 
 static void run_region(machine *m, const tn_step *caller, const tn_region *region,
                        const tn_tensor *arguments, tn_tensor *results, tn_arena *arena);
 
 static tn_dtype held_type(const machine *m, tn_dtype dtype) {
+  if (m->how->widens_narrow_floats && tn_dtype_is(dtype, TN_NARROW_FLOAT)) return TN_F64;
   return m->how->in_float64 && dtype == TN_F32 ? TN_F64 : dtype;
 }
 
@@ -99,6 +101,7 @@ static bool is_bound(const machine *m, const tn_dim *dim) {
 }
 
 static _Noreturn void fail_guard(const machine *m, const tn_step *step, const tn_guard *guard) {
+  if (m->how->refuse) m->how->refuse(m->how->user, guard);
   tn_text text = {.arena = m->arena};
   if (guard->origin)
     tn_text_printf(&text, "node '%s' (%s): ", guard->origin->name, guard->origin->op_type);
@@ -215,6 +218,8 @@ static void run_step(machine *m, const tn_step *step, tn_arena *arena) {
       break;
     default: tn_step_compute(step);
   }
+  if (m->how->latitude) tn_step_round(step, m->how->latitude, m->steps);
+  m->steps += (uint64_t)node->results.count;
 }
 
 static void release_after(machine *m, const tn_node *maker, const tn_node *user) {
@@ -230,6 +235,7 @@ static void run_node(machine *m, const tn_node *node, tn_arena *frame) {
   for (int k = 0; k < node->inputs.count; k++) inputs[k] = m->values[tn_node_input(node, k)->id];
   m->nodes[node->id].arena = tn_arena_child(frame);
   run_step(m, &(tn_step){node, inputs, results, m->symbols, scratch}, m->nodes[node->id].arena);
+  if (m->how->observe) m->how->observe(m->how->user, node, inputs, results);
   for (int k = 0; k < node->results.count; k++) m->values[node->results.items[k]->id] = results[k];
   tn_arena_destroy(scratch);
   for (int k = 0; k < node->inputs.count; k++) release_after(m, tn_node_input(node, k)->node, node);

@@ -2,7 +2,7 @@
 #ifndef TENON_IR_EVALUATE_STEP_H
 #define TENON_IR_EVALUATE_STEP_H
 
-#include "ir/graph.h"
+#include "ir/evaluate.h"
 
 typedef struct tn_step {
   const tn_node *node;
@@ -23,12 +23,11 @@ int64_t tn_step_dim(const tn_step *step, const tn_dim *dim, const int64_t *index
 void tn_step_allocate(const tn_step *step, tn_tensor *tensor, tn_arena *arena);
 // Fills the result of a node that is neither a constant, random, fused nor control.
 void tn_step_compute(const tn_step *step);
+// Rounds results that were computed in float64. `count` tells this step from all others.
+void tn_step_round(const tn_step *step, const tn_latitude *latitude, uint64_t count);
 
 // ---- Walking a tensor
 
-static inline size_t tn_bytes_of(const tn_tensor *tensor) {
-  return (size_t)tn_tensor_count(tensor) * (size_t)tn_dtype_size(tensor->dtype);
-}
 // The product of the extents from `first` up to, and without, `end`.
 int64_t tn_extents_between(const tn_tensor *tensor, int first, int end);
 // Steps to the next index in row-major order; false, and all zeros again, after the last.

@@ -100,7 +100,7 @@ static void print_attribute(printer *p, const tn_node *node, const tn_attribute_
 }
 
 static void print_definition(printer *p, const tn_value *value) {
-  p->numbers[value->id] = p->next_number++;
+  p->numbers[value->id] = p->options.by_id ? value->id : p->next_number++;
   tn_text_printf(p->text, "%%%d", p->numbers[value->id]);
 }
 
@@ -257,4 +257,14 @@ void tn_graph_print(tn_text *text, const tn_graph *graph, const tn_print_options
   print_body(&p, region, graph->outputs.items);
   put(&p, "\n");
   tn_arena_destroy(scratch);
+}
+
+void tn_node_print(tn_text *text, const tn_graph *graph, const tn_node *node) {
+  printer p = {text,
+               graph,
+               {.elide_weights = true, .by_id = true},
+               .numbers = TN_NEW_ARRAY(text->arena, int, graph->value_count)};
+  for (int k = 0; k < node->inputs.count; k++)
+    p.numbers[tn_node_input(node, k)->id] = tn_node_input(node, k)->id;
+  print_node(&p, node);
 }

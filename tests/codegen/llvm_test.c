@@ -183,16 +183,16 @@ static void an_image_is_its_kernels_in_order(tn_arena *arena) {
   tn_kernel *kernels[10];
   for (int i = 0; i < TN_COUNT_OF(kernels); i++)
     kernels[i] = tile_kernel(arena, 1 << i % 5, tn_arena_format(arena, "tile_%d", i));
-  tn_image image = tn_llvm_compile(arena, &target, kernels, TN_COUNT_OF(kernels));
+  tn_image image = tn_llvm_compile(arena, &target, kernels, TN_COUNT_OF(kernels), NULL);
   for (int i = 0; i < TN_COUNT_OF(kernels); i++) {
-    tn_image alone = tn_llvm_compile(arena, &target, &kernels[i], 1);
+    tn_image alone = tn_llvm_compile(arena, &target, &kernels[i], 1, NULL);
     assert_int_equal(image.kernel_offsets[i] % 64, 0);
     assert_true(i == 0 || image.kernel_offsets[i] > image.kernel_offsets[i - 1]);
     assert_int_equal(image.kernel_sizes[i], alone.kernel_sizes[0]);
     assert_memory_equal((const char *)image.bytes + image.kernel_offsets[i], alone.bytes,
                         alone.kernel_sizes[0]);
   }
-  assert_int_equal(tn_llvm_compile(arena, &target, NULL, 0).size, 0);
+  assert_int_equal(tn_llvm_compile(arena, &target, NULL, 0).size, 0, NULL);
 }
 
 static void name_unknown_target(void *arena) {

@@ -12,13 +12,14 @@ pytestmark = pytest.mark.real_model
 
 
 def detect_voice(engine, sounds, rate):
-    """Yield the outputs for each chunk. A chunk starts with the end of the one before."""
+    """Yield each chunk's inputs and outputs. A chunk starts with the end of the one before."""
     chunk, context = rate * 32 // 1000, rate * 4 // 1000
     state = np.zeros((2, len(sounds), 128), np.float32)
     for start in range(context, sounds.shape[1] - chunk, chunk):
         samples = sounds[:, start - context : start + chunk]
-        probability, state = engine.run({"input": samples, "state": state, "sr": np.array(rate)})
-        yield probability, state
+        inputs = {"input": samples, "state": state, "sr": np.array(rate)}
+        probability, state = engine.run(inputs)
+        yield inputs, (probability, state)
 
 
 @pytest.fixture(scope="module")
@@ -36,9 +37,12 @@ def test_silero(compiled, speech, version, level):
         sound = speech[np.arange(0, len(speech) - 1, 22050 / rate).astype(int)]
         sounds = np.stack([np.roll(sound, 1000 * row) for row in range(batch)])
         actual, expected = (list(detect_voice(engine, sounds, rate)) for engine in engines)
-        for ours, theirs in zip(actual, expected, strict=True):
-            assert_match(ours, theirs)
-        assert np.ptp([probability[0] for probability, _ in expected]) > 0.5  # It hears the change.
+        for (inputs, ours), (_, theirs) in zip(actual, expected, strict=True):
+            assert_match(ours[:1], theirs[:1])
+            # Over a chain ONNX Runtime's own state drifts 3e-4 from float64's, so a state is held
+            # against the one that it makes from the same inputs.
+            assert_match(ours, engines[1].run(inputs))
+        assert np.ptp([outputs[0][0] for _, outputs in expected]) > 0.5  # It hears the change.
 
 
 def test_piper(compiled):

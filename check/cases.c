@@ -1,0 +1,229 @@
+// A branch's guards and a branch's condition cannot be solved in advance, since which branch runs
+// may depend on values. So the reference is run, and what it meets is solved afterwards: a guard
+// that it broke, or the condition of a branch that no case has taken.
+#include "check/cases.h"
+
+#include "base/random.h"
+#include "check/flow.h"
+#include "check/shapes.h"
+#include "ir/known.h"
+#include "ir/winograd.h"
+
+enum { MOST_MENDINGS = 12, MOST_BRANCH_TRIES = 24, LEAST_CASES = 6 };
+static const double cheap_work = 1e8;  // Below this, a shape is worth running more than once.
+
+typedef struct branch {
+  const tn_node *node;
+  int region;
+  tn_dim_list conditions;  // On shapes, that lead to it and through it.
+} branch;
+
+typedef struct search {
+  tn_case_maker *maker;
+  tn_shape_search shapes;
+  const tn_tensor *given;
+  const tn_tensor *defaults;  // `given`, and the defaults of the rest.
+  TN_LIST(branch) branches;
+  uint64_t draws;
+} search;
+
+// ---- Branches
+
+static tn_dim_list with(search *s, tn_dim_list list, const tn_dim *condition) {
+  if (!condition || !tn_follows_from_shapes(s->maker->graph, condition)) return list;
+  tn_dim_list longer = {TN_NEW_ARRAY(s->maker->arena, const tn_dim *, list.count + 1), 0};
+  while (longer.count < list.count)
+    longer.items[longer.count] = list.items[longer.count], longer.count++;
+  longer.items[longer.count++] = condition;
+  return longer;
+}
+
+static void list_branches(search *s, tn_region *region, tn_dim_list conditions) {
+  tn_builder b = tn_builder_open(region);
+  for (int n = 0; n < region->nodes.count; n++) {
+    const tn_node *node = region->nodes.items[n];
+    if (node->op == TN_OP_LOOP) list_branches(s, node->regions[0], conditions);
+    if (node->op != TN_OP_IF) continue;
+    const tn_dim *condition = tn_known_element(&b, tn_node_input(node, 0), NULL);
+    for (int k = 0; k < 2; k++) {
+      tn_region *taken = node->regions[k];
+      branch added = {node, k,
+                      with(s, conditions, k && condition ? tn_dim_not(condition) : condition)};
+      for (int g = 0; g < taken->guards.count; g++)
+        added.conditions = with(s, added.conditions, taken->guards.items[g].condition);
+      TN_PUSH(s->maker->arena, s->branches, added);
+      list_branches(s, taken, added.conditions);
+    }
+  }
+  tn_dims_forget(region->graph->dims, b.facts_mark);
+}
+
+// The importer makes such a region of a branch that cannot be right for any input.
+static bool always_refuses(const tn_region *region) {
+  for (int k = 0; k < region->guards.count; k++)
+    if (tn_dim_is(region->guards.items[k].condition, 0)) return true;
+  return false;
+}
+
+static bool has_run(const tn_case_maker *maker, const tn_node *node, int region) {
+  for (int k = 0; k < maker->cases.count; k++) {
+    const tn_reference_run *run = &maker->cases.items[k].reference;
+    if (!run->outcome.refusal && run->branches[node->id] >> region & 1) return true;
+  }
+  return false;
+}
+
+tn_lines tn_unvisited_branches(tn_arena *arena, const tn_case_maker *maker) {
+  tn_lines lines = {0};
+  tn_map seen = {.arena = maker->arena};
+  tn_node_list nodes = tn_all_nodes(maker->arena, maker->graph);
+  // One If of the file may have become several, and has run if any of them has.
+  for (int wanted = 1; wanted >= 0; wanted--) {
+    for (int n = 0; n < nodes.count; n++) {
+      const tn_node *node = nodes.items[n];
+      for (int k = 0; node->op == TN_OP_IF && node->origin && k < 2; k++) {
+        if (has_run(maker, node, k) != wanted || always_refuses(node->regions[k])) continue;
+        const char *line =
+            tn_arena_format(arena, "the %s branch of node '%s' (%s)", k ? "else" : "then",
+                            node->origin->name, node->origin->op_type);
+        if (!wanted && !tn_map_find(&seen, line)) TN_PUSH(arena, lines, line);
+        tn_map_set(&seen, line, line);
+      }
+    }
+  }
+  return lines;
+}
+
+// ---- Cases
+
+static tn_case run_case(search *s, const int64_t *symbols, tn_flavor flavor, uint64_t draw) {
+  static const char *const notes[] = {"", ", with ties", ", with extremes"};
+  const tn_case_maker *m = s->maker;
+  const char *label = tn_shape_label(m->arena, m->graph, symbols);
+  tn_case c = {tn_arena_format(m->arena, "%s%s", label, notes[flavor]), flavor,
+               .problem = {m->graph, .seed = m->seed}};
+  c.problem.inputs =
+      tn_generate_inputs(m->arena, m->graph, symbols, flavor == TN_COARSE ? s->given : s->defaults,
+                         flavor, tn_random_mix(m->seed, draw));
+  c.reference = tn_run_reference(m->arena, &c.problem, (tn_evaluation){0});
+  return c;
+}
+
+// The conditions that keep out of the branch that holds `guard`, if it refuses everything.
+static const tn_dim *way_around(const search *s, const tn_guard *guard) {
+  for (int k = 0; k < s->branches.count; k++) {
+    const branch *b = &s->branches.items[k];
+    const tn_region *region = b->node->regions[b->region];
+    if (guard < region->guards.items || guard >= region->guards.items + region->guards.count)
+      continue;
+    tn_builder builder = tn_builder_open(tn_node_input(b->node, 0)->region);
+    const tn_dim *condition = tn_known_element(&builder, tn_node_input(b->node, 0), NULL);
+    tn_dims_forget(region->graph->dims, builder.facts_mark);
+    return condition && b->region == 0 ? tn_dim_not(condition) : condition;
+  }
+  return NULL;
+}
+
+// Runs at `symbols`, or as near as the guards on its way allow.
+static tn_case run_mending(search *s, int64_t *symbols, tn_flavor flavor, tn_dim_list conditions) {
+  uint64_t draw = s->draws++;
+  tn_case c = run_case(s, symbols, flavor, draw);
+  for (int k = 0; k < MOST_MENDINGS && c.reference.broken_guard; k++) {
+    const tn_dim *condition = c.reference.broken_guard->condition;
+    if (tn_dim_is(condition, 0)) condition = way_around(s, c.reference.broken_guard);
+    tn_dim_list more = with(s, conditions, condition);
+    if (more.count == conditions.count || !tn_mend_shape(&s->shapes, symbols, more)) break;
+    conditions = more;
+    c = run_case(s, symbols, flavor, draw);
+  }
+  return c;
+}
+
+static void keep(search *s, const tn_case *c) {
+  tn_case_maker *m = s->maker;
+  int refused = 0;
+  for (int k = 0; k < m->cases.count; k++)
+    refused += m->cases.items[k].reference.outcome.refusal != NULL;
+  if (!c->reference.outcome.refusal || refused < 2) TN_PUSH(m->arena, m->cases, *c);
+}
+
+static void seek_branch(search *s, const branch *b, tn_shape_list shapes) {
+  const tn_region *region = b->node->regions[b->region];
+  for (int k = 0; k < MOST_BRANCH_TRIES && !has_run(s->maker, b->node, b->region); k++) {
+    size_t size = (size_t)tn_dims_symbols(region->graph->dims).count * sizeof(int64_t);
+    int64_t *symbols = tn_arena_copy(s->maker->arena, shapes.items[k % shapes.count], size);
+    if (always_refuses(region) || !tn_mend_shape(&s->shapes, symbols, b->conditions) ||
+        (k > 1 && tn_work_at(region->graph, symbols) > cheap_work))
+      return;
+    tn_case c = run_mending(s, symbols, k % 2 ? TN_COARSE : TN_SMOOTH, b->conditions);
+    if (!c.reference.outcome.refusal && c.reference.branches[b->node->id] >> b->region & 1)
+      keep(s, &c);
+  }
+}
+
+// Winograd's algorithm may spread what is not finite, and ONNX leaves much of that open.
+static bool takes_extremes(const tn_case_maker *m) {
+  tn_node_list nodes = tn_all_nodes(m->arena, m->graph);
+  for (int n = 0; n < nodes.count; n++)
+    if (tn_suits_winograd(nodes.items[n])) return false;
+  return !m->is_foreign;
+}
+
+static void add_generated(search *s) {
+  static const tn_flavor turns[] = {TN_SMOOTH, TN_COARSE, TN_SMOOTH, TN_EXTREME, TN_COARSE};
+  tn_case_maker *m = s->maker;
+  tn_shape_list shapes = tn_choose_shapes(&s->shapes);
+  list_branches(s, m->graph->main, (tn_dim_list){0});
+  bool has_extremes = takes_extremes(m);
+  int count = shapes.count;
+  if (count && count < LEAST_CASES && tn_work_at(m->graph, shapes.items[0]) < cheap_work)
+    count = LEAST_CASES;
+  for (int k = 0; k < count; k++) {
+    if (m->report_progress) m->report_progress(m->state, (double)k / count);
+    tn_flavor flavor = turns[k % TN_COUNT_OF(turns)];
+    if (flavor == TN_EXTREME && !has_extremes) flavor = TN_SMOOTH;
+    tn_case c = run_mending(s, shapes.items[k % shapes.count], flavor, (tn_dim_list){0});
+    if (c.reference.outcome.refusal && flavor != TN_SMOOTH)
+      c = run_mending(s, shapes.items[k % shapes.count], TN_SMOOTH, (tn_dim_list){0});
+    keep(s, &c);
+  }
+  for (int k = 0; shapes.count && k < s->branches.count; k++)
+    seek_branch(s, &s->branches.items[k], shapes);
+
+  const int64_t *refused = tn_refused_shape(&s->shapes);
+  if (!refused || (m->is_foreign && shapes.count)) return;
+  tn_case c = run_case(s, refused, TN_SMOOTH, 0);
+  c.is_meant_to_fail = shapes.count > 0;
+  TN_PUSH(m->arena, m->cases, c);
+}
+
+bool tn_add_cases(tn_case_maker *maker, const tn_tensor *given) {
+  const tn_graph *graph = maker->graph;
+  tn_tensor *defaults = TN_NEW_ARRAY(maker->arena, tn_tensor, graph->inputs.count);
+  tn_tensor *varied = TN_NEW_ARRAY(maker->arena, tn_tensor, graph->inputs.count);
+  bool complete = given != NULL;
+  for (int k = 0; k < graph->inputs.count; k++) {
+    const tn_port *port = &graph->inputs.items[k];
+    if (port->fallback) defaults[k] = *port->fallback;
+    if (given && given[k].dtype) defaults[k] = given[k];
+    // Some cases override small float defaults; large ones are weights, and integers are shapes.
+    bool varies = port->fallback && !given && tn_dtype_is(defaults[k].dtype, TN_ANY_FLOAT) &&
+                  tn_tensor_count(port->fallback) <= TN_PANEL_WIDTH;
+    if (!varies) varied[k] = defaults[k];
+    complete &= defaults[k].dtype != TN_NO_DTYPE;
+    if (!defaults[k].dtype && port->role != TN_ROLE_TENSOR)
+      tn_raise(graph->diag, TN_INVALID,
+               "input '%s' is not a tensor, so it cannot be generated; give it a value",
+               port->name);
+  }
+  search s = {maker, tn_start_shape_search(maker->arena, graph, defaults), varied,
+              .defaults = defaults};
+  if (maker->case_work) s.shapes.case_work = maker->case_work;
+  if (complete) {
+    tn_case c = run_case(&s, s.shapes.values, TN_SMOOTH, 0);
+    TN_PUSH(maker->arena, maker->cases, c);
+  } else {
+    add_generated(&s);
+  }
+  return complete;
+}

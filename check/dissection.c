@@ -1,0 +1,222 @@
+#include "check/dissection.h"
+
+#include <string.h>
+
+#include "driver/driver.h"
+#include "passes/rewrite.h"
+
+static int find_port(const tn_graph *graph, const tn_port *port) {
+  for (int k = 0; k < graph->inputs.count; k++)
+    if (graph->inputs.items[k].role == port->role &&
+        !strcmp(graph->inputs.items[k].name, port->name))
+      return k;
+  return -1;
+}
+
+const tn_tensor *tn_inputs_for(tn_arena *arena, const tn_graph *graph, const tn_problem *problem) {
+  tn_tensor *inputs = TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count);
+  for (int k = 0; k < graph->inputs.count; k++) {
+    const tn_port *port = &graph->inputs.items[k];
+    int from = find_port(problem->graph, port);
+    if (from < 0 && port->fallback) {
+      inputs[k] = *port->fallback;
+      continue;
+    }
+    if (from < 0 && graph->inputs.count != problem->graph->inputs.count) return NULL;
+    inputs[k] = tn_renumber(arena, graph->strings, problem->graph->strings,
+                            &problem->inputs[from < 0 ? k : from]);
+  }
+  return inputs;
+}
+
+tn_dissection tn_dissect(tn_examination *e, const char *path, const tn_import_options *options,
+                         int row) {
+  tn_arena *arena = e->scratch;
+  tn_import_options exposing = *options;
+  exposing.exposes_values = true;
+  const tn_graph *graph = tn_load_graph(arena, path, &exposing);
+  const tn_problem *original = &e->maker.cases.items[row].problem;
+  tn_dissection d = {tn_draft_read(arena, path), .specimens.arena = arena};
+  d.makers = tn_draft_makers(arena, &d.draft.graph);
+  d.problem = (tn_problem){graph, tn_inputs_for(arena, graph, original), .seed = original->seed};
+
+  // Watched rather than returned, so that a run which fails still leaves what it got to.
+  const tn_value_list *values = &graph->main->results;
+  bool *watched = TN_NEW_ARRAY(arena, bool, graph->value_count);
+  for (int k = 0; k < values->count; k++) watched[values->items[k]->id] = true;
+  tn_problem watching = d.problem;
+  watching.watched = watched;
+  tn_trace *trace = tn_run_reference(arena, &watching, (tn_evaluation){0}).outcome.trace;
+  for (int k = 0; k < graph->inputs.count; k++)
+    tn_trace_add(trace, graph->main->parameters.items[k]->id, &d.problem.inputs[k]);
+  for (int k = 0; k < values->count; k++) {
+    tn_specimen specimen = {k, values->items[k], tn_trace_find(trace, values->items[k]->id, 0)};
+    tn_map_set(&d.specimens, graph->outputs.items[k].name,
+               tn_arena_copy(arena, &specimen, sizeof specimen));
+  }
+  return d;
+}
+
+static void add_reads(tn_map *read, const tn_draft_node *node) {
+  for (int k = 0; k < node->inputs.count; k++) tn_map_set(read, node->inputs.items[k], node);
+  for (int k = 0; k < node->captured.count; k++) tn_map_set(read, node->captured.items[k], node);
+}
+
+bool *tn_ancestors_of(tn_arena *arena, const tn_dissection *d, const char *name) {
+  const tn_draft_graph *graph = &d->draft.graph;
+  bool *ancestors = TN_NEW_ARRAY(arena, bool, graph->nodes.count);
+  tn_map read = {.arena = arena};
+  tn_map_set(&read, name, name);
+  for (int n = graph->nodes.count - 1; n >= 0; n--) {
+    const tn_names *outputs = &graph->nodes.items[n].outputs;
+    for (int k = 0; k < outputs->count; k++)
+      ancestors[n] |= *outputs->items[k] && tn_map_find(&read, outputs->items[k]);
+    if (ancestors[n]) add_reads(&read, &graph->nodes.items[n]);
+  }
+  return ancestors;
+}
+
+// ---- Cutting
+
+typedef struct cutter {
+  const tn_dissection *d;
+  const bool *kept;
+  const char *only_output;
+  tn_cutting cutting;
+  tn_map defined;
+} cutter;
+
+static const tn_draft_port *find_draft_port(const tn_draft_port *ports, int count,
+                                            const char *name) {
+  for (int k = 0; k < count; k++)
+    if (!strcmp(ports[k].name, name)) return &ports[k];
+  return NULL;
+}
+
+static void provide(cutter *c, const char *name) {
+  if (!*name || tn_map_find(&c->defined, name)) return;
+  tn_map_set(&c->defined, name, name);
+  tn_draft *draft = &c->cutting.draft;
+  const tn_draft_graph *whole = &c->d->draft.graph;
+  const tn_draft_port *input = find_draft_port(whole->inputs.items, whole->inputs.count, name);
+  const tn_draft_constant *constant = tn_draft_find_constant(whole, name);
+  const tn_specimen *specimen = tn_map_find(&c->d->specimens, name);
+  bool is_known = specimen && specimen->tensor;
+  if (is_known && tn_follows_from_constants(specimen->value)) {
+    tn_tensor value =
+        tn_renumber(draft->arena, draft->strings, c->d->problem.graph->strings, specimen->tensor);
+    TN_PUSH(draft->arena, draft->graph.constants, (tn_draft_constant){name, value});
+    return;
+  }
+  if (constant) TN_PUSH(draft->arena, draft->graph.constants, *constant);
+  if (is_known) {
+    TN_PUSH(draft->arena, draft->graph.inputs,
+            tn_draft_port_of(draft->arena, name, &specimen->value->type, false));
+  } else if (input) {
+    TN_PUSH(draft->arena, draft->graph.inputs, *input);
+  }
+}
+
+static void add_outputs(cutter *c, const tn_draft_node *node, const tn_map *read) {
+  tn_draft *draft = &c->cutting.draft;
+  const tn_draft_graph *whole = &c->d->draft.graph;
+  for (int k = 0; k < node->outputs.count; k++) {
+    const char *name = node->outputs.items[k];
+    const tn_draft_port *output = find_draft_port(whole->outputs.items, whole->outputs.count, name);
+    const tn_specimen *specimen = tn_map_find(&c->d->specimens, name);
+    if (c->only_output ? strcmp(name, c->only_output) != 0 : !output && tn_map_find(read, name))
+      continue;
+    if (specimen) {
+      TN_PUSH(draft->arena, draft->graph.outputs,
+              tn_draft_port_of(draft->arena, name, &specimen->value->type, true));
+    } else if (output) {
+      TN_PUSH(draft->arena, draft->graph.outputs, *output);
+    }
+  }
+}
+
+static void cut(void *argument) {
+  cutter *c = argument;
+  tn_draft *draft = &c->cutting.draft;
+  tn_arena *arena = draft->arena;
+  tn_map read = {.arena = arena};
+  for (int n = 0; n < c->d->draft.graph.nodes.count; n++) {
+    const tn_draft_node *node = &c->d->draft.graph.nodes.items[n];
+    if (!c->kept[n]) continue;
+    for (int k = 0; k < node->inputs.count; k++) provide(c, node->inputs.items[k]);
+    for (int k = 0; k < node->captured.count; k++) provide(c, node->captured.items[k]);
+    for (int k = 0; k < node->outputs.count; k++)
+      tn_map_set(&c->defined, node->outputs.items[k], node);
+    add_reads(&read, node);
+    TN_PUSH(arena, draft->graph.nodes, *node);
+  }
+  for (int n = 0; n < draft->graph.nodes.count; n++)
+    add_outputs(c, &draft->graph.nodes.items[n], &read);
+  tn_draft_write(draft, c->cutting.path);
+
+  const tn_graph *graph = tn_import_onnx(arena, c->cutting.path, NULL);
+  const tn_problem *whole = &c->d->problem;
+  tn_tensor *inputs = TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count);
+  for (int k = 0; k < graph->inputs.count; k++) {
+    const tn_port *port = &graph->inputs.items[k];
+    int original = find_port(whole->graph, port);
+    const tn_specimen *specimen = tn_map_find(&c->d->specimens, port->name);
+    inputs[k] = tn_renumber(arena, graph->strings, whole->graph->strings,
+                            original < 0 ? specimen->tensor : &whole->inputs[original]);
+  }
+  c->cutting.problem = (tn_problem){graph, inputs, .seed = whole->seed};
+}
+
+tn_cutting tn_cut(tn_arena *arena, const tn_dissection *d, const bool *kept,
+                  const char *only_output, const char *path) {
+  cutter c = {d,
+              kept,
+              only_output,
+              {{arena, d->draft.strings, .envelope = d->draft.envelope}, .path = path},
+              .defined.arena = arena};
+  tn_diag *diag = tn_arena_diag(arena);
+  if (tn_try(diag, cut, &c) == TN_IO_ERROR) tn_reraise(diag);
+  diag->status = TN_OK;
+  return c.cutting;
+}
+
+typedef struct retrial {
+  const tn_examination *e;
+  const tn_cutting *cutting;
+  tn_arena *arena;
+  bool is_wrong;
+} retrial;
+
+static void retry(void *argument) {
+  retrial *r = argument;
+  const tn_check_options *first = r->e->options;
+  const tn_blame *blame = &r->e->report.blame;
+  const tn_check_column *blamed = &r->e->report.columns.items[blame->column];
+  tn_check_options options = {.model = r->cutting->path,
+                              .subject = first->subject,
+                              .argument = first->argument,
+                              .tune = first->tune,
+                              .seed = first->seed,
+                              .seconds = first->seconds,
+                              .only_level = blamed->name,
+                              .cache = r->e->cache};
+  TN_PUSH(r->arena, options.data_sets, (tn_data_set){.inputs = r->cutting->problem.inputs});
+  tn_check_report report = tn_check(r->arena, r->cutting->problem.graph, &options);
+  // The blamed column was the first to be wrong, and must stay so.
+  for (int k = 0; k < report.columns.count; k++) {
+    const tn_check_column *column = &report.columns.items[k];
+    if (column->findings->verdict != TN_MISMATCH) continue;
+    r->is_wrong = !strcmp(column->name, blamed->name) &&
+                  column->findings->refused == blamed->findings[blame->row].refused;
+    return;
+  }
+}
+
+bool tn_is_still_wrong(const tn_examination *e, const tn_cutting *cutting) {
+  if (!cutting->problem.graph) return false;
+  retrial r = {e, cutting, .arena = tn_arena_child(e->scratch)};
+  if (tn_try(e->graph->diag, retry, &r) == TN_IO_ERROR) tn_reraise(e->graph->diag);
+  e->graph->diag->status = TN_OK;
+  tn_arena_destroy(r.arena);
+  return r.is_wrong;
+}

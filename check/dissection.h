@@ -1,0 +1,45 @@
+// check/dissection.h: an ONNX model with the type and the elements of every value in one run, so
+// that any part of it can be cut out and run on just what it saw in the whole.
+#ifndef TENON_CHECK_DISSECTION_H
+#define TENON_CHECK_DISSECTION_H
+
+#include "check/examination.h"
+
+typedef struct tn_specimen {
+  int output;  // Of the problem's graph.
+  const tn_value *value;
+  const tn_tensor *tensor;  // NULL where the run ended before it.
+} tn_specimen;
+
+typedef struct tn_dissection {
+  tn_draft draft;
+  tn_map makers;
+  tn_problem problem;  // Its graph has every value as an output.
+  tn_map specimens;    // By name.
+} tn_dissection;
+
+// For each input of `graph`, the problem's of that name, else its default, else the one in its
+// place. NULL if one has none of these.
+const tn_tensor *tn_inputs_for(tn_arena *arena, const tn_graph *graph, const tn_problem *problem);
+
+// Of the model at `path`, on the inputs of a row.
+tn_dissection tn_dissect(tn_examination *e, const char *path, const tn_import_options *options,
+                         int row);
+// By position, the nodes that the value is computed from.
+bool *tn_ancestors_of(tn_arena *arena, const tn_dissection *d, const char *name);
+
+typedef struct tn_cutting {
+  tn_draft draft;
+  const char *path;
+  tn_problem problem;  // Without a graph if the cut is no valid model.
+} tn_cutting;
+
+// A model of the nodes that are `kept`. What they read of the rest becomes an input, with its
+// symbols, or a constant. Its outputs are `only_output`, or if that is NULL, all that none of them
+// reads. It is written to `path`, and lives in `arena`.
+tn_cutting tn_cut(tn_arena *arena, const tn_dissection *d, const bool *kept,
+                  const char *only_output, const char *path);
+// Whether the blamed level is wrong on it in the same way.
+bool tn_is_still_wrong(const tn_examination *e, const tn_cutting *cutting);
+
+#endif

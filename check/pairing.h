@@ -1,0 +1,27 @@
+// check/pairing.h: which value of one model stands for which of another.
+#ifndef TENON_CHECK_PAIRING_H
+#define TENON_CHECK_PAIRING_H
+
+#include "check/dissection.h"
+
+typedef struct tn_pairing {
+  const tn_dissection *models[2];
+  tn_map partners[2];  // From a name in that model to one in the other.
+} tn_pairing;
+
+// By name, then by their place among the ports, then by structure. Partners have the same type and
+// shape in the run, outputs aside, and neither is a constant.
+tn_pairing tn_pair_values(tn_arena *arena, const tn_dissection *first, const tn_dissection *second);
+
+// The nodes of one model that make `name` from values with partners, the last first, and those
+// values.
+typedef struct tn_stretch {
+  TN_LIST(const tn_draft_node *) nodes;
+  tn_names sources;
+} tn_stretch;
+
+tn_stretch tn_stretch_to(tn_arena *arena, const tn_pairing *pairing, int side, const char *name);
+// The constant of that name, or NULL.
+const tn_tensor *tn_constant_named(const tn_dissection *model, const char *name);
+
+#endif

@@ -1,0 +1,96 @@
+#include "check/pass_test.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "check/cases.h"
+#include "check/oracle.h"
+#include "ir/graph_text.h"
+
+static const tn_pass *find_pass(tn_arena *arena, const char *name) {
+  const tn_pass *found = tn_pass_named(name);
+  if (found) return found;
+  tn_text known = {.arena = arena};
+  for (const tn_pass *pass = tn_pipeline; pass->name; pass++) {
+    if (tn_pass_named(pass->name) == pass)
+      tn_text_printf(&known, "\n  %-14s %s", pass->name, pass->summary);
+  }
+  tn_raise(tn_arena_diag(arena), TN_INVALID, "there is no pass '%s'; there are:%s", name,
+           tn_text_string(&known));
+}
+
+void tn_run_named_passes(tn_pass_context *context, const char *names, tn_text *dump) {
+  tn_arena *arena = context->graph->arena;
+  char *rest = tn_arena_format(arena, "%s", names);
+  for (const char *name; (name = strtok_r(rest, ", ", &rest));) {
+    int64_t before = context->rewrites;
+    tn_run_pass(context, find_pass(arena, name));
+    if (!dump) continue;
+    tn_text_printf(dump, "; after %s: %lld rewrites\n", name,
+                   (long long)(context->rewrites - before));
+    tn_graph_print(dump, context->graph, &(tn_print_options){.elide_weights = true});
+  }
+}
+
+const char *tn_passes_of_level(tn_arena *arena, int level) {
+  tn_text names = {.arena = arena};
+  for (const tn_pass *pass = tn_pipeline; pass->name; pass++)
+    if (pass->level <= level) tn_text_printf(&names, "%s ", pass->name);
+  return tn_text_string(&names);
+}
+
+static const char *bare_text(tn_arena *arena, const tn_graph *graph) {
+  tn_text text = {.arena = arena};
+  tn_graph_print(&text, graph, &(tn_print_options){.bare = true});
+  return tn_text_string(&text);
+}
+
+static const char *find_directive(const tn_text *file, const char *directive) {
+  const char *found = strstr(tn_text_string(file), directive);
+  if (!found) tn_raise(tn_arena_diag(file->arena), TN_INVALID, "there is no line '%s'", directive);
+  return found;
+}
+
+// What comes before it is blanked, so that messages give the lines of the file.
+static tn_graph *parse_expected(tn_arena *arena, const tn_text *file, size_t start) {
+  char *text = tn_arena_copy(arena, file->bytes, file->size);
+  for (size_t k = 0; k < start; k++)
+    if (text[k] != '\n') text[k] = ' ';
+  return tn_graph_parse(arena, text, file->size);
+}
+
+static const char *compare_answers(tn_arena *arena, const tn_graph *before, const tn_graph *after,
+                                   bool may_refuse) {
+  tn_case_maker maker = {arena, before, .seed = 1};
+  tn_add_cases(&maker, NULL);
+  bool ran = false;
+  for (int k = 0; k < maker.cases.count; k++) {
+    const tn_case *c = &maker.cases.items[k];
+    tn_oracle *oracle = tn_oracle_create(arena, &c->problem, false, &c->reference);
+    tn_oracle_allow_winograd(oracle);
+    tn_problem problem = {after, c->problem.inputs, .seed = c->problem.seed};
+    tn_outcome outcome = tn_run_reference(arena, &problem, (tn_evaluation){0}).outcome;
+    tn_finding finding = tn_judge(oracle, &outcome);
+    if (finding.verdict == TN_MISMATCH)
+      return tn_arena_format(arena, "%s: %s", c->label, finding.reason);
+    ran |= !outcome.refusal;
+  }
+  return ran || may_refuse ? NULL : "every input was refused";
+}
+
+const char *tn_run_pass_test(tn_arena *arena, const char *path) {
+  tn_text file = tn_read_file(arena, path);
+  size_t split = (size_t)(find_directive(&file, "; expect:") - file.bytes);
+  const char *names = find_directive(&file, "; pass:") + strlen("; pass:");
+  const tn_graph *before = tn_graph_parse(arena, file.bytes, split);
+  tn_graph *after = tn_graph_parse(arena, file.bytes, split);
+  tn_run_named_passes(&(tn_pass_context){.graph = after, .level = TN_MAX_LEVEL, .verify = true},
+                      tn_arena_format(arena, "%.*s", (int)strcspn(names, "\r\n"), names), NULL);
+
+  const char *actual = bare_text(arena, after);
+  const char *expected = bare_text(arena, parse_expected(arena, &file, split));
+  if (strcmp(actual, expected) != 0)
+    return tn_arena_format(arena, "expected\n%sbut the passes gave\n%s", expected, actual);
+  after->strings = before->strings;
+  return compare_answers(arena, before, after, strstr(file.bytes, "; refuses") != NULL);
+}

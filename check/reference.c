@@ -1,0 +1,77 @@
+#include "check/reference.h"
+
+#include "base/element.h"
+#include "runtime/internal.h"
+
+typedef struct watcher {
+  tn_arena *arena;
+  const tn_problem *problem;
+  tn_evaluation how;
+  tn_reference_run run;
+} watcher;
+
+static void call_builtin(void *user, tn_builtin builtin, const tn_tensor *inputs, int input_count,
+                         tn_tensor *results, int result_count, tn_diag *diag) {
+  const watcher *w = user;
+  tenon_error error;
+  tenon_status status = tn_builtin_run(builtin, inputs, input_count, results, result_count,
+                                       w->problem->graph->strings, &error);
+  if (status != TENON_OK)
+    tn_raise(diag, status == TENON_NO_MEMORY ? TN_NO_MEMORY : TN_INVALID, "%s", error.message);
+}
+
+static void watch(watcher *w, const tn_value *value, tn_tensor *tensor) {
+  const tn_trace *forced = w->problem->forced;
+  int occurrence = tn_trace_add_copy(w->run.outcome.trace, value->id, tensor);
+  const tn_tensor *wanted = forced ? tn_trace_find(forced, value->id, occurrence) : NULL;
+  if (!wanted || !tn_same_shape(wanted, tensor)) return;
+  tensor->data = wanted->data;
+  if (tensor->dtype == wanted->dtype) return;
+  tensor->data = tn_arena_alloc(w->arena, 1, tn_bytes_of(tensor));
+  tn_elements_cast(tensor->dtype, tensor->data, wanted->dtype, wanted->data,
+                   tn_tensor_count(tensor));
+}
+
+static void observe(void *user, const tn_node *node, const tn_tensor *inputs, tn_tensor *results) {
+  watcher *w = user;
+  if (node->op == TN_OP_IF) w->run.branches[node->id] |= *(const uint8_t *)inputs->data ? 1 : 2;
+  for (int k = 0; k < node->results.count; k++) {
+    const tn_value *value = node->results.items[k];
+    w->run.elements += (double)tn_tensor_count(&results[k]);
+    if (w->problem->watched && w->problem->watched[value->id]) watch(w, value, &results[k]);
+  }
+}
+
+static void refuse(void *user, const tn_guard *guard) {
+  ((watcher *)user)->run.broken_guard = guard;
+}
+
+static void evaluate(void *argument) {
+  watcher *w = argument;
+  const tn_graph *graph = w->problem->graph;
+  tn_tensor *outputs = TN_NEW_ARRAY(w->arena, tn_tensor, graph->outputs.count);
+  tn_evaluate(graph, &w->how, w->problem->inputs, outputs, w->arena);
+  for (int k = 0; !w->problem->watched && k < graph->outputs.count; k++)
+    tn_trace_add(w->run.outcome.trace, k, &outputs[k]);
+}
+
+tn_reference_run tn_run_reference(tn_arena *arena, const tn_problem *problem, tn_evaluation how) {
+  watcher w = {arena, problem, how, .run.outcome.trace = tn_trace_create(arena)};
+  w.run.branches = TN_NEW_ARRAY(arena, uint8_t, problem->graph->node_count);
+  w.how.seed = problem->seed;
+  w.how.call_builtin = call_builtin;
+  w.how.observe = observe;
+  w.how.refuse = refuse;
+  w.how.user = &w;
+  tn_diag *diag = tn_arena_diag(arena);
+  tn_status status = tn_try(diag, evaluate, &w);
+  if (status == TN_INVALID) {
+    w.run.outcome.refusal = tn_arena_format(arena, "%s", diag->message);
+  } else if (status == TN_INTERNAL) {
+    w.run.outcome.failure = tn_arena_format(arena, "%s", diag->message);
+  } else if (status != TN_OK) {
+    tn_reraise(diag);
+  }
+  diag->status = TN_OK;
+  return w.run;
+}

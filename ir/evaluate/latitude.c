@@ -1,0 +1,164 @@
+// Rounding as another correct implementation might. A result is computed in float64, moved by
+// about twice the most that such an implementation plausibly errs, and rounded to its own type.
+//
+// What every implementation gets exactly, such as 6/2 or a count, is never moved. Otherwise a
+// wrong rule for ties would pass as rounding.
+#include <float.h>
+#include <math.h>
+
+#include "base/random.h"
+#include "ir/evaluate.h"
+#include "ir/evaluate/step.h"
+#include "ir/winograd.h"
+
+// In units of the type's epsilon.
+enum { FUNCTION_ERROR = 4, WINOGRAD_ERROR = 4 };
+
+static bool is_sum(const tn_node *node) {
+  tn_op_kind kind = tn_node_kind(node);
+  return kind == TN_PRODUCT || kind == TN_TRANSFORM || node->attributes.combine == TN_OP_ADD;
+}
+
+bool tn_has_latitude(const tn_node *node, bool is_foreign) {
+  if (node->op == TN_OP_BUILTIN) return true;
+  if (!node->results.count || !tn_dtype_is(tn_node_result(node)->type.dtype, TN_FLOAT))
+    return false;
+  switch (node->op) {
+    case TN_OP_ADD:
+    case TN_OP_SUB:
+    case TN_OP_MUL:
+    case TN_OP_SQRT:
+    case TN_OP_REM:
+    case TN_OP_MIN:
+    case TN_OP_MAX: return is_foreign;
+    case TN_OP_DIV: return true;
+    case TN_OP_SCATTER: return is_foreign && node->attributes.combine;
+    default: break;
+  }
+  if (tn_node_kind(node) == TN_ELEMENTWISE) return tn_ops[node->op].cost >= tn_ops[TN_OP_EXP].cost;
+  return tn_node_kind(node) >= TN_FOLD && tn_node_kind(node) <= TN_TRANSFORM;
+}
+
+static double largest_of(const tn_tensor *x) {
+  tn_number element;
+  double largest = 0;
+  for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++) {
+    tn_numbers_load(&element, x, i, 1);
+    largest = isnan(element.real) ? INFINITY : fmax(largest, fabs(element.real));
+  }
+  return largest;
+}
+
+// The value of the lowest bit that is set in any element, or 1 if that is less.
+static double grain_of(const tn_tensor *x) {
+  tn_number element;
+  double grain = 1;
+  for (int64_t i = 0, count = tn_tensor_count(x); i < count && grain > DBL_EPSILON; i++) {
+    tn_numbers_load(&element, x, i, 1);
+    while (isfinite(element.real) && fmod(element.real, grain) != 0 && grain > DBL_EPSILON)
+      grain /= 2;
+  }
+  return grain > DBL_EPSILON ? grain : 0;
+}
+
+// What decides how far a sum's elements may err.
+typedef struct sum_terms {
+  const double *magnitudes;  // For each element, the sum of its terms' absolute values.
+  double least_magnitude;    // Where elements share their rounding, the largest of those.
+  double grain;              // Every term is a multiple of this.
+  double count;
+} sum_terms;
+
+static double count_terms(const tn_step *step) {
+  const tn_tensor *x = &step->inputs[0];
+  const tn_attributes *attributes = &step->node->attributes;
+  double results = (double)tn_tensor_count(step->result);
+  switch (step->node->op) {
+    case TN_OP_REDUCE: return (double)tn_tensor_count(x) / results;
+    case TN_OP_SCAN: return (double)x->shape[attributes->axis];
+    case TN_OP_MATMUL: return (double)x->shape[x->rank - 1];
+    case TN_OP_CONV:
+      return (double)tn_tensor_count(&step->inputs[1]) / (double)step->result->shape[x->rank - 1];
+    default: return TN_MAX_WINOGRAD_SPAN * TN_MAX_WINOGRAD_SPAN;
+  }
+}
+
+static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude) {
+  const tn_node *node = step->node;
+  sum_terms terms = {.grain = 1, .count = count_terms(step)};
+  tn_tensor *absolute = TN_NEW_ARRAY(step->scratch, tn_tensor, node->inputs.count);
+  for (int k = 0; k < node->inputs.count; k++) {
+    absolute[k] = step->inputs[k];
+    if (absolute[k].dtype != TN_F64) continue;
+    terms.grain *= grain_of(&step->inputs[k]);
+    int64_t count = tn_tensor_count(&absolute[k]);
+    double *data = tn_arena_copy(step->scratch, absolute[k].data, tn_bytes_of(&absolute[k]));
+    for (int64_t i = 0; i < count; i++) data[i] = fabs(data[i]);
+    absolute[k].data = data;
+  }
+  tn_tensor magnitudes = *step->result;
+  tn_step_allocate(step, &magnitudes, step->scratch);
+  tn_step_compute(&(tn_step){node, absolute, &magnitudes, step->symbols, step->scratch});
+  terms.magnitudes = magnitudes.data;
+  if (tn_node_kind(node) == TN_TRANSFORM) {  // Its matrices have entries of either sign.
+    terms.least_magnitude = terms.count * largest_of(&step->inputs[0]);
+  } else if (latitude->has_winograd && tn_suits_winograd(node)) {
+    terms.least_magnitude = WINOGRAD_ERROR * largest_of(&magnitudes);
+  }
+  return terms;
+}
+
+// How far element i, which is `exact`, may move. Infinity where it may become NaN.
+static double reach_of(const tn_step *step, const sum_terms *terms, int64_t i, double exact) {
+  bool is_single = tn_node_result(step->node)->type.dtype == TN_F32;
+  double epsilon = is_single ? FLT_EPSILON : DBL_EPSILON;
+  double tiniest = is_single ? FLT_TRUE_MIN : DBL_TRUE_MIN;
+  if (terms->magnitudes) {
+    if (isinf(terms->least_magnitude)) return INFINITY;
+    double magnitude = fmax(terms->magnitudes[i], terms->least_magnitude);
+    if (!isfinite(exact) || magnitude == 0) return 0;
+    if (magnitude > (is_single ? FLT_MAX : DBL_MAX)) return INFINITY;
+    if (!terms->least_magnitude && magnitude * epsilon <= terms->grain) return 0;
+    return epsilon * (magnitude + sqrt(terms->count) * fabs(exact) / 2) + terms->count * tiniest;
+  }
+  if (!isfinite(exact) || exact == (float)exact) return 0;
+  double roundings = tn_ops[step->node->op].cost > tn_ops[TN_OP_DIV].cost ? FUNCTION_ERROR : 2;
+  if (step->node->attributes.combine == TN_OP_MUL) roundings += sqrt(count_terms(step));
+  return roundings * (epsilon * fabs(exact) + tiniest);
+}
+
+static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *result,
+                 uint64_t key) {
+  const tn_node *node = step->node;
+  bool picks = node->op == TN_OP_MIN || node->op == TN_OP_MAX ||
+               node->attributes.combine == TN_OP_MIN || node->attributes.combine == TN_OP_MAX;
+  sum_terms terms = is_sum(node) ? measure_terms(step, latitude) : (sum_terms){0};
+  double *data = result->data;
+  for (int64_t i = 0, count = tn_tensor_count(result); i < count; i++) {
+    uint64_t bits = tn_random_mix(key, (uint64_t)i);
+    double sign = (bits ^ latitude->sample) & 1 ? -1 : 1;
+    double reach = picks ? 0 : reach_of(step, &terms, i, data[i]);
+    if (isinf(reach)) {
+      data[i] = sign > 0 ? NAN : data[i];
+    } else if (reach > 0) {
+      data[i] += sign * reach * (0.5 + tn_random_fraction(bits) / 2);
+    } else if (data[i] == 0 && (picks || terms.magnitudes)) {
+      data[i] = copysign(0, sign);  // The order of a fold decides that.
+    }
+  }
+}
+
+void tn_step_round(const tn_step *step, const tn_latitude *latitude, uint64_t count) {
+  const tn_node *node = step->node;
+  for (int k = 0; k < node->results.count; k++) {
+    tn_tensor *result = &step->result[k];
+    int64_t elements = tn_tensor_count(result);
+    if (result->dtype != TN_F64 || !elements) continue;
+    // Samples come in pairs that move every element opposite ways.
+    if (tn_has_latitude(node, latitude->is_foreign))
+      move(step, latitude, result, tn_random_mix(latitude->sample / 2, count + (uint64_t)k));
+    if (node->results.items[k]->type.dtype != TN_F32) continue;
+    double *data = result->data;
+    for (int64_t i = 0; i < elements; i++) data[i] = (float)data[i];
+  }
+}

@@ -1,0 +1,91 @@
+"""check must find, blame and reduce each deliberate fault, and the fuzzer must find it unaided."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import onnx
+import pytest
+
+from tests.faults.triggers import TRIGGERS, model_around
+from tests.support.command import BUILD, PROGRAM, TIME_LIMIT_S
+from tests.tools.run_cases import judge
+
+
+def call_faulty(fault, *words, status=1, seconds=TIME_LIMIT_S):
+    done = subprocess.run(
+        [BUILD / "tests/faulty_tenon", *map(str, words)],
+        env=os.environ | {"TENON_FAULT": fault},
+        capture_output=True,
+        text=True,
+        timeout=seconds,
+        check=False,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def test_every_fault_has_a_trigger():
+    source = "".join(path.read_text() for path in Path(__file__).parent.glob("*.c"))
+    assert set(re.findall(r'(?:tn_fault_is\(|^    \{)"([a-z-]+)"', source, re.MULTILINE)) == set(TRIGGERS)
+
+
+@pytest.mark.parametrize("fault", TRIGGERS)
+def test_found_blamed_and_reduced(tenon, fault):
+    trigger, folder = TRIGGERS[fault], tenon.folder / "reduced"
+    model = model_around(trigger, 200)
+    assert len(model.graph.node) == 200
+    report = json.loads(call_faulty(fault, "check", tenon.save(model), "--reduce", folder, "--json").stdout)
+    field, culprit = trigger.blame or ("rewrite", fault)
+    assert report["blame"][field] == culprit
+
+    reduced = onnx.load(folder / "model.onnx")
+    onnx.checker.check_model(reduced, full_check=True)
+    assert len(reduced.graph.node) <= 6
+    inputs = sorted(folder.glob("test_data_set_0/input_*.pb"))
+    call_faulty(fault, "check", folder / "model.onnx", *inputs)
+    tenon.call("check", folder / "model.onnx", *inputs)
+
+
+def test_a_reproducer_keeps_its_symbols_and_right_answers(tenon):
+    fault, folder = "cancel-own-sum", tenon.folder / "reduced"
+    model = tenon.save(model_around(TRIGGERS[fault], 20))
+    text = call_faulty(fault, "check", model, "--reduce", folder).stdout
+    assert re.search(r"level: +-O1\n.*\npass: +simplify\nrewrite: +cancel-own-sum.*\nvalue: +'d' ", text)
+    assert re.search(r"Before the rewrite:\n(.*\n)*- +%\d+ = sub", text)
+    graph = onnx.load(folder / "model.onnx").graph
+    assert [node.op_type for node in graph.node] == ["Add", "Sub"]
+    assert [dim.dim_param for dim in graph.input[0].type.tensor_type.shape.dim] == ["n", "m"]
+    assert onnx.load_tensor(folder / "test_data_set_0/input_0.pb").dims == [1, 1]
+    judge(folder, "3", str(PROGRAM))
+
+
+def test_a_fault_behind_amplified_rounding_is_found(tenon):
+    """Any of the outputs may flip between 1 and -1, so at the outputs anything is excused."""
+    model = tenon.model("""g(float[n,40] x) => (float[n,40] y) <int64[1] axis = {1}> {
+        p = Softmax(x) one = ReduceSum(p, axis) whole = Floor(one)
+        t = Mul(x, whole) y = Erf(t) }""")
+    assert "(Floor)" in tenon.call("check", model).stdout
+    report = json.loads(call_faulty("short-tail-mask", "check", model, "--json").stdout)
+    assert (report["blame"]["value"], report["blame"]["pass"]) == ("y", "lowering")
+
+
+def test_a_checked_artifact_reports_a_difference(tenon):
+    fault, artifact = "cancel-own-sum", tenon.folder / "checked.tenon"
+    model = tenon.save(model_around(TRIGGERS[fault], 8))
+    inputs = "input=[[1,2]]", "a=[[3,4]]"
+    call_faulty(fault, "compile", model, "-O1", "--checked", "-o", artifact, status=0)
+    done = tenon.call("run", artifact, *inputs, status=1)
+    assert "output: float32[1, 2]" in done.stdout
+    assert re.search("output 'output': element 0 is .* at -O0", done.stderr)
+    tenon.call("run", tenon.compile(model, 3, "--checked"), *inputs)
+
+
+@pytest.mark.fuzzing
+@pytest.mark.parametrize("fault", TRIGGERS)
+def test_the_fuzzer_finds_it(fault):
+    done = call_faulty(fault, "fuzz", "--count", 2000, "--stop-after", 1, "--json", seconds=1800)
+    group = json.loads(done.stdout)["groups"][0]
+    print(f"{fault}: model {group['first_seed'] + 1}, blamed on {group['culprit']}")
