@@ -11,15 +11,14 @@ static void expand_roots(const double *points, int count, int skipped, double *c
   }
 }
 
-tn_winograd tn_winograd_of_size(int size) {
+tn_winograd tn_winograd_for(int size, int taps, int64_t dilation) {
   // Nearly reciprocal pairs keep the entries close to 1, and so round far less than 1 and 2 do.
-  static const double small_points[] = {0, 1, -1};
-  static const double large_points[] = {0, 0.625, -0.625, 1.5, -1.5};
-  const double *points = size == 2 ? small_points : large_points;
-  int count = size == 2 ? TN_COUNT_OF(small_points) : TN_COUNT_OF(large_points);
-  int span = count + 1;
+  static const double points_by_span[][TN_MAX_WINOGRAD_SPAN] = {
+      [4] = {0, 1, -1}, [6] = {0, 0.625, -0.625, 1.5, -1.5}, [8] = {0, 1, -1, 0.5, -0.5, 2, -2}};
+  int span = size + taps - 1, count = span - 1;
+  const double *points = points_by_span[span];
   tn_winograd w = {
-      size, span, {span, span, {{0}}}, {span, TN_WINOGRAD_TAPS, {{0}}}, {size, span, {{0}}}};
+      size, span, dilation, {span, span, {{0}}}, {span, taps, {{0}}}, {size, span, {{0}}}};
 
   for (int k = 0; k < count; k++) {
     expand_roots(points, count, k, w.input.at[k]);
@@ -27,34 +26,101 @@ tn_winograd tn_winograd_of_size(int size) {
     for (int other = 0; other < count; other++) scale *= other == k ? 1 : points[k] - points[other];
     double power = 1;
     for (int exponent = 0; exponent < span; exponent++) {
-      if (exponent < TN_WINOGRAD_TAPS) w.weights.at[k][exponent] = power / scale;
+      if (exponent < taps) w.weights.at[k][exponent] = power / scale;
       if (exponent < size) w.output.at[exponent][k] = power;
       power *= points[k];
     }
   }
   expand_roots(points, count, count, w.input.at[count]);
-  w.weights.at[count][TN_WINOGRAD_TAPS - 1] = 1;
+  w.weights.at[count][taps - 1] = 1;
   w.output.at[size - 1][count] = 1;
   return w;
 }
 
-tn_winograd tn_winograd_of(const tn_node *node) {
-  return tn_winograd_of_size((int)node->attributes.sizes.items[0]->value);
+tn_winograd tn_winograd_of(const tn_node *node, int axis) {
+  const tn_attributes *a = &node->attributes;
+  return tn_winograd_for((int)a->sizes.items[axis]->value, (int)a->taps.items[axis]->value,
+                         a->dilations.items[axis]->value);
 }
 
-static bool all_are(tn_dim_list dims, int64_t value) {
-  for (int k = 0; k < dims.count; k++)
-    if (!tn_dim_is(dims.items[k], value)) return false;
-  return true;
+const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent) {
+  return tn_dim_scale(tn_dim_ceil_div(extent, tn_dim_constant(extent->pool, w->size * w->dilation)),
+                      w->dilation);
+}
+
+const tn_dim *tn_winograd_position(const tn_winograd *w, const tn_dim *tile, const tn_dim *k) {
+  const tn_dim *dilation = tn_dim_constant(tile->pool, w->dilation);
+  const tn_dim *step = tn_dim_add(tn_dim_scale(tn_dim_div(tile, dilation), w->size), k);
+  return tn_dim_add(tn_dim_mul(step, dilation), tn_dim_mod(tile, dilation));
+}
+
+// ---- Which convolutions, and how
+
+enum {
+  LEAST_CHANNELS = 32,  // With fewer, the transforms cost what the products save.
+  // Square tiles of 4 store four times the weights. Layers past this size see few pixels, and would
+  // wait for memory; tiles of 2 store under twice the weights.
+  MOST_WEIGHTS_FOR_LARGE_TILES = 256 * 256,
+  // Along one axis less is saved. It must be so many multiply-adds for each element transformed,
+  // and more for three taps, whose weights double.
+  LEAST_SAVING = 24,
+  LEAST_SAVING_OF_THREE = 72,
+  LEAST_POSITIONS = 32,  // A line with fewer only waits for its weights.
+  MOST_DILATION = 32,
+};
+
+// Along a line: how many results to take at once, by the filter's taps; 0 for none.
+static const int line_sizes[TN_MAX_WINOGRAD_SPAN] = {
+    [1] = 1, [3] = 4, [4] = 3, [5] = 4, [6] = 3, [7] = 2};
+
+typedef struct filter {
+  int64_t taps[2];
+  int64_t dilations[2];
+  int64_t channels;
+  int64_t filters;
+} filter;
+
+static filter filter_of(const tn_node *conv) {
+  const tn_type *type = &tn_node_input(conv, 1)->type;
+  int spatial = type->rank - 2;
+  filter f = {{1, 1}, {1, 1}, type->dims[spatial]->value, type->dims[spatial + 1]->value};
+  for (int axis = 0; axis < spatial; axis++) {
+    int place = axis + 2 - spatial;
+    f.taps[place] = type->dims[axis]->value;
+    if (f.taps[place] > 1) f.dilations[place] = conv->attributes.dilations.items[axis]->value;
+  }
+  return f;
 }
 
 bool tn_suits_winograd(const tn_node *node) {
-  enum { LEAST_CHANNELS = 32 };  // With fewer, the transforms cost what the products save.
   const tn_attributes *a = &node->attributes;
   if (node->op != TN_OP_CONV || a->packed || a->groups != 1) return false;
   const tn_type *type = &tn_node_input(node, 1)->type;
-  return type->dtype == TN_F32 && type->rank == 4 && tn_type_static_count(type) > 0 &&
-         all_are(a->strides, 1) && all_are(a->dilations, 1) &&
-         tn_dim_is(type->dims[0], TN_WINOGRAD_TAPS) && tn_dim_is(type->dims[1], TN_WINOGRAD_TAPS) &&
-         type->dims[2]->value >= LEAST_CHANNELS && type->dims[3]->value >= LEAST_CHANNELS;
+  if (type->dtype != TN_F32 || a->strides.count < 1 || a->strides.count > 2 ||
+      tn_type_static_count(type) <= 0)
+    return false;
+  for (int axis = 0; axis < a->strides.count; axis++)
+    if (!tn_dim_is(a->strides.items[axis], 1) || !tn_dim_is_constant(a->dilations.items[axis]))
+      return false;
+  filter f = filter_of(node);
+  if (f.channels < LEAST_CHANNELS || f.filters < LEAST_CHANNELS) return false;
+  if (f.taps[0] > 1 && f.taps[1] > 1)
+    return f.taps[0] == 3 && f.taps[1] == 3 && f.dilations[0] * f.dilations[1] == 1;
+
+  int along = f.taps[1] > 1;
+  int64_t taps = f.taps[along], size = taps < TN_MAX_WINOGRAD_SPAN ? line_sizes[taps] : 0,
+          span = size + taps - 1;
+  const tn_dim *positions = tn_node_result(node)->type.dims[a->strides.count - 1 + along];
+  return size > 1 && f.dilations[along] <= MOST_DILATION &&
+         tn_dim_range(positions).high >= LEAST_POSITIONS * f.dilations[along] &&
+         f.channels * f.filters * (size * taps - span) >=
+             (taps == 3 ? LEAST_SAVING_OF_THREE : LEAST_SAVING) * span * (f.channels + f.filters);
+}
+
+void tn_plan_winograd(const tn_node *conv, tn_winograd axes[2]) {
+  filter f = filter_of(conv);
+  bool is_small = f.taps[0] == f.taps[1] && f.channels * f.filters > MOST_WEIGHTS_FOR_LARGE_TILES;
+  for (int axis = 0; axis < 2; axis++)
+    axes[axis] = tn_winograd_for(is_small ? 2 : line_sizes[f.taps[axis]], (int)f.taps[axis],
+                                 f.dilations[axis]);
 }

@@ -1,17 +1,17 @@
-// ir/winograd.h: the matrices of Winograd's minimal filtering, for filters of three taps.
+// ir/winograd.h: Winograd's minimal filtering.
 //
-// `size` results of a filter g over size + 2 inputs d are
+// `size` results of a filter g of `taps` over span = size + taps - 1 inputs d are
 //
 //   output * ((weights * g) . (input * d))        where "." multiplies element by element
 //
-// and nesting that over two axes turns a 3x3 convolution into (size + 2)^2 matrix products, with
+// which turns a convolution into `span` matrix products. Nested over two axes, it gives a 3x3 one
 // 2.25 or 4 times fewer multiplications (Lavin and Gray, 2016).
 #ifndef TENON_IR_WINOGRAD_H
 #define TENON_IR_WINOGRAD_H
 
 #include "ir/graph.h"
 
-enum { TN_WINOGRAD_TAPS = 3, TN_MAX_WINOGRAD_SPAN = 6 };
+enum { TN_MAX_WINOGRAD_SPAN = 8 };
 
 typedef struct tn_small_matrix {
   int rows;
@@ -19,20 +19,29 @@ typedef struct tn_small_matrix {
   double at[TN_MAX_WINOGRAD_SPAN][TN_MAX_WINOGRAD_SPAN];
 } tn_small_matrix;
 
+// Along one axis.
 typedef struct tn_winograd {
   int size;
-  int span;  // size + 2
+  int span;
+  int64_t dilation;
   tn_small_matrix input;
   tn_small_matrix weights;
   tn_small_matrix output;
 } tn_winograd;
 
-// `size` is 2 or 4. Every entry of `input` and `output` is exact in float32.
-tn_winograd tn_winograd_of_size(int size);
-// Those of a winograd_input or winograd_output node.
-tn_winograd tn_winograd_of(const tn_node *node);
+// The span must be 1, 4, 6 or 8. Every entry of `input` and `output` is exact in float32.
+tn_winograd tn_winograd_for(int size, int taps, int64_t dilation);
+// Of a winograd_input or winograd_output node; `axis` is 0 or 1.
+tn_winograd tn_winograd_of(const tn_node *node, int axis);
+
+// The results of a tile lie `dilation` apart, so that many tiles interleave.
+const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent);
+// The position of a tile's k-th result, or in the padded input, of its k-th operand.
+const tn_dim *tn_winograd_position(const tn_winograd *w, const tn_dim *tile, const tn_dim *k);
 
 // Whether the node is a convolution that the algorithm would speed up.
 bool tn_suits_winograd(const tn_node *node);
+// For such a node: the algorithm along its rows and its columns, if it is seen as having both.
+void tn_plan_winograd(const tn_node *conv, tn_winograd axes[2]);
 
 #endif

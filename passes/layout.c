@@ -10,13 +10,14 @@
 
 enum { SEARCH_STEPS = 64 };
 
-// Whether `value` is a convolution's result, or was made from one without moving its axes.
+// Whether `value` is a convolution's or a resize's result, or was made from one without moving its
+// axes.
 static bool follows_conv(const tn_value *value, int *steps) {
   const tn_node *node = value->node;
   int unused[TN_MAX_RANK];
   if (!node || --*steps < 0 || node->op == TN_OP_RESHAPE || tn_is_transpose(node, unused))
     return false;
-  if (node->op == TN_OP_CONV) return true;
+  if (node->op == TN_OP_CONV || (node->op == TN_OP_GATHER && value->type.rank > 3)) return true;
   if (tn_node_kind(node) > TN_FOLD) return false;
   for (int k = 0; k < node->inputs.count; k++)
     if (follows_conv(tn_node_input(node, k), steps)) return true;
@@ -30,7 +31,7 @@ static int moved(int axis, int rank) {
 }
 
 // The channels-last value that `value` is a transpose of, or NULL.
-static tn_value *channels_last_source(const tn_value *value) {
+static tn_value *transposed_from(const tn_value *value) {
   int rank = value->type.rank;
   if (rank < 3 || !tn_made_by(value, TN_OP_REINDEX) || value->node->inputs.count > 1) return NULL;
   tn_value *source = tn_node_input(value->node, 0);
@@ -41,13 +42,19 @@ static tn_value *channels_last_source(const tn_value *value) {
         value->node->attributes.map.items[moved(axis, rank)] != tn_dim_index(axis, extent))
       return NULL;
   }
+  return source;
+}
+
+// Likewise, where it is an image. Anything else may have been transposed for a reason.
+static tn_value *channels_last_source(const tn_value *value) {
+  tn_value *source = transposed_from(value);
   int steps = SEARCH_STEPS;
-  return follows_conv(source, &steps) ? source : NULL;
+  return source && follows_conv(source, &steps) ? source : NULL;
 }
 
 static tn_value *channels_last(tn_builder *b, tn_value *value) {
   if (value->type.rank == 0) return value;
-  tn_value *source = channels_last_source(value);
+  tn_value *source = transposed_from(value);
   if (!source) return tn_move_axis(b, value, 1, value->type.rank - 1);
   if (!source->turned_name) source->turned_name = value->name;
   return source;
@@ -119,7 +126,11 @@ static tn_value *sink_through_fold(tn_builder *b, tn_node *fold) {
 static tn_value *sink_through_map(tn_builder *b, tn_node *node) {
   const tn_type *type = &tn_node_result(node)->type;
   tn_dim_list map = node->attributes.map;
-  if (map.count != type->rank || !channels_last_source(tn_node_input(node, 0))) return NULL;
+  // Gathering whole pixels is quicker than gathering elements, wherever they came from.
+  bool resizes = node->op == TN_OP_GATHER && type->rank > 3;
+  if (map.count != type->rank ||
+      !(resizes ? transposed_from : channels_last_source)(tn_node_input(node, 0)))
+    return NULL;
   const tn_dim *stride =
       map.items[1] ? tn_dim_stride(map.items[1], tn_dim_index(1, type->dims[1])) : NULL;
   if (!stride || !tn_dim_is(stride, 1)) return NULL;
@@ -134,7 +145,19 @@ static tn_value *sink_through_map(tn_builder *b, tn_node *node) {
                  &(tn_attributes){.map = moved_list(b, (tn_dim_list){restated, map.count})});
 }
 
+// Tokens to an image, as in vision transformers.
+// When: the batch and the channels stay as they are.
+static tn_value *sink_through_reshape(tn_builder *b, tn_node *reshape) {
+  const tn_value *x = tn_node_input(reshape, 0);
+  const tn_type *type = &tn_node_result(reshape)->type;
+  if (type->rank <= x->type.rank || !transposed_from(x) || type->dims[0] != x->type.dims[0] ||
+      type->dims[1] != x->type.dims[1])
+    return NULL;
+  return rebuild(b, reshape, NULL);
+}
+
 static const tn_rule rules[] = {
+    {.name = "sink-through-reshape", .root = TN_OP_RESHAPE, .apply = sink_through_reshape},
     {.name = "sink-through-elementwise", .kind = TN_ELEMENTWISE, .apply = sink_through_elementwise},
     {.name = "sink-through-concat", .root = TN_OP_CONCAT, .apply = sink_through_concat},
     {.name = "sink-through-fold", .kind = TN_FOLD, .apply = sink_through_fold},

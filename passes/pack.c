@@ -45,18 +45,36 @@ static tn_value *pack_matmul(tn_builder *b, tn_node *matmul) {
   return with_packed_operand(b, matmul, tn_node_input(matmul, 0), matmul->attributes, &shape, map);
 }
 
-// A copy of the input with its zero padding written out, for `attributes` without any.
-static tn_value *pad_input(tn_builder *b, const tn_node *conv, tn_attributes *attributes) {
-  tn_value *x = tn_node_input(conv, 0);
-  int spatial = attributes->pads.count;
-  tn_type padded = tn_type_of(x);
-  for (int axis = 0; axis < spatial; axis++) {
+// The shape of all that the convolution reads, with its padding.
+static tn_type padded_shape(tn_builder *b, const tn_node *conv) {
+  const tn_attributes *attributes = &conv->attributes;
+  tn_type padded = tn_type_of(tn_node_input(conv, 0));
+  for (int axis = 0; axis < attributes->pads.count; axis++) {
     const tn_dim *last_position = tn_dim_offset(tn_size(tn_node_result(conv), 1 + axis), -1);
     const tn_dim *last_tap = tn_dim_offset(tn_size(tn_node_input(conv, 1), axis), -1);
     const tn_dim *last = tn_dim_add(tn_dim_mul(last_position, attributes->strides.items[axis]),
                                     tn_dim_mul(last_tap, attributes->dilations.items[axis]));
     padded.dims[1 + axis] = tn_dim_max(tn_dim_offset(last, 1), tn_extent(b, 0));
   }
+  return padded;
+}
+
+static bool reads_padding(tn_builder *b, const tn_node *conv) {
+  tn_type padded = padded_shape(b, conv);
+  for (int axis = 0; axis < conv->attributes.pads.count; axis++) {
+    const tn_dim *overhangs =
+        tn_dim_lt(tn_size(tn_node_input(conv, 0), 1 + axis), padded.dims[1 + axis]);
+    if (!tn_dim_is(conv->attributes.pads.items[axis], 0) || tn_dim_holds(overhangs) == TN_YES)
+      return true;
+  }
+  return false;
+}
+
+// A copy of the input with its zero padding written out, for `attributes` without any.
+static tn_value *pad_input(tn_builder *b, const tn_node *conv, tn_attributes *attributes) {
+  tn_value *x = tn_node_input(conv, 0);
+  int spatial = attributes->pads.count;
+  tn_type padded = padded_shape(b, conv);
   const tn_dim *map[TN_MAX_RANK];
   tn_type_indices(&padded, map);
   attributes->pads = tn_dim_list_of(b, attributes->pads.items, spatial);
@@ -87,11 +105,8 @@ static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
 
   // With few channels, testing each tap against the border would cost as much as the arithmetic.
   tn_value *x = tn_node_input(conv, 0);
-  bool few_channels = tn_dim_range(tn_size(x, from.rank - 1)).high < TN_PANEL_WIDTH;
-  bool pads = false;
-  for (int axis = 0; axis < attributes.pads.count; axis++)
-    pads |= !tn_dim_is(attributes.pads.items[axis], 0);
-  if (few_channels && pads) x = pad_input(b, conv, &attributes);
+  bool few_channels = tn_dim_range(from.dims[from.rank - 2]).high < TN_PANEL_WIDTH;
+  if (few_channels && reads_padding(b, conv)) x = pad_input(b, conv, &attributes);
   return with_packed_operand(b, conv, x, attributes, &shape, index + 2);
 }
 

@@ -1,4 +1,4 @@
-// 3x3 convolutions by Winograd's algorithm:
+// Convolutions by Winograd's algorithm:
 //
 //   conv(x, w)  =>  winograd_output(matmul(winograd_input(x), transformed w))
 //
@@ -7,52 +7,62 @@
 
 #include "passes/rewrite.h"
 
-enum {
-  // Tiles of 4 store four times the weights. Layers past this size see few pixels, and would wait
-  // for memory; tiles of 2 store under twice the weights.
-  MOST_WEIGHTS_FOR_LARGE_TILES = 256 * 256,
-};
-
-// [3, 3, c, o] to [span^2, 1, 1, c, o], in float64 so that each is rounded once. Folding computes
-// it.
-static tn_value *transform_weights(tn_builder *b, tn_value *weights, const tn_winograd *w) {
-  enum { TAPS = TN_WINOGRAD_TAPS * TN_WINOGRAD_TAPS };
-  int planes = w->span * w->span;
-  double *both_axes = TN_NEW_ARRAY(b->graph->arena, double, planes *TAPS);
+// [taps..., c, o] to [planes, 1, 1, c, o], in float64 so that each is rounded once. Folding
+// computes it.
+static tn_value *transform_weights(tn_builder *b, tn_value *weights, const tn_winograd w[2]) {
+  const tn_small_matrix *down = &w[0].weights, *across = &w[1].weights;
+  int planes = down->rows * across->rows, taps = down->columns * across->columns;
+  double *both_axes =
+      tn_arena_alloc(b->graph->arena, (size_t)planes, (size_t)taps * sizeof(double));
   for (int plane = 0; plane < planes; plane++)
-    for (int tap = 0; tap < TAPS; tap++)
-      both_axes[plane * TAPS + tap] = w->weights.at[plane / w->span][tap / TN_WINOGRAD_TAPS] *
-                                      w->weights.at[plane % w->span][tap % TN_WINOGRAD_TAPS];
-  tn_value *matrix = tn_constant(b, &(tn_tensor){TN_F64, 2, {planes, TAPS}, both_axes});
+    for (int tap = 0; tap < taps; tap++)
+      both_axes[plane * taps + tap] = down->at[plane / across->rows][tap / across->columns] *
+                                      across->at[plane % across->rows][tap % across->columns];
+  tn_value *matrix = tn_constant(b, &(tn_tensor){TN_F64, 2, {planes, taps}, both_axes});
 
-  const tn_dim *channels = tn_size(weights, 2);
-  const tn_dim *filters = tn_size(weights, 3);
+  const tn_dim *channels = tn_size(weights, weights->type.rank - 2);
+  const tn_dim *filters = tn_size(weights, weights->type.rank - 1);
   const tn_dim *one = tn_extent(b, 1);
-  tn_type by_tap = {TN_F64, 2, {tn_extent(b, TAPS), tn_dim_mul(channels, filters)}};
+  tn_type by_tap = {TN_F64, 2, {tn_extent(b, taps), tn_dim_mul(channels, filters)}};
   tn_type by_plane = {TN_F32, 5, {tn_extent(b, planes), one, one, channels, filters}};
-  tn_value *taps = tn_reshape(b, tn_cast(b, weights, TN_F64), &by_tap);
-  return tn_cast(b, tn_reshape(b, tn_matmul(b, matrix, taps), &by_plane), TN_F32);
+  tn_value *flat = tn_reshape(b, tn_cast(b, weights, TN_F64), &by_tap);
+  return tn_cast(b, tn_reshape(b, tn_matmul(b, matrix, flat), &by_plane), TN_F32);
+}
+
+// A line is an image of one row.
+static tn_type as_image(tn_builder *b, const tn_type *type) {
+  if (type->rank == 4) return *type;
+  return (tn_type){TN_F32, 4, {type->dims[0], tn_extent(b, 1), type->dims[1], type->dims[2]}};
 }
 
 static tn_value *use_winograd(tn_builder *b, tn_node *conv) {
-  if (!tn_suits_winograd(conv) || !tn_follows_from_constants(tn_node_input(conv, 1))) return NULL;
-  tn_value *x = tn_node_input(conv, 0);
   tn_value *weights = tn_node_input(conv, 1);
-  const tn_type *type = &tn_node_result(conv)->type;
-  bool large =
-      tn_size(weights, 2)->value * tn_size(weights, 3)->value <= MOST_WEIGHTS_FOR_LARGE_TILES;
-  tn_winograd w = tn_winograd_of_size(large ? 4 : 2);
-  const tn_dim *size = tn_extent(b, w.size);
-
+  if (!tn_suits_winograd(conv) || !tn_follows_from_constants(weights)) return NULL;
+  tn_winograd w[2];
+  tn_plan_winograd(conv, w);
+  tn_type input = as_image(b, &tn_node_input(conv, 0)->type),
+          output = as_image(b, &tn_node_result(conv)->type);
   tn_type tiles = {
       TN_F32,
       5,
-      {tn_extent(b, (int64_t)w.span * w.span), type->dims[0], tn_dim_ceil_div(type->dims[1], size),
-       tn_dim_ceil_div(type->dims[2], size), tn_size(weights, 2)}};
-  tn_attributes attributes = {.sizes = {&size, 1}, .pads = conv->attributes.pads};
+      {tn_extent(b, (int64_t)w[0].span * w[1].span), output.dims[0], [4] = input.dims[3]}};
+  const tn_dim *sizes[2], *taps[2], *dilations[2], *pads[2];
+  for (int axis = 0; axis < 2; axis++) {
+    int own_axis = axis + conv->attributes.pads.count - 2;
+    sizes[axis] = tn_extent(b, w[axis].size);
+    taps[axis] = tn_extent(b, w[axis].weights.columns);
+    dilations[axis] = tn_extent(b, w[axis].dilation);
+    pads[axis] = own_axis < 0 ? tn_extent(b, 0) : conv->attributes.pads.items[own_axis];
+    tiles.dims[2 + axis] = tn_winograd_tiles(&w[axis], output.dims[1 + axis]);
+  }
+  tn_attributes attributes = {
+      .sizes = {sizes, 2}, .taps = {taps, 2}, .dilations = {dilations, 2}, .pads = {pads, 2}};
+  tn_value *x = tn_emit_reshape(b, tn_node_input(conv, 0), &input);
   tn_value *spread = tn_emit(b, TN_OP_WINOGRAD_INPUT, &x, 1, &attributes, &tiles);
-  tn_value *sums = tn_matmul(b, spread, transform_weights(b, weights, &w));
-  return tn_emit(b, TN_OP_WINOGRAD_OUTPUT, &sums, 1, &(tn_attributes){.sizes = {&size, 1}}, type);
+  tn_value *sums = tn_matmul(b, spread, transform_weights(b, weights, w));
+  attributes.pads.count = 0;
+  return tn_emit_reshape(b, tn_emit(b, TN_OP_WINOGRAD_OUTPUT, &sums, 1, &attributes, &output),
+                         &tn_node_result(conv)->type);
 }
 
 static const tn_rule rules[] = {

@@ -183,15 +183,27 @@ static void convolutions(tn_generator *g) {
 // Around the least size that Winograd's algorithm takes.
 static void wide_convolution(tn_generator *g) {
   bool is_line = tn_maybe(g);
-  const char *channels = tn_draw_word(g, "31 32 33 40");
+  const char *channels = tn_draw_word(g, is_line ? "31 32 33 65 147" : "31 32 33 40");
   const tn_term *x = input(g, TN_SPELL(g, is_line ? "n,%s,w" : "1,%s,h,w", channels));
-  const char *taps = tn_draw_word(g, is_line ? "3 4 5 7" : "3,3 3,3 3,3 5,1 1,5");
-  const tn_term *w = tn_weights(g, TN_F32, TN_SPELL(g, "34,%s,%s", channels, taps), -0.1, 0.1);
+  const char *taps = tn_draw_word(g, is_line ? "3 4 5 5 6 7" : "3,3 3,3 3,3 5,1 1,5");
+  const tn_term *w = tn_weights(
+      g, TN_F32, TN_SPELL(g, "%s,%s,%s", is_line && tn_maybe(g) ? channels : "34", channels, taps),
+      -0.1, 0.1);
   const char *dilations = tn_draw_list(g, 2 - is_line, 1, is_line ? 3 : tn_draw(g, 1, 2));
   epilogue(g, TN_APPLY(g, "Conv",
                        TN_SPELL(g, "dilations=%s pads=%s", dilations,
                                 tn_draw_list(g, 4 - (2 * is_line), 0, 3)),
                        x, w));
+}
+
+// Tokens made an image, as a vision transformer's head does.
+static void resized_tokens(tn_generator *g) {
+  const tn_term *x = TN_APPLY(g, "Transpose", "perm=[0,2,1]", input(g, "n,12,5"));
+  x = TN_APPLY(g, "Reshape", "", x,
+               tn_integers(g, tn_draw_word(g, "[0,5,3,4] [0,0,2,6] [0,3,5,4]")));
+  x = TN_APPLY(g, "Resize", tn_draw_word(g, "mode=linear mode=nearest"), x, &tn_left_out,
+               tn_spell_list(g, TN_F32, "[1,1,2,2]"));
+  if (tn_maybe(g)) tn_add_convolution(g, x);
 }
 
 static void attention(tn_generator *g) {
@@ -246,6 +258,7 @@ const tn_recipe tn_pattern_recipes[] = {
     {"MatMul", TN_WIDE_FLOATS, dense, 8},
     {"Conv", TN_ONLY(F32), convolutions, 8},
     {"Conv", TN_ONLY(F32), wide_convolution, 4},
+    {"Resize", TN_ONLY(F32), resized_tokens, 1},
     {"Softmax", TN_ONLY(F32), attention, 5},
     {"ReduceMean", TN_FLOATS, spelled_normalization, 4},
     {"ScatterElements", TN_ONLY(F32), message_passing, 3},

@@ -70,6 +70,10 @@ static const char *schedule(tn_lowering *l, const tn_node *kernel) {
       tn_schedule_tiles(l, node);
       return "tiles";
     }
+    if (tn_is_depthwise(l, node)) {
+      tn_schedule_depthwise(l, node);
+      return "depthwise";
+    }
     if (tn_row_start(node) >= 0 && tn_node_result(node)->type.rank == l->root->type.rank) {
       tn_schedule_rows(l, tn_row_start(node));
       return "rows";

@@ -183,6 +183,8 @@ void tn_schedule_rows(tn_lowering *l, int row_start);
 void tn_emit_row(tn_lowering *l, int row_start, const tn_dim **index);
 bool tn_can_tile(tn_lowering *l, const tn_node *product);
 void tn_schedule_tiles(tn_lowering *l, const tn_node *product);
+bool tn_is_depthwise(tn_lowering *l, const tn_node *node);
+void tn_schedule_depthwise(tn_lowering *l, const tn_node *conv);
 void tn_schedule_chain(tn_lowering *l, const tn_node *node);
 void tn_schedule_winograd_input(tn_lowering *l);
 void tn_schedule_winograd_output(tn_lowering *l, const tn_node *node);

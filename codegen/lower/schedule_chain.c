@@ -5,7 +5,7 @@
 #include "ir/index_map.h"
 
 // Each panel is used for at least this many rows while it is in the first-level cache.
-enum { LEAST_BLOCK_ROWS = 12 };
+enum { LEAST_BLOCK_ROWS = 24 };
 
 // Points the lowering at link `position`, whose inputs are the chain's or the scratch memory's.
 static void enter_link(tn_lowering *l, const tn_region *chain, int position,

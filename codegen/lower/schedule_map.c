@@ -38,18 +38,22 @@ static void map_part(tn_lowering *l, const tn_value *part, int axis, const tn_di
   tn_lower_for_task_grid(l, counts, 3, task);
   const tn_dim *index[TN_MAX_RANK];
   if (middle_axis > 0) tn_index_unflatten(type->dims, middle_axis, task[OUTER], index);
+  // Divided out here, since LLVM cannot hoist a division out of a border's branch.
+  for (int k = 0; k < middle_axis; k++) tn_lower_dim(l, index[k]);
 
   const tn_dim *begin = tn_dim_scale(task[RUN], run);
   const tn_dim *row = tn_lower_for(l, middle, begin, tn_dim_min(tn_dim_offset(begin, run), middle));
   if (middle_axis >= 0) index[middle_axis] = row;
   tn_sweep s = {inner, tn_sweep_lanes(l, inner), .part = task[PART], .part_size = TASK_ELEMENTS};
-  while (tn_sweep_next(l, &s)) {
-    tn_index_unflatten(type->dims + first_merged, type->rank - first_merged, s.index,
-                       index + first_merged);
+  // What is too short for a vector, such as an image's colours, is too short for a loop.
+  bool is_spelled_out = s.lanes == 1 && tn_dim_is_constant(inner);
+  for (int k = 0; is_spelled_out ? k < inner->value : tn_sweep_next(l, &s); k++) {
+    tn_index_unflatten(type->dims + first_merged, type->rank - first_merged,
+                       is_spelled_out ? tn_number(l, k) : s.index, index + first_merged);
     tn_ref element = tn_lower_element(l, part, index);
     const tn_dim *stored[TN_MAX_RANK];
-    for (int k = 0; k < type->rank; k++)
-      stored[k] = k == axis ? tn_dim_add(index[k], offset) : index[k];
+    for (int j = 0; j < type->rank; j++)
+      stored[j] = j == axis ? tn_dim_add(index[j], offset) : index[j];
     tn_lower_store_result(l, stored, element);
   }
   tn_lower_end(l);

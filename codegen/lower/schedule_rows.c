@@ -6,6 +6,7 @@
 
 // Dearer than this, an element is worth a store and a load to compute only once.
 enum { KEPT_COST = 16 };
+enum { TERMS_IN_LANE = 128 };
 
 typedef struct row_pass {
   tn_lowering *l;
@@ -41,29 +42,52 @@ static bool next_in_pass(row_pass *pass) {
   return false;
 }
 
-static void reduce_row(tn_lowering *l, const tn_node *reduce, int start, const tn_dim **index,
-                       const tn_value *kept) {
+// Folds the pass's elements, lane by lane.
+static tn_ref fold_pass(row_pass *pass, const tn_node *reduce, const tn_value *kept) {
+  tn_lowering *l = pass->l;
   tn_loop_builder *b = l->b;
   const tn_value *x = tn_node_input(reduce, 0);
   tn_op combine = reduce->attributes.combine;
-  tn_dtype dtype = tn_accumulator_dtype(l, reduce);
-  row_pass pass = begin_pass(l, &x->type, start, index);
-  tn_ref identity = tn_loop_splat(b, tn_lower_identity(l, combine, dtype), pass.sweep.lanes);
+  tn_dtype dtype = x->type.dtype;
+  tn_ref identity = tn_loop_splat(b, tn_lower_identity(l, combine, dtype), pass->sweep.lanes);
   tn_ref totals = tn_loop_variable(b, identity);
-  while (next_in_pass(&pass)) {
-    tn_ref element = tn_lower_element(l, x, index);
-    if (x == kept) tn_lower_store_result(l, index, element);
-    element = tn_loop_convert(b, element, dtype);
+  while (next_in_pass(pass)) {
+    tn_ref element = tn_lower_element(l, x, pass->index);
+    if (x == kept) tn_lower_store_result(l, pass->index, element);
     if (l->lanes.mask) element = tn_loop_select(b, l->lanes.mask, element, identity);
     tn_loop_set(b, totals, tn_lower_combine(l, combine, dtype, tn_loop_get(b, totals), element));
   }
-
   tn_ref total = tn_loop_get(b, totals);
-  for (int distance = pass.sweep.lanes / 2; distance > 0; distance /= 2)
+  for (int distance = pass->sweep.lanes / 2; distance > 0; distance /= 2)
     total = tn_lower_combine(l, combine, dtype, total, tn_loop_swap(b, total, distance));
-  for (int axis = start; axis < x->type.rank; axis++) index[axis] = tn_number(l, 0);
-  if (pass.sweep.lanes > 1) total = tn_loop_lane(b, total, 0);
-  tn_lower_remember(l, tn_node_result(reduce), index, tn_loop_convert(b, total, x->type.dtype));
+  return pass->sweep.lanes > 1 ? tn_loop_lane(b, total, 0) : total;
+}
+
+// A sum that may be too long for its own type is taken in parts, and only their totals are widened.
+static tn_ref sum_in_parts(row_pass *pass, const tn_node *reduce, const tn_value *kept) {
+  tn_lowering *l = pass->l;
+  tn_dtype wide = tn_accumulator_dtype(l, reduce);
+  tn_ref total = tn_loop_variable(l->b, tn_loop_bits(l->b, wide, 0));
+  int start = pass->start;
+  for (; pass->start < pass->first_merged; pass->start++)
+    pass->index[pass->start] = tn_lower_for_all(l, pass->type->dims[pass->start]);
+  pass->sweep.part_size = (int64_t)TERMS_IN_LANE * pass->sweep.lanes;
+  pass->sweep.part =
+      tn_lower_for_all(l, tn_dim_ceil_div(pass->sweep.extent, tn_number(l, pass->sweep.part_size)));
+  tn_ref part = tn_loop_convert(l->b, fold_pass(pass, reduce, kept), wide);
+  tn_loop_set(l->b, total, tn_loop_binary(l->b, TN_LOOP_ADD, tn_loop_get(l->b, total), part));
+  for (int axis = start; axis <= pass->first_merged; axis++) tn_lower_end(l);
+  return tn_loop_get(l->b, total);
+}
+
+static void reduce_row(tn_lowering *l, const tn_node *reduce, int start, const tn_dim **index,
+                       const tn_value *kept) {
+  const tn_type *type = &tn_node_input(reduce, 0)->type;
+  row_pass pass = begin_pass(l, type, start, index);
+  bool is_long = tn_accumulator_dtype(l, reduce) != type->dtype;
+  tn_ref total = is_long ? sum_in_parts(&pass, reduce, kept) : fold_pass(&pass, reduce, kept);
+  for (int axis = start; axis < type->rank; axis++) index[axis] = tn_number(l, 0);
+  tn_lower_remember(l, tn_node_result(reduce), index, tn_loop_convert(l->b, total, type->dtype));
 }
 
 static bool reduces_row(const tn_lowering *l, const tn_node *node, int start) {

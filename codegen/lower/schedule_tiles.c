@@ -11,7 +11,7 @@
 #include "ir/index_map.h"
 
 // What fits beside the other streams on any core of the last ten years.
-enum { FIRST_LEVEL_BYTES = 16 << 10, SECOND_LEVEL_BYTES = 192 << 10 };
+enum { FIRST_LEVEL_BYTES = 16 << 10, SECOND_LEVEL_BYTES = 192 << 10, SPARE_BYTES = 96 << 10 };
 
 // Up to this many, a product only waits for its weights.
 enum { FEW_ROWS = 2 };
@@ -23,9 +23,12 @@ static const tn_dim *most_tiles_in_block(tn_lowering *l, const tn_contraction *c
   const tn_dim *row_bytes = tn_dim_scale(c->depth, tn_dtype_size(c->operand_dtype));
   const tn_dim *taps = tn_type_count(l->graph->dims, &c->taps);
   const tn_dim *panel_bytes = tn_dim_mul(tn_dim_mul(row_bytes, taps), c->columns);
-  const tn_dim *budget =
-      tn_dim_select(tn_dim_le(panel_bytes, tn_number(l, SECOND_LEVEL_BYTES)),
-                    tn_number(l, FIRST_LEVEL_BYTES), tn_number(l, SECOND_LEVEL_BYTES));
+  // Beside the rows lie the panel at work and the next.
+  const tn_dim *beside = tn_dim_scale(tn_dim_mul(row_bytes, taps), (int64_t)2 * TN_PANEL_WIDTH);
+  const tn_dim *for_rows = tn_dim_sub(tn_number(l, SECOND_LEVEL_BYTES + SPARE_BYTES),
+                                      tn_dim_max(beside, tn_number(l, SPARE_BYTES)));
+  const tn_dim *budget = tn_dim_select(tn_dim_le(panel_bytes, tn_number(l, SECOND_LEVEL_BYTES)),
+                                       tn_number(l, FIRST_LEVEL_BYTES), for_rows);
   const tn_dim *tiles = tn_dim_div(budget, tn_dim_max(tn_dim_scale(row_bytes, tile_rows), one));
   return tn_dim_max(tiles, tn_number(l, 4));
 }
@@ -64,20 +67,42 @@ static void point_at_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_
 }
 
 // A smaller tile for the last rows, where that is quicker.
-static void emit_tile_for_rows(tn_lowering *l, const tn_tile *tile, const tn_dim *rows) {
+static void emit_tile_for_rows(tn_lowering *l, const tn_tile *tile, const tn_dim *rows, int width) {
   int full = tile->shape.rows;
   int small = tile->shape.least_rows > full / 2 ? tile->shape.least_rows : full / 2;
   const tn_dim *left_over = tn_dim_mod(rows, tn_number(l, full));
   if (tn_dim_is_constant(left_over)) small = (int)left_over->value;
   if (small == 0 || small >= full) {
-    tn_emit_tile(l, tile, full);
+    tn_emit_tile(l, tile, full, width);
     return;
   }
   tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_dim_offset(tile->first_row, small), rows)));
-  tn_emit_tile(l, tile, full);
+  tn_emit_tile(l, tile, full, width);
   tn_lower_else(l);
-  tn_emit_tile(l, tile, small);
+  tn_emit_tile(l, tile, small, width);
   tn_lower_end(l);
+}
+
+// Likewise half a tile for the last columns.
+static void emit_fitting_tile(tn_lowering *l, const tn_tile *tile, const tn_dim *rows,
+                              const tn_dim *column_tile) {
+  const tn_dim *columns = tile->contraction->columns;
+  int width = tile->shape.panels * TN_PANEL_WIDTH, half = width / 2;
+  const tn_dim *left_over = tn_dim_mod(columns, tn_number(l, width));
+  if (half % tile->shape.lanes || tile->shape.rows <= FEW_ROWS ||
+      (tn_dim_is_constant(left_over) && (left_over->value == 0 || left_over->value > half))) {
+    emit_tile_for_rows(l, tile, rows, width);
+  } else if (tn_dim_range(columns).high <= half) {
+    emit_tile_for_rows(l, tile, rows, half);
+  } else {
+    tn_lower_if(l,
+                tn_lower_condition(
+                    l, tn_dim_lt(tn_dim_offset(tn_dim_scale(column_tile, width), half), columns)));
+    emit_tile_for_rows(l, tile, rows, width);
+    tn_lower_else(l);
+    tn_emit_tile(l, tile, tile->shape.rows, half);
+    tn_lower_end(l);
+  }
 }
 
 static void emit_epilogue(tn_lowering *l, const tn_tile *tile, const tn_dim *rows,
@@ -132,7 +157,7 @@ void tn_emit_tile_block(tn_lowering *l, tn_tile *tile, const tn_dim *block,
   const tn_dim *first = tn_dim_mul(block, tiles_in_block);
   const tn_dim *end = tn_dim_min(tn_dim_add(first, tiles_in_block), row_tiles);
   tile->first_row = tn_dim_scale(tn_lower_for(l, row_tiles, first, end), tile->shape.rows);
-  emit_tile_for_rows(l, tile, rows);
+  emit_fitting_tile(l, tile, rows, column_tile);
   emit_epilogue(l, tile, rows, column_tile);
   tn_lower_end(l);
 }

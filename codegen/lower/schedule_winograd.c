@@ -38,7 +38,7 @@ static void transform_line(tn_lowering *l, const tn_small_matrix *matrix, const 
 }
 
 // Where each element of a tile's window starts: in the input, or in zeros outside it.
-static block point_at_window(tn_lowering *l, const tn_node *node, const tn_winograd *w,
+static block point_at_window(tn_lowering *l, const tn_node *node, const tn_winograd w[2],
                              const tn_dim *const *tile) {
   const tn_value *x = tn_node_input(node, 0);
   const tn_dim *const *pads = node->attributes.pads.items;
@@ -46,11 +46,11 @@ static block point_at_window(tn_lowering *l, const tn_node *node, const tn_winog
   tn_ref zeros =
       tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_ZEROS, .zero_bytes = pixel_bytes});
   block pointers;
-  for (int i = 0; i < w->span; i++) {
-    for (int j = 0; j < w->span; j++) {
+  for (int i = 0; i < w[0].span; i++) {
+    for (int j = 0; j < w[1].span; j++) {
       const tn_dim *read[] = {
-          tile[BATCH], tn_dim_offset(tn_dim_sub(tn_dim_scale(tile[ROW], w->size), pads[0]), i),
-          tn_dim_offset(tn_dim_sub(tn_dim_scale(tile[COLUMN], w->size), pads[1]), j),
+          tile[BATCH], tn_dim_sub(tn_winograd_position(&w[0], tile[ROW], tn_number(l, i)), pads[0]),
+          tn_dim_sub(tn_winograd_position(&w[1], tile[COLUMN], tn_number(l, j)), pads[1]),
           tn_number(l, 0)};
       tn_place place = tn_lower_place(l, x, read);
       tn_ref pointer =
@@ -64,27 +64,27 @@ static block point_at_window(tn_lowering *l, const tn_node *node, const tn_winog
 
 void tn_schedule_winograd_input(tn_lowering *l) {
   const tn_node *node = l->root->node;
-  tn_winograd w = tn_winograd_of(node);
+  const tn_winograd w[] = {tn_winograd_of(node, 0), tn_winograd_of(node, 1)};
   const tn_dim *const *extents = l->root->type.dims + 1;
   const tn_dim *index[1 + IMAGE_RANK];
   const tn_dim **tile = index + 1;
   tn_lower_for_task_grid(l, extents, CHANNEL, tile);
-  block pointers = point_at_window(l, node, &w, tile);
+  block pointers = point_at_window(l, node, w, tile);
 
   for (tn_sweep s = tn_sweep_all(extents[CHANNEL], TN_PANEL_WIDTH); tn_sweep_next(l, &s);) {
     tile[CHANNEL] = s.index;
     block half = {0};
     block whole = {0};
-    for (int i = 0; i < w.span; i++) {
+    for (int i = 0; i < w[0].span; i++) {
       tn_ref line[TN_MAX_WINOGRAD_SPAN] = {0};
-      for (int j = 0; j < w.span; j++)
+      for (int j = 0; j < w[1].span; j++)
         line[j] = tn_lower_load(l, TN_F32, pointers.at[i][j], s.index);
-      transform_line(l, &w.input, line, i, &half);
+      transform_line(l, &w[1].input, line, i, &half);
     }
-    for (int j = 0; j < w.span; j++) {
-      transform_line(l, &w.input, half.at[j], j, &whole);
-      for (int i = 0; i < w.span; i++) {
-        index[0] = tn_number(l, i * w.span + j);
+    for (int j = 0; j < w[1].span; j++) {
+      transform_line(l, &w[0].input, half.at[j], j, &whole);
+      for (int i = 0; i < w[0].span; i++) {
+        index[0] = tn_number(l, i * w[1].span + j);
         tn_lower_store_result(l, index, whole.at[i][j]);
       }
     }
@@ -93,47 +93,53 @@ void tn_schedule_winograd_input(tn_lowering *l) {
 }
 
 // Transforms one vector's block onto the stack, row by row.
-static void transform_sums(tn_lowering *l, const tn_node *node, const tn_winograd *w,
+static void transform_sums(tn_lowering *l, const tn_node *node, const tn_winograd w[2],
                            const tn_dim **index, tn_ref results) {
   block half = {0};
   block whole = {0};
-  for (int i = 0; i < w->span; i++) {
+  for (int i = 0; i < w[0].span; i++) {
     tn_ref line[TN_MAX_WINOGRAD_SPAN] = {0};
-    for (int j = 0; j < w->span; j++) {
-      index[0] = tn_number(l, i * w->span + j);
+    for (int j = 0; j < w[1].span; j++) {
+      index[0] = tn_number(l, i * w[1].span + j);
       line[j] = tn_lower_element(l, tn_node_input(node, 0), index);
     }
-    transform_line(l, &w->output, line, i, &half);
+    transform_line(l, &w[1].output, line, i, &half);
   }
-  for (int j = 0; j < w->size; j++) {
-    transform_line(l, &w->output, half.at[j], j, &whole);
-    for (int i = 0; i < w->size; i++)
+  for (int j = 0; j < w[1].size; j++) {
+    transform_line(l, &w[0].output, half.at[j], j, &whole);
+    for (int i = 0; i < w[0].size; i++)
       tn_lower_store(l, results,
-                     tn_dim_offset(l->lanes.lane, (int64_t)(i * w->size + j) * TN_PANEL_WIDTH),
+                     tn_dim_offset(l->lanes.lane, (int64_t)(i * w[1].size + j) * TN_PANEL_WIDTH),
                      whole.at[i][j]);
   }
 }
 
 void tn_schedule_winograd_output(tn_lowering *l, const tn_node *node) {
-  tn_winograd w = tn_winograd_of(node);
+  const tn_winograd w[] = {tn_winograd_of(node, 0), tn_winograd_of(node, 1)};
   const tn_dim *const *tiles = tn_node_input(node, 0)->type.dims + 1;
   const tn_dim *const *extents = tn_node_result(node)->type.dims;
-  tn_ref results =
-      tn_loop_leaf(l->b, TN_LOOP_LOCAL, (int64_t)sizeof(float) * w.size * w.size * TN_PANEL_WIDTH);
+  tn_ref results = tn_loop_leaf(l->b, TN_LOOP_LOCAL,
+                                (int64_t)sizeof(float) * w[0].size * w[1].size * TN_PANEL_WIDTH);
   const tn_dim *plane_and_tile[1 + IMAGE_RANK];
   const tn_dim **tile = plane_and_tile + 1;
   tn_lower_for_task_grid(l, tiles, CHANNEL, tile);
 
   for (tn_sweep s = tn_sweep_all(extents[CHANNEL], TN_PANEL_WIDTH); tn_sweep_next(l, &s);) {
     tile[CHANNEL] = s.index;
-    transform_sums(l, node, &w, plane_and_tile, results);
+    transform_sums(l, node, w, plane_and_tile, results);
     const tn_dim *index[] = {tile[BATCH], NULL, NULL, s.index};
     const tn_dim *within = tn_number(l, 0);
     for (int axis = ROW; axis <= COLUMN; axis++) {  // The last tiles reach past the image.
-      const tn_dim *first = tn_dim_scale(tile[axis], w.size);
-      index[axis] = tn_lower_for(l, extents[axis], first,
-                                 tn_dim_min(tn_dim_offset(first, w.size), extents[axis]));
-      within = tn_dim_add(tn_dim_scale(within, w.size), tn_dim_sub(index[axis], first));
+      const tn_winograd *along = &w[axis - ROW];
+      const tn_dim *size = tn_number(l, along->size);
+      const tn_dim *left =
+          tn_dim_sub(extents[axis], tn_winograd_position(along, tile[axis], tn_number(l, 0)));
+      const tn_dim *k =
+          tn_lower_for(l, size, tn_number(l, 0),
+                       tn_dim_min(size, tn_dim_ceil_div(left, tn_number(l, along->dilation))));
+      index[axis] = tn_lower_counter(l, extents[axis],
+                                     tn_lower_dim(l, tn_winograd_position(along, tile[axis], k)));
+      within = tn_dim_add(tn_dim_mul(within, size), k);
     }
     const tn_dim *position = tn_dim_add(tn_dim_scale(within, TN_PANEL_WIDTH), l->lanes.lane);
     tn_lower_epilogue(l, node, index, tn_lower_load(l, TN_F32, results, position));

@@ -31,6 +31,7 @@ tn_tile_shape tn_choose_tile(const tn_lowering *l, const tn_contraction *c) {
 
   // Beside the sums: one register for each vector of the panels, and two for broadcasts.
   int vectors = shape.panels * vectors_per_panel;
+  if (vectors > 1 && tn_dim_range(c->columns).high <= vectors * shape.lanes / 2) vectors /= 2;
   shape.rows = (registers - vectors - 2) / vectors;
   if (shape.rows > TN_MAX_TILE_ROWS) shape.rows = TN_MAX_TILE_ROWS;
   int64_t most_rows = tn_dim_range(tn_type_count(l->graph->dims, &c->rows)).high;
@@ -183,12 +184,12 @@ static void sum_over_taps(tile_state *t) {
   for (int axis = 0; axis < t->c->taps.rank; axis++) tn_lower_end(l);
 }
 
-void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows) {
+void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns) {
   tn_loop_builder *b = l->b;
   tn_dtype dtype = tile->contraction->sum_dtype;
   int lanes = tile->shape.lanes;
   tile_state t = {.l = l, .tile = tile, .c = tile->contraction, .rows = rows};
-  t.vectors = tile->shape.panels * TN_PANEL_WIDTH / lanes;
+  t.vectors = columns / lanes;
   locate_rows(&t);
   for (int r = 0; r < rows; r++)
     for (int v = 0; v < t.vectors; v++)
@@ -196,7 +197,8 @@ void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows) {
   sum_over_taps(&t);
   for (int r = 0; r < rows; r++) {
     for (int v = 0; v < t.vectors; v++) {
-      tn_ref position = tn_loop_int(b, (int64_t)(r * t.vectors + v) * lanes);
+      tn_ref position =
+          tn_loop_int(b, ((int64_t)r * tile->shape.panels * TN_PANEL_WIDTH) + ((int64_t)v * lanes));
       tn_loop_store(b, tn_loop_offset(b, tile->sums, position, tn_dtype_size(dtype)),
                     tn_loop_get(b, t.sums[r][v]), 0);
     }

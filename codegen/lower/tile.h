@@ -30,7 +30,8 @@ typedef struct tn_tile {
   tn_ref stream_bytes;
 } tn_tile;
 
-// Computes `rows` rows. Those past the contraction's last repeat it.
-void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows);
+// Computes `rows` rows, and the first `columns` of each. Rows past the contraction's last repeat
+// it.
+void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns);
 
 #endif

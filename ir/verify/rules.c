@@ -5,6 +5,7 @@
 // fact that holds on one side alone.
 #include "ir/chain.h"
 #include "ir/verify/verifier.h"
+#include "ir/winograd.h"
 
 static const tn_type *input(const tn_verifier *v, int k) {
   return &tn_node_input(v->node, k)->type;
@@ -313,16 +314,30 @@ static void verify_winograd(const tn_verifier *v) {
   const tn_type *tiles = is_input ? result(v) : input(v, 0);
   has_form(v, image, TN_F32, 4);
   has_rank(v, tiles, 5);
-  has_entries(v, "sizes", v->node->attributes.sizes, 1);
-  has_entries(v, "pads", v->node->attributes.pads, is_input ? 2 : 0);
-  const tn_dim *size = v->node->attributes.sizes.items[0];
-  TN_DEMAND(v, tn_dim_is(size, 2) || tn_dim_is(size, 4), "a tile's size is 2 or 4");
+  const tn_attributes *a = &v->node->attributes;
+  has_entries(v, "sizes", a->sizes, 2);
+  has_entries(v, "taps", a->taps, 2);
+  has_entries(v, "dilations", a->dilations, 2);
+  has_entries(v, "pads", a->pads, is_input ? 2 : 0);
+  int64_t planes = 1;
+  for (int axis = 0; axis < 2; axis++) {
+    const tn_dim *figures[] = {a->sizes.items[axis], a->taps.items[axis], a->dilations.items[axis]};
+    for (int k = 0; k < TN_COUNT_OF(figures); k++)
+      TN_DEMAND(v,
+                tn_dim_is_constant(figures[k]) && figures[k]->value >= 1 &&
+                    figures[k]->value <= INT16_MAX,
+                "sizes, taps and dilations must be small positive constants");
+    int64_t span = figures[0]->value + figures[1]->value - 1;
+    TN_DEMAND(v, span == 1 || span == 4 || span == 6 || span == 8, "a tile's span is 1, 4, 6 or 8");
+    tn_winograd w = tn_winograd_of(v->node, axis);
+    if (!is_input)
+      same_extent(v, tiles->dims[2 + axis], tn_winograd_tiles(&w, image->dims[1 + axis]));
+    planes *= span;
+  }
   TN_DEMAND(v, tn_dim_is_constant(image->dims[3]), "the channels must be a constant");
-  same_extent(v, tiles->dims[0], constant(v, (size->value + 2) * (size->value + 2)));
+  same_extent(v, tiles->dims[0], constant(v, planes));
   same_extent(v, tiles->dims[1], image->dims[0]);
   same_extent(v, tiles->dims[4], image->dims[3]);
-  for (int axis = 1; axis <= 2 && !is_input; axis++)
-    same_extent(v, tiles->dims[1 + axis], tn_dim_ceil_div(image->dims[axis], size));
 }
 
 // The primitives whose result has the element type of their first input.

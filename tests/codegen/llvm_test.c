@@ -192,7 +192,7 @@ static void an_image_is_its_kernels_in_order(tn_arena *arena) {
     assert_memory_equal((const char *)image.bytes + image.kernel_offsets[i], alone.bytes,
                         alone.kernel_sizes[0]);
   }
-  assert_int_equal(tn_llvm_compile(arena, &target, NULL, 0).size, 0, NULL);
+  assert_int_equal(tn_llvm_compile(arena, &target, NULL, 0, NULL).size, 0);
 }
 
 static void name_unknown_target(void *arena) {

@@ -257,13 +257,17 @@ static tn_value *grow_wide_conv(generator *g, tn_value *x) {
       4,
       {large ? one : tn_extent(b, 2), g->symbols[0], large ? three : g->symbols[1], channels}};
   tn_sliding axes[2];
+  int flat_axis = large ? -1 : draw(g, 4);  // Along which the filter has one tap, if it is 0 or 1.
+  bool is_line = flat_axis == 0 || flat_axis == 1;
   for (int axis = 0; axis < 2; axis++) {
-    int pad = draw(g, 3);
-    const tn_dim *count =
-        tn_dim_max(tn_dim_offset(image.dims[1 + axis], 2 * pad - 2), tn_extent(b, 0));
-    axes[axis] = (tn_sliding){three, one, one, tn_extent(b, pad), count};
+    int pad = draw(g, 3), taps = axis == flat_axis ? 1 : 3 + 2 * is_line;
+    int dilation = is_line ? 1 + draw(g, 3) : 1;
+    const tn_dim *count = tn_dim_offset(image.dims[1 + axis], 2 * pad - (taps - 1) * dilation);
+    axes[axis] = (tn_sliding){tn_extent(b, taps), one, tn_extent(b, dilation), tn_extent(b, pad),
+                              tn_dim_max(count, tn_extent(b, 0))};
   }
-  tn_value *weights = fresh(g, (tn_type){TN_F32, 4, {three, three, channels, filters}});
+  tn_value *weights =
+      fresh(g, (tn_type){TN_F32, 4, {axes[0].size, axes[1].size, channels, filters}});
   tn_value *y = tn_unary(b, TN_OP_ROUND, tn_conv(b, fresh(g, image), weights, axes, 1));
   return tn_binary(b, TN_OP_REM, y, tn_scalar_like(b, y, LARGEST_ELEMENT + 1));
 }

@@ -215,10 +215,9 @@ TN_WRAP(void, tn_pass_simplify, tn_pass_context *context, tn_region *region) {
 
 // ---- Other passes, and a shape rule
 
-TN_WRAP(tn_winograd, tn_winograd_of_size, int size) {
-  tn_winograd w = real_tn_winograd_of_size(size);
-  if (tn_fault_is("short-winograd-constant")) w.weights.at[1][1] *= 1.001;
-  return w;
+TN_WRAP(void, tn_plan_winograd, const tn_node *conv, tn_winograd axes[2]) {
+  real_tn_plan_winograd(conv, axes);
+  if (tn_fault_is("short-winograd-constant")) axes[1].weights.at[1][1] *= 1.002;
 }
 
 // As if every kernel read each element before it wrote over it.
