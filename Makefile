@@ -7,6 +7,8 @@
 #   make test-sanitize   the C tests and the command line's, under ASan and UBSan
 #   make test-models     full-size models against ONNX Runtime; ONLY=minilm picks one
 #   make test-suites     ONNX's own suites, with fixed and with symbolic shapes; ONLY=conv picks some
+#   make test-peers      `check --engine` on other engines, and its report in a browser
+#   make test-fuzzer     whether `tenon fuzz` finds each deliberate fault unaided
 #   make docs            write docs/operators.md from the importer's tables
 #   make lint            clang-format, clang-tidy, ruff and mypy
 #   make format          apply clang-format and ruff's formatter
@@ -18,7 +20,7 @@ JOBS ?= $(shell nproc)
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
 
-.PHONY: all demo test test-sanitize test-models test-suites docs lint format bench clean test-build python
+.PHONY: all demo test test-sanitize test-models test-suites test-peers test-fuzzer docs lint format bench clean test-build python
 .NOTPARALLEL:
 
 define build
@@ -55,6 +57,14 @@ test-models: all python
 
 test-suites: all python
 	$(PYTHON) -m tests.suites --jobs $(JOBS) '$(ONLY)'
+
+test-peers: all python
+	@scripts/install-packages browser
+	@scripts/make-venv .venv-peers requirements/peers.txt
+	$(PYTHON) -m pytest -q -m peers tests/check
+
+test-fuzzer: test-build python
+	$(PYTHON) -m pytest -q -rP -m fuzzing tests/faults
 
 docs: test-build python
 	$(PYTHON) -m tests.operators.page

@@ -69,6 +69,7 @@ static void restate_region(tn_builder *b, tn_region *region) {
     for (int k = 0; k < node->results.count && node->attributes.binds.count == 0; k++)
       restate_type(&node->results.items[k]->type);
     for (int k = 0; k < tn_ops[node->op].regions; k++) {
+      tn_empty_if_impossible(node, node->regions[k]);
       int mark = tn_region_enter(node->regions[k]);
       restate_region(b, node->regions[k]);
       tn_dims_forget(b->graph->dims, mark);

@@ -170,3 +170,53 @@ tn_node *tn_loop(tn_builder *b, tn_value *limit, tn_value *go, tn_value *const *
   }
   return node;
 }
+
+// ---- Regions that cannot run
+
+static const tn_guard *disproved_guard(const tn_region *region) {
+  tn_dims *pool = region->graph->dims;
+  const tn_guard *found = NULL;
+  int mark = tn_dims_mark(pool);
+  for (int k = 0; k < region->guards.count && !found; k++) {
+    const tn_guard *guard = &region->guards.items[k];
+    if (tn_dim_holds(tn_dim_simplify(guard->condition)) == TN_NO) found = guard;
+    tn_dims_assume(guard->condition);
+  }
+  tn_dims_forget(pool, mark);
+  return found;
+}
+
+static tn_value *zeros(tn_builder *b, tn_type type, tn_dim_list free) {
+  static const int64_t zero;
+  for (int axis = 0; axis < type.rank; axis++)
+    if (mentions_any(type.dims[axis], free.items, free.count)) type.dims[axis] = tn_extent(b, 0);
+  tn_value *scalar = tn_constant(b, &(tn_tensor){type.dtype, .data = (void *)&zero});
+  return tn_emit(b, TN_OP_REINDEX, &scalar, 1, NULL, &type);
+}
+
+void tn_empty_if_impossible(const tn_node *node, tn_region *region) {
+  const tn_guard *disproved = tn_node_kind(node) == TN_CONTROL ? disproved_guard(region) : NULL;
+  if (!disproved || tn_dim_is_constant(disproved->condition)) return;
+  tn_guard guard = *disproved;
+  guard.condition = tn_dim_constant(region->graph->dims, 0);
+  for (int n = 0; n < region->nodes.count; n++)  // Its details may name what goes with the nodes.
+    if (region->nodes.items[n]->attributes.binds.count)
+      guard = (tn_guard){guard.condition, "these shapes do not suit it", .origin = node->origin};
+  region->nodes.count = region->guards.count = region->results.count = 0;
+
+  tn_value_list *parameters = &region->parameters;
+  for (int k = node->op == TN_OP_LOOP; k < parameters->count; k++) {
+    tn_type *type = &parameters->items[k]->type;
+    for (int axis = 0; axis < type->rank; axis++)
+      if (!mentions_any(type->dims[axis], region->binds.items, region->binds.count))
+        type->dims[axis] = tn_node_input(node, k + 1)->type.dims[axis];
+  }
+  tn_builder b = tn_builder_open(region);
+  b.origin = node->origin;
+  if (node->op == TN_OP_LOOP) tn_builder_yield(&b, tn_scalar(&b, TN_BOOL, 0));
+  for (int k = 0; k < node->results.count; k++)
+    tn_builder_yield(&b, node->op == TN_OP_LOOP
+                             ? parameters->items[k + 1]
+                             : zeros(&b, node->results.items[k]->type, node->attributes.binds));
+  TN_PUSH(region->graph->arena, region->guards, guard);
+}

@@ -26,4 +26,8 @@ tn_value *tn_with_extent(tn_builder *b, tn_value *x, int axis, const tn_dim *ext
 int tn_align_positions(tn_builder *b, const tn_type *shape, tn_dim_list map,
                        tn_value *const *positions, tn_value **aligned);
 
+// Empties a branch or a loop body whose guards a later, outer one has disproved. Its types were
+// worked out under facts that now contradict each other.
+void tn_empty_if_impossible(const tn_node *node, tn_region *region);
+
 #endif

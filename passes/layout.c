@@ -80,6 +80,7 @@ static tn_value *rebuild(tn_builder *b, const tn_node *node, const tn_attributes
   for (int k = 0; k < node->inputs.count; k++) inputs[k] = channels_last(b, tn_node_input(node, k));
   tn_type type = moved_type(&tn_node_result(node)->type);
   tn_value *result = tn_emit(b, node->op, inputs, node->inputs.count, attributes, &type);
+  result->turned_name = tn_node_result(node)->name;
   return tn_move_axis(b, result, type.rank - 1, 1);
 }
 

@@ -182,7 +182,7 @@ static void eye(tn_generator *g) {
 static void one_hot(tn_generator *g) {
   const tn_term *x = tn_operand(g, 1, 3, 0);
   const char *axis = TN_SPELL(g, "axis=%d", tn_draw_axis(g, x->type.rank + 1));
-  const tn_term *depth = tn_number(g, TN_I64, tn_draw(g, 1, 9));
+  const tn_term *depth = tn_number(g, TN_I64, tn_draw(g, g->is_portable ? 8 : 1, 12));
   TN_APPLY(g, "OneHot", axis, x, depth, tn_spell_list(g, TN_F32, "[-1,2]"));
 }
 

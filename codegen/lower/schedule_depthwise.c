@@ -131,8 +131,10 @@ void tn_schedule_depthwise(tn_lowering *l, const tn_node *conv) {
     for (int pixel = RUN - 1; pixel >= 0; pixel--) {
       const tn_dim *column = tn_dim_min(tn_dim_offset(first, pixel), tn_dim_offset(width, -1));
       index[d.across] = tn_lower_counter(l, width, tn_lower_dim(l, column));
+      int known = l->known.count;  // Two pixels may have one index, but not the same elements.
       tn_lower_remember(l, result, index, sums[pixel]);
       tn_lower_store_result(l, index, tn_lower_element(l, l->root, index));
+      l->known.count = known;
     }
   }
   tn_lower_end(l);

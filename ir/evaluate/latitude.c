@@ -140,6 +140,8 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
     double reach = picks ? 0 : reach_of(step, &terms, i, data[i]);
     if (isinf(reach)) {
       data[i] = sign > 0 ? NAN : data[i];
+    } else if (reach > fabs(data[i]) && bits >> 1 & 1) {
+      data[i] = copysign(0, sign);  // What cancels may well cancel exactly.
     } else if (reach > 0) {
       data[i] += sign * reach * (0.5 + tn_random_fraction(bits) / 2);
     } else if (data[i] == 0 && (picks || terms.magnitudes)) {

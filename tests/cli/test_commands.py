@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.command import assert_close
 
-COMMANDS = ["compile", "run", "bench", "check", "opt"]
+COMMANDS = ["compile", "run", "bench", "check", "fuzz", "opt"]
 WEIGHT = np.random.default_rng(0).standard_normal((24, 50), np.float32)
 X = np.random.default_rng(1).standard_normal((13, 24), np.float32)
 EXPECTED = np.maximum(X @ WEIGHT, 0)
@@ -195,3 +195,21 @@ def test_check(tenon, dense):
     assert "rows=13" in tenon.call("check", dense, "x.npy").stdout
     assert "rows=5" in tenon.call("check", dense, "--dim", "rows=5..6", "--seed", 3).stdout
     assert "input 'x'" in tenon.refusal("check", dense, "x=[[1,2]]")
+
+
+def test_opt_dumps_after_each_pass(tenon, dense):
+    text = tenon.call("opt", dense, "--passes", "pack,fold", "--dump").stdout
+    assert re.findall("^; after .*", text, re.MULTILINE)[0] == "; after pack: 1 rewrites"
+    assert text.count("func @main") == 3
+
+
+def test_opt_runs_tests_of_passes(tenon):
+    graph = "func @main(%x: f32[n]) {{\n%c = const {} : f32[]\n%y = mul %x, %c : f32[n]\nreturn %y\n}}\n"
+    unchanged = "; expect:\nfunc @main(%x: f32[n]) {\nreturn %x\n}\n"
+    for factor in 1, 2:
+        (tenon.folder / f"{factor}.tir").write_text(
+            f"; pass: simplify\n{graph.format(factor)}{unchanged}"
+        )
+    text = tenon.call("opt", "--test", "1.tir", "2.tir", status=1).stdout
+    assert text.startswith("2.tir: expected")
+    assert text.endswith("1 passed, 1 failed\n")

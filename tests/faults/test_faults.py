@@ -29,7 +29,9 @@ def call_faulty(fault, *words, status=1, seconds=TIME_LIMIT_S):
 
 def test_every_fault_has_a_trigger():
     source = "".join(path.read_text() for path in Path(__file__).parent.glob("*.c"))
-    assert set(re.findall(r'(?:tn_fault_is\(|^    \{)"([a-z-]+)"', source, re.MULTILINE)) == set(TRIGGERS)
+    assert set(re.findall(r'(?:tn_fault_is\(|^    \{)"([a-z-]+)"', source, re.MULTILINE)) == set(
+        TRIGGERS
+    )
 
 
 @pytest.mark.parametrize("fault", TRIGGERS)
@@ -37,7 +39,9 @@ def test_found_blamed_and_reduced(tenon, fault):
     trigger, folder = TRIGGERS[fault], tenon.folder / "reduced"
     model = model_around(trigger, 200)
     assert len(model.graph.node) == 200
-    report = json.loads(call_faulty(fault, "check", tenon.save(model), "--reduce", folder, "--json").stdout)
+    report = json.loads(
+        call_faulty(fault, "check", tenon.save(model), "--reduce", folder, "--json").stdout
+    )
     field, culprit = trigger.blame or ("rewrite", fault)
     assert report["blame"][field] == culprit
 
@@ -53,7 +57,9 @@ def test_a_reproducer_keeps_its_symbols_and_right_answers(tenon):
     fault, folder = "cancel-own-sum", tenon.folder / "reduced"
     model = tenon.save(model_around(TRIGGERS[fault], 20))
     text = call_faulty(fault, "check", model, "--reduce", folder).stdout
-    assert re.search(r"level: +-O1\n.*\npass: +simplify\nrewrite: +cancel-own-sum.*\nvalue: +'d' ", text)
+    assert re.search(
+        r"level: +-O1\n.*\npass: +simplify\nrewrite: +cancel-own-sum.*\nvalue: +'d' ", text
+    )
     assert re.search(r"Before the rewrite:\n(.*\n)*- +%\d+ = sub", text)
     graph = onnx.load(folder / "model.onnx").graph
     assert [node.op_type for node in graph.node] == ["Add", "Sub"]

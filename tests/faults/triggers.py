@@ -125,7 +125,9 @@ def filler(source: str, result: str, count: int) -> str:
 def model_around(trigger: Trigger, nodes: int) -> onnx.ModelProto:
     """The trigger in the middle of a model of so many nodes."""
     inputs = ", ".join(filter(None, ["float[n,m] input", trigger.inputs]))
-    constants = ", ".join(filter(None, ["float scale = {1.03}, float shift = {0.1}", trigger.constants]))
+    constants = ", ".join(
+        filter(None, ["float scale = {1.03}, float shift = {0.1}", trigger.constants])
+    )
     before = (nodes - trigger.nodes.count(" = ")) // 2
     after = nodes - trigger.nodes.count(" = ") - before
     body = f"{filler('input', 'x', before)} {trigger.nodes} {filler('y', 'output', after)}"

@@ -355,3 +355,14 @@ def test_the_first_trip_may_change_a_rank(tenon, condition):
     assert "must make that trip" in tenon.refusal(
         "run", artifact, *tenon.arguments({"x": noise(0, 3)})
     )
+
+
+def test_a_branch_that_a_later_node_rules_out(tenon, level):
+    """The branch is imported under n == 0, and the window then demands n >= 2."""
+    model = tenon.model("""g(float[1,1,n] x) => (float[1,1,n] y, float[1,1,?] z) <int64 one = {1}> {
+        size = Size(x) is_empty = Less(size, one)
+        y = If(is_empty) <then_branch = t() => (float[1,1,n] a) { a = Exp(x) },
+                          else_branch = e() => (float[1,1,n] b) { b = Neg(x) }>
+        z = MaxPool<kernel_shape=[2]>(x) }""")
+    y, z = tenon.run(tenon.compile(model, level), x=np.float32([[[1, 3, 2]]]))
+    assert (y.tolist(), z.tolist()) == ([[[-1, -3, -2]]], [[[3, 3]]])

@@ -1,0 +1,92 @@
+"""check on Tenon's own levels: its cases, and what it makes of rounding."""
+
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.support.command import PROGRAM, ROOT
+
+REGRESSIONS = sorted((ROOT / "tests/cases/regressions").glob("*/model.onnx"))
+
+
+def check(tenon, *words):
+    return json.loads(tenon.call("check", *words, "--json").stdout)
+
+
+def reasons(report):
+    return {cell.get("reason", "") for case in report["cases"] for cell in case["levels"]}
+
+
+@pytest.mark.parametrize("model", REGRESSIONS, ids=lambda model: model.parent.name)
+def test_regressions_agree(tenon, model):
+    assert check(tenon, model)["verdict"] == "agree"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "culprit"),
+    [
+        ("y = Floor(one)", "node 'y' (Floor) meets a value within rounding"),
+        ("t = Less(one, unit) y = Cast<to=1>(t)", "node 't' (Less) compares values"),
+        ("t = ArgMax<axis=0>(one) y = Cast<to=1>(t)", "node 't' (ArgMax) compares values"),
+        ("t = Sub(one, unit) y = Mul(t, huge)", "node 't' (Sub) cancels"),
+    ],
+)
+def test_amplified_rounding_is_named(tenon, nodes, culprit):
+    model = tenon.model(f"""g(float[n,40] x) => (float[?,?] y)
+        <int64[1] axis = {{1}}, float unit = {{1}}, float huge = {{1e9}}>
+        {{ p = Softmax(x) one = ReduceSum(p, axis) {nodes} }}""")
+    report = check(tenon, model)
+    assert report["verdict"] == "ill-conditioned"
+    assert any(culprit in reason for reason in reasons(report))
+
+
+def test_a_sum_that_cancels_to_zero_is_no_mismatch(tenon):
+    model = tenon.model("""g(float[n,33] x) => (float[n,1] y) <int64[1] axis = {1}, float c = {0.1}>
+        { t = Mul(x, c) s = ReduceSum(t, axis) y = Reciprocal(s) }""")
+    x = np.random.default_rng(0).integers(-6, 7, (200, 33)).astype("f")
+    x[:, -1] = -x[:, :-1].sum(axis=1)
+    assert check(tenon, model, *tenon.arguments({"x": x}))["verdict"] == "ill-conditioned"
+
+
+def test_all_nan_is_inconclusive(tenon):
+    model = tenon.model("g(float[n] x) => (float[n] y) { zero = Sub(x, x) y = Div(zero, zero) }")
+    report = check(tenon, model)
+    assert report["verdict"] == "inconclusive"
+    assert "output 'y' is all NaN in the reference too" in reasons(report)
+
+
+def test_symbols_are_equal_and_unequal(tenon):
+    model = tenon.model("g(float[a] x, float[b] z) => (float[?] y) { y = Concat<axis=0>(x, z) }")
+    shapes = {case["shape"].partition(",")[0] for case in check(tenon, model)["cases"]}
+    assert {"a=3 b=3", "a=2 b=7", "a=0 b=3", "a=2 b=0", "a=17 b=3", "a=2 b=31"} <= shapes
+
+
+def branch(name, condition, source):
+    return f"""{name} = If({condition}) <then_branch = t() => (float[n] {name}1) {{ {name}1 = Neg({source}) }},
+        else_branch = e() => (float[n] {name}2) {{ {name}2 = Abs({source}) }}>"""
+
+
+def test_branches_are_sought_and_reported(tenon):
+    model = tenon.model(f"""g(float[n] x, int64 rate) => (float[n] y)
+        <int64 wanted = {{16000}}, int64 length = {{576}}, float zero = {{0}}> {{
+        is_rate = Equal(rate, wanted) {branch("a", "is_rate", "x")}
+        size = Size(x) is_long = Equal(size, length) {branch("b", "is_long", "a")}
+        sum = ReduceL1<keepdims=0>(x) never = Less(sum, zero) {branch("y", "never", "b")} }}""")
+    report = check(tenon, model)
+    assert report["verdict"] == "agree"
+    assert report["never_ran"] == ["the then branch of node 'y' (If)"]
+
+
+def test_a_terminal_gets_a_progress_bar(tenon):
+    model = tenon.model("g(float[n] x) => (float[n] y) { y = Relu(x) }")
+    ours, theirs = pty.openpty()
+    subprocess.run([PROGRAM, "check", model], stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    shown = os.read(ours, 1 << 16).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert "\rreference    [" in shown
+    assert tenon.call("check", model).stderr == ""
