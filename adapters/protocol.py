@@ -1,6 +1,6 @@
 """What `tenon check --engine CMD` asks of its command; docs/check.md describes the files.
 
-An adapter names its engine's levels, the least optimized first, and says how to load a model at each.
+An adapter names its engine's levels, the least optimized first, and loads a model at each.
 """
 
 from __future__ import annotations

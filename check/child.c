@@ -35,10 +35,11 @@ static void stop(void *argument) {
 
 // Returns true in the child.
 static bool split(tn_child *child) {
-  child->pid = -1;
-  child->file = memfd_create("tenon", MFD_CLOEXEC);
+  child->pid = child->file = -1;
   tn_arena_defer(child->arena, stop, child);
-  if (child->file >= 0) child->pid = fork();
+  child->file = memfd_create("tenon", MFD_CLOEXEC);
+  if (child->file < 0) raise_errno(child->arena, "make a file in memory");
+  child->pid = fork();
   if (child->pid < 0) raise_errno(child->arena, "start a process");
   if (child->pid == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
   return child->pid == 0;
@@ -233,7 +234,8 @@ const char *tn_run_command(tn_arena *arena, const char *command, const char *con
   *child = (tn_child){arena, .seconds = seconds};
   if (split(child)) {
     setpgid(0, 0);
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (nothing >= 0) dup2(nothing, STDIN_FILENO);
     dup2(child->file, STDOUT_FILENO);
     dup2(child->file, STDERR_FILENO);
     execvp(words[0], words);

@@ -143,7 +143,7 @@ static void finish(attempt *a, tn_finding *findings) {
 
 bool tn_try_level(tn_examination *e, int level, int64_t limit, bool compiled, int row) {
   attempt a = {e, level, limit, compiled, row, .end_row = row + 1};
-  tn_finding finding;
+  tn_finding finding = {0};
   start(&a);
   finish(&a, &finding);
   if (finding.verdict != TN_ILL_CONDITIONED) return finding.verdict == TN_MISMATCH;

@@ -129,7 +129,7 @@ static bool passes_are_right(const replaying *r) {
   tn_trace *forced = tn_trace_create(e->scratch);
   for (int id = 0; id < optimized->value_count; id++) {
     const tn_tensor *x;
-    for (int k = 0; kept[id] && (x = tn_trace_find(oracle->problem.forced, matches[id]->id, k));
+    for (int k = 0; matches[id] && (x = tn_trace_find(oracle->problem.forced, matches[id]->id, k));
          k++) {
       tn_tensor tensor = r->values[id]->name ? *x : turn(e->scratch, x, false);
       tn_trace_add(forced, id, &tensor);

@@ -179,8 +179,8 @@ static const tn_recipe *draw_recipe(tn_generator *g) {
   for (int k = 0; k < TN_COUNT_OF(families); k++)
     for (const tn_recipe *recipe = families[k]; recipe->make; recipe++) total += recipe->weight;
   for (int k = 0, left = tn_draw(g, 1, total);; k++)
-    for (const tn_recipe *recipe = families[k]; recipe->make; recipe++)
-      if ((left -= recipe->weight) <= 0) return recipe;
+    for (const tn_recipe *recipe = families[k]; recipe->make; left -= recipe++->weight)
+      if (left <= recipe->weight) return recipe;
 }
 
 static void follow_recipe(void *argument) {

@@ -138,14 +138,15 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
     uint64_t bits = tn_random_mix(key, (uint64_t)i);
     double sign = (bits ^ latitude->sample) & 1 ? -1 : 1;
     double reach = picks ? 0 : reach_of(step, &terms, i, data[i]);
+    // What cancels may well cancel exactly, and the order of a fold decides its zero's sign.
+    bool is_zero = reach > 0 ? reach > fabs(data[i]) && bits >> 1 & 1
+                             : data[i] == 0 && (picks || terms.magnitudes);
     if (isinf(reach)) {
       data[i] = sign > 0 ? NAN : data[i];
-    } else if (reach > fabs(data[i]) && bits >> 1 & 1) {
-      data[i] = copysign(0, sign);  // What cancels may well cancel exactly.
+    } else if (is_zero) {
+      data[i] = copysign(0, sign);
     } else if (reach > 0) {
       data[i] += sign * reach * (0.5 + tn_random_fraction(bits) / 2);
-    } else if (data[i] == 0 && (picks || terms.magnitudes)) {
-      data[i] = copysign(0, sign);  // The order of a fold decides that.
     }
   }
 }

@@ -1,7 +1,7 @@
 """Hold generated models against onnx.reference: python -m tests.check.cross_check FOLDER
 
-FOLDER is what `tenon fuzz --generate -o FOLDER` wrote. Tenon's evaluator shares the importer with its
-compiler, so only another reader of the files can show a fault there.
+FOLDER is what `tenon fuzz --generate -o FOLDER` wrote. Tenon's evaluator shares the importer with
+its compiler, so only another reader of the files can show a fault there.
 """
 
 from __future__ import annotations

@@ -41,4 +41,6 @@ def test_a_skipped_rounding_is_explained(tenon):
 
 
 def test_openvino(tenon):
-    assert check(tenon, "exports/resnet_torchscript", "open_vino.py", status=0)["verdict"] == "agree"
+    assert (
+        check(tenon, "exports/resnet_torchscript", "open_vino.py", status=0)["verdict"] == "agree"
+    )

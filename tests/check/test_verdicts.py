@@ -66,7 +66,8 @@ def test_symbols_are_equal_and_unequal(tenon):
 
 
 def branch(name, condition, source):
-    return f"""{name} = If({condition}) <then_branch = t() => (float[n] {name}1) {{ {name}1 = Neg({source}) }},
+    return f"""{name} = If({condition}) <
+        then_branch = t() => (float[n] {name}1) {{ {name}1 = Neg({source}) }},
         else_branch = e() => (float[n] {name}2) {{ {name}2 = Abs({source}) }}>"""
 
 

@@ -204,7 +204,10 @@ def test_opt_dumps_after_each_pass(tenon, dense):
 
 
 def test_opt_runs_tests_of_passes(tenon):
-    graph = "func @main(%x: f32[n]) {{\n%c = const {} : f32[]\n%y = mul %x, %c : f32[n]\nreturn %y\n}}\n"
+    graph = """func @main(%x: f32[n]) {{
+        %c = const {} : f32[]
+        %y = mul %x, %c : f32[n]
+        return %y }}\n"""
     unchanged = "; expect:\nfunc @main(%x: f32[n]) {\nreturn %x\n}\n"
     for factor in 1, 2:
         (tenon.folder / f"{factor}.tir").write_text(

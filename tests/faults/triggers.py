@@ -11,7 +11,7 @@ from tests.support.command import Array
 
 
 class Trigger(NamedTuple):
-    """`nodes` make y from x, both float[n, m]; `inputs` and `constants` are their other operands."""
+    """`nodes` make y from x, both float[n, m]; the rest are their other operands."""
 
     nodes: str
     inputs: str = ""
