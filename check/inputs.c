@@ -118,6 +118,9 @@ static double draw(tn_dtype dtype, const need *use, tn_flavor flavor, bool start
   if (dtype == TN_BOOL) return use->mask ? starts_row || bits % 4 : (double)(bits % 2);
   if (tn_dtype_is(dtype, TN_ANY_FLOAT)) {
     if (use->mask && flavor == TN_SMOOTH) return starts_row || bits % 4;
+    // Added to a whole number, this is lost in a narrow float and kept in a wide one.
+    if (flavor == TN_COARSE && !use->positive && bits % 8 == 0)
+      return copysign(0x1p-13, fraction - 0.5);
     if (flavor == TN_COARSE)
       return use->positive ? ceil(6 * fraction) / 2 : round(12 * fraction - 6) / 2;
     return use->positive ? 0.125 + 2 * fraction : 4 * fraction - 2;

@@ -6,7 +6,7 @@
 
 typedef enum tn_flavor {
   TN_SMOOTH,
-  TN_COARSE,   // Halves and signed zeros, which make ties; negative indices.
+  TN_COARSE,   // Halves, signed zeros and specks, which make ties and near ties; negative indices.
   TN_EXTREME,  // A few NaNs, infinities and huge integers among the smooth.
 } tn_flavor;
 

@@ -33,7 +33,7 @@ typedef struct tn_oracle {
   tn_map amplifiers;
 } tn_oracle;
 
-// `reference` is the problem's run in its own types, or NULL to make that.
+// `reference` is the problem's run in its own types.
 tn_oracle *tn_oracle_create(tn_arena *arena, const tn_problem *problem, bool is_foreign,
                             const tn_reference_run *reference);
 // From now on, allows for that algorithm's rounding too.

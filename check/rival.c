@@ -165,7 +165,9 @@ void tn_blame_rival(tn_examination *e, tn_blame *blame) {
   int output = e->report.columns.items[blame->column].findings[blame->row].key;
   if (output < 0) return;
   const comparison *c = lay_side_by_side(e, blame->row);
-  tn_oracle *oracle = tn_oracle_create(e->scratch, &c->models[0].problem, true, NULL);
+  tn_reference_run reference =
+      tn_run_reference(e->scratch, &c->models[0].problem, (tn_evaluation){0});
+  tn_oracle *oracle = tn_oracle_create(e->scratch, &c->models[0].problem, true, &reference);
   const char *wrong = e->graph->outputs.items[output].name;
   for (bool goes_back = true; goes_back;) {
     tn_names sources = tn_stretch_to(e->scratch, &c->pairing, 0, wrong).sources;

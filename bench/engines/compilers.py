@@ -92,6 +92,7 @@ class Iree(PythonEngine):
                 "--iree-hal-target-device=local",
                 "--iree-hal-local-target-device-backends=llvm-cpu",
                 "--iree-llvmcpu-target-cpu=host",
+                "--iree-llvmcpu-stack-allocation-limit=1048576",
                 "--iree-opt-level=O2",
                 "--iree-opt-data-tiling",
                 "-o",
@@ -101,7 +102,7 @@ class Iree(PythonEngine):
         self._config = iree.runtime.Config("local-task" if threads > 1 else "local-sync")
         code = iree.runtime.VmModule.mmap(self._config.vm_instance, str(built))
         module = iree.runtime.load_vm_module(code, self._config)
-        self._main = module[code.function_names[0]]
+        self._main = module[code.function_names[0].removesuffix("$async")]
         self._device_array = iree.runtime.asdevicearray
 
     @staticmethod
