@@ -92,6 +92,7 @@ def test_a_checked_artifact_reports_a_difference(tenon):
 @pytest.mark.fuzzing
 @pytest.mark.parametrize("fault", TRIGGERS)
 def test_the_fuzzer_finds_it(fault):
-    done = call_faulty(fault, "fuzz", "--count", 2000, "--stop-after", 1, "--json", seconds=1800)
+    words = "--count", 2000, "--nodes", 2, "--stop-after", 1, "--json"
+    done = call_faulty(fault, "fuzz", *words, seconds=1800)
     group = json.loads(done.stdout)["groups"][0]
     print(f"{fault}: model {group['first_seed'] + 1}, blamed on {group['culprit']}")
