@@ -71,17 +71,18 @@ def measure_row(
     work = profile(files.artifact, row.inputs())
     for threads, peak in report.peak_gflops.items():
         print(f"{row.name}, threads: {threads}", file=sys.stderr, flush=True)
+        # A shared machine can be slow for seconds on end, so one probe may miss the peak.
+        report.peak_gflops[threads] = max(peak, probes.peak_operations(threads) / 1e9)
         bandwidth = probes.peak_bandwidth(threads, int(work.weight_bytes))
-        limit_ms = 1e3 * max(work.operations / (1e9 * peak), work.weight_bytes / bandwidth)
         times = race(entrants, row, threads, arguments.rounds, arguments.seconds)
-        report.results.append(Result(row.name, threads, times, work, limit_ms))
+        report.results.append(Result(row.name, threads, times, work, bandwidth))
 
 
 def measure(arguments: argparse.Namespace, scratch: Path) -> Report:
     kinds: list[type[Engine]] = [Tenon, OnnxRuntime, OpenVino]
     kinds += [OPTIONAL_PEERS[name] for name in arguments.also]
     report = Report(describe_machine(), {kind.name: kind.version() for kind in kinds})
-    report.peak_gflops = {n: probes.peak_operations(n) / 1e9 for n in arguments.threads}
+    report.peak_gflops = dict.fromkeys(arguments.threads, 0.0)
 
     def compiled(model: str) -> Files:
         files = Files(MODELS[model](), scratch / f"{model}.tenon")

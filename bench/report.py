@@ -23,7 +23,11 @@ class Result:
     threads: int
     race: Race
     profile: Profile
-    limit_ms: float
+    bandwidth: float  # Bytes a second, for reading as much as the row's weights.
+
+    def limit_ms(self, peak_gflops: float) -> float:
+        work = self.profile
+        return 1e3 * max(work.operations / (1e9 * peak_gflops), work.weight_bytes / self.bandwidth)
 
     @property
     def tenon_ms(self) -> float:
@@ -74,14 +78,14 @@ def mean_cells(label: str, results: list[Result], others: list[str]) -> list[str
 
 
 def speed_table(report: Report, threads: int) -> str:
-    results = report.at(threads)
+    results, peak = report.at(threads), report.peak_gflops[threads]
     others = report.peers() + [FIXED] * any(FIXED in result.race.rounds_ms for result in results)
     rows = [
         [
             result.row,
             milliseconds(result.tenon_ms),
-            milliseconds(result.limit_ms),
-            f"{result.limit_ms / result.tenon_ms:.0%}",
+            milliseconds(result.limit_ms(peak)),
+            f"{result.limit_ms(peak) / result.tenon_ms:.0%}",
             *(ratio_cell(result.race, name) for name in others),
         ]
         for result in results
