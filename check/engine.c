@@ -147,17 +147,29 @@ static const char *first_wrong_value(tn_examination *e, const tn_dissection *d, 
   }
 }
 
-// Whether the output is what the model gives if its narrow floats are never rounded.
-static bool skips_rounding(const tn_examination *e, int row, int output, const tn_tensor *actual) {
-  tn_evaluation unrounded = {.in_float64 = true, .widens_narrow_floats = true};
+// The evaluator's output in the type of `like`. It has no data unless it has that shape too.
+static tn_tensor evaluate_like(const tn_examination *e, int row, int output, tn_evaluation how,
+                               const tn_tensor *like) {
   const tn_trace *trace =
-      tn_run_reference(e->scratch, &e->maker.cases.items[row].problem, unrounded).outcome.trace;
+      tn_run_reference(e->scratch, &e->maker.cases.items[row].problem, how).outcome.trace;
   const tn_tensor *wide = tn_trace_find(trace, output, 0);
-  if (!wide || !actual || !tn_same_shape(wide, actual) || actual->dtype == TN_STRING) return false;
-  tn_tensor narrow = *actual;
-  narrow.data = tn_arena_alloc(e->scratch, 1, tn_bytes_of(actual));
+  if (!wide || !tn_same_shape(wide, like)) return (tn_tensor){0};
+  tn_tensor narrow = *like;
+  narrow.data = tn_arena_alloc(e->scratch, 1, tn_bytes_of(like));
   tn_elements_cast(narrow.dtype, narrow.data, wide->dtype, wide->data, tn_tensor_count(wide));
-  tn_expectation expected = tn_expect(e->scratch, &narrow, &narrow, false, true);
+  return narrow;
+}
+
+// Whether the output is what the model gives only if its narrow floats are never rounded.
+static bool skips_rounding(const tn_examination *e, int row, int output, const tn_tensor *actual) {
+  if (!actual || actual->dtype == TN_STRING) return false;
+  tn_evaluation how = {.in_float64 = true};
+  tn_tensor rounded = evaluate_like(e, row, output, how, actual);
+  how.widens_narrow_floats = true;
+  tn_tensor unrounded = evaluate_like(e, row, output, how, actual);
+  if (!rounded.data || !unrounded.data) return false;
+  if (memcmp(rounded.data, unrounded.data, tn_bytes_of(actual)) == 0) return false;
+  tn_expectation expected = tn_expect(e->scratch, &unrounded, &unrounded, false, true);
   return tn_compare(&expected, actual).fit != TN_WRONG;
 }
 

@@ -79,15 +79,16 @@ static tn_value *import_reciprocal(tn_builder *b, tn_onnx_node *node) {
   return tn_div(b, tn_scalar_like(b, x, 1), x);
 }
 
-// Zero and NaN stay as they are.
+// NaN stays as it is, and either zero gives +0.
 static tn_value *import_sign(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
   tn_value *zero = tn_scalar_like(b, x, 0);
   tn_value *one = tn_scalar_like(b, x, 1);
   tn_value *rest = x;
   if (!tn_dtype_is(x->type.dtype, TN_UNSIGNED)) {
+    rest = tn_select(b, tn_eq(b, x, zero), zero, x);
     tn_value *negative = tn_lt(b, x, zero);
-    rest = tn_select(b, negative, tn_scalar_like(b, x, -1), x);
+    rest = tn_select(b, negative, tn_scalar_like(b, x, -1), rest);
   }
   return tn_select(b, tn_lt(b, zero, x), one, rest);
 }

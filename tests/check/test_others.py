@@ -146,3 +146,14 @@ def test_an_engines_first_wrong_value_is_found(tenon):
     found = blame(tenon, tenon.model(LAYERS), "--engine", script(tenon, WRONG_ENGINE))
     assert (found["level"], found["value"], found["node"]) == ("clever", "c", "node 'c' (Mul)")
     assert "only when optimized" in found["reason"]
+
+
+def test_a_lost_sign_is_not_blamed_on_rounding(tenon):
+    model = tenon.model("g(float[2] x) => (float[2] y) { y = Neg(x) }")
+    loses_it = tenon.model("g(float[2] x) => (float[2] y) { y = Abs(x) }")
+    np.save(tenon.folder / "x.npy", np.float32([0, -1]))
+    adapter = [*shlex.split(ONNX_RUNTIME), str(loses_it)]
+    engine = script(tenon, f"import subprocess, sys\nsubprocess.run({adapter} + sys.argv[2:])")
+    done = tenon.call("check", model, "x=x.npy", "--engine", engine, status=1)
+    assert "'y' is the first that is wrong" in done.stdout
+    assert "skips a rounding" not in done.stdout
