@@ -113,7 +113,7 @@ format: python
 bench: all
 	@scripts/install-packages bench
 	$(call build,release,--target bench_probes)
-	@scripts/make-venv $(VENV) requirements/bench$(if $(findstring --also,$(BENCH)),-compilers).txt
+	@scripts/make-venv $(VENV) requirements/bench.txt
 	$(PYTHON) -m bench $(BENCH)
 
 bench-footprint: all python

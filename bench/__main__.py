@@ -11,20 +11,17 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from bench import charts, probes
+from bench import probes
 from bench.compiles import compile_model, fixing_flags, profile
-from bench.engines.compilers import Iree, Tvm
 from bench.engines.engine import Engine, Files
 from bench.engines.onnxruntime import OnnxRuntime
 from bench.engines.openvino import OpenVino
 from bench.engines.tenon import Tenon
 from bench.lengths import sweep_lengths
 from bench.measure import Entrant, race
-from bench.report import FIXED, Report, Result, markdown
+from bench.report import BASELINE, FIXED, Report, Result, markdown
 from bench.rows import LOW_PRECISION_ROWS, MODELS, ROWS, Row, compile_flags, precision_of
 from tests.support.command import BUILD
-
-OPTIONAL_PEERS: dict[str, type[Engine]] = {"tvm": Tvm, "iree": Iree}
 
 
 def positive(text: str) -> int:
@@ -42,7 +39,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", nargs="+", type=positive, default=counts, help="default: 1 and all CPUs")
     add("--rounds", type=positive, default=7, help="default: 7")
     add("--seconds", type=float, default=0.2, help="of each turn (default: 0.2)")
-    add("--also", nargs="+", choices=OPTIONAL_PEERS, default=[], help="more peers")
+    add("--baseline", type=Path, metavar="BUILD", help="also time the Tenon in this build folder")
+    add("--no-peers", action="store_true", help="leave out the other engines")
     add("--low-precision", action="store_true", help="those rows, in place of the float32 ones")
     add("--fixed", action="store_true", help="also time a build with every dimension fixed")
     add("--lengths", action="store_true", help="also time MiniLM at each length up to 512")
@@ -69,6 +67,12 @@ def measure_row(
         fixed = replace(files, artifact=files.artifact.with_name("fixed.tenon"))
         compile_model(fixed, fixing_flags(row.inputs()))
         entrants = [*entrants, Entrant(FIXED, Tenon, fixed)]
+    if arguments.baseline:
+        artifact = files.artifact.with_suffix(".baseline.tenon")
+        baseline = replace(files, artifact=artifact, build=arguments.baseline.absolute())
+        if not artifact.exists():
+            compile_model(baseline, compile_flags(row.model))
+        entrants = [*entrants, Entrant(BASELINE, Tenon, baseline)]
     work = profile(files.artifact, row.inputs())
     for threads, peak in report.peak_gflops.items():
         print(f"{row.name}, threads: {threads}", file=sys.stderr, flush=True)
@@ -80,8 +84,7 @@ def measure_row(
 
 
 def measure(arguments: argparse.Namespace, scratch: Path) -> Report:
-    kinds: list[type[Engine]] = [Tenon, OnnxRuntime, OpenVino]
-    kinds += [OPTIONAL_PEERS[name] for name in arguments.also]
+    kinds: list[type[Engine]] = [Tenon] if arguments.no_peers else [Tenon, OnnxRuntime, OpenVino]
     report = Report(describe_machine(), {kind.name: kind.version() for kind in kinds})
     report.peak_gflops = dict.fromkeys(arguments.threads, 0.0)
 
@@ -108,9 +111,12 @@ def main() -> None:
         report = measure(arguments, Path(scratch))
     (out / "results.json").write_text(json.dumps(asdict(report), indent=1) + "\n")
     (out / "results.md").write_text(markdown(report))
-    charts.draw_speedups(report, out / "speed.svg")
-    if report.lengths:
-        charts.draw_lengths(report, out / "lengths.svg")
+    if not arguments.no_peers:
+        from bench import charts
+
+        charts.draw_speedups(report, out / "speed.svg")
+        if report.lengths:
+            charts.draw_lengths(report, out / "lengths.svg")
     print(markdown(report))
     print(f"The tables, the JSON and the charts are in {out}.")
 

@@ -43,7 +43,14 @@ def weight_bytes_of(model: Path) -> int:
 
 def compile_model(files: Files, flags: Iterable[str] = ()) -> Compile:
     # GNU time measures, because a child of this interpreter would inherit its peak.
-    command = [str(PROGRAM), "compile", str(files.onnx), "-o", str(files.artifact), *flags]
+    command = [
+        f"{files.build}/tenon",
+        "compile",
+        str(files.onnx),
+        "-o",
+        str(files.artifact),
+        *flags,
+    ]
     command += ["--precision", files.precision]
     report = files.artifact.with_suffix(".peak")
     start = time.perf_counter()

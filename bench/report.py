@@ -13,7 +13,7 @@ from bench.engines.tenon import Tenon
 from bench.lengths import Sweep
 from bench.measure import Race
 
-FIXED = "Tenon, fixed"
+FIXED, BASELINE = "Tenon, fixed", "Baseline"
 MAIN_PEERS = OnnxRuntime.name, OpenVino.name
 
 
@@ -82,6 +82,7 @@ def mean_cells(label: str, results: list[Result], others: list[str]) -> list[str
 def speed_table(report: Report, threads: int) -> str:
     results, peak = report.at(threads), report.peak_gflops[threads]
     others = report.peers() + [FIXED] * any(FIXED in result.race.rounds_ms for result in results)
+    others += [BASELINE] * any(BASELINE in result.race.rounds_ms for result in results)
     rows = [
         [
             result.row,
@@ -93,7 +94,7 @@ def speed_table(report: Report, threads: int) -> str:
         for result in results
     ]
     rows.append(mean_cells("geometric mean", results, others))
-    long = [result for result in results if result.race.median_ms(OnnxRuntime.name) > 1]
+    long = [result for result in results if result.tenon_ms > 1]
     rows.append(mean_cells("of the rows above 1 ms", long, others))
     return table(["row", "Tenon, ms", "limit, ms", "share", *others], rows)
 

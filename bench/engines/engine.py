@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tests.support.command import Array
+from tests.support.command import BUILD, Array
 from tests.support.model_inputs import Inputs
 
 
@@ -20,6 +20,7 @@ class Files:
     onnx: Path
     artifact: Path
     precision: str = "f32"  # For the engines that can lower it.
+    build: Path = BUILD  # Of the Tenon that compiles and runs the artifact.
 
 
 class Engine(ABC):

@@ -20,7 +20,8 @@ class Tenon(Engine):
         return subprocess.check_output([PROGRAM, "--version"], text=True).split()[-1]
 
     def __init__(self, files: Files, threads: int) -> None:
-        self._session = Session(files.artifact, threads)
+        self._session = Session(files.artifact, threads, build=files.build)
+        self._run = library(files.build).tenon_run
         self._pasts: dict[str, int] = {}  # The length of each input that is a cache.
 
     def bind(self, inputs: Inputs) -> None:
@@ -35,7 +36,7 @@ class Tenon(Engine):
         return statistics.fmean(self._time_step() for _ in range(repeats))
 
     def _time_runs(self, repeats: int) -> float:
-        return time_c_call(library().tenon_run, [self._session.context, None], repeats)
+        return time_c_call(self._run, [self._session.context, None], repeats)
 
     def _time_step(self) -> float:
         """The first takes the pasts in. Later ones find them in the context, as a decoder's do."""

@@ -52,8 +52,8 @@ class TenonError(Exception):
 
 
 @cache
-def library() -> ctypes.CDLL:
-    loaded = ctypes.CDLL(str(BUILD / "libtenon_rt.so"))
+def library(build: Path = BUILD) -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(build / "libtenon_rt.so"))
     for name, (result, arguments) in SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
@@ -63,8 +63,10 @@ def library() -> ctypes.CDLL:
 class Session:
     """One artifact and one context. Use it in a `with` statement."""
 
-    def __init__(self, artifact: Path, threads: int = 0, seed: int | None = None) -> None:
-        self._c = c = library()
+    def __init__(
+        self, artifact: Path, threads: int = 0, seed: int | None = None, build: Path = BUILD
+    ) -> None:
+        self._c = c = library(build)
         self._error = ctypes.create_string_buffer(ERROR_SIZE)
         self._model, self.context = c_void_p(), c_void_p()
         self._require(c.tenon_model_open(bytes(artifact), None, self._model, self._error))
