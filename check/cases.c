@@ -3,13 +3,16 @@
 // that it broke, or the condition of a branch that no case has taken.
 #include "check/cases.h"
 
+#include <math.h>
+
+#include "base/element.h"
 #include "base/random.h"
 #include "check/flow.h"
 #include "check/shapes.h"
 #include "ir/known.h"
 #include "ir/winograd.h"
 
-enum { MOST_MENDINGS = 12, MOST_BRANCH_TRIES = 24, LEAST_CASES = 6 };
+enum { MOST_MENDINGS = 12, MOST_BRANCH_TRIES = 24, LEAST_CASES = 6, MOST_SLOW_FLOODS = 4 };
 static const double cheap_work = 1e8;  // Below this, a shape is worth running more than once.
 
 typedef struct branch {
@@ -26,6 +29,9 @@ typedef struct search {
   TN_LIST(branch) branches;
   uint64_t draws;
   const tn_dim *longest;  // NULL, or the symbol that the model wants larger than the rest.
+  int floods;             // Cases in which extremes flooded an output,
+  tn_case flooded;        // the one of them that left the most elements,
+  int64_t left;           // and how many.
 } search;
 
 // ---- Branches
@@ -81,11 +87,12 @@ tn_lines tn_unvisited_branches(tn_arena *arena, const tn_case_maker *maker) {
   for (int wanted = 1; wanted >= 0; wanted--) {
     for (int n = 0; n < nodes.count; n++) {
       const tn_node *node = nodes.items[n];
-      for (int k = 0; node->op == TN_OP_IF && node->origin && k < 2; k++) {
+      for (int k = 0;
+           tn_node_kind(node) == TN_CONTROL && node->origin && k < tn_ops[node->op].regions; k++) {
         if (has_run(maker, node, k) != wanted || always_refuses(node->regions[k])) continue;
-        const char *line =
-            tn_arena_format(arena, "the %s branch of node '%s' (%s)", k ? "else" : "then",
-                            node->origin->name, node->origin->op_type);
+        const char *part = node->op != TN_OP_IF ? "body" : k ? "else branch" : "then branch";
+        const char *line = tn_arena_format(arena, "the %s of node '%s' (%s)", part,
+                                           node->origin->name, node->origin->op_type);
         if (!wanted && !tn_map_find(&seen, line)) TN_PUSH(arena, lines, line);
         tn_map_set(&seen, line, line);
       }
@@ -97,7 +104,10 @@ tn_lines tn_unvisited_branches(tn_arena *arena, const tn_case_maker *maker) {
 // ---- Cases
 
 static tn_case run_case(search *s, const int64_t *symbols, tn_flavor flavor, uint64_t draw) {
-  static const char *const notes[] = {"", ", with ties", ", with extremes"};
+  static const char *const notes[] = {[TN_SMOOTH] = "",
+                                      [TN_COARSE] = ", with ties",
+                                      [TN_EXTREME] = ", with extremes",
+                                      [TN_LONE_EXTREME] = ", with one extreme"};
   const tn_case_maker *m = s->maker;
   const char *label = tn_shape_label(m->arena, m->graph, symbols);
   tn_case c = {tn_arena_format(m->arena, "%s%s", label, notes[flavor]), flavor,
@@ -199,25 +209,92 @@ static bool takes_extremes(const tn_case_maker *m) {
   return !m->is_foreign;
 }
 
+// A sum spreads one NaN over all that reads it, and an output that is mostly NaN shows little.
+// Returns whether the case has one, and counts the elements that are left in all its outputs.
+static bool is_flooded(const tn_case *c, int64_t *left) {
+  const tn_trace *outputs = c->reference.outcome.trace;
+  bool floods = false;
+  for (int k = 0; k < outputs->points.count; k++) {
+    const tn_tensor *x = &outputs->points.items[k].tensor;
+    int64_t count = tn_tensor_count(x), nans = 0;
+    for (int64_t i = 0; i < count && tn_dtype_is(x->dtype, TN_ANY_FLOAT); i++)
+      nans += isnan(tn_element_as_double(x->dtype, x->data, i)) != 0;
+    floods |= 4 * nans > 3 * count;
+    *left += count - nans;
+  }
+  return floods;
+}
+
+static bool has_input_elements(const tn_problem *problem) {
+  for (int k = 0; k < problem->graph->inputs.count; k++)
+    if (tn_tensor_count(&problem->inputs[k])) return true;
+  return false;
+}
+
+// Adds a case with as many extremes as leave something to judge. False where even one does not.
+static bool add_extremes(search *s, int64_t *symbols) {
+  if (s->floods >= MOST_SLOW_FLOODS && tn_work_at(s->maker->graph, symbols) > cheap_work)
+    return false;
+  for (tn_flavor flavor = TN_EXTREME; flavor <= TN_LONE_EXTREME; flavor++) {
+    tn_case c = run_mending(s, symbols, flavor, (tn_dim_list){0});
+    if (!has_input_elements(&c.problem)) return false;
+    if (c.reference.outcome.refusal) continue;
+    int64_t left = 0;
+    if (!is_flooded(&c, &left)) {
+      keep(s, &c);
+      return true;
+    }
+    if (!s->floods++ || left > s->left) s->flooded = c, s->left = left;
+  }
+  return false;
+}
+
+static void add_finite(search *s, int64_t *symbols, tn_flavor flavor) {
+  tn_case c = run_mending(s, symbols, flavor, (tn_dim_list){0});
+  if (c.reference.outcome.refusal && flavor != TN_SMOOTH)
+    c = run_mending(s, symbols, TN_SMOOTH, (tn_dim_list){0});
+  if (c.reference.outcome.refusal) c = stretch(s, symbols, c);
+  keep(s, &c);
+}
+
+static int find_largest(const tn_graph *graph, tn_shape_list shapes) {
+  int largest = 0;
+  for (int k = 1; k < shapes.count; k++)
+    if (tn_work_at(graph, shapes.items[k]) > tn_work_at(graph, shapes.items[largest])) largest = k;
+  return largest;
+}
+
+// The shapes take turns at the flavors, but the largest always has ordinary values. So has one at
+// which extremes leave nothing to judge, and the next shape is then tried with them.
+static void take_turns(search *s, tn_shape_list shapes) {
+  static const tn_flavor turns[] = {TN_SMOOTH, TN_COARSE, TN_EXTREME, TN_SMOOTH, TN_COARSE};
+  tn_case_maker *m = s->maker;
+  int count = shapes.count, largest = find_largest(m->graph, shapes);
+  if (count && count < LEAST_CASES && tn_work_at(m->graph, shapes.items[0]) < cheap_work)
+    count = LEAST_CASES;
+  bool has_extremes = takes_extremes(m), are_due = false, have_bitten = false;
+  for (int k = 0; k < count; k++) {
+    if (m->report_progress) m->report_progress(m->state, (double)k / count);
+    int64_t *symbols = shapes.items[k % shapes.count];
+    tn_flavor flavor = turns[k % TN_COUNT_OF(turns)];
+    are_due |= flavor == TN_EXTREME && has_extremes;
+    if (flavor == TN_EXTREME || k == largest) flavor = TN_SMOOTH;
+    if (are_due && flavor == TN_SMOOTH && k != largest) {
+      are_due = !add_extremes(s, symbols);
+      have_bitten |= !are_due;
+      if (!are_due) continue;
+    }
+    add_finite(s, symbols, flavor);
+  }
+  // It still shows a level that loses a NaN, and the report says what became of the extremes.
+  if (s->floods && !have_bitten) keep(s, &s->flooded);
+}
+
 static void add_generated(search *s) {
-  static const tn_flavor turns[] = {TN_SMOOTH, TN_COARSE, TN_SMOOTH, TN_EXTREME, TN_COARSE};
   tn_case_maker *m = s->maker;
   tn_shape_list shapes = tn_choose_shapes(&s->shapes);
   list_branches(s, m->graph->main, (tn_dim_list){0});
-  bool has_extremes = takes_extremes(m);
-  int count = shapes.count;
-  if (count && count < LEAST_CASES && tn_work_at(m->graph, shapes.items[0]) < cheap_work)
-    count = LEAST_CASES;
-  for (int k = 0; k < count; k++) {
-    if (m->report_progress) m->report_progress(m->state, (double)k / count);
-    tn_flavor flavor = turns[k % TN_COUNT_OF(turns)];
-    if (flavor == TN_EXTREME && !has_extremes) flavor = TN_SMOOTH;
-    tn_case c = run_mending(s, shapes.items[k % shapes.count], flavor, (tn_dim_list){0});
-    if (c.reference.outcome.refusal && flavor != TN_SMOOTH)
-      c = run_mending(s, shapes.items[k % shapes.count], TN_SMOOTH, (tn_dim_list){0});
-    if (c.reference.outcome.refusal) c = stretch(s, shapes.items[k % shapes.count], c);
-    keep(s, &c);
-  }
+  take_turns(s, shapes);
   for (int k = 0; shapes.count && k < s->branches.count; k++)
     seek_branch(s, &s->branches.items[k], shapes);
 

@@ -13,6 +13,12 @@ typedef struct tn_case {
   tn_reference_run reference;
 } tn_case;
 
+// Finite values show more than extremes, and then a larger case does.
+static inline bool tn_shows_more(const tn_case *a, const tn_case *b) {
+  if (tn_is_extreme(a->flavor) != tn_is_extreme(b->flavor)) return tn_is_extreme(b->flavor);
+  return a->reference.elements > b->reference.elements;
+}
+
 typedef struct tn_case_maker {
   tn_arena *arena;
   const tn_graph *graph;
@@ -28,7 +34,7 @@ typedef struct tn_case_maker {
 // which one without an element type takes its default or is generated. Returns whether none was.
 bool tn_add_cases(tn_case_maker *maker, const tn_tensor *given);
 
-// "the else branch of node 'x' (If)" for each that no case ran. In `arena`.
+// "the else branch of node 'x' (If)" for each branch or loop body that no case ran. In `arena`.
 typedef TN_LIST(const char *) tn_lines;
 tn_lines tn_unvisited_branches(tn_arena *arena, const tn_case_maker *maker);
 

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "check/examination.h"
 #include "check/flow.h"
+#include "check/shapes.h"
 
 static const struct {
   void (*examine)(tn_examination *e);
@@ -96,6 +97,13 @@ static void add_expected_column(tn_examination *e) {
         tn_judge(tn_oracle_create(e->scratch, &c->problem, true, &c->reference), &saved);
     findings[row].reason = tn_keep(e, findings[row].reason);
   }
+  for (int k = 0; k < e->graph->outputs.count; k++) {
+    const tn_port *port = &e->graph->outputs.items[k];
+    bool is_saved = tn_role_continues(port->role);  // Only a port's last part speaks for it.
+    for (int row = 0; row < e->maker.cases.count; row++)
+      is_saved |= e->options->data_sets.items[row].expected[k].dtype != TN_NO_DTYPE;
+    if (!is_saved) tn_add_note(e, "output '%s' was not saved, and is not compared", port->name);
+  }
 }
 
 static void make_rows(tn_examination *e) {
@@ -121,22 +129,6 @@ static void make_rows(tn_examination *e) {
   e->oracles = TN_NEW_ARRAY(e->scratch, tn_oracle *, e->maker.cases.count);
 }
 
-static void describe_rows(tn_examination *e) {
-  for (int row = 0; row < e->maker.cases.count; row++) {
-    const tn_case *c = &e->maker.cases.items[row];
-    tn_check_row described = {tn_keep(e, c->label),
-                              .refusal = tn_keep(e, c->reference.outcome.refusal)};
-    const tn_oracle *oracle = tn_oracle_of(e, row);
-    for (int k = 0; k < c->reference.outcome.trace->points.count; k++) {
-      double difference = oracle->own[k].difference;
-      if (difference > described.yardstick) described.yardstick = difference;
-    }
-    TN_PUSH(e->arena, e->report.rows, described);
-  }
-}
-
-// ---- The verdict
-
 static double count_outputs(const tn_case *c) {
   const tn_trace *outputs = c->reference.outcome.trace;
   double count = 0;
@@ -145,25 +137,71 @@ static double count_outputs(const tn_case *c) {
   return count;
 }
 
-// A case without elements shows little, so it counts only if the model has no other kind.
-static tn_verdict overall_verdict(const tn_examination *e) {
-  bool agrees = false, is_ill = false, all_empty = true;
+static void describe_rows(tn_examination *e) {
   for (int row = 0; row < e->maker.cases.count; row++) {
     const tn_case *c = &e->maker.cases.items[row];
-    tn_verdict worst = TN_AGREE;
-    for (int k = 0; k < e->report.columns.count; k++) {
-      tn_verdict verdict = e->report.columns.items[k].findings[row].verdict;
-      if (verdict > worst) worst = verdict;
+    tn_check_row described = {tn_keep(e, c->label),
+                              .refusal = tn_keep(e, c->reference.outcome.refusal),
+                              .is_empty = !count_outputs(c)};
+    const tn_oracle *oracle = tn_oracle_of(e, row);
+    for (int k = 0; k < c->reference.outcome.trace->points.count; k++) {
+      double difference = oracle->own[k].difference;
+      if (difference > described.yardstick) described.yardstick = difference;
+      described.is_all_nan |= oracle->own[k].fit == TN_ALL_NAN;
     }
-    if (worst == TN_MISMATCH) return TN_MISMATCH;
-    if (c->is_meant_to_fail) continue;
-    bool is_judged = !c->reference.outcome.refusal && worst != TN_INCONCLUSIVE;
-    all_empty &= is_judged && !count_outputs(c);
-    agrees |= is_judged && count_outputs(c) > 0;
-    is_ill |= worst == TN_ILL_CONDITIONED && c->flavor != TN_EXTREME;
+    TN_PUSH(e->arena, e->report.rows, described);
   }
-  if (is_ill) return TN_ILL_CONDITIONED;
-  return agrees || all_empty ? TN_AGREE : TN_INCONCLUSIVE;
+}
+
+// ---- The verdict
+
+// Outputs without elements show something only where the inputs' shapes leave no other kind. A
+// detector that finds nothing in noise has not been checked.
+static bool is_always_empty(const tn_examination *e) {
+  for (int row = 0; row < e->report.rows.count; row++)
+    if (!e->report.rows.items[row].is_empty ||
+        (e->report.rows.items[row].refusal && !e->maker.cases.items[row].is_meant_to_fail))
+      return false;
+  const tn_value_list *outputs = &e->graph->main->results;
+  for (int k = 0; k < outputs->count; k++) {
+    const tn_dim *count = tn_type_count(e->graph->dims, &outputs->items[k]->type);
+    if (!tn_shapes_decide(e->graph, count)) return false;
+  }
+  return true;
+}
+
+static const char *why_nothing_is_judged(const tn_examination *e) {
+  const tn_check_report *report = &e->report;
+  const char *refusal = NULL;
+  for (int row = 0; row < report->rows.count; row++) {
+    const tn_check_row *described = &report->rows.items[row];
+    const tn_finding *worst = &tn_worst_column(report, row)->findings[row];
+    if (!described->refusal && worst->verdict == TN_INCONCLUSIVE) return worst->reason;
+    if (!refusal && !e->maker.cases.items[row].is_meant_to_fail) refusal = described->refusal;
+  }
+  return refusal ? tn_arena_format(e->arena, "the model refuses its inputs: %s", refusal)
+                 : "no output has an element";
+}
+
+static void reach_verdict(tn_examination *e) {
+  tn_check_report *report = &e->report;
+  bool counts_empty = is_always_empty(e), has_evidence = false;
+  for (int row = 0; row < report->rows.count; row++) {
+    tn_check_row *described = &report->rows.items[row];
+    tn_verdict worst = tn_worst_column(report, row)->findings[row].verdict;
+    described->is_judged =
+        worst == TN_MISMATCH || (!described->refusal && worst != TN_INCONCLUSIVE);
+    report->judged += described->is_judged;
+    has_evidence |= described->is_judged && (!described->is_empty || counts_empty);
+    bool decides = worst == TN_MISMATCH || (worst == TN_ILL_CONDITIONED &&
+                                            !tn_is_extreme(e->maker.cases.items[row].flavor));
+    if (decides && worst > report->verdict) report->verdict = worst;
+  }
+  if (has_evidence || report->verdict == TN_MISMATCH) return;
+  report->verdict = TN_INCONCLUSIVE;
+  report->reason = why_nothing_is_judged(e);
+  report->judged = 0;
+  for (int row = 0; row < report->rows.count; row++) report->rows.items[row].is_judged = false;
 }
 
 // The first column that has the worst verdict, and its smallest such case; where all agree, the
@@ -179,7 +217,7 @@ static tn_blame choose_cell(const tn_examination *e) {
       if (!largest && e->report.columns.items[column].findings[row].verdict != wanted) continue;
       // Plain values make a plainer story.
       double size = largest ? -c->reference.elements : c->reference.elements;
-      size += c->flavor == TN_EXTREME || !count_outputs(c) ? 1e15 : 0;
+      size += tn_is_extreme(c->flavor) || !count_outputs(c) ? 1e15 : 0;
       if (best < 0 || size < best_size) best = row, best_size = size;
     }
     if (best >= 0) return (tn_blame){.row = best, .column = column};
@@ -215,9 +253,9 @@ tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_
   make_rows(&e);
   if (options->data_sets.count && options->data_sets.items[0].expected) add_expected_column(&e);
   subjects[options->subject].examine(&e);
-  e.report.verdict = overall_verdict(&e);
   if (!options->only_level) {
     describe_rows(&e);
+    reach_verdict(&e);
     if (options->import.rounds_products) tn_note_precision(&e);
     e.report.unvisited = tn_unvisited_branches(arena, &e.maker);
     diagnose(&e);

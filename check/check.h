@@ -39,7 +39,7 @@ typedef struct tn_check_options {
   TN_LIST(tn_data_set) data_sets;  // With none, every input is generated.
   const char *reduce_to;           // A folder, or NULL.
   bool traces_error;
-  // Run just this one of the subject's levels, and only say whether it is wrong. For a reducer.
+  // Run just this one of the subject's levels, and report only the columns. For a reducer.
   const char *only_level;
   tn_kernel_cache *cache;  // NULL for one of its own.
   void (*report_progress)(void *state, const char *stage, double fraction);  // May be NULL.
@@ -50,6 +50,9 @@ typedef struct tn_check_row {
   const char *label;
   const char *refusal;  // The reference's, or NULL.
   double yardstick;     // The reference's own largest difference from the truth.
+  bool is_all_nan;      // One of the reference's outputs is.
+  bool is_empty;        // All of them are.
+  bool is_judged;       // In full, in every column.
 } tn_check_row;
 
 typedef struct tn_check_column {
@@ -80,6 +83,8 @@ typedef struct tn_error_step {
 
 typedef struct tn_check_report {
   tn_verdict verdict;
+  int judged;          // Of the rows.
+  const char *reason;  // Why none was, for TN_INCONCLUSIVE.
   TN_LIST(tn_check_row) rows;
   TN_LIST(tn_check_column) columns;
   tn_lines unvisited;  // Branches.
@@ -107,8 +112,12 @@ static inline const char *tn_after_heading(const tn_blame *blame) {
   if (blame->schedule) return "The kernel";
   return blame->pass ? "After the rewrite" : "In the other model";
 }
+// The first that has the row's worst verdict.
+const tn_check_column *tn_worst_column(const tn_check_report *report, int row);
 const char *tn_verdict_name(tn_verdict verdict);
-// What a cell of the table says: "1.2e-07", or a word.
+// "judged 19 of 21 cases"
+const char *tn_judged_text(tn_arena *arena, const tn_check_report *report);
+// What a cell of the table says: "1.2e-07", or a word. `finding` is NULL for the reference's.
 const char *tn_cell_text(tn_arena *arena, const tn_check_row *row, const tn_finding *finding);
 
 // Writes the model with random weights in place of its own, which may hide a fault by being 0 or

@@ -4,6 +4,8 @@
 //   its error at that element,
 //   its median error over the tensor, absolute and relative (an outlier must not hide others),
 //   one rounding of the true value.
+//
+// Elements that tower over the rest, such as a mask's -1e9, set no yardstick for the others.
 #include "check/compare.h"
 
 #include <float.h>
@@ -54,10 +56,32 @@ static double distance(const tn_tensor *a, const tn_tensor *b, int64_t i) {
   return isnan(x - y) ? INFINITY : fabs(x - y);
 }
 
-static double mean_magnitude(const tn_tensor *x) {
+static int order_doubles(const void *a, const void *b) {
+  double x = *(const double *)a;
+  double y = *(const double *)b;
+  return (x > y) - (x < y);
+}
+
+static int64_t sampling_step(const tn_tensor *x) {
+  return (tn_tensor_count(x) / MEDIAN_OF + 1) | 1;
+}
+
+// The magnitude above which an element towers over the rest: far above 1, and above nearly the
+// smallest, since a mask may cover most of a tensor.
+static double ceiling_of(const tn_tensor *x) {
+  enum { HEADROOM = 4096, QUANTILES = 64 };
+  double sizes[MEDIAN_OF];
+  size_t found = 0;
+  for (int64_t i = 0, step = sampling_step(x); i < tn_tensor_count(x) && is_float(x); i += step)
+    if (isfinite(at(x, i)) && at(x, i) != 0) sizes[found++] = fabs(at(x, i));
+  qsort(sizes, found, sizeof *sizes, order_doubles);
+  return fmin(DBL_MAX, HEADROOM * fmax(1, found ? sizes[found / QUANTILES] : 0));
+}
+
+static double mean_magnitude(const tn_tensor *x, double ceiling) {
   double mean = 0;
   for (int64_t i = 0, count = tn_tensor_count(x); i < count && is_float(x); i++)
-    if (isfinite(at(x, i))) mean += fabs(at(x, i)) / (double)count;
+    if (fabs(at(x, i)) <= ceiling) mean += fabs(at(x, i)) / (double)count;
   return mean;
 }
 
@@ -66,16 +90,10 @@ double tn_deviation(const tn_tensor *x, const tn_tensor *truth) {
   double largest = 0;
   for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++)
     largest = fmax(largest, distance(x, truth, i));
-  return largest ? fmin(1, largest / mean_magnitude(truth)) : 0;
+  return largest ? fmin(1, largest / mean_magnitude(truth, DBL_MAX)) : 0;
 }
 
 // ---- Bounds
-
-static int order_doubles(const void *a, const void *b) {
-  double x = *(const double *)a;
-  double y = *(const double *)b;
-  return (x > y) - (x < y);
-}
 
 // Of those that are not zero: an exact element says nothing of the others' rounding. Nor does one
 // that has no digit right, as after an underflow or a flipped comparison.
@@ -83,9 +101,10 @@ static double median_error(const tn_expectation *expected, bool relative) {
   double errors[MEDIAN_OF];
   size_t found = 0;
   int64_t count = tn_tensor_count(&expected->truth);
-  int64_t step = (count / MEDIAN_OF + 1) | 1;
+  int64_t step = sampling_step(&expected->truth);
   for (int64_t i = 0; i < count; i += step) {
     double size = fabs(at(&expected->truth, i));
+    if (!relative && size > expected->ceiling) continue;
     double error = distance(&expected->reference, &expected->truth, i);
     if (error > 0 && error < size / 2 && error < 1e-3 * fmax(size, expected->scale))
       errors[found++] = relative ? error / size : error;
@@ -124,7 +143,8 @@ static void start_bounds(tn_expectation *expected, bool is_foreign) {
 tn_expectation tn_expect(tn_arena *arena, const tn_tensor *truth, const tn_tensor *reference,
                          bool is_exact, bool is_foreign) {
   tn_expectation expected = {*truth, *reference, is_exact, !tn_same_shape(truth, reference),
-                             .scale = mean_magnitude(truth)};
+                             .ceiling = ceiling_of(truth)};
+  expected.scale = mean_magnitude(truth, expected.ceiling);
   if (is_exact || expected.is_any_shape) return expected;
   expected.bounds = TN_NEW_ARRAY(arena, double, tn_tensor_count(truth));
   expected.widest = TN_NEW_ARRAY(arena, uint8_t, tn_tensor_count(truth));

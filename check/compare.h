@@ -12,7 +12,8 @@ typedef struct tn_expectation {
   bool is_any_shape;    // Rounding decides its shape.
   double *bounds;       // On each element's distance from the truth.
   uint8_t *widest;      // The sample that gave each its bound, from 1; 0 for the reference.
-  double scale;         // The truth's mean magnitude.
+  double ceiling;       // An element of the truth above this is an outlier.
+  double scale;         // The mean magnitude of the others.
 } tn_expectation;
 
 tn_expectation tn_expect(tn_arena *arena, const tn_tensor *truth, const tn_tensor *reference,

@@ -7,8 +7,6 @@
 #include "check/dissection.h"
 #include "check/test_folder.h"
 
-enum { MOST_LEVELS = 16 };
-
 typedef struct engine_run {
   tn_lines levels;
   tn_outcome *outcomes;  // By level, then by row. One without a trace was not run.
@@ -40,7 +38,7 @@ static tn_lines read_levels(tn_examination *e, const char *folder, const char *f
   static const char refusal[] = "it ended with status 2";
   char *rest = (char *)read_text(e->scratch, folder, "levels.txt");
   tn_lines levels = {0};
-  for (char *line; rest && levels.count < MOST_LEVELS && (line = strtok_r(rest, "\r\n", &rest));)
+  for (char *line; rest && (line = strtok_r(rest, "\r\n", &rest));)
     TN_PUSH(e->scratch, levels, line);
   if (levels.count) return levels;
   if (!failure || !strncmp(failure, refusal, strlen(refusal)))
@@ -90,15 +88,13 @@ void tn_examine_engine(tn_examination *e) {
     tn_finding *findings = tn_add_column(e, run.levels.items[level]);
     for (int row = 0; row < rows; row++) {
       const tn_outcome *outcome = &run.outcomes[(level * rows) + row];
-      findings[row] = (tn_finding){TN_INCONCLUSIVE, .key = -1, .reason = "it was not run"};
-      if (e->maker.cases.items[row].reference.outcome.refusal) {
-        findings[row] = (tn_finding){.refused = true, .key = -1};
-      } else if (outcome->refusal && run.outcomes[row].refusal) {  // It may lack an operator.
+      findings[row] = tn_not_run();
+      if (outcome->refusal && run.outcomes[row].refusal) {  // It may lack an operator.
+        findings[row] = tn_unjudged(
+            "refused", tn_arena_format(e->arena, "the engine refuses: %s", outcome->refusal));
         findings[row].refused = true;
-        findings[row].reason =
-            tn_arena_format(e->arena, "the engine refuses: %s", outcome->refusal);
       } else if (outcome->trace && !outcome->refusal && !outcome->trace->points.count) {
-        findings[row].reason = "no output is a tensor";
+        findings[row] = tn_unjudged("no tensor", "no output is a tensor");
       } else if (outcome->trace || outcome->failure) {
         findings[row] = tn_judge_row(e, row, outcome);
       }

@@ -134,13 +134,14 @@ static double draw(tn_dtype dtype, const need *use, tn_flavor flavor, bool start
   return (double)(bits % (1U << width)) - (is_signed << (width - 1));
 }
 
-static void set_extreme(tn_tensor *x, int64_t i, uint64_t bits) {
+static void set_extreme(tn_tensor *x, int64_t i, tn_flavor flavor, uint64_t bits) {
   static const double floats[] = {NAN, INFINITY, -INFINITY, -0.0};
   static const int64_t integers[] = {
       INT32_MAX, INT32_MIN, INT64_C(1) << 31, (INT64_C(1) << 53) + 1, INT64_MAX, INT64_MIN,
       255,       32768};
   if (tn_dtype_is(x->dtype, TN_ANY_FLOAT)) {
-    tn_element_set_double(x->dtype, x->data, i, floats[bits % TN_COUNT_OF(floats)]);
+    uint64_t choices = TN_COUNT_OF(floats) - (flavor == TN_LONE_EXTREME);  // -0 is too mild.
+    tn_element_set_double(x->dtype, x->data, i, floats[bits % choices]);
   } else if (tn_dtype_is(x->dtype, TN_INTEGER)) {
     tn_element_set_int(x->dtype, x->data, i, integers[bits % TN_COUNT_OF(integers)]);
   }
@@ -167,8 +168,11 @@ static tn_tensor generate(tn_arena *arena, const tn_type *type, const int64_t *s
       if (!use->limit || (near >= 0 && near < (double)use->limit)) value = near;
     }
     tn_element_set_double(x.dtype, x.data, i, value);
-    if (flavor == TN_EXTREME && is_free && choice % 12 == 0) set_extreme(&x, i, choice >> 8);
+    if (flavor == TN_EXTREME && is_free && choice % 12 == 0)
+      set_extreme(&x, i, flavor, choice >> 8);
   }
+  if (tn_is_extreme(flavor) && is_free && count)  // So that a small tensor has one too.
+    set_extreme(&x, (int64_t)(key % (uint64_t)count), TN_LONE_EXTREME, key >> 32);
   return x;
 }
 

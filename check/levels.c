@@ -148,7 +148,7 @@ static void finish(attempt *a, tn_finding *findings) {
       if (message->tag == OUTPUT) tn_trace_add(outcome.trace, message->key, &message->tensor);
     }
     if (left < 0) {
-      *findings = (tn_finding){TN_INCONCLUSIVE, .key = -1, .reason = "it was not run"};
+      *findings = tn_not_run();
       continue;
     }
     if (left-- == 0) {
@@ -181,14 +181,14 @@ static void allow_for_winograd(tn_examination *e) {
     tn_oracle_allow_winograd(tn_oracle_of(e, row));
 }
 
-// Amplified rounding could hide a fault in all that follows it. The largest such case is replayed.
+// Amplified rounding could hide a fault in all that follows it, so such a case is replayed.
 static void look_behind_rounding(tn_examination *e, int level, tn_finding *findings) {
   const tn_case *cases = e->maker.cases.items;
   int row = -1;
   for (int k = 0; k < e->maker.cases.count; k++) {
     if (findings[k].verdict == TN_MISMATCH) return;
     if (findings[k].verdict != TN_ILL_CONDITIONED) continue;
-    if (row < 0 || cases[k].reference.elements > cases[row].reference.elements) row = k;
+    if (row < 0 || tn_shows_more(&cases[k], &cases[row])) row = k;
   }
   if (row < 0) return;
   tn_replay replay = tn_replay_level(e, level, TN_ALL_REWRITES, true, row);

@@ -115,6 +115,12 @@ static tn_finding judge_points(tn_oracle *o, const tn_trace *trace) {
   const tn_point *point = &reference->points.items[position];
   finding.verdict = verdicts[worst.fit];
   finding.key = point->key;
+  if (worst.fit == TN_ALL_NAN) finding.obstacle = "all NaN";
+  // No element was compared, and only Tenon's own levels can be replayed to make up for that.
+  if (worst.fit == TN_AMPLIFIED && worst.element < 0 && o->latitude.is_foreign) {
+    finding.verdict = TN_INCONCLUSIVE;
+    finding.obstacle = "any shape";
+  }
   finding.reason = explain(o, point->key, &o->expected[position],
                            tn_trace_find(trace, point->key, point->occurrence), worst);
   return finding;
@@ -124,14 +130,20 @@ static tn_finding judge_refusal(tn_oracle *o, const char *refusal) {
   const char *own = o->reference.outcome.refusal;
   tn_finding finding = {.refused = refusal != NULL, .key = -1};
   if (own && refusal) return finding;
-  // An index out of range, or a zero divisor, is an error only where its element is needed.
-  if (own && !o->reference.broken_guard) return finding;
+  if (own && !o->reference.broken_guard)
+    return tn_unjudged("ran",
+                       "a bad index or divisor is an error only where its element is needed");
   while (!o->is_disputed && take_sample(o)) continue;
-  finding.verdict = o->is_disputed ? TN_INCONCLUSIVE : TN_MISMATCH;
+  if (o->is_disputed) {
+    finding = tn_unjudged(refusal ? "refused" : "ran",
+                          "whether the model accepts these inputs depends on rounding");
+    finding.refused = refusal != NULL;
+    return finding;
+  }
+  finding.verdict = TN_MISMATCH;
   finding.reason =
-      o->is_disputed ? "whether the model accepts these inputs depends on rounding"
-      : own          ? tn_arena_format(o->arena, "only the reference refuses: %s", own)
-            : tn_arena_format(o->arena, "it refuses what the reference takes: %s", refusal);
+      own ? tn_arena_format(o->arena, "only the reference refuses: %s", own)
+          : tn_arena_format(o->arena, "it refuses what the reference takes: %s", refusal);
   return finding;
 }
 

@@ -14,10 +14,18 @@ typedef enum tn_verdict { TN_AGREE, TN_ILL_CONDITIONED, TN_INCONCLUSIVE, TN_MISM
 typedef struct tn_finding {
   tn_verdict verdict;
   bool refused;
-  double difference;   // The largest of an element from the truth.
-  const char *reason;  // For any verdict but TN_AGREE.
-  int key;             // Of the first point with that verdict, or -1.
+  double difference;     // The largest of an element from the truth.
+  const char *reason;    // For any verdict but TN_AGREE.
+  int key;               // Of the first point with that verdict, or -1.
+  const char *obstacle;  // For TN_INCONCLUSIVE, the reason in a word or two: "all NaN".
 } tn_finding;
+
+static inline tn_finding tn_unjudged(const char *obstacle, const char *reason) {
+  return (tn_finding){TN_INCONCLUSIVE, .reason = reason, .key = -1, .obstacle = obstacle};
+}
+static inline tn_finding tn_not_run(void) {
+  return tn_unjudged("not run", "it was not run");
+}
 
 typedef struct tn_oracle {
   tn_arena *arena;

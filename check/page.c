@@ -46,10 +46,9 @@ static void put_table(tn_text *page, const tn_check_report *report) {
     put(page, "<th>", report->columns.items[k].name, "");
   for (int r = 0; r < report->rows.count; r++) {
     const tn_check_row *row = &report->rows.items[r];
-    tn_finding own = {.refused = row->refusal, .difference = row->yardstick};
     put(page, "\n<tr><th>", row->label, "");
     put(page, "<td title=\"", row->refusal ? row->refusal : "", "\">");
-    put_text(page, tn_cell_text(page->arena, row, &own));
+    put_text(page, tn_cell_text(page->arena, row, NULL));
     for (int k = 0; k < report->columns.count; k++) {
       const tn_finding *finding = &report->columns.items[k].findings[r];
       put(page, "<td class=", tn_verdict_name(finding->verdict), "");
@@ -57,16 +56,13 @@ static void put_table(tn_text *page, const tn_check_report *report) {
       put_text(page, tn_cell_text(page->arena, row, finding));
     }
   }
-  tn_text_printf(page, "</table></div>\n<p>! mismatch, ~ ill-conditioned, ? inconclusive</p>\n");
+  tn_text_printf(page, "</table></div>\n<p>! mismatch, ~ ill-conditioned, ? not judged</p>\n");
 }
 
 static void put_remarks(tn_text *page, const tn_check_report *report) {
   tn_text_printf(page, "<ul>");
   for (int r = 0; r < report->rows.count; r++) {
-    const tn_check_column *worst = &report->columns.items[0];
-    for (int k = 1; k < report->columns.count; k++)
-      if (report->columns.items[k].findings[r].verdict > worst->findings[r].verdict)
-        worst = &report->columns.items[k];
+    const tn_check_column *worst = tn_worst_column(report, r);
     if (!worst->findings[r].reason) continue;
     put(page, "<li>", report->rows.items[r].label, " at ");
     put(page, "", worst->name, ": ");
@@ -152,6 +148,9 @@ void tn_check_write_page(tn_text *page, const tn_check_report *report, const cha
   put(page, "<title>tenon check: ", title, "</title>\n");
   tn_text_printf(page, "<style>%s</style>\n<h1><span class=%s>%s</span> ", style, verdict, verdict);
   put(page, "", title, "</h1>\n");
+  put(page, "<p>The check ", tn_judged_text(page->arena, report), "");
+  if (report->reason) put(page, ": ", report->reason, "");
+  tn_text_printf(page, ".</p>\n");
   if (report->verdict == TN_MISMATCH) put_blame(page, report);
   if (report->steps.count) put_chart(page, report);
   put_table(page, report);

@@ -11,7 +11,7 @@ static const tn_case *choose_case(const tn_examination *e) {
   const tn_case *best = NULL;
   for (int row = 0; row < e->maker.cases.count; row++) {
     const tn_case *c = &e->maker.cases.items[row];
-    if (c->flavor == TN_EXTREME || c->reference.outcome.refusal) continue;
+    if (tn_is_extreme(c->flavor) || c->reference.outcome.refusal) continue;
     if (!best || c->reference.elements > best->reference.elements) best = c;
   }
   return best;

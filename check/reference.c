@@ -53,6 +53,9 @@ static void watch(watcher *w, const tn_value *value, tn_tensor *tensor) {
 static void observe(void *user, const tn_node *node, const tn_tensor *inputs, tn_tensor *results) {
   watcher *w = user;
   if (node->op == TN_OP_IF) w->run.branches[node->id] |= *(const uint8_t *)inputs->data ? 1 : 2;
+  if (node->op == TN_OP_LOOP)
+    w->run.branches[node->id] |=
+        tn_element_as_int(TN_I64, inputs[0].data, 0) > 0 && *(const uint8_t *)inputs[1].data;
   for (int k = 0; k < node->results.count; k++) {
     const tn_value *value = node->results.items[k];
     w->run.elements += (double)tn_tensor_count(&results[k]);

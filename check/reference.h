@@ -19,7 +19,7 @@ typedef struct tn_problem {
 typedef struct tn_reference_run {
   tn_outcome outcome;
   const tn_guard *broken_guard;  // Behind the refusal, if any is.
-  uint8_t *branches;             // By node id: bit k says that an if ran its region k.
+  uint8_t *branches;             // By node id: bit k says that an if or a loop ran its region k.
   double elements;               // That it computed.
 } tn_reference_run;
 

@@ -14,19 +14,40 @@ const char *tn_verdict_name(tn_verdict verdict) {
   return names[verdict];
 }
 
+const tn_check_column *tn_worst_column(const tn_check_report *report, int row) {
+  const tn_check_column *worst = &report->columns.items[0];
+  for (int k = 1; k < report->columns.count; k++)
+    if (report->columns.items[k].findings[row].verdict > worst->findings[row].verdict)
+      worst = &report->columns.items[k];
+  return worst;
+}
+
+const char *tn_judged_text(tn_arena *arena, const tn_check_report *report) {
+  return tn_arena_format(arena, "judged %d of %d case%s", report->judged, report->rows.count,
+                         report->rows.count == 1 ? "" : "s");
+}
+
+static const char *difference_text(tn_arena *arena, const tn_check_row *row, double difference) {
+  if (difference) return tn_arena_format(arena, "%.1e", difference);
+  return row->is_empty ? "empty" : "0";
+}
+
 const char *tn_cell_text(tn_arena *arena, const tn_check_row *row, const tn_finding *finding) {
   static const char *const marks[] = {
       [TN_AGREE] = "", [TN_ILL_CONDITIONED] = "~ ", [TN_INCONCLUSIVE] = "? ", [TN_MISMATCH] = "! "};
-  const char *mark = marks[finding->verdict];
-  if (finding->refused) return tn_arena_format(arena, "%srefused", mark);
-  if (finding->key < 0 && finding->verdict != TN_AGREE)
-    return tn_arena_format(arena, "%s%s", mark,
-                           finding->verdict == TN_MISMATCH && !row->refusal ? "failed" : "-");
-  if (row->refusal) return tn_arena_format(arena, "%sran", mark);
-  if (finding->verdict != TN_AGREE && finding->difference == 0)
-    return tn_arena_format(arena, "%sdiffers", mark);
-  return tn_arena_format(arena, finding->difference ? "%s%.1e" : "%s%.0f", mark,
-                         finding->difference);
+  if (!finding && row->refusal) return "refused";
+  if (!finding) return row->is_all_nan ? "all NaN" : difference_text(arena, row, row->yardstick);
+  const char *text = difference_text(arena, row, finding->difference);
+  if (finding->verdict == TN_INCONCLUSIVE) {
+    text = finding->obstacle;
+  } else if (finding->refused) {
+    text = "refused";
+  } else if (finding->verdict != TN_AGREE && finding->key < 0) {
+    text = row->refusal ? "ran" : "failed";
+  } else if (finding->verdict != TN_AGREE && !finding->difference) {
+    text = "differs";
+  }
+  return tn_arena_format(arena, "%s%s", marks[finding->verdict], text);
 }
 
 static int width_of(const char *text, int least) {
@@ -44,9 +65,8 @@ static void print_table(tn_text *text, const tn_check_report *report) {
     tn_text_printf(text, "  %*s", column, report->columns.items[k].name);
   for (int r = 0; r < report->rows.count; r++) {
     const tn_check_row *row = &report->rows.items[r];
-    tn_finding own = {.refused = row->refusal, .difference = row->yardstick};
     tn_text_printf(text, "\n%-*s  %*s", width, row->label, column,
-                   tn_cell_text(text->arena, row, &own));
+                   tn_cell_text(text->arena, row, NULL));
     for (int k = 0; k < report->columns.count; k++)
       tn_text_printf(text, "  %*s", column,
                      tn_cell_text(text->arena, row, &report->columns.items[k].findings[r]));
@@ -61,6 +81,7 @@ static void print_reasons(tn_text *text, const tn_check_report *report, tn_verdi
     for (int k = 0; k < report->columns.count; k++) {
       const tn_finding *finding = &report->columns.items[k].findings[r];
       if (finding->verdict != verdict) continue;
+      if (verdict == TN_INCONCLUSIVE && report->rows.items[r].refusal) break;  // As was said.
       if (!strcmp(finding->reason, last)) break;
       last = finding->reason;
       tn_text_printf(text, "%s at %s: %s\n", report->rows.items[r].label,
@@ -110,5 +131,6 @@ void tn_check_print(tn_text *text, const tn_check_report *report) {
     if (blame->after) tn_text_printf(text, "\n%s:\n%s", tn_after_heading(blame), blame->after);
     tn_text_printf(text, "\n");
   }
-  tn_text_printf(text, "verdict: %s\n", tn_verdict_name(report->verdict));
+  tn_text_printf(text, "%s\nverdict: %s\n", tn_judged_text(text->arena, report),
+                 tn_verdict_name(report->verdict));
 }

@@ -38,7 +38,7 @@ static const tn_graph *transform(tn_examination *e, tn_finding *failed) {
   loading l = {.e = e};
   tn_diag *diag = e->graph->diag;
   if (failed->reason || tn_try(diag, load, &l) == TN_OK) return l.graph;
-  if (diag->status != TN_INVALID) failed->verdict = TN_INCONCLUSIVE;
+  if (diag->status != TN_INVALID) *failed = tn_not_run();
   const char *message = diag->message;
   if (!strncmp(message, e->rival, strlen(e->rival))) message += strlen(e->rival) + strlen(": ");
   failed->reason = tn_arena_format(e->arena, "the model that it wrote cannot be used: %s", message);
@@ -88,7 +88,7 @@ void tn_examine_rival(tn_examination *e) {
   for (int row = 0; row < e->maker.cases.count; row++) {
     tn_show_progress(e, "other model", (double)row / e->maker.cases.count);
     if (rival && e->maker.cases.items[row].reference.outcome.refusal) {
-      findings[row] = (tn_finding){.refused = true, .key = -1};
+      findings[row] = tn_not_run();
     } else if (rival) {
       tn_outcome outcome = run_rival(e, rival, row);
       findings[row] = tn_judge_row(e, row, &outcome);
@@ -193,8 +193,7 @@ void tn_blame_rival(tn_examination *e, tn_blame *blame) {
 
 void tn_trace_rival(tn_examination *e, int row) {
   const tn_finding *finding = &e->report.columns.items[0].findings[row];
-  if (!e->rival || finding->refused || (finding->verdict == TN_MISMATCH && finding->key < 0))
-    return;
+  if (!e->rival || finding->refused || (finding->verdict != TN_AGREE && finding->key < 0)) return;
   const comparison *c = lay_side_by_side(e, row);
   const tn_graph *graph = c->models[0].problem.graph;
   tn_trace *trace = tn_trace_create(e->scratch);

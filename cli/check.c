@@ -39,6 +39,13 @@ tn_check_options tn_check_options_of(tn_arena *arena, const tn_request *request,
   return options;
 }
 
+tn_exit tn_end_inconclusive(tn_arena *arena, const char *unit, const char *reason) {
+  fflush(stdout);
+  tn_print_lines(stderr,
+                 tn_arena_format(arena, "tenon: no %s could be judged: %s\n", unit, reason));
+  return TN_EXIT_INCONCLUSIVE;
+}
+
 static void refuse_clashes(const tn_request *request, const tn_check_options *options,
                            tn_diag *diag) {
   bool needs_onnx = options->subject != TN_LEVELS || request->reduce || request->randomizes_weights;
@@ -93,6 +100,7 @@ static void add_text(cJSON *json, const char *key, const char *text) {
 static void describe_row(cJSON *json, const tn_check_report *report, int r) {
   const tn_check_row *row = &report->rows.items[r];
   add_text(json, "shape", row->label);
+  cJSON_AddBoolToObject(json, "judged", row->is_judged);
   add_text(json, "refusal", row->refusal);
   if (!row->refusal) cJSON_AddNumberToObject(json, "reference_difference", row->yardstick);
   cJSON *levels = cJSON_AddArrayToObject(json, "levels");
@@ -102,7 +110,7 @@ static void describe_row(cJSON *json, const tn_check_report *report, int r) {
     add_text(item, "level", report->columns.items[k].name);
     add_text(item, "verdict", tn_verdict_name(finding->verdict));
     cJSON_AddBoolToObject(item, "refused", finding->refused);
-    if (!finding->refused && !row->refusal)
+    if (!finding->refused && !row->refusal && finding->verdict != TN_INCONCLUSIVE)
       cJSON_AddNumberToObject(item, "difference", finding->difference);
     add_text(item, "reason", finding->reason);
   }
@@ -134,6 +142,8 @@ static void add_lines(cJSON *json, const char *key, tn_lines lines) {
 static void print_json(tn_arena *arena, const tn_check_report *report) {
   cJSON *json = tn_new_json_object(arena);
   add_text(json, "verdict", tn_verdict_name(report->verdict));
+  cJSON_AddNumberToObject(json, "judged", report->judged);
+  add_text(json, "reason", report->reason);
   if (report->verdict == TN_MISMATCH)
     describe_blame(cJSON_AddObjectToObject(json, "blame"), report);
   add_lines(json, "never_ran", report->unvisited);
@@ -185,5 +195,6 @@ tn_exit tn_command_check(tn_arena *arena, const tn_request *request) {
     tn_check_write_page(&page, &report, request->model);
     tn_write_file(request->report, &page);
   }
+  if (report.verdict == TN_INCONCLUSIVE) return tn_end_inconclusive(arena, "case", report.reason);
   return report.verdict == TN_MISMATCH ? TN_EXIT_MISMATCH : TN_EXIT_SUCCESS;
 }

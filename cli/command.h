@@ -13,6 +13,7 @@ typedef enum tn_exit {
   TN_EXIT_MISMATCH,
   TN_EXIT_REFUSED,
   TN_EXIT_FAULT,
+  TN_EXIT_INCONCLUSIVE,
 } tn_exit;
 
 typedef TN_LIST(const char *) tn_words;

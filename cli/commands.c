@@ -74,7 +74,8 @@ static const tn_command commands[] = {
         " --dim --library --expect --against --randomize-weights --reduce --report ",
         .takes = TN_MODEL_AND_INPUTS,
         .run = tn_command_check,
-        .details = "Without inputs, it makes its own at several sizes. " ABOUT_INPUTS,
+        .details = "It exits with status 1 on a mismatch, and with 4 if no case could be judged. "
+                   "Without inputs, it makes its own at several sizes. " ABOUT_INPUTS,
         .examples = {{"model.onnx", "At sizes and on inputs of its own choice."},
                      {"model.onnx ids.npy --reduce small", "On yours; a mismatch is cut down."},
                      {"model.onnx --against other.onnx", "Whether two models compute the same."}},
@@ -86,7 +87,8 @@ static const tn_command commands[] = {
         .flags = SUBJECT_FLAGS " -o --precision --count --nodes --jobs --stop-after --generate ",
         .takes = TN_NO_OPERAND,
         .run = tn_command_fuzz,
-        .details = "With --transform or --engine, the subject is another tool instead of Tenon.",
+        .details = "With --transform or --engine, the subject is another tool instead of Tenon. "
+                   "It exits with status 1 on a mismatch, and with 4 if no model could be judged.",
         .examples = {{"--seed 1 --count 3 -o findings", "Keep a small model for each fault."}},
     },
     {

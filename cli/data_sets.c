@@ -72,9 +72,11 @@ static tn_data_set read_saved(tn_arena *arena, const tn_graph *graph, const tn_r
              "--expect: '%s' holds no output_0.npy, output_0.pb or outputs.npz", folder);
   const tn_tensor *inputs = read_parts(arena, graph, graph->inputs.items, &graph->main->parameters,
                                        with_files(arena, request->inputs, folder, "input"));
-  return (tn_data_set){
-      inputs ? inputs : TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count),
-      read_parts(arena, graph, graph->outputs.items, &graph->main->results, outputs)};
+  const tn_tensor *expected =
+      read_parts(arena, graph, graph->outputs.items, &graph->main->results, outputs);
+  if (!expected) tn_raise(graph->diag, TN_INVALID, "--expect: '%s' holds no output", folder);
+  return (tn_data_set){inputs ? inputs : TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count),
+                       expected};
 }
 
 void tn_read_data_sets(tn_arena *arena, const tn_graph *graph, const tn_request *request,

@@ -11,6 +11,10 @@
 
 enum { DEFAULT_COUNT = 100, DEFAULT_SECONDS = 60 };
 
+static int count_judged(const tn_campaign_result *result) {
+  return result->models - result->verdicts[TN_INCONCLUSIVE];
+}
+
 static void print_text(const tn_campaign_result *result) {
   for (int k = 0; k < result->groups.count; k++) {
     const tn_finding_group *group = &result->groups.items[k];
@@ -20,7 +24,7 @@ static void print_text(const tn_campaign_result *result) {
     if (group->folder) printf("folder:   %s\n", group->folder);
     printf("\n");
   }
-  printf("%d models", result->models);
+  printf("judged %d of %d models", count_judged(result), result->models);
   for (tn_verdict verdict = TN_AGREE; verdict <= TN_MISMATCH; verdict++)
     printf("%s %d %s", verdict ? "," : ":", result->verdicts[verdict], tn_verdict_name(verdict));
   printf("\n");
@@ -29,6 +33,8 @@ static void print_text(const tn_campaign_result *result) {
 static void print_json(tn_arena *arena, const tn_campaign_result *result) {
   cJSON *json = tn_new_json_object(arena);
   cJSON_AddNumberToObject(json, "models", result->models);
+  cJSON_AddNumberToObject(json, "judged", count_judged(result));
+  if (result->reason) cJSON_AddStringToObject(json, "reason", result->reason);
   for (tn_verdict verdict = TN_AGREE; verdict <= TN_MISMATCH; verdict++)
     cJSON_AddNumberToObject(json, tn_verdict_name(verdict), result->verdicts[verdict]);
   cJSON *groups = cJSON_AddArrayToObject(json, "groups");
@@ -64,5 +70,6 @@ tn_exit tn_command_fuzz(tn_arena *arena, const tn_request *request) {
   } else if (!request->only_generates || result.groups.count) {
     print_text(&result);
   }
+  if (result.reason) return tn_end_inconclusive(arena, "model", result.reason);
   return result.groups.count ? TN_EXIT_MISMATCH : TN_EXIT_SUCCESS;
 }

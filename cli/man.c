@@ -57,6 +57,7 @@ void tn_print_man_page(void) {
       ".TP\n1\nA check found a mismatch.\n"
       ".TP\n2\nThe input or the call is refused; standard error says why.\n"
       ".TP\n3\nA fault in Tenon itself.\n"
+      ".TP\n4\nA check could judge nothing; standard error says why.\n"
       ".SH ENVIRONMENT\n"
       ".TP\n.B NO_COLOR\nUnless it is empty, nothing is coloured.\n"
       ".TP\n.B TMPDIR\nWhere temporary files go.\n"

@@ -24,9 +24,15 @@ static int64_t compare_floats(const tn_tensor *actual, const tn_tensor *plain) {
       tn_dtype_is(plain->dtype, TN_FLOAT)
           ? wide_tolerance
           : (double)NARROW_STEPS / (1 << tn_float_format_of(plain->dtype)->mantissa_bits);
-  double mean = 0;
-  for (int64_t i = 0; i < count; i++)
-    if (isfinite(at(plain, i))) mean += fabs(at(plain, i)) / (double)count;
+  double mean = 0, unequal_mean = 0, unequal = 0;
+  for (int64_t i = 0; i < count; i++) {
+    double y = at(plain, i);
+    if (!isfinite(y)) continue;
+    mean += fabs(y) / (double)count;
+    if (at(actual, i) != y) unequal_mean += (fabs(y) - unequal_mean) / ++unequal;
+  }
+  // A mask's -1e9 is the same in both runs, and must not excuse every other element.
+  mean = fmin(mean, fmax(unequal_mean, 1));
   for (int64_t i = 0; i < count; i++) {
     double x = at(actual, i), y = at(plain, i);
     if (x == y || (isnan(x) && isnan(y))) continue;

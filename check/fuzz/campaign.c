@@ -72,6 +72,7 @@ static void try_model(tn_child *child, void *argument) {
   }
   tn_check_report report = tn_check(arena, graph, &options);
   tn_child_send(child, &(tn_message){VERDICT, .key = (int)report.verdict});
+  if (report.reason) tn_child_send(child, &(tn_message){STORY, .text = report.reason});
   if (report.verdict != TN_MISMATCH) return;
   tn_text story = {.arena = arena};
   tn_print_blame(&story, &report);
@@ -88,10 +89,10 @@ static void start(tn_arena *arena, trial *t) {
   tn_child_start(&t->child, try_model, t);
 }
 
-// Returns the verdict, and for a mismatch fills in `found`.
+// Returns the verdict, and fills in `found` for a mismatch, or its story for what is inconclusive.
 static tn_verdict finish(tn_arena *arena, trial *t, tn_finding_group *found) {
   tn_child_result result = tn_child_finish(&t->child);
-  tn_verdict verdict = result.failure ? TN_MISMATCH : TN_AGREE;
+  tn_verdict verdict = result.failure ? TN_MISMATCH : TN_INCONCLUSIVE;
   *found = (tn_finding_group){"the importer or the checker", t->seed, 1, .folder = t->folder};
   if (result.failure) found->story = tn_arena_format(arena, "because:  %s\n", result.failure);
   for (int k = 0; k < result.messages.count; k++) {
@@ -138,6 +139,8 @@ tn_campaign_result tn_run_campaign(tn_arena *arena, const tn_campaign *campaign)
     tn_finding_group found;
     tn_verdict verdict = finish(arena, &trials[result.models % campaign->jobs], &found);
     result.verdicts[verdict]++;
+    if (!result.models) result.reason = found.story;
+    if (verdict != TN_INCONCLUSIVE) result.reason = NULL;
     if (verdict == TN_MISMATCH) add_to_group(arena, campaign, &result, found);
     if (campaign->most_groups && result.groups.count >= campaign->most_groups) end = started;
   }

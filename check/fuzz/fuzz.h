@@ -38,6 +38,7 @@ typedef struct tn_finding_group {
 typedef struct tn_campaign_result {
   int models;
   int verdicts[TN_MISMATCH + 1];
+  const char *reason;  // Where models were checked and none could be judged: why the first was not.
   TN_LIST(tn_finding_group) groups;
 } tn_campaign_result;
 

@@ -17,8 +17,8 @@ from tenon._errors import CompileError, Error
 from tenon._options import Attachment, PathName, Word
 
 PROGRAM = Path(_runtime.__file__).with_name("tenon")
-_MISMATCH, _REFUSED, _NOT_LOADED = 1, 2, 127
-_REPORTED = (("check", _MISMATCH), ("inspect", _REFUSED))
+_MISMATCH, _REFUSED, _INCONCLUSIVE, _NOT_LOADED = 1, 2, 4, 127
+_REPORTED = (("check", _MISMATCH), ("check", _INCONCLUSIVE), ("inspect", _REFUSED))
 _REMEDY = (
     "Tenon's compiler needs the shared libraries of LLVM, protobuf-c, cJSON, libzip and libffi. On "
     "Debian 12: apt-get install libllvm19 libprotobuf-c1 libcjson1 libzip4 libffi8"

@@ -28,7 +28,7 @@ def check(
     """Holds every level against the reference evaluator, on `inputs` or on generated ones.
 
     A mismatch raises nothing: the result's "verdict" is "agree", "ill-conditioned",
-    "inconclusive" or "mismatch".
+    "inconclusive" (no case could be judged, and "reason" says why) or "mismatch".
     """
     paths = {"against": against, "expect": expect, "reduce": reduce, "report": report}
     flags = [*words_of(options), "--json", f"--seed={operator.index(seed)}"]

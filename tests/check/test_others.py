@@ -154,9 +154,55 @@ def test_an_engines_first_wrong_value_is_found(tenon):
 def test_an_engine_with_nothing_to_compare_is_inconclusive(tenon, declared, node):
     model = tenon.model(f"g(float[n] x) => ({declared}(float[n]) y) {{ y = {node}(x) }}")
     engine = "sh -c 'echo idle > $1/levels.txt'"
-    report = json.loads(tenon.call("check", model, "--engine", engine, "--json").stdout)
+    report = json.loads(tenon.call("check", model, "--engine", engine, "--json", status=4).stdout)
     assert report["verdict"] == "inconclusive"
     assert report["notes"] == ["output 'y' is not a tensor, and is not compared"]
+
+
+UNKNOWN_OPERATOR = """import onnx, sys
+model = onnx.load(sys.argv[1])
+model.graph.node[-1].op_type, model.graph.node[-1].domain = "Fused", "vendor"
+model.opset_import.add(domain="vendor", version=1)
+onnx.save(model, sys.argv[2])
+"""
+REFUSING_ENGINE = """import pathlib, sys
+folder = pathlib.Path(sys.argv[2])
+(folder / "levels.txt").write_text("only")
+for case in folder.glob("test_data_set_*"):
+    (case / "level_0").mkdir()
+    (case / "level_0/error.txt").write_text("no license")
+"""
+
+
+@pytest.mark.parametrize("command", ["check", "fuzz"])
+@pytest.mark.parametrize(
+    ("flag", "source", "reason"),
+    [
+        ("--transform", UNKNOWN_OPERATOR, "Fused"),
+        ("--engine", REFUSING_ENGINE, "the engine refuses: no license"),
+    ],
+    ids=["transform", "engine"],
+)
+def test_a_subject_that_shows_nothing_does_not_pass(tenon, command, flag, source, reason):
+    subject = script(tenon, source) + (" {in} {out}" if flag == "--transform" else "")
+    operand = tenon.model(LAYERS) if command == "check" else "--count=2"
+    done = tenon.call(command, operand, flag, subject, status=4)
+    assert "judged 0 of " in done.stdout
+    assert reason in done.stderr
+
+
+def test_a_mask_does_not_excuse_the_other_elements(tenon):
+    graph = """g(float[n,8] x) => (float[n,8] y) <float gain = {%s},
+        float[8] mask = {0, 0, -1e9, -1e9, -1e9, -1e9, -3e38, -3e38}>
+        { t = Mul(x, gain) y = Add(t, mask) }"""
+    assert blame(tenon, tenon.model(graph % 1.1), "--against", tenon.model(graph % 1.2))
+
+
+def test_an_output_that_was_not_saved_is_named(tenon):
+    model = tenon.model("g(float[n] x) => (float[n] y, float[n] z) { y = Neg(x) z = Abs(x) }")
+    np.savez(tenon.folder / "outputs.npz", y=np.float32([-1]))
+    text = tenon.call("check", model, "x=[1]", "--expect", ".").stdout
+    assert "note: output 'z' was not saved, and is not compared" in text
 
 
 def test_a_lost_sign_is_not_blamed_on_rounding(tenon):

@@ -13,8 +13,8 @@ from tests.support.command import PROGRAM, ROOT
 REGRESSIONS = sorted((ROOT / "tests/cases/regressions").glob("*/model.onnx"))
 
 
-def check(tenon, *words):
-    return json.loads(tenon.call("check", *words, "--json").stdout)
+def check(tenon, *words, status=0):
+    return json.loads(tenon.call("check", *words, "--json", status=status).stdout)
 
 
 def reasons(report):
@@ -88,11 +88,56 @@ def test_a_step_at_a_tie_is_told_from_a_step_elsewhere(tenon):
     tenon.call("check", model, *x, "--against", quantized_convolution(tenon, 1), status=1)
 
 
-def test_all_nan_is_inconclusive(tenon):
-    model = tenon.model("g(float[n] x) => (float[n] y) { zero = Sub(x, x) y = Div(zero, zero) }")
+@pytest.mark.parametrize(
+    ("nodes", "reason", "cell"),
+    [
+        ("zero = Sub(x, x) y = Div(zero, zero)", "output 'y' is all NaN", "? all NaN"),
+        ("no = Less(x, x) y = Compress(x, no)", "no output has an element", "empty"),
+        ("s = Shape(x) y = Gather(x, s)", "the model refuses its inputs: ", "refused"),
+    ],
+)
+def test_judging_nothing_is_a_failure(tenon, nodes, reason, cell):
+    model = tenon.model(f"g(float[n] x) => (float[?] y) {{ {nodes} }}")
+    report = check(tenon, model, "--report", "page.html", status=4)
+    assert (report["verdict"], report["judged"]) == ("inconclusive", 0)
+    assert not any(case["judged"] for case in report["cases"])
+    assert reason in report["reason"]
+    assert "judged 0 of" in (tenon.folder / "page.html").read_text()
+    done = tenon.call("check", model, status=4)
+    assert f"no case could be judged: {reason}" in done.stderr
+    assert cell in done.stdout
+    assert "differs" not in done.stdout
+
+
+def test_an_empty_input_is_judged(tenon):
+    model = tenon.model("g(float[n] x) => (float[n] y) { y = Relu(x) }")
+    assert "judged 6 of 6 cases\nverdict: agree" in tenon.call("check", model, "--dim=n=0").stdout
+
+
+def test_the_largest_shape_is_ordinary_and_extremes_leave_something(tenon):
+    weights = {"w": np.random.default_rng(0).normal(size=(64, 48)).astype("f")}
+    graph = "g(float[a,b,c,64] x) => (float[a,b,c,48] y) { y = MatMul(x, w) }"
+    report = check(tenon, tenon.model(graph, weights))
+    judged = [case["shape"] for case in report["cases"] if case["judged"]]
+    assert {"a=17 b=17 c=17", "a=1 b=67 c=45", "a=3 b=3 c=3, with one extreme"} <= set(judged)
+    assert report["judged"] == len(judged) == len(report["cases"])
+
+
+def test_extremes_that_always_flood_are_shown_once(tenon):
+    model = tenon.model("""g(float[n,m] x) => (float[1,1] y)
+        { zero = Sub(x, x) t = Add(x, zero) y = ReduceSum(t) }""")
     report = check(tenon, model)
-    assert report["verdict"] == "inconclusive"
-    assert "output 'y' is all NaN in the reference too" in reasons(report)
+    (flooded,) = (case for case in report["cases"] if not case["judged"])
+    assert "extreme" in flooded["shape"]
+    assert (report["verdict"], report["judged"]) == ("agree", len(report["cases"]) - 1)
+
+
+def test_a_loop_that_never_ran_is_reported(tenon):
+    model = tenon.model("""g(float[n] x) => (float[n] y) <float zero = {0}, int64 trips = {3}> {
+        sum = ReduceL1<keepdims=0>(x) never = Less(sum, zero)
+        y = Loop(trips, never, x) <body = b(int64 i, bool go, float[n] a)
+            => (bool on, float[n] c) { on = Identity(go) c = Neg(a) }> }""")
+    assert check(tenon, model)["never_ran"] == ["the body of node 'y' (Loop)"]
 
 
 def test_symbols_are_equal_and_unequal(tenon):

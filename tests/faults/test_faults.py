@@ -98,6 +98,15 @@ def test_a_checked_artifact_reports_a_difference(tenon):
     tenon.call("run", tenon.compile(model, 3, "--checked"), *inputs)
 
 
+def test_a_checked_artifact_sees_past_a_mask(tenon):
+    model = tenon.model("""g(float[2] x, float[2] a) => (float[2] y) <float[2] mask = {0, -1e30}>
+        { t = Add(x, a) d = Sub(x, t) y = Add(d, mask) }""")
+    artifact = tenon.folder / "checked.tenon"
+    words = "compile", model, "-O1", "--checked", "-o", artifact
+    call_faulty("cancel-own-sum", *words, statuses=[0])
+    assert "element 0" in tenon.call("run", artifact, "x=[1,2]", "a=[3,4]", status=1).stderr
+
+
 def fuzz_with(fault, seeds):
     words = "--seed", seeds.start, "--count", len(seeds), "--nodes", 2, "--stop-after", 1, "--json"
     done = call_faulty(fault, "fuzz", *words, statuses=[0, 1], seconds=1800)

@@ -129,6 +129,8 @@ def test_a_seed_serves_one_call(tmp_path):
 
 def test_check(tmp_path):
     assert tenon.check(SUM, dims={"n": 3})["verdict"] == "agree"
+    root = serialized("main (float[n] x) => (float[n] y) { y = Sqrt(x) }")
+    assert "all NaN" in tenon.check(root, {"x": [-1]})["reason"]
     relu, other = "main (float[n] x) => (float[n] y) { y = Relu(x) }", tmp_path / "other.onnx"
     onnx.save(proto(relu.replace("Relu", "Abs")), other)
     assert tenon.check(serialized(relu), {"x": [1, 2]}, against=other)["verdict"] == "agree"
