@@ -140,12 +140,8 @@ static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
   stages[0] = grouped_product(b, q, tn_move_axis(b, k, TOKEN, FEATURE));
   const tn_dim *mode = tn_extent(b, tn_int_attribute(node, "qk_matmul_output_mode", 0));
   mode = tn_bounded(b, mode, 0, 3, "attribute 'qk_matmul_output_mode'");
-  // A cap after the mask lets hidden keys back in, so ONNX has since put it first. Its earlier
-  // order is kept for a node that asks for the stages between, which were defined by that order.
-  bool masks_first = node->opset < 25 && (mode->value == 1 || mode->value == 2);
-  double limit = tn_float_attribute(node, "softcap", 0);
-  stages[1] = masks_first ? hide_keys(b, node, stages[0]) : tn_soft_cap(b, stages[0], limit);
-  stages[2] = masks_first ? tn_soft_cap(b, stages[1], limit) : hide_keys(b, node, stages[1]);
+  stages[1] = tn_soft_cap(b, stages[0], tn_float_attribute(node, "softcap", 0));
+  stages[2] = hide_keys(b, node, stages[1]);
   bool is_precise = tn_dtype_attribute(node, "softmax_precision", TN_F32) == TN_F64;
   stages[3] = weigh_keys(b, is_precise ? tn_cast(b, stages[2], TN_F64) : stages[2]);
   tn_set_output_as(node, 3, stages[mode->value], given->type.dtype);
@@ -209,15 +205,12 @@ static tn_value *import_rotary_embedding(tn_builder *b, tn_onnx_node *node) {
   return tn_join_heads(b, tn_rotate(b, x, &rotation), given->type.rank);
 }
 
-#define ATTENTION                                                                \
-  .attributes =                                                                  \
-      "is_causal kv_num_heads left_window_size right_window_size q_num_heads "   \
-      "qk_matmul_output_mode scale softcap "                                     \
-      "softmax_precision",                                                       \
-  .import = import_attention,                                                    \
-  .note =                                                                        \
-      "softcap applies before the mask, as in ONNX Runtime. Before opset 25, a " \
-      "qk_matmul_output_mode of 1 or 2 puts it after, as in ONNX's tests."
+#define ATTENTION                                                              \
+  .attributes =                                                                \
+      "is_causal kv_num_heads left_window_size right_window_size q_num_heads " \
+      "qk_matmul_output_mode scale softcap "                                   \
+      "softmax_precision",                                                     \
+  .import = import_attention
 
 const tn_onnx_op tn_onnx_attention[] = {
     {"Attention", .since = 23, .inputs = {3, 6}, ATTENTION},

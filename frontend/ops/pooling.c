@@ -130,25 +130,23 @@ static tn_type unpooled_shape(tn_builder *b, const tn_onnx_node *node, const tn_
   return shape;
 }
 
+static tn_type stated_shape(tn_builder *b, tn_onnx_node *node, int rank) {
+  tn_require_size(b, tn_ranked_input(node, 2, 1, 1), 0, tn_extent(b, rank), "output_shape");
+  return tn_shape_of_dims(b, tn_dims_argument(node, NULL, 2));
+}
+
+// The indices count through the flattened result.
 static tn_value *import_max_unpool(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
   int rank = x->type.rank;
   tn_value *places = tn_ranked_input(node, 1, rank, rank);
   for (int k = 0; k < rank; k++) tn_require_size(b, places, k, tn_size(x, k), "the indices");
-  tn_type shape = unpooled_shape(b, node, x);
+  tn_type shape = tn_has_input(node, 2) ? stated_shape(b, node, rank) : unpooled_shape(b, node, x);
   tn_type flat = {.rank = 1, .dims = {tn_type_count(b->graph->dims, &shape)}};
   tn_value *zero = tn_scalar_like(b, x, 0);
   const tn_dim *map[TN_MAX_RANK] = {0};
   tn_value *y = tn_scatter(b, TN_OP_NONE, tn_broadcast_to(b, zero, &flat), x, map, &places);
-  y = tn_reshape(b, y, &shape);
-  if (!tn_has_input(node, 2)) return y;
-
-  tn_require_size(b, tn_ranked_input(node, 2, 1, 1), 0, tn_extent(b, rank), "output_shape");
-  tn_type padded = tn_shape_of_dims(b, tn_dims_argument(node, NULL, 2));
-  for (int k = 0; k < rank; k++)
-    tn_require(b, tn_dim_le(shape.dims[k], padded.dims[k]),
-               "output_shape has {} where at least {} is needed", padded.dims[k], shape.dims[k]);
-  return tn_cut_or_extend(b, y, &padded, 0);
+  return tn_reshape(b, y, &shape);
 }
 
 static const char auto_pad_note[] =
@@ -172,8 +170,6 @@ const tn_onnx_op tn_onnx_pooling[] = {
      .attributes = "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
      .widens = true, .import = import_max_pool, .note = auto_pad_note},
     {"MaxUnpool", .since = 9, .inputs = {2, 3}, .attributes = "kernel_shape pads strides",
-     .import = import_max_unpool,
-     .note = "As in ONNX's tests, output_shape pads the result and does not change what an index "
-             "means."},
+     .import = import_max_unpool},
     {0},
 };

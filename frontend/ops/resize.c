@@ -103,11 +103,6 @@ static void keep_aspect_ratio(tn_builder *b, resized_axis *axes, int count, bool
 
 // ---- Coordinates
 
-// The output's length before it is made an integer.
-static tn_value *exact_length(tn_builder *b, const resized_axis *a) {
-  return tn_div(b, tn_mul(b, a->numerator, tn_dim_as(b, a->from, TN_F64)), a->denominator);
-}
-
 // `several` where the output has more than one element, else `single`.
 static tn_value *unless_single(tn_builder *b, const resized_axis *a, tn_value *several,
                                tn_value *single) {
@@ -118,7 +113,7 @@ static tn_value *unless_single(tn_builder *b, const resized_axis *a, tn_value *s
 // The first and the last output fall on the ends of the input, or of its cropped part.
 static tn_value *corner_coordinates(tn_builder *b, const resized_axis *a, tn_value *index) {
   tn_value *last = tn_dim_as(b, tn_dim_offset(a->from, -1), TN_F64);
-  tn_value *steps = tn_plus(b, exact_length(b, a), -1);
+  tn_value *steps = tn_dim_as(b, tn_dim_offset(a->to, -1), TN_F64);
   tn_value *start = a->crop_start ? tn_mul(b, a->crop_start, last) : tn_scalar(b, TN_F64, 0);
   tn_value *span = a->crop_start ? tn_sub(b, tn_mul(b, a->crop_end, last), start) : last;
   tn_value *along = tn_div(b, tn_mul(b, index, span), steps);
@@ -376,10 +371,9 @@ const tn_onnx_op tn_onnx_resize[] = {
      .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                    "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
      .import = import_resize,
-     .note =
-         "As in ONNX's reference and unlike ONNX Runtime, blended integers are rounded, a scale "
-         "applies even where the size stays the same, and `align_corners` takes the scaled size "
-         "before it is rounded down. `roi` does not change the size."},
+     .note = "As in ONNX's reference and unlike ONNX Runtime, blended integers are rounded, and a "
+             "scale "
+             "applies even where the size stays the same. `roi` does not change the size."},
     {"Upsample", .since = 1, .inputs = {1, 1}, .attributes = "height_scale mode width_scale",
      .import = import_upsample},
     {"Upsample", .since = 7, .inputs = {1, 1}, .attributes = "mode scales",

@@ -20,8 +20,6 @@ INTRODUCTION = """\
 
 Tenon imports {taken} of the {total} operators in onnx {version}, each from the opset given below
 through the newest: {newest}.
-Files of opsets 27 to 29 are taken too. What those added and Tenon lacks is refused: the new
-operators, the 6-bit floats, and scattering with a mean or with empty index tuples.
 It also imports {extra} of ONNX Runtime's own operators, whose types are not listed.
 `make docs` writes this page from the importer's tables.
 
@@ -30,7 +28,8 @@ It also imports {extra} of ONNX Runtime's own operators, whose types are not lis
 - These operators: {refused}.
 - Operators of other domains, but for [ONNX Runtime's below](#onnx-runtime-fused-layers) and those
   that the model defines as functions. A refusal lists every such operator at once.
-- Complex numbers, for every operator.
+- Complex numbers and the 6-bit floats, for every operator.
+- Scattering with a mean or with empty index tuples.
 
 ## Types
 

@@ -17,8 +17,8 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.defs import OpSchema
 
 from tests.operators.importer import Importer, Operator
+from tests.support.onnx_suites import suite_folder
 
-NODE_SUITE = Path(onnx.__file__).parent / "backend/test/data/node"
 # What decides a type parameter that no input has.
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
@@ -32,7 +32,7 @@ def read_examples() -> dict[Operator, list[onnx.GraphProto]]:
         return examples
 
     texts = Path(__file__).with_name("examples.txt").read_text().split("\n\n")[1:]
-    suite = (onnx.load(path).graph for path in sorted(NODE_SUITE.glob("*/model.onnx")))
+    suite = (onnx.load(path).graph for path in sorted(suite_folder("node").glob("*/model.onnx")))
     return by_operator(suite) | by_operator(onnx.parser.parse_graph(f"g {t}") for t in texts)
 
 
@@ -127,7 +127,7 @@ def probe_types(
     parameters = {formal.type_str: formal.types for formal in [*schema.inputs, *schema.outputs]}
     verdicts = {}
     for k, (parameter, types) in enumerate(parameters.items()):
-        allowed = sorted(text for text in types if "complex" not in text)
+        allowed = sorted(text for text in types if not re.search("complex|float6e", text))
         is_of_interest = k == 0 or len(allowed) > 1
         if is_of_interest and next(offers(examples, schema, parameter, allowed[0]), None):
             verdicts[parameter] = {

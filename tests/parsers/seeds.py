@@ -8,8 +8,8 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto
 
-from tests.operators.probe import NODE_SUITE
 from tests.support.command import ROOT
+from tests.support.onnx_suites import suite_folder
 
 LARGEST = 8192
 
@@ -38,7 +38,7 @@ def with_constants(case: Path) -> onnx.ModelProto:
 
 def models() -> Iterator[bytes]:
     yield from small_files("tests/cases/**/model.onnx")
-    for path in NODE_SUITE.glob("*/model.onnx"):
+    for path in suite_folder("node").glob("*/model.onnx"):
         if "expanded" not in path.parent.name and path.stat().st_size <= LARGEST:
             yield with_constants(path.parent).SerializeToString()
 

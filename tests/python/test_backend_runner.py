@@ -6,7 +6,8 @@ from onnx.backend.test.loader import load_model_tests
 
 import tenon
 from tenon import backend
-from tests.suites.__main__ import DATA, SUITES, expected_refusals
+from tests.suites.__main__ import expected_refusals
+from tests.support.onnx_suites import suite_folder
 from tests.tools.run_cases import NOT_JUDGED, difference, numbered, read_value
 
 pytestmark = pytest.mark.ecosystem
@@ -17,10 +18,10 @@ WIDER = {name: {"atol": 1e-6} for name in ("test_dft_inverse", "test_dft_inverse
 UNCOMPARABLE = "test_loop16_seq_none"
 CASES = [
     case.name
-    for suite in (*SUITES, "real")
+    for suite in ("node", "simple", "real")
     for case in load_model_tests(kind=suite)
     # The runner would download any other; those that the package holds have synthetic weights.
-    if (case.model_dir or case.url.startswith("onnx/")) and not NOT_JUDGED.fullmatch(case.name)
+    if (not case.url or case.url.startswith("onnx/")) and not NOT_JUDGED.fullmatch(case.name)
 ]
 
 
@@ -42,7 +43,7 @@ def test_case(runner, name, monkeypatch, tmp_path):
 
 
 def test_the_case_that_the_runner_cannot_compare():
-    folder = DATA / "node" / UNCOMPARABLE
+    folder = suite_folder("node") / UNCOMPARABLE
     model = onnx.load(folder / "model.onnx")
     inputs, expected = (
         [

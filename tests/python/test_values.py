@@ -16,7 +16,8 @@ from tests.python.support import serialized
 from tests.support.command import assert_close
 
 COMPLEX = {TensorProto.COMPLEX64, TensorProto.COMPLEX128}
-NUMBERS = sorted(set(helper.get_all_tensor_dtypes()) - COMPLEX - {TensorProto.STRING})
+SIX_BITS = {TensorProto.FLOAT6E2M3, TensorProto.FLOAT6E3M2}
+NUMBERS = sorted(set(helper.get_all_tensor_dtypes()) - COMPLEX - SIX_BITS - {TensorProto.STRING})
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Hold Tenon to the test suites in the onnx package: python -m tests.suites [PATTERN]
+"""Hold Tenon to ONNX's test suites: python -m tests.suites [PATTERN]
 
 Every case must pass, except those that refusals/WAY.tsv lists with words from their message.
 Those must be refused, so that the lists stay true.
@@ -26,14 +26,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-import onnx
-
 from tests.suites.variants import Variant, shape_like_inputs
 from tests.support.command import PROGRAM, TIME_LIMIT_S
+from tests.support.onnx_suites import SUITES, suite_folder
 from tests.tools.run_cases import NOT_JUDGED, Failure, judge
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-SUITES = ("node", "simple", "pytorch-converted", "pytorch-operator")
 VERDICTS = ("passed", "refused", "wrong", "crashed")
 
 
@@ -101,13 +98,13 @@ WAYS: dict[str, Callable[[Path], Outcome]] = {
 def expected_refusals(way: str) -> dict[Path, str]:
     lines = Path(__file__).with_name("refusals").joinpath(f"{way}.tsv").read_text().splitlines()
     rows = (line.split("\t") for line in lines if line and not line.startswith("#"))
-    return {DATA / case: reason for case, reason in rows}
+    return {suite_folder(Path(case).parent.name) / Path(case).name: why for case, why in rows}
 
 
 def cases_of(way: str, suite: str) -> list[Path]:
-    cases = sorted(model.parent for model in (DATA / suite).glob("*/model.onnx"))
+    cases = sorted(model.parent for model in suite_folder(suite).glob("*/model.onnx"))
     if not cases:
-        raise SystemExit(f"{DATA / suite} holds no case")
+        raise SystemExit(f"{suite_folder(suite)} holds no case")
     cases = [case for case in cases if not NOT_JUDGED.fullmatch(case.name)]
     if way == "declared":
         return cases
@@ -155,7 +152,7 @@ def main() -> int:
             cases = {suite: cases_of(way, suite) for suite in SUITES}
             for stale in sorted(expected_refusals(way).keys() - set().union(*cases.values())):
                 surprises += 1
-                print(f"{stale.relative_to(DATA)}\tis listed in {way}.tsv, but is not run that way")
+                print(f"{stale.name}\tis listed in {way}.tsv, but is not run that way")
             for suite in SUITES:
                 if chosen := [case for case in cases[suite] if re.search(args.pattern, case.name)]:
                     ran += len(chosen)

@@ -17,10 +17,10 @@ from pathlib import Path
 import onnx
 
 from tests.support.command import PROGRAM, ROOT
+from tests.support.onnx_suites import suite_folder
 from tests.targets.emulation import EMULATED_TARGETS, ONE_FOR_EACH_TARGET, judge
 from tests.tools.run_cases import NOT_JUDGED, Failure, call
 
-FOLDERS = (ROOT / "tests/cases", Path(onnx.__file__).parent / "backend/test/data/node")
 REFUSALS = ROOT / "tests/suites/refusals/declared.tsv"
 
 
@@ -32,7 +32,8 @@ def is_numeric(case: Path) -> bool:
 
 def find_cases(pattern: str) -> list[Path]:
     refused = {Path(line.split("\t")[0]).name for line in REFUSALS.read_text().splitlines()}
-    cases = sorted(model.parent for folder in FOLDERS for model in folder.rglob("model.onnx"))
+    folders = (ROOT / "tests/cases", suite_folder("node"))
+    cases = sorted(model.parent for folder in folders for model in folder.rglob("model.onnx"))
     return [
         case
         for case in cases

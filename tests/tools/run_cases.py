@@ -6,7 +6,7 @@ Tenon compiles each case once a level and runs that one artifact on every data s
 Needs numpy and onnx, and onnxruntime for --peer.
 
     run_cases.py --tenon build/tenon --levels 0,3 tests/cases
-    run_cases.py --peer --onnx-suite node
+    run_cases.py --peer .cache/onnx-1.24.0-node
 """
 
 from __future__ import annotations
@@ -28,10 +28,13 @@ from onnx import numpy_helper
 
 TIME_LIMIT_S = 300
 REFUSAL_STATUS = 2
-# These expect what the standard doesn't ask for: one draw of numpy's generator, or int8 wrapping
-# where it must saturate.
+# These expect what the standard doesn't ask for: one draw of numpy's generator, or one result for a
+# float outside an integer type's range. The last counts what ceil_mode adds as padding, which
+# neither PyTorch nor ONNX Runtime does.
 NOT_JUDGED = re.compile(
-    r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?|test_qlinearmatmul_.D_int8_.*"
+    r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?"
+    r"|test_cast(like)?_FLOAT(16)?_to_U?INT[24].*"
+    r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 )
 
 
@@ -50,6 +53,16 @@ def read_value(path: Path, declared: onnx.TypeProto) -> Any:
     if declared.HasField("optional_type"):
         return numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
     return numpy_helper.to_array(onnx.TensorProto.FromString(data))
+
+
+def encode(value: Any, port: onnx.ValueInfoProto) -> bytes:
+    if port.type.HasField("sequence_type"):
+        value = numpy_helper.from_list(value, port.name)
+    elif port.type.HasField("optional_type"):
+        value = numpy_helper.from_optional(value, port.name)
+    elif not isinstance(value, onnx.TensorProto):
+        value = numpy_helper.from_array(np.asarray(value), port.name)
+    return bytes(value.SerializeToString())
 
 
 def numbered(folder: Path, stem: str) -> list[Path]:
@@ -129,12 +142,7 @@ def run_peer(model: str, level: str, out: str, *inputs: str) -> int:
         return REFUSAL_STATUS
     Path(out).mkdir()
     for k, (value, result) in enumerate(zip(graph.output, results, strict=False)):
-        encode: dict[str, Any] = {
-            "sequence_type": numpy_helper.from_list,
-            "optional_type": numpy_helper.from_optional,
-        }
-        proto = encode.get(value.type.WhichOneof("value"), numpy_helper.from_array)(result)
-        Path(out, f"output_{k}.pb").write_bytes(proto.SerializeToString())
+        Path(out, f"output_{k}.pb").write_bytes(encode(result, value))
     return 0
 
 
@@ -178,13 +186,7 @@ def main() -> int:
     engine.add_argument(
         "--peer", action="store_true", help="judge ONNX Runtime (level 0: optimizations off)"
     )
-    parser.add_argument("folders", nargs="*", type=Path, help="searched for cases at any depth")
-    parser.add_argument(
-        "--onnx-suite",
-        action="append",
-        default=[],
-        help="a suite in the onnx package, such as node",
-    )
+    parser.add_argument("folders", nargs="+", type=Path, help="searched for cases at any depth")
     parser.add_argument(
         "--levels", default="3", help="comma-separated; a case must pass at each (default: 3)"
     )
@@ -193,10 +195,7 @@ def main() -> int:
     )
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
-    suites = [Path(onnx.__file__).parent / "backend/test/data" / name for name in args.onnx_suite]
-    cases = sorted(
-        model.parent for folder in args.folders + suites for model in folder.rglob("model.onnx")
-    )
+    cases = sorted(model.parent for folder in args.folders for model in folder.rglob("model.onnx"))
     cases = [case for case in cases if not NOT_JUDGED.fullmatch(case.name)]
     if not cases:
         parser.error("no case found")
