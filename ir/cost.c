@@ -53,6 +53,7 @@ static const tn_dim *elements_read(const tn_node *node, int k) {
   const tn_dim *all = tn_type_count(pool, &tn_node_input(node, k)->type);
   if (k == 0 && (node->op == TN_OP_GATHER || node->op == TN_OP_REINDEX))
     return tn_dim_min(all, tn_type_count(pool, &tn_node_result(node)->type));
+  if (k > 0 && node->op == TN_OP_WINOGRAD_OUTPUT) return tn_dim_constant(pool, 0);  // For outliers.
   if (tn_node_kind(node) != TN_KERNEL) return all;
 
   const tn_region *body = node->regions[0];

@@ -233,6 +233,13 @@ tn_ref tn_loop_accumulate(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y,
   return lanewise(b, op, tn_loop_dtype(b, sum), x, y, sum);
 }
 
+tn_ref tn_loop_fold_lanes(tn_loop_builder *b, tn_loop_op op, tn_ref x) {
+  int lanes = tn_loop_lanes(b, x);
+  for (int distance = lanes / 2; distance > 0; distance /= 2)
+    x = tn_loop_binary(b, op, x, tn_loop_swap(b, x, distance));
+  return lanes > 1 ? tn_loop_lane(b, x, 0) : x;
+}
+
 tn_ref tn_loop_lookup(tn_loop_builder *b, tn_ref table, tn_ref indices) {
   return lanewise(b, TN_LOOP_LOOKUP, tn_loop_dtype(b, table), table, indices, 0);
 }

@@ -83,6 +83,8 @@ tn_ref tn_loop_splat(tn_loop_builder *b, tn_ref x, int lanes);
 tn_ref tn_loop_lane(tn_loop_builder *b, tn_ref x, int lane);
 tn_ref tn_loop_insert(tn_loop_builder *b, tn_ref vector, tn_ref element, int lane);
 tn_ref tn_loop_swap(tn_loop_builder *b, tn_ref x, int distance);
+// A scalar: the lanes combined pairwise by `op`.
+tn_ref tn_loop_fold_lanes(tn_loop_builder *b, tn_loop_op op, tn_ref x);
 tn_ref tn_loop_lookup(tn_loop_builder *b, tn_ref table, tn_ref indices);
 tn_ref tn_loop_any(tn_loop_builder *b, tn_ref mask);  // A scalar is its own answer.
 

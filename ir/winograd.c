@@ -17,8 +17,16 @@ static tn_winograd derive(int size, int taps, int64_t dilation) {
       [4] = {0, 1, -1}, [6] = {0, 0.625, -0.625, 1.5, -1.5}, [8] = {0, 1, -1, 0.5, -0.5, 2, -2}};
   int span = size + taps - 1, count = span - 1;
   const double *points = points_by_span[span];
-  tn_winograd w = {
-      size, span, dilation, {span, span, {{0}}}, {span, taps, {{0}}}, {size, span, {{0}}}};
+  tn_winograd w = {.size = size,
+                   .span = span,
+                   .dilation = dilation,
+                   .input = {span, span, {{0}}},
+                   .weights = {span, taps, {{0}}},
+                   .output = {size, span, {{0}}}};
+  // Two operands at least, so that one quiet pixel, or one of padding, does not mark its tile.
+  w.core_results = taps > size ? size : taps - (taps > 1);
+  w.cores = (size + w.core_results - 1) / w.core_results;
+  w.core_size = taps - w.core_results + 1;
 
   for (int k = 0; k < count; k++) {
     expand_roots(points, count, k, w.input.at[k]);
@@ -52,6 +60,19 @@ const tn_dim *tn_winograd_position(const tn_winograd *w, const tn_dim *tile, con
   const tn_dim *dilation = tn_dim_constant(tile->pool, w->dilation);
   const tn_dim *step = tn_dim_add(tn_dim_scale(tn_dim_div(tile, dilation), w->size), k);
   return tn_dim_add(tn_dim_mul(step, dilation), tn_dim_mod(tile, dilation));
+}
+
+int tn_winograd_core_of(const tn_winograd *w, int k) {
+  for (int core = 0; core < w->cores; core++) {
+    int first = ((core + 1) * w->core_results) - 1;
+    if (k >= first && k < first + w->core_size) return core;
+  }
+  return -1;
+}
+
+float tn_winograd_outlier_factor(const tn_winograd axes[2]) {
+  return (float)(TN_OUTLIER_RATIO * axes[0].span * axes[1].span) /
+         (float)(axes[0].core_size * axes[1].core_size);
 }
 
 // ---- Which convolutions, and how

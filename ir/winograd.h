@@ -6,12 +6,26 @@
 //
 // which turns a convolution into `span` matrix products. Nested over two axes, it gives a 3x3 one
 // 2.25 or 4 times fewer multiplications (Lavin and Gray, 2016).
+//
+// The transforms mix a tile's whole window, so each result gets the rounding error of inputs that
+// it never reads. That is harmless only while those are about as large as its own. So the input
+// transform compares the window with each of its cores, the operands that a run of results all
+// read:
+//
+//   operands        0 1 2 3 4 5         3 taps, 4 results
+//   results 0, 1    . c c .
+//   results 2, 3        . c c .
+//
+// The measure is the mean square, with each channel weighted by its gain: the sum of its weights'
+// squares. A tile is marked as holding an outlier if the window's is not finite, or is more than
+// TN_OUTLIER_RATIO times a core's. The mark is a NaN, which the products carry to the output
+// transform, and that computes the tile directly.
 #ifndef TENON_IR_WINOGRAD_H
 #define TENON_IR_WINOGRAD_H
 
 #include "ir/graph.h"
 
-enum { TN_MAX_WINOGRAD_SPAN = 8 };
+enum { TN_MAX_WINOGRAD_SPAN = 8, TN_MAX_WINOGRAD_CORES = 2, TN_OUTLIER_RATIO = 32 };
 
 typedef struct tn_small_matrix {
   int rows;
@@ -24,6 +38,9 @@ typedef struct tn_small_matrix {
 typedef struct tn_winograd {
   int size;
   int span;
+  int cores;
+  int core_results;  // Core k serves so many, from k times that on,
+  int core_size;     // with so many operands.
   int64_t dilation;
   tn_small_matrix input;
   tn_small_matrix weights;
@@ -37,6 +54,11 @@ tn_winograd tn_winograd_of(const tn_node *node, int axis);
 const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent);
 // The position of a tile's k-th result, or in the padded input, of its k-th operand.
 const tn_dim *tn_winograd_position(const tn_winograd *w, const tn_dim *tile, const tn_dim *k);
+
+// The core that the k-th operand belongs to, or -1.
+int tn_winograd_core_of(const tn_winograd *w, int k);
+// TN_OUTLIER_RATIO, for sums of squares rather than their means.
+float tn_winograd_outlier_factor(const tn_winograd axes[2]);
 
 // Whether the node is a convolution that the algorithm would speed up.
 bool tn_suits_winograd(const tn_node *node);

@@ -2,7 +2,8 @@
 //
 //   conv(x, w)  =>  winograd_output(matmul(winograd_input(x), transformed w))
 //
-// The product in the middle is an ordinary one, which is packed and tiled like any other.
+// The product in the middle is an ordinary one, which is packed and tiled like any other. The
+// output transform also gets x and w, for the tiles that hold an outlier.
 #include "ir/winograd.h"
 
 #include "passes/rewrite.h"
@@ -27,6 +28,13 @@ static tn_value *transform_weights(tn_builder *b, tn_value *weights, const tn_wi
   tn_type by_plane = {TN_F32, 5, {tn_extent(b, planes), one, one, channels, filters}};
   tn_value *flat = tn_reshape(b, tn_cast(b, weights, TN_F64), &by_tap);
   return tn_cast(b, tn_reshape(b, tn_matmul(b, matrix, flat), &by_plane), TN_F32);
+}
+
+// [taps, taps, c, o] to [c].
+static tn_value *gains_of(tn_builder *b, tn_value *weights) {
+  enum { CHANNELS = 2 };
+  tn_axes others = tn_axes_between(0, 4) & ~(1U << CHANNELS);
+  return tn_squeeze(b, tn_reduce(b, TN_OP_ADD, tn_mul(b, weights, weights), others), others);
 }
 
 // A line is an image of one row.
@@ -55,14 +63,21 @@ static tn_value *use_winograd(tn_builder *b, tn_node *conv) {
     pads[axis] = own_axis < 0 ? tn_extent(b, 0) : conv->attributes.pads.items[own_axis];
     tiles.dims[2 + axis] = tn_winograd_tiles(&w[axis], output.dims[1 + axis]);
   }
-  tn_attributes attributes = {
-      .sizes = {sizes, 2}, .taps = {taps, 2}, .dilations = {dilations, 2}, .pads = {pads, 2}};
+  tn_attributes attributes = {.sizes = {sizes, 2},
+                              .taps = {taps, 2},
+                              .dilations = {dilations, 2},
+                              .pads = {pads, 2},
+                              .extents = {output.dims + 1, 2}};
   tn_value *x = tn_emit_reshape(b, tn_node_input(conv, 0), &input);
-  tn_value *spread = tn_emit(b, TN_OP_WINOGRAD_INPUT, &x, 1, &attributes, &tiles);
+  weights = tn_emit_reshape(
+      b, weights, &(tn_type){TN_F32, 4, {taps[0], taps[1], input.dims[3], output.dims[3]}});
+  tn_value *spread = tn_emit(b, TN_OP_WINOGRAD_INPUT, (tn_value *[]){x, gains_of(b, weights)}, 2,
+                             &attributes, &tiles);
   tn_value *sums = tn_matmul(b, spread, transform_weights(b, weights, w));
-  attributes.pads.count = 0;
-  return tn_emit_reshape(b, tn_emit(b, TN_OP_WINOGRAD_OUTPUT, &sums, 1, &attributes, &output),
-                         &tn_node_result(conv)->type);
+  attributes.extents.count = 0;
+  tn_value *image =
+      tn_emit(b, TN_OP_WINOGRAD_OUTPUT, (tn_value *[]){sums, x, weights}, 3, &attributes, &output);
+  return tn_emit_reshape(b, image, &tn_node_result(conv)->type);
 }
 
 static const tn_rule rules[] = {

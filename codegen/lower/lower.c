@@ -41,9 +41,10 @@ static const char *schedule(tn_lowering *l, const tn_node *kernel) {
   for (int n = 0; n < l->nodes.count; n++) {
     const tn_node *node = l->nodes.items[n];
     if (tn_node_kind(node) != TN_TRANSFORM) continue;
-    if (tn_node_input(node, 0)->node && kernel != node)
-      tn_raise(l->graph->diag, TN_INVALID, "%s must come first in a fused node",
-               tn_ops[node->op].name);
+    for (int k = 0; k < node->inputs.count && kernel != node; k++)
+      if (tn_node_input(node, k)->node)
+        tn_raise(l->graph->diag, TN_INVALID, "%s must come first in a fused node",
+                 tn_ops[node->op].name);
     if (node->op == TN_OP_WINOGRAD_OUTPUT) {
       tn_schedule_winograd_output(l, node);
       return "transform";

@@ -1,5 +1,8 @@
 // Winograd's two transforms. A task is one tile; the channels are swept as vectors, and each
 // vector's whole block is transformed at once, with the matrix's entries as literals.
+#include <float.h>
+#include <math.h>
+
 #include "codegen/lower/lowering.h"
 #include "ir/index_map.h"
 #include "ir/winograd.h"
@@ -37,114 +40,248 @@ static void transform_line(tn_lowering *l, const tn_small_matrix *matrix, const 
     turned->at[i][column] = weighted_sum(l, matrix->at[i], line, matrix->columns);
 }
 
-// Where each element of a tile's window starts: in the input, or in zeros outside it.
-static block point_at_window(tn_lowering *l, const tn_node *node, const tn_winograd w[2],
-                             const tn_dim *const *tile) {
-  const tn_value *x = tn_node_input(node, 0);
-  const tn_dim *const *pads = node->attributes.pads.items;
+// One transform, at the tile of the current task.
+typedef struct transform {
+  tn_lowering *l;
+  const tn_node *node;
+  tn_winograd w[2];
+  const tn_dim *index[1 + IMAGE_RANK];  // Into the planes.
+} transform;
+
+static const tn_dim **tile_of(transform *t) {
+  return t->index + 1;
+}
+
+static void open_tiles(transform *t, tn_lowering *l, const tn_node *node, const tn_type *planes) {
+  *t = (transform){l, node, .w = {tn_winograd_of(node, 0), tn_winograd_of(node, 1)}};
+  tn_lower_for_task_grid(l, planes->dims + 1, CHANNEL, tile_of(t));
+}
+
+static const tn_dim *position_of(transform *t, int axis, const tn_dim *k) {
+  return tn_winograd_position(&t->w[axis], tile_of(t)[ROW + axis], k);
+}
+
+// Where the channels of the window's operand (i, j) start: in `x`, or in zeros outside it.
+static tn_ref point_at_operand(transform *t, const tn_value *x, const tn_dim *i, const tn_dim *j) {
+  tn_lowering *l = t->l;
+  const tn_dim *const *pads = t->node->attributes.pads.items;
   int64_t pixel_bytes = x->type.dims[CHANNEL]->value * (int64_t)sizeof(float);
   tn_ref zeros =
       tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_ZEROS, .zero_bytes = pixel_bytes});
-  block pointers;
-  for (int i = 0; i < w[0].span; i++) {
-    for (int j = 0; j < w[1].span; j++) {
-      const tn_dim *read[] = {
-          tile[BATCH], tn_dim_sub(tn_winograd_position(&w[0], tile[ROW], tn_number(l, i)), pads[0]),
-          tn_dim_sub(tn_winograd_position(&w[1], tile[COLUMN], tn_number(l, j)), pads[1]),
-          tn_number(l, 0)};
-      tn_place place = tn_lower_place(l, x, read);
-      tn_ref pointer =
-          tn_loop_offset(l->b, place.pointer, tn_lower_dim(l, place.position), sizeof(float));
-      tn_ref inside = tn_lower_condition(l, tn_index_inside(l->graph->dims, &x->type, read));
-      pointers.at[i][j] = tn_loop_select(l->b, inside, pointer, zeros);
+  const tn_dim *read[] = {tile_of(t)[BATCH], tn_dim_sub(position_of(t, 0, i), pads[0]),
+                          tn_dim_sub(position_of(t, 1, j), pads[1]), tn_number(l, 0)};
+  tn_place place = tn_lower_place(l, x, read);
+  tn_ref pointer =
+      tn_loop_offset(l->b, place.pointer, tn_lower_dim(l, place.position), sizeof(float));
+  tn_ref inside = tn_lower_condition(l, tn_index_inside(l->graph->dims, &x->type, read));
+  return tn_loop_select(l->b, inside, pointer, zeros);
+}
+
+// Among a tile's results, which wait on the stack as one vector for each pixel.
+static const tn_dim *place_of_result(const tn_lowering *l, const tn_dim *pixel) {
+  return tn_dim_add(tn_dim_scale(pixel, TN_PANEL_WIDTH), l->lanes.lane);
+}
+
+static tn_ref zero_sums(tn_loop_builder *b) {
+  return tn_loop_variable(b, tn_loop_splat(b, tn_loop_float(b, TN_F32, 0), TN_PANEL_WIDTH));
+}
+
+// ---- Outliers
+
+// Sums of squares: one for each core, and one for the rest of the window.
+enum { RIM = TN_MAX_WINOGRAD_CORES * TN_MAX_WINOGRAD_CORES, WINDOW_PARTS };
+typedef tn_ref energies[WINDOW_PARTS];
+
+static int part_of(const transform *t, int i, int j) {
+  int down = tn_winograd_core_of(&t->w[0], i), across = tn_winograd_core_of(&t->w[1], j);
+  return down < 0 || across < 0 ? RIM : (down * TN_MAX_WINOGRAD_CORES) + across;
+}
+
+static void add_square(tn_loop_builder *b, tn_ref *sum, tn_ref x) {
+  *sum = *sum ? tn_loop_fma(b, x, x, *sum) : tn_loop_binary(b, TN_LOOP_MUL, x, x);
+}
+
+// `totals` are variables.
+static void add_by_gain(transform *t, const energies squares, const energies totals) {
+  tn_loop_builder *b = t->l->b;
+  tn_ref gains = tn_lower_element(t->l, tn_node_input(t->node, 1), tile_of(t) + CHANNEL);
+  for (int k = 0; k < WINDOW_PARTS; k++)
+    if (squares[k])
+      tn_loop_set(b, totals[k], tn_loop_fma(b, squares[k], gains, tn_loop_get(b, totals[k])));
+}
+
+// Whether any of the results that the core serves lies inside the image.
+static const tn_dim *core_is_needed(transform *t, int axis, int core) {
+  if (core == 0 && t->w[axis].dilation == 1) return tn_number(t->l, 1);
+  const tn_dim *first = tn_number(t->l, (int64_t)core * t->w[axis].core_results);
+  return tn_dim_lt(position_of(t, axis, first), t->node->attributes.extents.items[axis]);
+}
+
+static void mark_if_outlier(transform *t, const energies totals) {
+  tn_lowering *l = t->l;
+  tn_loop_builder *b = l->b;
+  tn_ref lanes = tn_loop_get(b, totals[RIM]), least = tn_loop_float(b, TN_F32, INFINITY);
+  for (int i = 0; i < t->w[0].cores; i++) {
+    for (int j = 0; j < t->w[1].cores; j++) {
+      tn_ref core = tn_loop_get(b, totals[(i * TN_MAX_WINOGRAD_CORES) + j]);
+      lanes = tn_loop_binary(b, TN_LOOP_ADD, lanes, core);
+      tn_ref is_needed =
+          tn_lower_condition(l, tn_dim_and(core_is_needed(t, 0, i), core_is_needed(t, 1, j)));
+      core = tn_loop_binary(b, TN_LOOP_MIN, least, tn_loop_fold_lanes(b, TN_LOOP_ADD, core));
+      least = tn_loop_select(b, is_needed, core, least);
     }
   }
-  return pointers;
+  tn_ref limit = tn_loop_binary(b, TN_LOOP_MUL, least,
+                                tn_loop_float(b, TN_F32, tn_winograd_outlier_factor(t->w)));
+  limit = tn_loop_binary(b, TN_LOOP_MIN, limit, tn_loop_float(b, TN_F32, FLT_MAX));
+  tn_ref is_ordinary =
+      tn_loop_binary(b, TN_LOOP_LE, tn_loop_fold_lanes(b, TN_LOOP_ADD, lanes), limit);
+  tn_lower_if(l, tn_loop_unary(b, TN_LOOP_NOT, is_ordinary));
+  t->index[0] = tile_of(t)[CHANNEL] = tn_number(l, 0);
+  tn_lower_store_result(l, t->index, tn_loop_float(b, TN_F32, NAN));
+  tn_lower_end(l);
 }
+
+static tn_ref is_marked(transform *t) {
+  t->index[0] = tile_of(t)[CHANNEL] = tn_number(t->l, 0);
+  tn_ref first = tn_lower_element(t->l, tn_node_input(t->node, 0), t->index);
+  return tn_loop_binary(t->l->b, TN_LOOP_NE, first, first);
+}
+
+// One vector of a marked tile's results, term by term. A few pixels share each load of weights.
+static void convolve_directly(transform *t, tn_ref results) {
+  enum { MOST_PIXELS = 4 };
+  tn_lowering *l = t->l;
+  const tn_value *x = tn_node_input(t->node, 1), *weights = tn_node_input(t->node, 2);
+  int all = t->w[0].size * t->w[1].size, count = MOST_PIXELS;
+  while (all % count) count--;
+  const tn_dim *first = tn_dim_scale(tn_lower_for_all(l, tn_number(l, all / count)), count);
+  tn_ref sums[MOST_PIXELS], pixels[MOST_PIXELS];
+  for (int k = 0; k < count; k++) sums[k] = zero_sums(l->b);
+  const tn_dim *at[] = {NULL, NULL, NULL, tile_of(t)[CHANNEL]}, *width = tn_number(l, t->w[1].size);
+  for (int axis = 0; axis < 2; axis++) at[axis] = tn_lower_for_all(l, weights->type.dims[axis]);
+  for (int k = 0; k < count; k++) {
+    const tn_dim *pixel = tn_dim_offset(first, k);
+    pixels[k] = point_at_operand(t, x, tn_dim_add(tn_dim_div(pixel, width), at[0]),
+                                 tn_dim_add(tn_dim_mod(pixel, width), at[1]));
+  }
+  at[2] = tn_lower_for_all(l, weights->type.dims[2]);
+  tn_ref weight = tn_lower_element(l, weights, at);
+  for (int k = 0; k < count; k++)
+    tn_loop_set(l->b, sums[k],
+                tn_loop_fma(l->b, tn_lower_load(l, TN_F32, pixels[k], at[2]), weight,
+                            tn_loop_get(l->b, sums[k])));
+  for (int open = 0; open < 3; open++) tn_lower_end(l);
+  for (int k = 0; k < count; k++)
+    tn_lower_store(l, results, place_of_result(l, tn_dim_offset(first, k)),
+                   tn_loop_get(l->b, sums[k]));
+  tn_lower_end(l);
+}
+
+// ---- The transforms
 
 void tn_schedule_winograd_input(tn_lowering *l) {
   const tn_node *node = l->root->node;
-  const tn_winograd w[] = {tn_winograd_of(node, 0), tn_winograd_of(node, 1)};
-  const tn_dim *const *extents = l->root->type.dims + 1;
-  const tn_dim *index[1 + IMAGE_RANK];
-  const tn_dim **tile = index + 1;
-  tn_lower_for_task_grid(l, extents, CHANNEL, tile);
-  block pointers = point_at_window(l, node, w, tile);
+  bool is_guarded = node->inputs.count > 1;
+  transform t;
+  open_tiles(&t, l, node, &l->root->type);
+  const tn_winograd *w = t.w;
+  block pointers;
+  for (int i = 0; i < w[0].span; i++)
+    for (int j = 0; j < w[1].span; j++)
+      pointers.at[i][j] =
+          point_at_operand(&t, tn_node_input(node, 0), tn_number(l, i), tn_number(l, j));
+  energies totals;
+  for (int k = 0; k < WINDOW_PARTS; k++) totals[k] = zero_sums(l->b);
 
-  for (tn_sweep s = tn_sweep_all(extents[CHANNEL], TN_PANEL_WIDTH); tn_sweep_next(l, &s);) {
-    tile[CHANNEL] = s.index;
+  for (tn_sweep s = tn_sweep_all(l->root->type.dims[1 + CHANNEL], TN_PANEL_WIDTH);
+       tn_sweep_next(l, &s);) {
+    tile_of(&t)[CHANNEL] = s.index;
     block half = {0};
     block whole = {0};
+    energies squares = {0};
     for (int i = 0; i < w[0].span; i++) {
       tn_ref line[TN_MAX_WINOGRAD_SPAN] = {0};
-      for (int j = 0; j < w[1].span; j++)
+      for (int j = 0; j < w[1].span; j++) {
         line[j] = tn_lower_load(l, TN_F32, pointers.at[i][j], s.index);
+        if (is_guarded) add_square(l->b, &squares[part_of(&t, i, j)], line[j]);
+      }
       transform_line(l, &w[1].input, line, i, &half);
     }
+    if (is_guarded) add_by_gain(&t, squares, totals);
     for (int j = 0; j < w[1].span; j++) {
       transform_line(l, &w[0].input, half.at[j], j, &whole);
       for (int i = 0; i < w[0].span; i++) {
-        index[0] = tn_number(l, i * w[1].span + j);
-        tn_lower_store_result(l, index, whole.at[i][j]);
+        t.index[0] = tn_number(l, (i * w[1].span) + j);
+        tn_lower_store_result(l, t.index, whole.at[i][j]);
       }
     }
   }
+  if (is_guarded) mark_if_outlier(&t, totals);
   tn_lower_end(l);
 }
 
 // Transforms one vector's block onto the stack, row by row.
-static void transform_sums(tn_lowering *l, const tn_node *node, const tn_winograd w[2],
-                           const tn_dim **index, tn_ref results) {
+static void transform_sums(transform *t, tn_ref results) {
+  tn_lowering *l = t->l;
+  const tn_winograd *w = t->w;
   block half = {0};
   block whole = {0};
   for (int i = 0; i < w[0].span; i++) {
     tn_ref line[TN_MAX_WINOGRAD_SPAN] = {0};
     for (int j = 0; j < w[1].span; j++) {
-      index[0] = tn_number(l, i * w[1].span + j);
-      line[j] = tn_lower_element(l, tn_node_input(node, 0), index);
+      t->index[0] = tn_number(l, (i * w[1].span) + j);
+      line[j] = tn_lower_element(l, tn_node_input(t->node, 0), t->index);
     }
     transform_line(l, &w[1].output, line, i, &half);
   }
   for (int j = 0; j < w[1].size; j++) {
     transform_line(l, &w[0].output, half.at[j], j, &whole);
     for (int i = 0; i < w[0].size; i++)
-      tn_lower_store(l, results,
-                     tn_dim_offset(l->lanes.lane, (int64_t)(i * w[1].size + j) * TN_PANEL_WIDTH),
+      tn_lower_store(l, results, place_of_result(l, tn_number(l, (i * w[1].size) + j)),
                      whole.at[i][j]);
   }
 }
 
-void tn_schedule_winograd_output(tn_lowering *l, const tn_node *node) {
-  const tn_winograd w[] = {tn_winograd_of(node, 0), tn_winograd_of(node, 1)};
-  const tn_dim *const *tiles = tn_node_input(node, 0)->type.dims + 1;
-  const tn_dim *const *extents = tn_node_result(node)->type.dims;
-  tn_ref results = tn_loop_leaf(l->b, TN_LOOP_LOCAL,
-                                (int64_t)sizeof(float) * w[0].size * w[1].size * TN_PANEL_WIDTH);
-  const tn_dim *plane_and_tile[1 + IMAGE_RANK];
-  const tn_dim **tile = plane_and_tile + 1;
-  tn_lower_for_task_grid(l, tiles, CHANNEL, tile);
+static void store_results(transform *t, tn_ref results) {
+  tn_lowering *l = t->l;
+  const tn_dim *const *extents = tn_node_result(t->node)->type.dims;
+  const tn_dim *index[] = {tile_of(t)[BATCH], NULL, NULL, tile_of(t)[CHANNEL]};
+  const tn_dim *pixel = tn_number(l, 0);
+  for (int axis = 0; axis < 2; axis++) {  // The last tiles reach past the image.
+    const tn_dim *size = tn_number(l, t->w[axis].size), *extent = extents[ROW + axis];
+    const tn_dim *left = tn_dim_sub(extent, position_of(t, axis, tn_number(l, 0)));
+    const tn_dim *k =
+        tn_lower_for(l, size, tn_number(l, 0),
+                     tn_dim_min(size, tn_dim_ceil_div(left, tn_number(l, t->w[axis].dilation))));
+    index[ROW + axis] = tn_lower_counter(l, extent, tn_lower_dim(l, position_of(t, axis, k)));
+    pixel = tn_dim_add(tn_dim_mul(pixel, size), k);
+  }
+  tn_lower_epilogue(l, t->node, index,
+                    tn_lower_load(l, TN_F32, results, place_of_result(l, pixel)));
+  tn_lower_end(l);
+  tn_lower_end(l);
+}
 
-  for (tn_sweep s = tn_sweep_all(extents[CHANNEL], TN_PANEL_WIDTH); tn_sweep_next(l, &s);) {
-    tile[CHANNEL] = s.index;
-    transform_sums(l, node, w, plane_and_tile, results);
-    const tn_dim *index[] = {tile[BATCH], NULL, NULL, s.index};
-    const tn_dim *within = tn_number(l, 0);
-    for (int axis = ROW; axis <= COLUMN; axis++) {  // The last tiles reach past the image.
-      const tn_winograd *along = &w[axis - ROW];
-      const tn_dim *size = tn_number(l, along->size);
-      const tn_dim *left =
-          tn_dim_sub(extents[axis], tn_winograd_position(along, tile[axis], tn_number(l, 0)));
-      const tn_dim *k =
-          tn_lower_for(l, size, tn_number(l, 0),
-                       tn_dim_min(size, tn_dim_ceil_div(left, tn_number(l, along->dilation))));
-      index[axis] = tn_lower_counter(l, extents[axis],
-                                     tn_lower_dim(l, tn_winograd_position(along, tile[axis], k)));
-      within = tn_dim_add(tn_dim_mul(within, size), k);
+void tn_schedule_winograd_output(tn_lowering *l, const tn_node *node) {
+  const tn_type *planes = &tn_node_input(node, 0)->type;
+  const tn_dim *const *sizes = node->attributes.sizes.items;
+  tn_ref results =
+      tn_loop_leaf(l->b, TN_LOOP_LOCAL,
+                   (int64_t)sizeof(float) * sizes[0]->value * sizes[1]->value * TN_PANEL_WIDTH);
+  transform t;
+  open_tiles(&t, l, node, planes);
+  tn_ref marked = node->inputs.count > 1 ? is_marked(&t) : 0;
+  for (tn_sweep s = tn_sweep_all(planes->dims[1 + CHANNEL], TN_PANEL_WIDTH);
+       tn_sweep_next(l, &s);) {
+    tile_of(&t)[CHANNEL] = s.index;
+    transform_sums(&t, results);
+    if (marked) {
+      tn_lower_if(l, marked);
+      convolve_directly(&t, results);
+      tn_lower_end(l);
     }
-    const tn_dim *position = tn_dim_add(tn_dim_scale(within, TN_PANEL_WIDTH), l->lanes.lane);
-    tn_lower_epilogue(l, node, index, tn_lower_load(l, TN_F32, results, position));
-    tn_lower_end(l);
-    tn_lower_end(l);
+    store_results(&t, results);
   }
   tn_lower_end(l);
 }

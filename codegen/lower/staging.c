@@ -150,10 +150,7 @@ static tn_ref sum_of_bytes(tn_loop_builder *b, tn_ref start, int64_t count) {
   terms = tn_loop_convert(b, terms, TN_I32);
   tn_loop_set(b, sums, tn_loop_binary(b, TN_LOOP_ADD, tn_loop_get(b, sums), terms));
   tn_loop_end(b);
-  tn_ref sum = tn_loop_get(b, sums);
-  for (int distance = lanes / 2; distance > 0; distance /= 2)
-    sum = tn_loop_binary(b, TN_LOOP_ADD, sum, tn_loop_swap(b, sum, distance));
-  return tn_loop_lane(b, sum, 0);
+  return tn_loop_fold_lanes(b, TN_LOOP_ADD, tn_loop_get(b, sums));
 }
 
 static void stage_scales_and_sums(staged_row *row) {

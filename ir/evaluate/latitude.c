@@ -39,16 +39,6 @@ bool tn_has_latitude(const tn_node *node, bool is_foreign) {
   return tn_node_kind(node) >= TN_FOLD && tn_node_kind(node) <= TN_TRANSFORM;
 }
 
-static double largest_of(const tn_tensor *x) {
-  tn_number element;
-  double largest = 0;
-  for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++) {
-    tn_numbers_load(&element, x, i, 1);
-    largest = isnan(element.real) ? INFINITY : fmax(largest, fabs(element.real));
-  }
-  return largest;
-}
-
 // The value of the lowest bit that is set in any element, or 1 if that is less.
 static double grain_of(const tn_tensor *x) {
   tn_number element;
@@ -63,9 +53,8 @@ static double grain_of(const tn_tensor *x) {
 
 // What decides how far a sum's elements may err.
 typedef struct sum_terms {
-  const double *magnitudes;  // For each element, the sum of its terms' absolute values.
-  double least_magnitude;    // Where elements share their rounding, the largest of those.
-  double grain;              // Every term is a multiple of this.
+  double *magnitudes;  // For each element, the sum of its terms' absolute values.
+  double grain;        // Every term is a multiple of this.
   double count;
 } sum_terms;
 
@@ -83,6 +72,21 @@ static double count_terms(const tn_step *step) {
   }
 }
 
+// Winograd's algorithm rounds even exact terms, and each filter by the size of all that its
+// position reads. What lies outside that receptive field gives no latitude.
+static void allow_for_winograd(sum_terms *terms, const tn_tensor *result) {
+  int64_t filters = result->shape[result->rank - 1];
+  for (double *at = terms->magnitudes, *end = at + tn_tensor_count(result); at < end;
+       at += filters) {
+    double largest = 0;
+    for (int64_t k = 0; k < filters; k++) largest = fmax(largest, at[k]);
+    // A tile with such terms is computed directly.
+    if (WINOGRAD_ERROR * largest > FLT_MAX) continue;
+    for (int64_t k = 0; k < filters; k++) at[k] = WINOGRAD_ERROR * largest;
+  }
+  terms->grain = 0;
+}
+
 static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude) {
   const tn_node *node = step->node;
   sum_terms terms = {.grain = 1, .count = count_terms(step)};
@@ -98,13 +102,11 @@ static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude)
   }
   tn_tensor magnitudes = *step->result;
   tn_step_allocate(step, &magnitudes, step->scratch);
-  tn_step_compute(&(tn_step){node, absolute, &magnitudes, step->symbols, step->scratch});
+  tn_step_compute(&(tn_step){node, absolute, &magnitudes, step->symbols, step->scratch,
+                             .sums_magnitudes = true});
   terms.magnitudes = magnitudes.data;
-  if (tn_node_kind(node) == TN_TRANSFORM) {  // Its matrices have entries of either sign.
-    terms.least_magnitude = terms.count * largest_of(&step->inputs[0]);
-  } else if (latitude->has_winograd && tn_suits_winograd(node)) {
-    terms.least_magnitude = WINOGRAD_ERROR * largest_of(&magnitudes);
-  }
+  if (tn_node_kind(node) == TN_TRANSFORM) terms.grain = 0;
+  if (latitude->has_winograd && tn_suits_winograd(node)) allow_for_winograd(&terms, &magnitudes);
   return terms;
 }
 
@@ -114,11 +116,10 @@ static double reach_of(const tn_step *step, const sum_terms *terms, int64_t i, d
   double epsilon = is_single ? FLT_EPSILON : DBL_EPSILON;
   double tiniest = is_single ? FLT_TRUE_MIN : DBL_TRUE_MIN;
   if (terms->magnitudes) {
-    if (isinf(terms->least_magnitude)) return INFINITY;
-    double magnitude = fmax(terms->magnitudes[i], terms->least_magnitude);
+    double magnitude = terms->magnitudes[i];
     if (!isfinite(exact) || magnitude == 0) return 0;
     if (magnitude > (is_single ? FLT_MAX : DBL_MAX)) return INFINITY;
-    if (!terms->least_magnitude && magnitude * epsilon <= terms->grain) return 0;
+    if (magnitude * epsilon <= terms->grain) return 0;
     return epsilon * (magnitude + sqrt(terms->count) * fabs(exact) / 2) + terms->count * tiniest;
   }
   if (!isfinite(exact) || exact == (float)exact) return 0;

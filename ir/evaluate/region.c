@@ -228,7 +228,8 @@ static void run_node(machine *m, const tn_node *node, tn_arena *frame) {
   tn_tensor *results = TN_NEW_ARRAY(scratch, tn_tensor, node->results.count);
   for (int k = 0; k < node->inputs.count; k++) inputs[k] = m->values[tn_node_input(node, k)->id];
   m->nodes[node->id].arena = tn_arena_child(frame);
-  run_step(m, &(tn_step){node, inputs, results, m->symbols, scratch}, m->nodes[node->id].arena);
+  run_step(m, &(tn_step){node, inputs, results, m->symbols, .scratch = scratch},
+           m->nodes[node->id].arena);
   if (m->how->observe) m->how->observe(m->how->user, node, inputs, results);
   for (int k = 0; k < node->results.count; k++) m->values[node->results.items[k]->id] = results[k];
   tn_arena_destroy(scratch);

@@ -9,7 +9,8 @@ typedef struct tn_step {
   const tn_tensor *inputs;
   tn_tensor *result;  // Zeroed, in the shape that its type promises.
   const int64_t *symbols;
-  tn_arena *scratch;  // Gone after the step.
+  tn_arena *scratch;     // Gone after the step.
+  bool sums_magnitudes;  // Whether a transform takes its matrices' entries by absolute value.
 } tn_step;
 
 // Raises with the name of the node.

@@ -445,6 +445,25 @@ static void verify_source(const tn_verifier *v) {
   if (v->node->op == TN_OP_IOTA) verify_map(v, 1, out, 0);
 }
 
+static void verify_gains(const tn_verifier *v) {
+  TN_DEMAND(v, v->node->inputs.count == 2, "takes 1 or 2 operands");
+  has_form(v, input(v, 1), TN_F32, 1);
+  same_extent(v, input(v, 1)->dims[0], input(v, 0)->dims[3]);
+}
+
+static void verify_direct_operands(const tn_verifier *v) {
+  TN_DEMAND(v, v->node->inputs.count == 3, "takes 1 or 3 operands");
+  const tn_type *x = input(v, 1), *w = input(v, 2);
+  has_form(v, x, TN_F32, 4);
+  has_form(v, w, TN_F32, 4);
+  TN_DEMAND(v, tn_dim_is_constant(x->dims[3]), "the channels must be a constant");
+  same_extent(v, x->dims[0], result(v)->dims[0]);
+  for (int axis = 0; axis < 2; axis++)
+    same_extent(v, w->dims[axis], v->node->attributes.taps.items[axis]);
+  same_extent(v, w->dims[2], x->dims[3]);
+  same_extent(v, w->dims[3], result(v)->dims[3]);
+}
+
 static void verify_winograd(const tn_verifier *v) {
   bool is_input = v->node->op == TN_OP_WINOGRAD_INPUT;
   const tn_type *image = is_input ? input(v, 0) : result(v);
@@ -455,7 +474,9 @@ static void verify_winograd(const tn_verifier *v) {
   has_entries(v, "sizes", a->sizes, 2);
   has_entries(v, "taps", a->taps, 2);
   has_entries(v, "dilations", a->dilations, 2);
-  has_entries(v, "pads", a->pads, is_input ? 2 : 0);
+  bool is_guarded = v->node->inputs.count > 1;
+  has_entries(v, "pads", a->pads, is_input || is_guarded ? 2 : 0);
+  has_entries(v, "extents", a->extents, is_input && is_guarded ? 2 : 0);
   int64_t planes = 1;
   for (int axis = 0; axis < 2; axis++) {
     const tn_dim *figures[] = {a->sizes.items[axis], a->taps.items[axis], a->dilations.items[axis]};
@@ -469,12 +490,15 @@ static void verify_winograd(const tn_verifier *v) {
     tn_winograd w = tn_winograd_of(v->node, axis);
     if (!is_input)
       same_extent(v, tiles->dims[2 + axis], tn_winograd_tiles(&w, image->dims[1 + axis]));
+    TN_DEMAND(v, !is_guarded || w.cores <= TN_MAX_WINOGRAD_CORES,
+              "the tile is too large for its filter");
     planes *= span;
   }
   TN_DEMAND(v, tn_dim_is_constant(image->dims[3]), "the channels must be a constant");
   same_extent(v, tiles->dims[0], constant(v, planes));
   same_extent(v, tiles->dims[1], image->dims[0]);
   same_extent(v, tiles->dims[4], image->dims[3]);
+  if (is_guarded) (is_input ? verify_gains : verify_direct_operands)(v);
 }
 
 // The primitives whose result has the element type of their first input.

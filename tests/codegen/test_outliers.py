@@ -1,0 +1,97 @@
+"""No result of a convolution is disturbed by a value outside its receptive field.
+
+The truth is numpy's convolution in float64, and the bound is that of docs/numerics.md.
+"""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+BOUND = 1e-4
+
+# The filter's shape, its pads, its dilation and the input's extents.
+CONVOLUTIONS = {
+    "image": ((36, 40, 3, 3), (1, 1, 1, 1), 1, (13, 18)),
+    "image in small tiles": ((260, 256, 3, 3), (1, 1, 1, 1), 1, (7, 6)),
+    "image without padding": ((32, 32, 3, 3), (0, 0, 0, 0), 1, (12, 15)),
+    "image with wide padding": ((32, 32, 3, 3), (3, 2, 2, 3), 1, (9, 10)),
+    "causal line": ((256, 256, 5), (4, 0), 1, (43,)),
+    "3 taps": ((150, 150, 3), (1, 1), 1, (45,)),
+    "4 taps, dilated": ((64, 64, 4), (6, 0), 2, (50,)),
+    "6 taps down": ((48, 48, 6, 1), (2, 0, 3, 0), 1, (35, 3)),
+    "7 taps, dilated": ((64, 64, 7), (9, 9), 3, (61,)),
+}
+OUTLIERS = [8, 30, 150, 1e3, -1e4, 1e9, 3e30, np.inf, -np.inf, np.nan]
+
+
+def windows(x, shape, pads, dilation):
+    """[n, c, positions..., taps...]"""
+    rank = x.ndim - 2
+    x = np.pad(x.astype("d"), [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
+    spans = [(taps - 1) * dilation + 1 for taps in shape[2:]]
+    views = sliding_window_view(x, spans, tuple(range(2, x.ndim)))
+    return views[(..., *[slice(None, None, dilation)] * rank)]
+
+
+def disturbed(rng, channels, extents):
+    """A batch with each outlier in one element, in one pixel, and in all after some position."""
+    x = rng.normal(size=(3 * len(OUTLIERS) + 2, channels, *extents))
+    for k, outlier in enumerate(OUTLIERS):
+        where = [rng.integers(extent) for extent in extents]
+        x[(3 * k, rng.integers(channels), *where)] = outlier
+        x[(3 * k + 1, slice(None), *where)] = outlier
+        x[3 * k + 2, :, 1 + where[0] :] = outlier
+    # Beside silence, ordinary values are the outliers.
+    x[-2, :, : extents[0] // 2] = 0
+    x[-1, :, extents[0] // 2 :] *= 1e-6
+    return x.astype("f")
+
+
+def assert_undisturbed(tenon, weights, pads, dilation, x, *flags):
+    rank = x.ndim - 2
+    free = ",".join("?" * rank)
+    graph = f"""g(float[n,{x.shape[1]},{free}] x) => (float[n,?,{free}] y)
+        {{ y = Conv<pads={list(pads)}, dilations={[dilation] * rank}>(x, w) }}"""
+    model = tenon.model(graph, {"w": weights})
+    assert "winograd_output" in tenon.call("compile", model, "--emit", "loops").stdout
+    (y,) = tenon.run(tenon.compile(model, 3, *flags), x=x)
+
+    fields = windows(x, weights.shape, pads, dilation)
+    product = "nchi,fci->nfh" if rank == 1 else "nchwij,fcij->nfhw"
+    with np.errstate(invalid="ignore"):
+        truth = np.einsum(product, fields, weights.astype("d"), optimize=True)
+        squares = np.einsum(product, fields**2, weights.astype("d") ** 2, optimize=True)
+    finite = np.isfinite(truth)
+    np.testing.assert_array_equal(y[~finite], truth[~finite])
+    scale = np.broadcast_to(np.sqrt(squares.max(axis=1, keepdims=True)), y.shape)
+    assert (np.abs(y[finite] - truth[finite]) <= BOUND * scale[finite]).all()
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_outliers_stay_in_their_fields(tenon, name):
+    shape, pads, dilation, extents = CONVOLUTIONS[name]
+    rng = np.random.default_rng(1)
+    weights = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype("f")
+    assert_undisturbed(tenon, weights, pads, dilation, disturbed(rng, shape[1], extents))
+
+
+def test_a_loud_channel_with_small_weights_hides_no_outlier(tenon):
+    rng = np.random.default_rng(2)
+    weights = rng.normal(size=(32, 32, 3, 3)).astype("f")
+    x = disturbed(rng, 32, (10, 11))
+    weights[:, 0] *= 1e-7
+    x[:, 0] = rng.normal(0, 1e7, x[:, 0].shape)
+    assert_undisturbed(tenon, weights, (1, 1, 1, 1), 1, x, "--tune", "x86-64-v3")
+
+
+def test_an_infinite_weight_keeps_its_sign(tenon):
+    rng = np.random.default_rng(3)
+    weights = rng.normal(size=(32, 32, 3, 3)).astype("f")
+    weights[5, 7, 1, 2] = np.inf
+    x = rng.normal(size=(1, 32, 9, 9)).astype("f")
+    model = tenon.model(
+        "g(float[1,32,h,w] x) => (float[1,32,?,?] y) { y = Conv(x, k) }", {"k": weights}
+    )
+    (y,) = tenon.run(model, x=x)
+    np.testing.assert_array_equal(y[0, 5], np.inf * x[0, 7, 1:-1, 2:])
+    assert np.isfinite(np.delete(y, 5, axis=1)).all()
