@@ -10,7 +10,6 @@
 #include "check/flow.h"
 #include "check/shapes.h"
 #include "ir/known.h"
-#include "ir/winograd.h"
 
 enum { MOST_MENDINGS = 12, MOST_BRANCH_TRIES = 24, LEAST_CASES = 6, MOST_SLOW_FLOODS = 4 };
 static const double cheap_work = 1e8;  // Below this, a shape is worth running more than once.
@@ -201,14 +200,6 @@ static void seek_branch(search *s, const branch *b, tn_shape_list shapes) {
   }
 }
 
-// Winograd's algorithm may spread what is not finite, and ONNX leaves much of that open.
-static bool takes_extremes(const tn_case_maker *m) {
-  tn_node_list nodes = tn_all_nodes(m->arena, m->graph);
-  for (int n = 0; n < nodes.count; n++)
-    if (tn_suits_winograd(nodes.items[n])) return false;
-  return !m->is_foreign;
-}
-
 // A sum spreads one NaN over all that reads it, and an output that is mostly NaN shows little.
 // Returns whether the case has one, and counts the elements that are left in all its outputs.
 static bool is_flooded(const tn_case *c, int64_t *left) {
@@ -272,7 +263,8 @@ static void take_turns(search *s, tn_shape_list shapes) {
   int count = shapes.count, largest = find_largest(m->graph, shapes);
   if (count && count < LEAST_CASES && tn_work_at(m->graph, shapes.items[0]) < cheap_work)
     count = LEAST_CASES;
-  bool has_extremes = takes_extremes(m), are_due = false, have_bitten = false;
+  bool has_extremes = !m->is_foreign;  // ONNX leaves much of that open.
+  bool are_due = false, have_bitten = false;
   for (int k = 0; k < count; k++) {
     if (m->report_progress) m->report_progress(m->state, (double)k / count);
     int64_t *symbols = shapes.items[k % shapes.count];

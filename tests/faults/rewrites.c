@@ -220,6 +220,10 @@ TN_WRAP(void, tn_plan_winograd, const tn_node *conv, tn_winograd axes[2]) {
   if (tn_fault_is("short-winograd-constant")) axes[1].weights.at[1][1] *= 1.002;
 }
 
+TN_WRAP(float, tn_winograd_outlier_factor, const tn_winograd axes[2]) {
+  return tn_fault_is("winograd-misses-outliers") ? 1e30F : real_tn_winograd_outlier_factor(axes);
+}
+
 // As if every kernel read each element before it wrote over it.
 TN_WRAP(void, tn_pass_plan_memory, tn_pass_context *context, tn_region *region) {
   real_tn_pass_plan_memory(context, region);

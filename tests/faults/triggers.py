@@ -79,6 +79,14 @@ TRIGGERS = {
         "float[1,32,n,m] deep",
         blame=("rewrite", "winograd"),
     ),
+    # The power makes some pixels many orders of magnitude louder than the rest.
+    "winograd-misses-outliers": Trigger(
+        "e = Pow(base, gain) loud = Mul(deep, e) c = Conv<pads=[1,1,1,1]>(loud, wide)"
+        f" t = Tanh(c) {SUMMED}",
+        "float[1,32,n,m] deep, float[1,1,n,m] gain",
+        "float base = {1e7}",
+        blame=("rewrite", "winograd"),
+    ),
     "reuse-too-early": Trigger(
         "t = CumSum(x, one) p = Slice(t, last, start, axis, last) y = CumSum(p, one)",
         constants="int64 one = {1}, int64[1] last = {-1}, int64[1] start = {-9999},"
