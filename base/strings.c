@@ -138,5 +138,10 @@ void tn_strings_release(tn_strings *strings) {
   free_chunks(strings, strings->chunk);
   tn_release(strings->allocator, strings->items);
   tn_release(strings->allocator, strings->slots);
-  *strings = (tn_strings){.allocator = strings->allocator};
+  *strings = (tn_strings){.base = strings->base, .allocator = strings->allocator};
+}
+
+size_t tn_strings_bytes(const tn_strings *strings) {
+  return (strings->slot_count * sizeof(tn_string)) +
+         (strings->chunk ? strings->chunk->capacity : 0);
 }

@@ -38,6 +38,9 @@ tn_string tn_string_at(const tn_strings *strings, const tn_tensor *tensor, int64
 
 // Forgets the table's own texts but keeps memory, so that a steady state allocates nothing.
 void tn_strings_clear(tn_strings *strings);
+// Gives the memory back too. The table can still be used.
 void tn_strings_release(tn_strings *strings);
+// The memory that it holds, to within a factor of two.
+size_t tn_strings_bytes(const tn_strings *strings);
 
 #endif

@@ -7,12 +7,15 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/overwrite.h"
+#include "base/process.h"
 #include "base/text.h"
 
 enum { RAISED = -1 };  // The tag of a child's last message, whose key is the status.
@@ -27,7 +30,7 @@ static void stop(void *argument) {
   tn_child *child = argument;
   if (child->pid > 0) {
     kill(child->pid, SIGKILL);
-    waitpid(child->pid, NULL, 0);
+    tn_wait(child->pid);
   }
   if (child->file >= 0) close(child->file);
   child->pid = child->file = -1;
@@ -37,12 +40,9 @@ static void stop(void *argument) {
 static bool split(tn_child *child) {
   child->pid = child->file = -1;
   tn_arena_defer(child->arena, stop, child);
-  signal(SIGCHLD, SIG_DFL);  // Inherited as ignored, it would hide how the child ends.
   child->file = memfd_create("tenon", MFD_CLOEXEC);
   if (child->file < 0) raise_errno(child->arena, "make a file in memory");
-  child->pid = fork();
-  if (child->pid < 0) raise_errno(child->arena, "start a process");
-  if (child->pid == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+  child->pid = tn_fork(tn_arena_diag(child->arena));
   return child->pid == 0;
 }
 
@@ -119,6 +119,7 @@ void tn_child_start(tn_child *child, void (*work)(tn_child *, void *), void *arg
   if (!split(child)) return;
   static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGALRM};
   for (int k = 0; k < TN_COUNT_OF(fatal); k++) signal(fatal[k], SIG_DFL);
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0});  // A core file would put the model on the disk.
   alarm((unsigned)child->seconds);
   tn_diag *diag = tn_arena_diag(child->arena);
   bool told = tn_try(diag, run_job, &(job){child, work, argument}) == TN_OK ||
@@ -155,8 +156,7 @@ static bool take_message(const tn_child *child, tn_text *rest, tn_message *messa
 }
 
 tn_child_result tn_child_finish(tn_child *child) {
-  int status = 0;
-  while (waitpid(child->pid, &status, 0) < 0 && errno == EINTR) continue;
+  int status = tn_wait(child->pid);
   child->pid = -1;
   tn_text rest = read_all(child);
   stop(child);
@@ -210,6 +210,14 @@ static char **split_words(tn_arena *arena, const char *command, const char *cons
   return words.items;
 }
 
+static void kill_group(void *child) {
+  kill(-((tn_child *)child)->pid, SIGKILL);
+}
+
+static void close_gate(void *gate) {
+  close(*(int *)gate);
+}
+
 // Returns its status, or that of a SIGALRM once the time is up. Whatever it started goes too.
 static int wait_for_group(tn_child *child) {
   enum { POLLS_PER_SECOND = 200 };
@@ -219,9 +227,8 @@ static int wait_for_group(tn_child *child) {
     nanosleep(&(struct timespec){.tv_nsec = 1000000000 / POLLS_PER_SECOND}, NULL);
     waitid(P_PID, (id_t)child->pid, &ended, WEXITED | WNOHANG | WNOWAIT);
   }
-  kill(-child->pid, SIGKILL);
-  int status = 0;
-  waitpid(child->pid, &status, 0);
+  kill_group(child);
+  int status = tn_wait(child->pid);
   child->pid = -1;
   return ended.si_pid ? status : SIGALRM;
 }
@@ -231,10 +238,17 @@ const char *tn_run_command(tn_arena *arena, const char *command, const char *con
   enum { NOT_STARTED = 127, SHOWN_BYTES = 600 };
   static const char excuse[] = "cannot run ";
   char **words = split_words(arena, command, substitutions);
+  for (char **word = words; *word; word++) tn_declare_input(tn_arena_diag(arena), *word);
+  // The command waits at this gate until a watchdog is there to kill whatever it starts.
+  tn_arena *watch = tn_arena_child(arena);
+  int *gate = TN_NEW(watch, int);
+  *gate = eventfd(0, EFD_CLOEXEC);
+  if (*gate < 0) raise_errno(arena, "start a process");
+  tn_arena_defer(watch, close_gate, gate);
   tn_child *child = TN_NEW(arena, tn_child);
   *child = (tn_child){arena, .seconds = seconds};
   if (split(child)) {
-    setpgid(0, 0);
+    eventfd_read(*gate, &(eventfd_t){0});
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing >= 0) dup2(nothing, STDIN_FILENO);
     dup2(child->file, STDOUT_FILENO);
@@ -244,7 +258,10 @@ const char *tn_run_command(tn_arena *arena, const char *command, const char *con
     _exit(NOT_STARTED);
   }
   setpgid(child->pid, 0);
+  tn_upon_death(watch, kill_group, child);
+  eventfd_write(*gate, 1);
   int status = wait_for_group(child);
+  tn_arena_destroy(watch);
   tn_text output = read_all(child);
   stop(child);
   while (output.size && output.bytes[output.size - 1] == '\n') output.bytes[--output.size] = '\0';

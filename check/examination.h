@@ -27,7 +27,7 @@ tn_finding *tn_add_column(tn_examination *e, const char *name);
 tn_finding tn_judge_row(tn_examination *e, int row, const tn_outcome *outcome);
 // A copy in the report's arena; NULL stays NULL.
 const char *tn_keep(const tn_examination *e, const char *text);
-// For a file of that name, in a new folder that goes with the scratch arena.
+// For a file that goes with the scratch arena. It stays in memory unless another program needs it.
 const char *tn_temporary_path(tn_examination *e, const char *name);
 void tn_add_note(tn_examination *e, const char *format, ...) TN_PRINTF(2);
 

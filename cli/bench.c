@@ -165,7 +165,6 @@ static void print_json_report(const tn_session *session, timings t, profile p) {
 }
 
 tn_exit tn_command_bench(tn_arena *arena, const tn_request *request) {
-  tn_protect_model(request->model, request->trace, tn_arena_diag(arena));
   tn_session session = tn_session_open(arena, request);
   tn_complete_inputs(&session, request);
   tn_session_bind(&session);

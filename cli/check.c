@@ -66,7 +66,6 @@ static void refuse_clashes(const tn_request *request, const tn_check_options *op
     tn_raise(diag, TN_INVALID,
              "the outputs of --expect belong to the model's own weights, so leave out "
              "--randomize-weights");
-  if (request->report) tn_protect_model(request->model, request->report, diag);
 }
 
 // Later on, one that does not load would pass for a fault of the level that tried it.
@@ -168,9 +167,6 @@ tn_exit tn_command_check(tn_arena *arena, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(arena);
   tn_check_options options = tn_check_options_of(arena, request, DEFAULT_SECONDS);
   refuse_clashes(request, &options, diag);
-  if (request->reduce)
-    tn_protect_model(request->model, tn_arena_format(arena, "%s/model.onnx", request->reduce),
-                     diag);
   const tn_graph *graph = tn_load_graph(arena, options.model, &options.import);
   if (request->randomizes_weights) {
     randomize_weights(arena, &options);

@@ -36,8 +36,6 @@ static tn_status compile(tn_arena *arena, const tn_request *request) {
 }
 
 tn_exit tn_command_compile(tn_arena *arena, const tn_request *request) {
-  tn_diag *diag = tn_arena_diag(arena);
-  tn_protect_model(request->model, request->output, diag);
-  if (compile(arena, request) != TN_OK) tn_reraise(diag);
+  if (compile(arena, request) != TN_OK) tn_reraise(tn_arena_diag(arena));
   return TN_EXIT_SUCCESS;
 }

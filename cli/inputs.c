@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/output.h"
 #include "base/suggest.h"
 #include "cli/json.h"
 #include "cli/npy.h"
@@ -125,12 +126,18 @@ static void decode_pb(file *f) {
   add_member(f, (value){.name = find_input(r, name) ? name : "", .pb = pb}, 1);
 }
 
+// For a pipe or a file in memory, which has no suffix. A .pb file has no mark to know it by.
+static void decode_by_content(file *f) {
+  const char *start = tn_text_string(&f->content);
+  (*start == '\x93' ? decode_npy : *start == 'P' ? decode_npz : decode_json)(f);
+}
+
 static decoder *decoder_of(const char *path) {
   if (tn_has_suffix(path, ".npy")) return decode_npy;
   if (tn_has_suffix(path, ".npz")) return decode_npz;
   if (tn_has_suffix(path, ".json")) return decode_json;
   if (tn_has_suffix(path, ".pb")) return decode_pb;
-  return NULL;
+  return tn_names_descriptor(path) ? decode_by_content : NULL;
 }
 
 static void decode(void *argument) {
@@ -180,7 +187,8 @@ static void read_word(reader *r, const char *word) {
 static const char *file_stem(tn_arena *arena, const char *path) {
   const char *slash = strrchr(path, '/');
   const char *start = slash ? slash + 1 : path;
-  return tn_arena_format(arena, "%.*s", (int)(strrchr(start, '.') - start), start);
+  const char *dot = strrchr(start, '.');
+  return dot ? tn_arena_format(arena, "%.*s", (int)(dot - start), start) : "";
 }
 
 static bool is_taken(const reader *r, const tn_input *input) {

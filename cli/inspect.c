@@ -34,7 +34,6 @@ static tn_explanation explain_model(tn_arena *arena, const tn_request *request) 
 
 tn_exit tn_command_inspect(tn_arena *arena, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(arena);
-  tn_protect_model(request->model, request->drawing, diag);
   if (request->drawing && !tn_has_suffix(request->drawing, ".svg") &&
       !tn_has_suffix(request->drawing, ".dot"))
     tn_raise(diag, TN_INVALID, "--draw takes an .svg or a .dot file, not '%s'", request->drawing);

@@ -1,11 +1,14 @@
 // cli/main.c: picks the command, and turns how it ended into an exit status.
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/process.h"
 #include "base/suggest.h"
+#include "cli/files.h"
 #include "cli/help.h"
 #include "cli/print.h"
 #include "cli/terminal.h"
@@ -64,6 +67,7 @@ static void dispatch(void *argument) {
     if (request.help) {
       tn_print_command_help(command);
     } else {
+      tn_declare_files(call->arena, command, &request);
       call->status = command->run(call->arena, &request);
     }
   }
@@ -90,7 +94,16 @@ static void catch_crashes(void) {
 }
 #endif
 
+// The Python package names itself here, because it cannot safely run code between fork and exec.
+static void follow_parent(void) {
+  static const char variable[] = "TENON_PARENT_PID";
+  const char *parent = getenv(variable);
+  if (parent) tn_die_with((pid_t)strtol(parent, NULL, 10));
+  unsetenv(variable);
+}
+
 int main(int argc, char **argv) {
+  follow_parent();
   if (argc < 2) {
     tn_print_overview(stderr);
     return TN_EXIT_REFUSED;

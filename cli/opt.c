@@ -40,7 +40,6 @@ tn_exit tn_command_opt(tn_arena *arena, const tn_request *request) {
   if (request->inputs.count)
     tn_raise(diag, TN_INVALID, "'opt' takes one model without --test, and '%s' is a second",
              request->inputs.items[0]);
-  tn_protect_model(request->model, request->output, diag);
   tn_graph *graph = tn_load_graph(arena, request->model, &request->compile.import);
   tn_pass_context context = {.graph = graph, .level = request->compile.level, .verify = true};
   const char *names = request->has_level ? tn_passes_of_level(arena, context.level) : "";

@@ -1,5 +1,8 @@
 // cli/run.c: `tenon run`.
+#include <unistd.h>
+
 #include "base/file.h"
+#include "cli/files.h"
 #include "cli/npy.h"
 #include "cli/print.h"
 #include "cli/session.h"
@@ -39,7 +42,8 @@ static void require_npy_types(const tn_session *session) {
 static void write_outputs(const tn_session *session, const tn_request *request) {
   if (!request->as_pb) require_npy_types(session);
   tn_make_folder(session->arena, request->output);
-  for (int k = 0; k < tenon_model_output_count(session->model); k++) {
+  int count = tenon_model_output_count(session->model);
+  for (int k = 0; k < count; k++) {
     tn_text file = {.arena = tn_arena_child(session->arena)};
     if (request->as_pb) {
       tn_encode_pb(&file, tn_context_strings(session->context), output_of(session, k),
@@ -47,11 +51,11 @@ static void write_outputs(const tn_session *session, const tn_request *request) 
     } else {
       tn_encode_npy(&file, &output_of(session, k)->data);
     }
-    const char *suffix = request->as_pb ? "pb" : "npy";
-    tn_write_file(tn_arena_format(file.arena, "%s/output_%d.%s", request->output, k, suffix),
-                  &file);
+    tn_write_file(tn_output_path(file.arena, request, k), &file);
     tn_arena_destroy(file.arena);
   }
+  // Those of an earlier model must not pass for this one's.
+  while (unlink(tn_output_path(session->arena, request, count)) == 0) count++;
 }
 
 tn_exit tn_command_run(tn_arena *arena, const tn_request *request) {

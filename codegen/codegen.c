@@ -2,9 +2,7 @@
 #include "codegen/codegen.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/output.h"
 #include "codegen/object.h"
 
@@ -74,29 +72,14 @@ void tn_codegen_to_file(tn_graph *graph, const tn_codegen_options *options, cons
   tn_arena_destroy(scratch);
 }
 
-// The user never spelled this path, and may well have a header of their own there.
-static const char *header_beside(tn_arena *arena, const char *object) {
-  tn_diag *diag = tn_arena_diag(arena);
-  if (!tn_has_suffix(object, ".o"))
-    tn_raise(diag, TN_INVALID, "an object's name ends in .o, and '%s' does not", object);
-  const char *path = tn_arena_format(arena, "%.*sh", (int)strlen(object) - 1, object);
-  if (access(path, F_OK) != 0) return path;
-  tn_text old = tn_read_file(arena, path);
-  if (strncmp(tn_text_string(&old), TN_HEADER_BANNER, strlen(TN_HEADER_BANNER)) != 0)
-    tn_raise(diag, TN_INVALID,
-             "the header would replace %s, which Tenon did not write; choose another -o", path);
-  return path;
-}
-
 void tn_codegen_to_object(tn_graph *graph, const tn_codegen_options *options, const char *name,
-                          const char *path) {
+                          const char *path, const char *header_path) {
   tn_check_object_name(name, graph->diag);
   for (int k = 0; k < options->more_targets.count; k++)
     if (tn_target_is_x86(options->more_targets.items[k].id) != tn_target_is_x86(options->target.id))
       tn_raise(graph->diag, TN_INVALID,
                "an object is for one architecture; compile x86-64 and aarch64 apart");
   tn_arena *scratch = tn_arena_child(graph->arena);
-  const char *header_path = header_beside(scratch, path);
   tn_artifact artifact = compile_artifact(scratch, graph, options);
   tn_text header = tn_object_header(graph, &artifact, name);
   // Neither is replaced unless there is room for both.

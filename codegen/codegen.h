@@ -22,10 +22,9 @@ typedef struct tn_codegen_options {
 // Writes under a temporary name and renames, so a failure leaves `path` as it was.
 void tn_codegen_to_file(tn_graph *graph, const tn_codegen_options *options, const char *path);
 
-// Likewise an object to link at `path`, which ends in .o, and its header beside it, ending in .h.
-// `name` starts the names that they define.
+// Likewise an object to link, and its header. `name` starts the names that they define.
 void tn_codegen_to_object(tn_graph *graph, const tn_codegen_options *options, const char *name,
-                          const char *path);
+                          const char *path, const char *header_path);
 
 // For tenon_model_open_memory(), which needs no copy of it.
 const void *tn_codegen_to_memory(tn_graph *graph, const tn_codegen_options *options, size_t *size);

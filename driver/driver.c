@@ -1,9 +1,12 @@
 #include "driver/driver.h"
 
-#include <sys/stat.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/file.h"
+#include "base/overwrite.h"
 #include "codegen/codegen.h"
+#include "codegen/object.h"
 #include "ir/graph_text.h"
 #include "ir/workload.h"
 #include "passes/passes.h"
@@ -15,18 +18,38 @@ typedef struct job {
   const char *path;  // What `deliver` writes to: a file,
   tn_text *text;     // or memory.
   tn_emit_kind emit;
-  const char *name;  // Of an object.
+  const char *name;    // Of an object,
+  const char *header;  // and the path of its header.
 
   tn_arena *arena;
   tn_graph *graph;
   tn_codegen_options codegen;
 } job;
 
-void tn_protect_model(const char *model, const char *output, tn_diag *diag) {
-  struct stat read, written;
-  if (output && stat(model, &read) == 0 && stat(output, &written) == 0 &&
-      read.st_dev == written.st_dev && read.st_ino == written.st_ino)
-    tn_raise(diag, TN_INVALID, "%s: the output would be the model itself", output);
+// Not through tn_read_file(), since this does not make the header an input.
+static bool is_our_header(const char *path) {
+  char start[sizeof TN_HEADER_BANNER] = {0};
+  FILE *file = fopen(path, "rbe");
+  if (!file) return false;
+  bool is_ours = fgets(start, sizeof start, file) && strcmp(start, TN_HEADER_BANNER) == 0;
+  fclose(file);
+  return is_ours;
+}
+
+void tn_reserve_output(tn_arena *arena, const char *path) {
+  if (tn_declare_output(arena, path) && tn_has_suffix(path, ".h") && !is_our_header(path))
+    tn_raise(tn_arena_diag(arena), TN_INVALID,
+             "the output would replace the header %s, which Tenon did not write", path);
+}
+
+static void reserve_outputs(job *j) {
+  if (j->path) tn_reserve_output(j->arena, j->path);
+  if (!j->path || !j->name) return;
+  if (!tn_has_suffix(j->path, ".o"))
+    tn_raise(tn_arena_diag(j->arena), TN_INVALID, "an object's name ends in .o, and '%s' does not",
+             j->path);
+  j->header = tn_arena_format(j->arena, "%.*sh", (int)strlen(j->path) - 1, j->path);
+  tn_reserve_output(j->arena, j->header);
 }
 
 typedef struct parsing {
@@ -133,7 +156,8 @@ static void optimize_and_deliver(void *argument) {
 static void compile(void *argument) {
   job *j = argument;
   tn_diag *diag = tn_arena_diag(j->arena);
-  tn_protect_model(j->model, j->path, diag);
+  reserve_outputs(j);
+  tn_declare_input(diag, j->model);
   int level = j->options->level;
   if (level < 0 || level > TN_MAX_LEVEL)
     tn_raise(diag, TN_INVALID, "there is no level %d; they go from 0 to %d", level, TN_MAX_LEVEL);
@@ -166,7 +190,7 @@ static void deliver_file(const job *j) {
 }
 
 static void deliver_object(const job *j) {
-  tn_codegen_to_object(j->graph, &j->codegen, j->name, j->path);
+  tn_codegen_to_object(j->graph, &j->codegen, j->name, j->path, j->header);
 }
 
 static void deliver_memory(const job *j) {

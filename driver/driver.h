@@ -37,7 +37,7 @@ typedef enum tn_emit_kind {
 
 // These keep nothing but their result. On failure `diag` says why and names the model.
 
-// A failure leaves whatever was at `output` as it was.
+// A failure leaves whatever was at `output` as it was. One that the compiler reads is refused.
 tn_status tn_compile_to_file(const char *model, const tn_compile_options *options,
                              const char *output, tn_diag *diag);
 // Writes `output`, which ends in .o, and a header beside it. Their names start with `name`.
@@ -56,8 +56,8 @@ tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_opti
 // The second step: the passes that `options` ask for. Raises.
 void tn_optimize(tn_graph *graph, const tn_compile_options *options);
 
-// Refuses an `output`, which may be NULL, that is the model's own file. Raises.
-void tn_protect_model(const char *model, const char *output, tn_diag *diag);
+// Declares an output to base/overwrite.h. Raises if it is a C header that Tenon did not write.
+void tn_reserve_output(tn_arena *arena, const char *path);
 
 // What `options->target` and `tune` name. These raise.
 tn_target tn_choose_target(const tn_compile_options *options, tn_diag *diag);  // Of a single name.

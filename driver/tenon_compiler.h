@@ -51,7 +51,8 @@ TENON_API tenon_status tenon_compiler_add_cache(tenon_compiler *compiler, const 
 TENON_API tenon_status tenon_compiler_add_operators(tenon_compiler *compiler, const char *path,
                                                     tenon_error *error);
 
-// Writes a .tenon file; a failure leaves whatever was at `output` as it was. `compiler` is only
+// Writes a .tenon file and no other; a failure leaves whatever was at `output` as it was. An
+// `output` that is the model, its external data or a declaration is refused. `compiler` is only
 // read, and NULL stands for the defaults. A malformed model is TENON_INVALID_ARGUMENT, and a valid
 // one that Tenon cannot compile is TENON_UNSUPPORTED.
 TENON_API tenon_status tenon_compile(const tenon_compiler *compiler, const char *model,

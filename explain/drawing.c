@@ -1,11 +1,10 @@
 // The steps as a picture. Graphviz lays it out, as a program of its own, so that only those who
 // draw need to have it.
-#include <errno.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/process.h"
 #include "base/utf8.h"
 #include "explain/explain.h"
 
@@ -124,18 +123,18 @@ static tn_text source_of(tn_arena *arena, const tn_explanation *e) {
 
 static tn_text lay_out(tn_arena *arena, const tn_text *source) {
   tn_diag *diag = tn_arena_diag(arena);
-  const char *folder = tn_temporary_folder(arena);
-  char *input = tn_arena_format(arena, "%s/graph.dot", folder);
-  char *output = tn_arena_format(arena, "%s/graph.svg", folder);
+  enum { NOT_STARTED = 127 };
+  const char *input = tn_memory_file(arena), *output = tn_memory_file(arena);
   tn_write_file(input, source);
-  char *words[] = {"dot", "-q", "-Tsvg", "-o", output, input, NULL};
-  pid_t child;
-  int status = 0, failure = posix_spawnp(&child, words[0], NULL, NULL, words, environ);
-  if (failure)
+  pid_t child = tn_fork(diag);
+  if (child == 0) {
+    execlp("dot", "dot", "-q", "-Tsvg", "-o", output, input, (char *)NULL);
+    _exit(NOT_STARTED);
+  }
+  int status = tn_wait(child);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_STARTED)
     tn_raise(diag, TN_IO_ERROR,
-             "cannot run 'dot': %s; install Graphviz, or draw to a .dot file, which needs none",
-             strerror(failure));
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+             "cannot run 'dot'; install Graphviz, or draw to a .dot file, which needs none");
   if (status) tn_raise(diag, TN_IO_ERROR, "Graphviz failed; a .dot file gets what it was given");
   return tn_read_file(arena, output);
 }

@@ -16,9 +16,16 @@ typedef struct reader {
   tn_map defined;  // The names of the top-level graph.
 } reader;
 
+typedef struct adoption {
+  const reader *reader;
+  tn_names *captured;
+} adoption;
+
 // Gives every tensor below `message` its own elements, so that it can be written anywhere, and
 // notes which of the top-level names the nodes and outputs down there read.
-static void adopt(const reader *r, ProtobufCMessage *message, tn_names *captured) {
+static void adopt(ProtobufCMessage *message, void *argument) {
+  const reader *r = ((adoption *)argument)->reader;
+  tn_names *captured = ((adoption *)argument)->captured;
   tn_arena *arena = r->file->arena;
   const ProtobufCMessageDescriptor *type = message->descriptor;
   if (type == &tn_pb__tensor__descriptor) {
@@ -37,17 +44,7 @@ static void adopt(const reader *r, ProtobufCMessage *message, tn_names *captured
   for (size_t k = 0; k < read_count; k++)
     if (tn_map_find(&r->defined, read[k]) && !is_named(captured, read[k]))
       TN_PUSH(arena, *captured, read[k]);
-
-  for (const ProtobufCFieldDescriptor *f = type->fields; f < type->fields + type->n_fields; f++) {
-    if (f->type != PROTOBUF_C_TYPE_MESSAGE) continue;
-    ProtobufCMessage **children = (ProtobufCMessage **)((char *)message + f->offset);
-    size_t count = *children != NULL;
-    if (f->label == PROTOBUF_C_LABEL_REPEATED) {
-      children = *(ProtobufCMessage ***)children;
-      count = *(size_t *)((char *)message + f->quantifier_offset);
-    }
-    for (size_t k = 0; k < count; k++) adopt(r, children[k], captured);
-  }
+  tn_visit_children(message, adopt, argument);
 }
 
 static void define(reader *r, const char *name) {
@@ -64,7 +61,7 @@ static tn_draft_node read_node(reader *r, const TnPb__Node *proto) {
       tn_tensor value = tn_decode_tensor(arena, r->file, attribute->t);
       node.value = tn_arena_copy(arena, &value, sizeof value);
     }
-    adopt(r, &attribute->base, &node.captured);
+    adopt(&attribute->base, &(adoption){r, &node.captured});
     TN_PUSH(arena, node.attributes, attribute);
   }
   for (size_t k = 0; k < proto->n_output; k++) {
@@ -79,7 +76,7 @@ tn_draft tn_draft_read(tn_arena *arena, const char *path) {
   const TnPb__Model *model = r.file->model;
   const TnPb__Graph *proto = model->graph;
   for (size_t k = 0; k < model->n_functions; k++)
-    adopt(&r, &model->functions[k]->base, &(tn_names){0});
+    adopt(&model->functions[k]->base, &(adoption){&r, &(tn_names){0}});
 
   tn_draft_graph graph = {0};
   for (size_t k = 0; k < proto->n_initializer; k++) {

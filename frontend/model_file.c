@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/overwrite.h"
+
 static void unmap(void *mapping) {
   const tn_bytes *bytes = mapping;
   munmap((void *)bytes->data, bytes->size);
@@ -88,6 +90,28 @@ static const char *recognize(tn_bytes bytes) {
   return NULL;
 }
 
+static char *folder_of(tn_arena *arena, const char *path) {
+  return dirname(tn_arena_format(arena, "%s", path));
+}
+
+static const char *data_path(const tn_model_file *file, const char *location) {
+  return tn_arena_format(file->arena, "%s/%s", folder_of(file->arena, file->path), location);
+}
+
+// All of them, since the model also needs those that these options leave unread.
+static void declare_data_files(ProtobufCMessage *message, void *argument) {
+  const tn_model_file *file = argument;
+  if (message->descriptor != &tn_pb__tensor__descriptor) {
+    tn_visit_children(message, declare_data_files, argument);
+    return;
+  }
+  const TnPb__Tensor *tensor = (const TnPb__Tensor *)message;
+  for (size_t k = 0; k < tensor->n_external_data; k++)
+    if (strcmp(tensor->external_data[k]->key, "location") == 0)
+      tn_declare_input(tn_arena_diag(file->arena),
+                       data_path(file, tensor->external_data[k]->value));
+}
+
 typedef struct parsing {
   tn_model_file *file;
   tn_bytes bytes;
@@ -105,10 +129,13 @@ tn_model_file *tn_model_file_open(tn_arena *arena, const char *path) {
   tn_model_file *file = TN_NEW(arena, tn_model_file);
   *file = (tn_model_file){.arena = arena, .path = path, .data_files = {.arena = arena}};
   file->strings = tn_strings_create(arena);
+  tn_declare_input(diag, path);
   parsing p = {file, *map_file(arena, path, "the file")};
   if (p.bytes.size == 0) tn_raise(diag, TN_INVALID, "the file is empty");
 
   tn_status status = tn_try(diag, parse, &p);
+  if (status == TN_OK && tn_replaces_files(diag))
+    declare_data_files((ProtobufCMessage *)file->model, file);
   if (status == TN_OK) return file;
   if (status != TN_INVALID) tn_reraise(diag);
   const char *what = recognize(p.bytes);
@@ -117,10 +144,6 @@ tn_model_file *tn_model_file_open(tn_arena *arena, const char *path) {
 }
 
 // ---- External data
-
-static char *folder_of(tn_arena *arena, const char *path) {
-  return dirname(tn_arena_format(arena, "%s", path));
-}
 
 static const char *resolve(tn_arena *arena, const char *path, const char *description) {
   char *resolved = realpath(path, NULL);
@@ -142,7 +165,7 @@ static tn_bytes *map_data_file(tn_model_file *file, const char *location) {
     tn_raise(diag, TN_INVALID, "the data file '%s' is outside the model's folder", location);
 
   const char *folder = folder_of(arena, file->path);
-  const char *path = tn_arena_format(arena, "%s/%s", folder, location);
+  const char *path = data_path(file, location);
   const char *description = tn_arena_format(arena, "the data file '%s'", path);
   const char *target = resolve(arena, path, description);
   // In a download cache the model and its data are both links into one store.

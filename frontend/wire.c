@@ -190,6 +190,21 @@ tn_bytes tn_raw_data(const TnPb__Tensor *tensor) {
 
 // ---- Writing
 
+void tn_visit_children(ProtobufCMessage *message, void (*visit)(ProtobufCMessage *, void *),
+                       void *state) {
+  const ProtobufCMessageDescriptor *type = message->descriptor;
+  for (const ProtobufCFieldDescriptor *f = type->fields; f < type->fields + type->n_fields; f++) {
+    if (f->type != PROTOBUF_C_TYPE_MESSAGE) continue;
+    ProtobufCMessage **children = (ProtobufCMessage **)((char *)message + f->offset);
+    size_t count = *children != NULL;
+    if (f->label == PROTOBUF_C_LABEL_REPEATED) {
+      children = *(ProtobufCMessage ***)children;
+      count = *(size_t *)((char *)message + f->quantifier_offset);
+    }
+    for (size_t k = 0; k < count; k++) visit(children[k], state);
+  }
+}
+
 void *tn_new_message(tn_arena *arena, const ProtobufCMessageDescriptor *type) {
   void *message = tn_arena_alloc(arena, 1, type->sizeof_message);
   protobuf_c_message_init(type, message);

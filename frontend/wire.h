@@ -21,6 +21,10 @@ void *tn_wire_read(tn_arena *arena, const ProtobufCMessageDescriptor *type, tn_b
 // The raw_data of a tensor that tn_wire_read() made.
 tn_bytes tn_raw_data(const TnPb__Tensor *tensor);
 
+// Calls `visit` on each message that is a field of this one.
+void tn_visit_children(ProtobufCMessage *message, void (*visit)(ProtobufCMessage *, void *),
+                       void *state);
+
 void *tn_new_message(tn_arena *arena, const ProtobufCMessageDescriptor *type);
 // Here raw_data holds the bytes themselves. Raises TN_UNSUPPORTED past protobuf's 2 GiB.
 void tn_wire_write(tn_text *out, const ProtobufCMessage *message);

@@ -16,7 +16,7 @@ static const char *past_name(const tn_cache *cache) {
   return tn_model_string(cache->context->model, past_record(cache)->name);
 }
 
-static tn_block *block_of(const tn_cache *cache) {
+tn_block *tn_cache_block(const tn_cache *cache) {
   return &cache->context->blocks[cache->record->output];
 }
 
@@ -91,7 +91,7 @@ static tenon_status copy_out(const tn_cache *cache, const tn_tensor *like, tn_bl
   tn_shape_bytes(like->dtype, like->rank, like->shape, &bytes);
   TN_CHECK(tn_block_reserve(&cache->context->allocator, copy, bytes, 0, error));
   layout l = lay_out(cache, cache->panels);
-  if (bytes) transfer(&l, like->shape, 0, block_of(cache)->data, copy->data, false);
+  if (bytes) transfer(&l, like->shape, 0, tn_cache_block(cache)->data, copy->data, false);
   return TENON_OK;
 }
 
@@ -162,7 +162,7 @@ static void move_content(const tn_cache *cache, char *to, int64_t panels) {
   layout old = lay_out(cache, cache->panels);
   int64_t panel_bytes = old.strides[axis] * ((int)axis == old.column_axis ? 1 : TN_CACHE_PANEL);
   int64_t used = panels_for(cache->shape[axis]) * panel_bytes;
-  const char *from = block_of(cache)->data;
+  const char *from = tn_cache_block(cache)->data;
   for (int64_t at = 0; at < old.bytes; at += cache->panels * panel_bytes) {
     memcpy(to, from + at, (size_t)used);
     to += panels * panel_bytes;
@@ -172,14 +172,14 @@ static void move_content(const tn_cache *cache, char *to, int64_t panels) {
 // Growth is geometric, so that over a whole text a position is moved about once.
 static tenon_status make_room(tn_cache *cache, int64_t length, int64_t room, tenon_error *error) {
   const tn_allocator *allocator = &cache->context->allocator;
-  tn_block *block = block_of(cache), grown = {0};
+  tn_block *block = tn_cache_block(cache), grown = {0};
   int64_t needed = panels_for(length), unit = lay_out(cache, 1).bytes;
   int64_t least = lay_out(cache, needed).bytes;
   if (unit < 0 || least < 0) return TN_FAIL_NO_MEMORY(error);
   bool is_empty = cache->shape[cache->record->axis] == 0;
   if (block->data && (uint64_t)least <= block->capacity) {
     if (is_empty || unit == 0) cache->panels = unit ? (int64_t)block->capacity / unit : needed;
-    return TENON_OK;
+    return tn_block_reserve(allocator, block, least, 0, error);  // Only notes the need.
   }
   int64_t ample = room > length ? panels_for(room) : 2 * needed;
   int64_t bytes = lay_out(cache, ample > LEAST_PANELS ? ample : LEAST_PANELS).bytes;
@@ -212,7 +212,7 @@ tenon_status tn_open_cache(tn_cache *cache, int64_t kept, int64_t length, int64_
   TN_CHECK(make_room(cache, length, room, error));
   if (input->is_bound && input->bytes) {
     layout l = lay_out(cache, cache->panels);
-    transfer(&l, input->tensor.shape, 0, block_of(cache)->data, input->tensor.data, true);
+    transfer(&l, input->tensor.shape, 0, tn_cache_block(cache)->data, input->tensor.data, true);
   }
   *held = past;
   // Until the run ends, the other caches may still hold what came before a bound past.

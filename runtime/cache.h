@@ -4,6 +4,7 @@
 #ifndef TENON_RUNTIME_CACHE_H
 #define TENON_RUNTIME_CACHE_H
 
+#include "runtime/block.h"
 #include "runtime/model.h"
 
 typedef struct tn_cache {
@@ -19,6 +20,8 @@ typedef struct tn_cache {
 
 // The cache of an input or an output; NULL for any other port.
 tn_cache *tn_cache_for(const tenon_context *context, const tenon_port *port);
+
+tn_block *tn_cache_block(const tn_cache *cache);
 
 // Gives a past that is not bound its shape, once the other inputs have their extents.
 tenon_status tn_prepare_past(tn_cache *cache, tenon_error *error);

@@ -111,27 +111,36 @@ tenon_status tenon_context_create(const tenon_model *model, const tenon_context_
   return TENON_OK;
 }
 
-void tenon_context_destroy(tenon_context *context) {
-  if (!context) return;
+void tn_visit_blocks(tenon_context *context, void (*visit)(tn_block *, void *), void *state) {
   const tenon_model *model = context->model;
-  const tn_allocator *allocator = &context->allocator;
-  if (context->owns_pool) tenon_pool_destroy(context->pool);
   for (size_t k = 0; context->inputs && k < model->inputs.count; k++) {
-    tn_block_release(allocator, &context->inputs[k].copy);
-    tn_block_release(allocator, &context->inputs[k].held);
-    tn_strings_release(&context->inputs[k].strings);
+    visit(&context->inputs[k].copy, state);
+    visit(&context->inputs[k].held, state);
   }
   for (size_t k = 0; context->outputs && k < model->outputs.count; k++) {
-    tn_block_release(allocator, &context->outputs[k].spare);
-    tn_block_release(allocator, &context->outputs[k].parked);
-    tn_block_release(allocator, &context->outputs[k].views);
+    visit(&context->outputs[k].spare, state);
+    visit(&context->outputs[k].parked, state);
+    visit(&context->outputs[k].views, state);
   }
   for (int k = 0; context->results && k < model->output_count; k++)
-    tn_block_release(allocator, &context->results[k].elements);
+    visit(&context->results[k].elements, state);
   for (size_t k = 0; context->blocks && k < model->frame.items->block_count; k++)
-    tn_block_release(allocator, &context->blocks[k]);
-  tn_block_release(allocator, &context->scratch);
-  tn_block_release(allocator, &context->fixed);
+    visit(&context->blocks[k], state);
+  visit(&context->scratch, state);
+  visit(&context->fixed, state);
+}
+
+static void release_block(tn_block *block, void *allocator) {
+  tn_block_release(allocator, block);
+}
+
+void tenon_context_destroy(tenon_context *context) {
+  if (!context) return;
+  const tn_allocator *allocator = &context->allocator;
+  if (context->owns_pool) tenon_pool_destroy(context->pool);
+  tn_visit_blocks(context, release_block, &context->allocator);
+  for (size_t k = 0; context->inputs && k < context->model->inputs.count; k++)
+    tn_strings_release(&context->inputs[k].strings);
   tn_strings_release(&context->strings);
   void *tables[] = {context->inputs,    context->outputs,   context->results,
                     context->registers, context->arguments, context->blocks,

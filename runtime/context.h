@@ -91,6 +91,8 @@ struct tenon_context {
   tn_functions *functions;  // NULL until one is registered.
 };
 
+void tn_visit_blocks(tenon_context *context, void (*visit)(tn_block *, void *), void *state);
+
 // After binding: with a fixed workspace, allocates what a run would need for this input.
 tenon_status tn_anticipate_input(tenon_context *context, tn_bound_input *input, tenon_error *error);
 // Settles every input's extents, and the tensor of each that is not bound. `assumed` is as

@@ -20,6 +20,13 @@ const void *tn_model_bytes(const tenon_model *model, size_t *size);
 // Undoes tenon_context_set_seed().
 void tn_draw_seed(tenon_context *context);
 
+// Between runs: gives back each block that no run since the last trim has nearly needed, and so all
+// of them if there was no run. Inputs are unbound and outputs lost, but caches keep their
+// positions.
+void tn_trim_context(tenon_context *context);
+// The most that trimming could give back.
+size_t tn_trimmable_bytes(tenon_context *context);
+
 // ---- Values as the compiler holds them: in parts, and with strings as numbers
 
 const tn_datum *tn_port_type(const tenon_port *port);

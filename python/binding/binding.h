@@ -9,6 +9,7 @@
 #define TENON_PYTHON_BINDING_BINDING_H
 
 #include <Python.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "runtime/internal.h"
@@ -49,8 +50,19 @@ PyObject *tn_py_relabel_dlpack(PyObject *module, PyObject *capsule);
 typedef struct tn_py_lane {
   tenon_context *context;
   struct tn_py_lane *next;  // Among an engine's idle lanes, or those that a Stop watches.
-  Py_buffer views[];        // One for each input.
+  bool is_first;            // Of its engine, which gives it to a call whenever it is idle.
+  // For trimming; see lane.c.
+  atomic_bool is_held;
+  bool is_watched;
+  atomic_int ticks;  // Since it was last trimmed.
+  struct tn_py_lane *next_watched;
+  Py_buffer views[];  // One for each input.
 } tn_py_lane;
+
+bool tn_py_prepare_lanes(void);
+// Each use of a lane's context lies between these two, which keep it from being trimmed meanwhile.
+void tn_py_hold_lane(tn_py_lane *lane);
+void tn_py_release_lane(tn_py_lane *lane);
 
 bool tn_py_watch_main_thread(void);
 // Runs without the GIL, until the end, Ctrl-C or `stop`, which is a Stop or NULL. `seed` may be

@@ -39,7 +39,9 @@ static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t coun
   cursor *c = (cursor *)self;
   if (!require_idle(c)) return NULL;
   c->is_busy = true;
+  tn_py_hold_lane(c->lane);
   PyObject *outputs = tn_py_call((tn_py_engine *)c->engine, c->lane, arguments, count);
+  tn_py_release_lane(c->lane);
   c->is_busy = false;
   return outputs;
 }
@@ -49,7 +51,9 @@ static PyObject *rewind_to(PyObject *self, PyObject *argument) {
   int64_t length = PyLong_AsLongLong(argument);
   if (PyErr_Occurred() || !require_idle(c)) return NULL;
   tenon_error error;
+  tn_py_hold_lane(c->lane);
   tenon_status status = tenon_context_rewind(c->lane->context, length, &error);
+  tn_py_release_lane(c->lane);
   return status == TENON_OK || tn_py_fail(status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 

@@ -1,7 +1,8 @@
 // python/binding/engine.c: the type Engine, an open model that any number of threads may run.
 //
 // A call takes an idle lane or makes one, so there are as many contexts as there have been calls at
-// once. They share one pool. The GIL guards the list.
+// once. They share one pool. The GIL guards the list. The lane that came back last goes out next,
+// so that those which are not needed stay idle and lose their memory.
 #include "python/binding/binding.h"
 #include "runtime/pool.h"
 
@@ -13,27 +14,6 @@ static PyObject *text_of(const char *string) {
 
 // ---- Lanes
 
-void tn_py_destroy_lane(tn_py_lane *lane) {
-  tenon_context_destroy(lane->context);
-  PyMem_Free(lane);
-}
-
-tn_py_lane *tn_py_create_lane(const engine *e) {
-  tn_py_lane *lane = PyMem_Calloc(1, sizeof *lane + ((size_t)e->input_count * sizeof *lane->views));
-  if (!lane) return (tn_py_lane *)PyErr_NoMemory();
-  tenon_error error;
-  tenon_context_options options = {sizeof options, .pool = e->pool};
-  tenon_status status = tenon_context_create(e->model, &options, &lane->context, &error);
-  for (Py_ssize_t k = 0; status == TENON_OK && k < PyTuple_Size(e->libraries); k++) {
-    const char *path = PyBytes_AsString(PyTuple_GetItem(e->libraries, k));
-    status = tenon_context_load_library(lane->context, path, &error);
-  }
-  if (status == TENON_OK) return lane;
-  tn_py_destroy_lane(lane);
-  tn_py_fail(status, &error);
-  return NULL;
-}
-
 static tn_py_lane *take_lane(engine *e) {
   tn_py_lane *lane = e->idle;
   if (!lane) return tn_py_create_lane(e);
@@ -42,8 +22,9 @@ static tn_py_lane *take_lane(engine *e) {
 }
 
 static void return_lane(engine *e, tn_py_lane *lane) {
-  lane->next = e->idle;
-  e->idle = lane;
+  tn_py_lane **place = e->idle && e->idle->is_first ? &e->idle->next : &e->idle;
+  lane->next = *place;
+  *place = lane;
 }
 
 // ---- Opening
@@ -127,8 +108,10 @@ static bool initialize(engine *e, PyObject *arguments) {
   tenon_status status = tn_pool_create((size_t)threads, &(tn_allocator){0}, &e->pool, &error);
   if (status != TENON_OK) return tn_py_fail(status, &error);
   tn_py_lane *first = take_lane(e);  // Now, so that a missing library is reported now.
-  if (first) return_lane(e, first);
-  return first != NULL;
+  if (!first) return false;
+  first->is_first = true;
+  return_lane(e, first);
+  return true;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
@@ -212,9 +195,11 @@ static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t coun
   engine *e = (engine *)self;
   tn_py_lane *lane = take_lane(e);
   if (!lane) return NULL;
+  tn_py_hold_lane(lane);
+  PyObject *outputs = tn_py_call(e, lane, arguments, count);
   // Which lane a call gets is chance, so it must not see what another left there.
   if (e->has_caches) tenon_context_rewind(lane->context, 0, NULL);
-  PyObject *outputs = tn_py_call(e, lane, arguments, count);
+  tn_py_release_lane(lane);
   return_lane(e, lane);
   return outputs;
 }

@@ -1,6 +1,10 @@
 // python/binding/module.c: the module's contents, and failures as exceptions.
 #include "python/binding/binding.h"
 
+// Python.h has to come before the system's headers.
+#include <fcntl.h>
+#include <sys/mman.h>
+
 tn_python_names tn_py;
 
 // Bytes that are not UTF-8 survive the way out and back in.
@@ -14,6 +18,18 @@ bool tn_py_fail(tenon_status status, const tenon_error *error) {
   if (status == TENON_NO_MEMORY) type = PyExc_MemoryError;
   PyErr_Format(type, "%s", error->message);
   return false;
+}
+
+// Not every build of Python has os.memfd_create(). The descriptor is none of the standard streams,
+// even where those are closed, since a child process has its own there.
+static PyObject *memory_file(PyObject *module, PyObject *unused) {
+  (void)module, (void)unused;
+  int first = memfd_create("tenon", MFD_CLOEXEC);
+  int descriptor = first < 0 ? first : fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  PyObject *result =
+      descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(descriptor);
+  if (first >= 0) close(first);
+  return result;
 }
 
 static bool import_name(PyObject **place, const char *module_name, const char *name) {
@@ -38,13 +54,15 @@ static bool fill(PyObject *module) {
          add_type(module, &tn_py_cursor_spec, &tn_py.cursor_type) &&
          add_type(module, &tn_py_stop_spec, &tn_py.stop_type) &&
          PyModule_AddStringConstant(module, "VERSION", TENON_VERSION) == 0 &&
-         tn_py_watch_main_thread();
+         tn_py_watch_main_thread() && tn_py_prepare_lanes();
 }
 
 PyMODINIT_FUNC PyInit__runtime(void);
 
 PyMODINIT_FUNC PyInit__runtime(void) {
-  static PyMethodDef functions[] = {{"relabel_dlpack", tn_py_relabel_dlpack, METH_O, NULL}, {0}};
+  static PyMethodDef functions[] = {{"relabel_dlpack", tn_py_relabel_dlpack, METH_O, NULL},
+                                    {"memory_file", memory_file, METH_NOARGS, NULL},
+                                    {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tenon._runtime", .m_size = -1,
                                    .m_methods = functions};
   PyObject *module = PyModule_Create(&definition);

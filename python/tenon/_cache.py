@@ -13,9 +13,9 @@ import hashlib
 import itertools
 import os
 import re
+import secrets
 import shutil
 import stat
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -35,9 +35,16 @@ _OURS = re.compile(r"[0-9a-f]{64}\.(tenon|lock|\w+\.work)")
 Loaded = TypeVar("Loaded")
 
 
-def obtain(model: Path | bytes, flags: list[Word], load: Callable[[Path], Loaded]) -> Loaded:
-    """Loads the model's artifact, compiling it if need be. `load` must verify the whole file."""
-    folder = _folder()
+def obtain(
+    model: Path | bytes, flags: list[Word], load: Callable[[Path], Loaded], *, caches_memory: bool
+) -> Loaded:
+    """Loads the model's artifact, compiling it if need be. `load` must verify the whole file.
+
+    An artifact holds the weights and the constants. So if any come from memory, it stays there too,
+    unless `caches_memory` is set.
+    """
+    is_from_memory = any(map(_program.is_in_memory, [model, *flags]))
+    folder = _folder() if caches_memory or not is_from_memory else None
     key = folder and _key(model, flags)
     if folder and key:
         entry = folder / f"{key}.tenon"
@@ -46,20 +53,14 @@ def obtain(model: Path | bytes, flags: list[Word], load: Callable[[Path], Loaded
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(_lock(entry.with_suffix(".lock")))
-                work = stack.enter_context(tempfile.TemporaryDirectory(".work", f"{key}.", folder))
             except OSError as error:
                 _warn(folder, error.strerror)
             else:
                 loaded = _reuse(entry, load)  # The lock's last holder may have made it.
-                return _add(entry, Path(work), model, flags, load) if loaded is None else loaded
-    with tempfile.TemporaryDirectory(prefix="tenon-") as work:
-        return load(_compile(model, flags, Path(work)))
-
-
-def _compile(model: Path | bytes, flags: list[Word], work: Path) -> Path:
-    artifact = work / "model.tenon"
-    _program.call("compile", model, [*flags, "-o", str(artifact)])
-    return artifact
+                return _add(entry, model, flags, load) if loaded is None else loaded
+    with _program.memory_file() as artifact:
+        _program.call("compile", model, [*flags, "-o", artifact])
+        return load(artifact)
 
 
 def _reuse(entry: Path, load: Callable[[Path], Loaded]) -> Loaded | None:
@@ -73,15 +74,34 @@ def _reuse(entry: Path, load: Callable[[Path], Loaded]) -> Loaded | None:
 
 
 def _add(
-    entry: Path, work: Path, model: Path | bytes, flags: list[Word], load: Callable[[Path], Loaded]
+    entry: Path, model: Path | bytes, flags: list[Word], load: Callable[[Path], Loaded]
 ) -> Loaded:
-    artifact = _compile(model, flags, work)
-    loaded = load(artifact)
-    if _key(model, flags) == entry.stem:  # Unless a file was changed meanwhile.
-        with contextlib.suppress(OSError):
-            artifact.replace(entry)
-            _trim(entry)
+    # The compiler gives it this name only once it is whole.
+    artifact = entry.with_suffix(f".{secrets.token_hex(8)}.work")
+    sources = [model, *flags, *_data_files(model, outline_of(model))]
+    umask = -1 if all(map(_is_public, sources)) else 0o077
+    try:
+        _program.call("compile", model, [*flags, "-o", artifact], umask=umask)
+        loaded = load(artifact)
+        if _key(model, flags) == entry.stem:  # Unless a file was changed meanwhile.
+            with contextlib.suppress(OSError):
+                artifact.replace(entry)
+                _trim(entry)
+    finally:
+        artifact.unlink(missing_ok=True)
     return loaded
+
+
+def _is_public(source: Word | bytes) -> bool:
+    """Whether every user may read it. Only then may they read an entry that was made from it."""
+    if not isinstance(source, Path):
+        return isinstance(source, str)
+    path = Path(os.path.realpath(source))
+    return (
+        path.is_file()
+        and bool(path.stat().st_mode & stat.S_IROTH)
+        and all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents)
+    )
 
 
 # ---- The folder
@@ -157,7 +177,7 @@ def _key(model: Path | bytes, flags: list[Word]) -> str | None:
     outline = outline_of(model)
     if not outline.is_whole or any(isinstance(w, Path) and not w.is_file() for w in flags):
         return None
-    parts = [_compiler(), _digest(model), *map(_digest, flags), *_data_digests(model, outline)]
+    parts = [_compiler(), *map(_digest, [model, *flags, *_data_files(model, outline)])]
     targets = [word for word in flags if isinstance(word, str) and word.startswith("--target=")]
     if not targets or "native" in targets[0]:
         parts.append(_digest(_cpu()))
@@ -171,16 +191,16 @@ def _digest(item: Word | bytes) -> bytes:
         with item.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
     if isinstance(item, Attachment):
-        return _digest(item.prefix + item.suffix) + _digest(item.content)
+        return _digest(item.prefix) + _digest(item.content)
     return hashlib.sha256(os.fsencode(item)).digest()
 
 
-def _data_digests(model: Path | bytes, outline: Outline) -> Iterator[bytes]:
+def _data_files(model: Path | bytes, outline: Outline) -> Iterator[Path]:
     for name in sorted(outline.data_files):
         location = Path(os.fsdecode(name.partition(b"\0")[0]))
         # The compiler refuses any other.
         if isinstance(model, Path) and not location.is_absolute() and ".." not in location.parts:
-            yield _digest(model.parent / location)
+            yield model.parent / location
 
 
 @functools.cache

@@ -144,6 +144,7 @@ def compile(
     *,
     threads: int = 0,
     libraries: Sequence[PathName] = (),
+    cache_bytes: bool = False,
     **options: Unpack[CompileOptions],
 ) -> Model: ...
 @overload
@@ -154,12 +155,14 @@ def compile(
     *,
     threads: int = 0,
     libraries: Sequence[PathName] = (),
+    cache_bytes: bool = False,
     **options: Unpack[CompileOptions],
 ) -> Model | None:
     """Compiles an ONNX file, or its bytes.
 
     With an `output`, writes that .tenon file, which may be for another machine. Without one, goes
-    through the cache and returns the model as load() would.
+    through the cache and returns the model as load() would. A model that is given as bytes, or with
+    `constants`, never reaches the disk unless `cache_bytes` lets it into the cache.
     """
     source, flags = _program.source_of(model), words_of(options)
     if output is not None:
@@ -172,4 +175,4 @@ def compile(
         return load(path, threads=threads, libraries=libraries, verify_weights=True)
 
     _check_threads(threads)
-    return _cache.obtain(source, flags, load_entry)
+    return _cache.obtain(source, flags, load_entry, caches_memory=cache_bytes)

@@ -35,10 +35,9 @@ class CompileOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Attachment:
-    """The word PREFIX + FILE, where the file is yet to be written."""
+    """The word PREFIX + FILE, where the file exists only in memory."""
 
     prefix: str
-    suffix: str
     content: bytes
 
 
@@ -112,8 +111,8 @@ def attach(name: str, value: Any) -> Attachment:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.dtype.isbuiltin != 2:
         file = io.BytesIO()
         np.save(file, value)
-        return Attachment(f"{name}=", ".npy", file.getvalue())
-    return Attachment(f"{name}=", ".json", json.dumps({name: _as_json(value)}).encode())
+        return Attachment(f"{name}=", file.getvalue())
+    return Attachment(f"{name}=", json.dumps({name: _as_json(value)}).encode())
 
 
 def _as_json(value: Any) -> Any:

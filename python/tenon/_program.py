@@ -2,14 +2,18 @@
 
 The compiler has a process of its own so that Ctrl-C ends it, its memory goes back to the system,
 `check` may fork, and LLVM never meets another copy of itself. Running a model needs no LLVM.
+
+What the caller holds in memory, such as a decrypted model, goes there in files that have no name
+and never reach the disk.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import subprocess
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tenon import _runtime
@@ -17,6 +21,7 @@ from tenon._errors import CompileError, Error
 from tenon._options import Attachment, PathName, Word
 
 PROGRAM = Path(_runtime.__file__).with_name("tenon")
+_DESCRIPTORS = Path("/proc/self/fd")
 _MISMATCH, _REFUSED, _INCONCLUSIVE, _NOT_LOADED = 1, 2, 4, 127
 _REPORTED = (("check", _MISMATCH), ("check", _INCONCLUSIVE), ("inspect", _REFUSED))
 _REMEDY = (
@@ -40,14 +45,42 @@ def source_of(model: ModelSource) -> Path | bytes:
     return path
 
 
-def call(command: str, model: Path | bytes, flags: Iterable[Word], *inputs: Word) -> str:
+@contextlib.contextmanager
+def memory_file(content: bytes = b"") -> Iterator[Path]:
+    """Its path holds in this process, and in a command that has it among its words."""
+    with os.fdopen(_runtime.memory_file(), "wb") as file:
+        file.write(content)
+        file.flush()
+        yield _DESCRIPTORS / str(file.fileno())
+
+
+def is_in_memory(word: Word | bytes) -> bool:
+    return isinstance(word, bytes | Attachment) or (
+        isinstance(word, Path) and word.parent == _DESCRIPTORS
+    )
+
+
+def call(
+    command: str, model: Path | bytes, flags: Iterable[Word], *inputs: Word, umask: int = -1
+) -> str:
     """Returns what the command prints. A report of a mismatch or of a refusal is no failure."""
-    with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
-        operand = Attachment("", ".onnx", model) if isinstance(model, bytes) else model
-        words = [command, *flags, "--", operand, *inputs]
+    operand = Attachment("", model) if isinstance(model, bytes) else model
+    words, descriptors, labels = [], [], {}
+    with contextlib.ExitStack() as files:
+        for word in command, *flags, "--", operand, *inputs:
+            prefix, rest = "", word
+            if isinstance(word, Attachment):
+                prefix, rest = word.prefix, files.enter_context(memory_file(word.content))
+                labels[str(rest)] = f"the value of '{prefix[:-1]}'" if prefix else "the model"
+            if isinstance(rest, Path) and is_in_memory(rest):
+                descriptors.append(int(rest.name))
+            words.append(f"{prefix}{rest}")
+        # The command dies with the thread that starts it, and this one waits for its end.
         done = subprocess.run(
-            [PROGRAM, *(_write(word, f"{folder}/{k}") for k, word in enumerate(words))],
-            env={**os.environ, "TMPDIR": folder},  # What a killed command leaves goes too.
+            [PROGRAM, *words],
+            env={**os.environ, "TENON_PARENT_PID": str(os.getpid())},
+            pass_fds=descriptors,
+            umask=umask,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -58,10 +91,7 @@ def call(command: str, model: Path | bytes, flags: Iterable[Word], *inputs: Word
     if done.returncode == 0 or has_report:
         return done.stdout
     message = done.stderr.strip().removeprefix("tenon: ")
-    for k, word in enumerate(words):
-        if isinstance(word, Attachment):
-            what = f"the value of '{word.prefix[:-1]}'" if word.prefix else "the model"
-            message = message.replace(f"{folder}/{k}{word.suffix}", what)
+    message = re.sub(rf"{_DESCRIPTORS}/\d+", lambda path: labels.get(path[0], path[0]), message)
     if done.returncode == _REFUSED:
         if isinstance(model, bytes) and "the data file" in message:
             message = "the model keeps weights in other files, so give its path and not its bytes"
@@ -69,10 +99,3 @@ def call(command: str, model: Path | bytes, flags: Iterable[Word], *inputs: Word
     if done.returncode == _NOT_LOADED:
         raise Error(f"{message}\n{_REMEDY}")
     raise Error(message or f"`tenon {command}` was ended by signal {-done.returncode}")
-
-
-def _write(word: Word, stem: str) -> str:
-    if not isinstance(word, Attachment):
-        return str(word)
-    Path(stem + word.suffix).write_bytes(word.content)
-    return word.prefix + stem + word.suffix

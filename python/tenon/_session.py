@@ -55,6 +55,7 @@ class InferenceSession:
         disabled_optimizers: object = None,
         enable_fallback: bool = True,
         libraries: Sequence[PathName] = (),
+        cache_bytes: bool = False,
         **options: Unpack[CompileOptions],
     ) -> None:
         settings = SessionOptions() if sess_options is None else sess_options
@@ -71,7 +72,9 @@ class InferenceSession:
         dims = {name: size for name, size in settings._dims.items() if name in outline.dimensions}
         options["dims"] = {**dims, **(options.get("dims") or {})}
         threads = max(settings.intra_op_num_threads, 0)
-        self._model = compile(source, threads=threads, libraries=libraries, **options)
+        self._model = compile(
+            source, threads=threads, libraries=libraries, cache_bytes=cache_bytes, **options
+        )
         self._options = copy.deepcopy(settings)
         self._metadata = ModelMetadata(
             **outline.texts,

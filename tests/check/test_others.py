@@ -92,7 +92,7 @@ def test_commands_see_no_shell(tenon):
         (["--against", "b", "--reduce", "c"], "needs --transform"),
         (["--expect", "."], "holds no output_0.npy"),
         (["--against", PAIR[1], "--randomize-weights"], "the same weights"),
-        (["--report", "model0.onnx"], "would be the model itself"),
+        (["--report", "model0.onnx"], "would overwrite the input"),
     ],
 )
 def test_refusals(tenon, words, message):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import subprocess
 import zipfile
 
 import ml_dtypes
@@ -9,6 +10,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+
+from tests.support.command import PROGRAM
 
 NUMPY_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 A, B = np.float32([5, 7]), np.float32([1, 2])
@@ -308,3 +311,12 @@ def test_an_input_with_a_default_takes_only_a_spare_file(tenon, subtract):
 )
 def test_matching_that_fails(tenon, subtract, words, message):
     assert message in tenon.refusal("run", subtract, *words)
+
+
+def test_an_input_from_a_pipe(tenon):
+    np.save(tenon.folder / "x", np.float32([1, 2]))
+    np.savez(tenon.folder / "x", x=np.float32([1, 2]))
+    model = tenon.compile(tenon.model("main (float[2] x) => (float[2] y) { y = Neg(x) }"), 0)
+    for content in b"[1, 2]", *((tenon.folder / name).read_bytes() for name in ("x.npy", "x.npz")):
+        printed = subprocess.check_output([PROGRAM, "run", model, "/dev/stdin"], input=content)
+        assert printed == b"y: float32[2] = [-1, -2]\n"

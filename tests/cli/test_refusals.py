@@ -100,7 +100,7 @@ def test_a_failed_compile_leaves_the_old_output(tenon):
     for words in [unsupported], ["broken.onnx"], [good, "--target", "z80"], [good, "--dim", "q=1"]:
         tenon.refusal("compile", *words, "-o", artifact)
         tenon.refusal("compile", *words, "-o", artifact, "--emit", "llvm")
-    assert "would be the model itself" in tenon.refusal("compile", good, "-o", good.name)
+    assert "would overwrite the input" in tenon.refusal("compile", good, "-o", good.name)
     assert "absent/out.tenon" in tenon.refusal("compile", good, "-o", "absent/out.tenon")
     assert snapshot() == before
 

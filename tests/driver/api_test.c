@@ -161,7 +161,11 @@ static void failures_have_a_status_and_a_cause(tn_arena *arena) {
   assert_int_not_equal(tenon_compile(compiler, KARATE, output, &error), TENON_OK);
   assert_non_null(strstr(error.message, "abacus"));
   assert_true(same(before, tn_read_file(arena, output)));
-  fails(tenon_compile(NULL, output, output, &error), invalid, "the model itself");
+  fails(tenon_compile(NULL, output, output, &error), invalid, "would overwrite the input");
+  compiler = create(arena);
+  succeeds(tenon_compiler_add_operators(compiler, output, &error));
+  fails(tenon_compile(compiler, KARATE, output, &error), invalid, "would overwrite the input");
+  assert_true(same(before, tn_read_file(arena, output)));
 }
 
 static void a_cache_is_paired_when_compiling(tn_arena *arena) {

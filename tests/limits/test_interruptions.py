@@ -4,13 +4,14 @@ strace makes the system calls fail, or sends the signal, at an exact point.
 """
 
 import os
+import select
 import signal
 import subprocess
 
 import numpy as np
 import pytest
 
-from tests.support.command import PROGRAM, REFUSED
+from tests.support.command import PROGRAM, REFUSED, TIME_LIMIT_S
 from tests.support.runtime import Session
 
 WEIGHTS = np.arange(1 << 20, dtype=np.float32)  # They take several writes.
@@ -99,3 +100,43 @@ def test_an_artifact_is_replaced_while_in_use(tenon, model):
         with Session(artifact) as new:
             np.testing.assert_array_equal(old.run(x)[0], WEIGHTS + 1)
             assert new.run(x)[0] == -1
+
+
+def test_the_old_file_stays_until_the_new_one_is_on_the_disk(tenon, model):
+    (tenon.folder / "out/model.tenon").write_text("old")
+    done = compile_under(tenon, model, "model.tenon", "--inject=fsync:error=EIO")
+    assert "model.tenon: Input/output error" in done.stderr
+    assert files(tenon) == {"model.tenon": b"old"}
+
+
+# The command starts a process of its own, and both hold the pipe open for as long as they live.
+LINGER = "sh -c 'exec 3>pipe; sleep 1000 & echo started >&3; wait'"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["check", "model0.onnx", "--engine", LINGER],
+        ["check", "model0.onnx", "--randomize-weights", "--transform", LINGER + " {in} {out}"],
+        ["fuzz", "--count", "1", "--nodes", "2", "--engine", LINGER],
+    ],
+)
+def test_nothing_outlives_a_killed_check(tenon, words, ending):
+    tenon.model("g(float[2] x) => (float[2] y) { y = Add(x, w) }", {"w": WEIGHTS[:2]})
+    os.mkfifo(tenon.folder / "pipe")
+    scratch = tenon.folder / "scratch"
+    scratch.mkdir()
+    check = subprocess.Popen(
+        ["env", "--default-signal=INT", f"TMPDIR={scratch}", PROGRAM, *words],
+        cwd=tenon.folder,
+        stdout=subprocess.PIPE,
+        process_group=0,
+    )
+    with (tenon.folder / "pipe").open("rb", buffering=0) as pipe:
+        assert pipe.readline() == b"started\n"
+        assert list(scratch.iterdir())
+        (os.kill if ending == signal.SIGKILL else os.killpg)(check.pid, ending)
+        assert select.select([pipe], [], [], TIME_LIMIT_S)[0] and pipe.read() == b""
+    check.communicate(timeout=TIME_LIMIT_S)  # Those who clean up hold its output open.
+    assert list(scratch.iterdir()) == []

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -25,14 +27,18 @@ def scaling(factor):
     return serialized(SCALE, w=weights(factor))
 
 
+def cached(model, **options):
+    return tenon.compile(model, cache_bytes=True, **options)
+
+
 def factor_of(model, **options):
-    return tenon.compile(model, **options).run({"x": [1]})["y"][-1]
+    return cached(model, **options).run({"x": [1]})["y"][-1]
 
 
 @pytest.fixture
 def compiles(monkeypatch):
     calls, call = [], _program.call
-    monkeypatch.setattr(_program, "call", lambda *words: (calls.append(words), call(*words))[1])
+    monkeypatch.setattr(_program, "call", lambda *a, **k: (calls.append(a), call(*a, **k))[1])
     return calls
 
 
@@ -48,10 +54,10 @@ def test_content_decides(tmp_path, compiles):
 def test_options_cpu_and_compiler_decide(compiles, monkeypatch):
     def misses(**options):
         before = len(compiles)
-        tenon.compile(scaling(2), **options)
+        cached(scaling(2), **options)
         return len(compiles) > before
 
-    portable = tenon.compile(scaling(2)).target
+    portable = cached(scaling(2)).target
     for options in {"level": 1}, {"constants": {"x": [1]}}, {"constants": {"x": [2]}}:
         assert misses(**options) and not misses(**options)
     assert misses(target=portable)
@@ -90,7 +96,9 @@ def test_a_file_that_changes_meanwhile_is_not_kept(tmp_path, monkeypatch):
     path, call = tmp_path / "model.onnx", _program.call
     path.write_bytes(scaling(2))
     with monkeypatch.context() as patch:
-        patch.setattr(_program, "call", lambda *words: (path.write_bytes(scaling(3)), call(*words)))
+        patch.setattr(
+            _program, "call", lambda *a, **k: (path.write_bytes(scaling(3)), call(*a, **k))
+        )
         assert factor_of(path) == 3
     assert factor_of(scaling(2)) == 2
 
@@ -111,7 +119,7 @@ def test_processes_compile_once(tmp_path, cache):
     script = """if True:
         import sys, tenon
         call = tenon._program.call
-        tenon._program.call = lambda *words: (print("compiles"), call(*words))
+        tenon._program.call = lambda *a, **k: (print("compiles"), call(*a, **k))
         print(flush=True)
         input()
         print(tenon.compile(sys.argv[1]).run({"x": [1]})["y"][0])"""
@@ -132,7 +140,7 @@ def test_the_least_recently_used_go(cache, compiles, monkeypatch):
     graph = SCALE.replace("300", "100000")
     a, b, c = (serialized(graph, w=np.arange(100_000, dtype=np.float32) + k) for k in range(3))
     factor_of(a)
-    held = tenon.compile(b)
+    held = cached(b)
     abandoned = cache / f"{'0' * 64}.x.work"
     abandoned.mkdir()
     (cache / "users.tenon").write_bytes(bytes(2_000_000))
@@ -145,6 +153,32 @@ def test_the_least_recently_used_go(cache, compiles, monkeypatch):
     factor_of(b)
     assert len(compiles) == 4
     assert (cache / "users.tenon").exists() and not abandoned.exists()
+
+
+def test_only_files_are_cached_unasked(tmp_path, cache):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(scaling(2))
+    tenon.InferenceSession(scaling(3))
+    tenon.InferenceSession(path, constants={"x": [1]})
+    assert not cache.exists()
+    tenon.InferenceSession(path)
+    tenon.InferenceSession(scaling(3), cache_bytes=True)
+    assert len(list(cache.iterdir())) == 2
+
+
+@pytest.mark.parametrize("private", [None, "model.onnx", "data", "."])
+def test_an_entry_is_as_private_as_its_sources(cache, private):
+    umask = os.umask(0o022)
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:  # Others cannot enter pytest's folders.
+        folder = Path(name)
+        model = proto(SCALE, w=weights(2))
+        onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="data")
+        for path in folder, *folder.iterdir():
+            path.chmod(0o700 if private and path == folder / private else 0o755)
+        tenon.compile(folder / "model.onnx")
+    os.umask(umask)
+    (entry,) = cache.iterdir()
+    assert entry.stat().st_mode & 0o777 == (0o600 if private else 0o644)
 
 
 def test_doing_without(cache, tmp_path, monkeypatch):

@@ -100,7 +100,7 @@ def test_levels(cache, tmp_path, level, flag):
         m=np.eye(8, dtype=np.float32),
     )
     options = tenon.SessionOptions(graph_optimization_level=tenon.GraphOptimizationLevel(level))
-    tenon.InferenceSession(model, options)
+    tenon.InferenceSession(model, options, cache_bytes=True)
     tenon.compile(model, tmp_path / "plain.tenon", level=flag)
     assert next(cache.iterdir()).read_bytes() == (tmp_path / "plain.tenon").read_bytes()
 
