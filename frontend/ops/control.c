@@ -75,11 +75,6 @@ static const tn_bundle **import_body(tn_builder *b, const loop *l, tn_value *num
   return tn_import_subgraph(l->node, b, l->body, inputs, 2 + l->carried_count);
 }
 
-// A trip count alone makes a plain for loop, which ignores the body's condition.
-static tn_value *next_condition(tn_builder *b, const loop *l, const tn_bundle *const *outputs) {
-  return tn_has_input(l->node, 1) || !tn_has_input(l->node, 0) ? tensor_of(b, outputs[0]) : NULL;
-}
-
 static bool changes_rank(const loop *l, const tn_bundle *const *next) {
   for (int k = 0; k < l->carried_count; k++)
     if (tn_is_tensor(l->initial[k]) && tn_is_tensor(next[k]) &&
@@ -100,7 +95,9 @@ static void loop_trip(tn_trip *trip, void *state) {
   trip->is_abandoned = l->must_peel || cover(b, l, outputs + 1);
   if (trip->is_abandoned) return;
 
-  trip->go = next_condition(b, l, outputs);
+  // The specification ignores this where the node has no condition, but ONNX Script writes a for
+  // loop with a break that way.
+  trip->go = tensor_of(b, outputs[0]);
   for (int k = 0; k < l->carried_count; k++) {
     tn_parts parts = tn_bundle_flatten(b, outputs[1 + k], &l->carried[k].form);
     for (int part = 0; part < parts.count; part++)
@@ -130,7 +127,7 @@ static void peel_first_trip(tn_builder *b, loop *l) {
     l->limit = tn_plus(b, limit, -1);
   }
   l->peeled = import_body(b, l, zero, l->initial);
-  l->go = next_condition(b, l, l->peeled);
+  l->go = tensor_of(b, l->peeled[0]);
   start_from(b, l, l->peeled + 1);
 }
 

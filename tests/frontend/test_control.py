@@ -142,11 +142,10 @@ def test_branches_share_their_weights(tenon):
 @pytest.mark.parametrize("header", ["trips, go", '"", go', 'trips, ""'])
 def test_loop_with_shapes_that_change(tenon, header):
     """b takes over a's old shape, so it is seen to change only once a is."""
-    limit = 4 if "go" in header else 99
     model = tenon.model(
         f"""main (float[n, m] x, int64 trips, bool go)
             => (float[n, p] a, float[n, q] b, float[k, n] sums)
-            <int64 limit = {{{limit}}}, int64[1] one = {{1}}> {{
+            <int64 limit = {{4}}, int64[1] one = {{1}}> {{
             a, b, sums = Loop({header}, x, x) <body = g (int64 i, bool c, float[n, r] a0,
                     float[n, s] b0) => (bool more, float[n, t] a1, float[n, r] b1, float[n] sum) {{
                 more = Less(i, limit)
@@ -164,15 +163,16 @@ def test_loop_with_shapes_that_change(tenon, header):
     assert sums.shape == (0, 2)
 
 
-def test_which_loops_obey_the_condition_of_the_body(tenon):
+def test_every_loop_obeys_the_condition_of_its_body(tenon):
+    """The first is how ONNX Script writes a for loop with a break."""
     body = """<body = g (int64 i, bool c) => (bool more, int64 j) {
         more = Less(i, two) j = Identity(i) }>"""
     model = tenon.model(
         f"""main (int64 trips) => (int64[a] counted, int64[b] endless) <int64 two = {{2}}> {{
             counted = Loop(trips, "") {body} endless = Loop("", "") {body} }}"""
     )
-    counted, endless = tenon.run(model, trips=5)
-    assert_close(counted, np.arange(5))
+    counted, endless = tenon.run(agree(tenon, model, [{"trips": 2}, {"trips": 5}]), trips=5)
+    assert_close(counted, np.arange(3))
     assert_close(endless, np.arange(3))
 
 
