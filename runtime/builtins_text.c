@@ -73,6 +73,33 @@ static bool is_blank(char c) {
   return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+// The bytes of the whitespace character at `at`, or 0. These are the ones that Python splits at.
+static size_t space_size(const char *at, const char *end) {
+  static const char *const wide[] = {"\xc2\x85", "\u00a0", "\u1680", "\u2000", "\u2001",
+                                     "\u2002",   "\u2003", "\u2004", "\u2005", "\u2006",
+                                     "\u2007",   "\u2008", "\u2009", "\u200a", "\u2028",
+                                     "\u2029",   "\u202f", "\u205f", "\u3000", NULL};
+  if (at == end) return 0;
+  if ((unsigned char)*at < 0x80) return is_blank(*at) || (*at >= 0x1c && *at <= 0x1f);
+  for (const char *const *space = wide; *space; space++) {
+    size_t size = strlen(*space);
+    if (size <= (size_t)(end - at) && memcmp(at, *space, size) == 0) return size;
+  }
+  return 0;
+}
+
+// The end of the word at `at`, or with `of_all` that of the last word.
+static const char *word_end(const char *at, const char *end, bool of_all) {
+  const char *stop = at;
+  while (at < end) {
+    size_t size = space_size(at, end);
+    if (size && !of_all) break;
+    at += size ? size : 1;
+    if (!size) stop = at;
+  }
+  return stop;
+}
+
 // Takes the next piece off `rest`, whose bytes are NULL after the last. False where there is none.
 static bool take_piece(tn_string *rest, tn_string delimiter, bool is_last, tn_string *piece) {
   if (!rest->bytes) return false;
@@ -81,15 +108,14 @@ static bool take_piece(tn_string *rest, tn_string delimiter, bool is_last, tn_st
     const char *found = is_last ? NULL : memmem(start, rest->size, delimiter.bytes, delimiter.size);
     if (found) stop = found;
   } else {
-    while (start < end && is_blank(*start)) start++;
+    for (size_t size; (size = space_size(start, end));) start += size;
     if (start == end) return false;
-    while (is_blank(stop[-1])) stop--;
-    if (!is_last)
-      for (stop = start; stop < end && !is_blank(*stop);) stop++;
+    stop = word_end(start, end, is_last);
   }
   *piece = (tn_string){start, (size_t)(stop - start)};
-  *rest = stop == end ? (tn_string){0}
-                      : (tn_string){stop + delimiter.size, (size_t)(end - stop) - delimiter.size};
+  *rest = stop == end || is_last
+              ? (tn_string){0}
+              : (tn_string){stop + delimiter.size, (size_t)(end - stop) - delimiter.size};
   return true;
 }
 
@@ -105,7 +131,6 @@ tenon_status tn_builtin_split(const tn_text_call *call) {
   int64_t most_splits = *(const tn_loose_int *)call->inputs[2].data;
   for (int64_t k = 0; k < count; k++) {
     tn_string rest = read_text(call, 0, k), piece;
-    if (rest.size == 0) rest.bytes = NULL;
     int64_t found = 0;
     for (; take_piece(&rest, delimiter, found == most_splits, &piece); found++)
       if (found < width) TN_CHECK(write_text(call, (k * width) + found, piece.bytes, piece.size));
@@ -143,18 +168,47 @@ tenon_status tn_builtin_collate(const tn_text_call *call) {
   return TENON_OK;
 }
 
+// Marks and punctuation that stand inside a word, and that Unicode's rules of case look past.
+static bool is_case_ignorable(wint_t code) {
+  return (code && wcschr(L"'.:^`\u00ad\u00b7\u0387\u2018\u2019", (wchar_t)code)) ||
+         iswctype(code, wctype("combining"));
+}
+
+static bool is_cased(wint_t code) {
+  return iswupper(code) || iswlower(code);
+}
+
+static bool word_goes_on(const char *at, const char *end) {
+  while (at < end) {
+    wchar_t code;
+    size_t taken = mbrtowc(&code, at, (size_t)(end - at), &(mbstate_t){0});
+    if (taken > (size_t)(end - at)) return false;
+    if (!is_case_ignorable((wint_t)code)) return is_cased((wint_t)code);
+    at += taken;
+  }
+  return false;
+}
+
+// Unicode has two rules of lower case that towlower() cannot follow: a sigma that ends a word has
+// its own form, and a dotted I keeps its dot as a second character.
 static tenon_status change_one_case(const tn_text_call *call, int64_t k, bool upper) {
   tn_string text = read_text(call, 0, k);
   TN_CHECK(reserve_scratch(call, text.size * MB_CUR_MAX));
   char *to = call->scratch->data;
+  bool is_in_word = false;
   for (size_t at = 0; at < text.size;) {
     wchar_t code;
     size_t taken = mbrtowc(&code, text.bytes + at, text.size - at, &(mbstate_t){0});
     if (taken > text.size - at)
       return TN_FAIL(call->error, TENON_INVALID_ARGUMENT, "string %" PRId64 " is not UTF-8", k);
     at += taken ? taken : 1;
-    code = (wchar_t)(upper ? towupper((wint_t)code) : towlower((wint_t)code));
-    to += wcrtomb(to, code, &(mbstate_t){0});
+    wchar_t changed = (wchar_t)(upper ? towupper((wint_t)code) : towlower((wint_t)code));
+    if (!upper && code == L'Σ' && is_in_word &&
+        !word_goes_on(text.bytes + at, text.bytes + text.size))
+      changed = L'ς';
+    to += wcrtomb(to, changed, &(mbstate_t){0});
+    if (!upper && code == L'İ') to += wcrtomb(to, L'\u0307', &(mbstate_t){0});
+    if (!is_case_ignorable((wint_t)code)) is_in_word = is_cased((wint_t)code);
   }
   return write_text(call, k, call->scratch->data, (size_t)(to - call->scratch->data));
 }

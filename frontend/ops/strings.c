@@ -218,15 +218,15 @@ const tn_onnx_op tn_onnx_strings[] = {
     {"StringNormalizer", .since = 10, .inputs = {1, 1},
      .attributes = "case_change_action is_case_sensitive locale stopwords",
      .import = import_normalizer,
-     .note =
-         "Case changes one character at a time, by Unicode's rules; Turkic locales are refused."},
+     .note = "Lower case is Unicode's, as in scikit-learn. Upper case is one letter for one, so ß "
+             "stays, as in ONNX Runtime. Turkic locales are refused."},
     {"StringSplit", .since = 20, .inputs = {1, 1}, .attributes = "delimiter maxsplit",
      .import = import_split,
-     .note = "Whitespace is that of ASCII. An empty string has no pieces, as in ONNX Runtime."},
+     .note = "As in ONNX's reference and Python, whitespace is Unicode's, and a delimiter splits "
+             "an empty string into one piece. ONNX Runtime knows only ASCII, and gives no piece."},
     {"TfIdfVectorizer", .since = 9, .inputs = {1, 1},
      .attributes = "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes "
                    "pool_int64s pool_strings weights",
-     .import = import_tf_idf,
-     .note = "Weights follow the pool's order, as specified; ONNX Runtime takes the output's."},
+     .import = import_tf_idf},
     {0},
 };

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from tests.support.one_node import OneNode
 from tests.support.values import assert_as_onnx_runtime
 
 
@@ -81,8 +82,23 @@ def test_splitting(tenon, attributes):
         main (string[n] x) => (string[n, ?] y, int64[n] z) {{
           y, z = StringSplit<{attributes}>(x)
         }}""")
-    x = strings("a--b---c--", " one  two three ", "  ", "--", "", "é")
+    x = strings("a--b---c--", " one  two three ", "  ", "--", "é")
     assert_as_onnx_runtime(tenon, model, {"x": x})
+
+
+@pytest.mark.parametrize(("delimiter", "most"), [("", -1), ("", 1), (",", -1), (",", 0)])
+def test_splitting_as_python_does(tenon, delimiter, most):
+    spaces = [c for c in map(chr, range(0x4000)) if c.isspace()]
+    x = strings("", ",", "a\u200bb,\u2010à", *(f"{c}a{c}{c}é{c}b" for c in spaces))
+    node = OneNode(tenon, "StringSplit", [x], outputs=2, delimiter=delimiter, maxsplit=most)
+    pieces = [row[:count].tolist() for row, count in zip(*node.run(x), strict=True)]
+    assert pieces == [text.split(delimiter or None, most) for text in x]
+
+
+def test_lower_case_is_pythons(tenon):
+    x = strings("ΟΔΟΣ ΣΑΣ.", "Σ", "ΑΣ'Α", "Α\u0301Σ", "ΑΣ\u0301Α", "1Σ", "İZMİR")  # noqa: RUF001
+    (y,) = OneNode(tenon, "StringNormalizer", [x], case_change_action="LOWER").run(x)
+    assert y.tolist() == [text.lower() for text in x]
 
 
 def test_unique_sorts_by_text(tenon):
@@ -123,7 +139,7 @@ def test_counting_words(tenon, mode):
           y = TfIdfVectorizer<
             mode = "{mode}", min_gram_length = 1, max_gram_length = 3, max_skip_count = 2,
             pool_strings = ["b", "a", "a", "b", "b", "a", "b"], ngram_counts = [0, 2, 4],
-            ngram_indexes = [0, 1, 2, 3], weights = [0.5, 2.0, 3.0, 4.0]>(x)
+            ngram_indexes = [2, 0, 3, 1], weights = [0.5, 2.0, 3.0, 4.0]>(x)
         }}""")
     words = np.random.default_rng(0).choice(strings("a", "b", "c"), (3, 11))
     assert_as_onnx_runtime(tenon, model, {"x": words}, {"x": words[:1, :1]})
