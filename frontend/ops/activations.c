@@ -208,7 +208,7 @@ const tn_onnx_op tn_onnx_activations[] = {
     {"Celu", .since = 12, TN_UNARY_ROW(import_celu), .attributes = "alpha"},
     {"Clip", .since = 1, TN_UNARY_ROW(import_clip_by_attributes), .attributes = "min max"},
     {"Clip", .since = 11, .inputs = {1, 3}, .widens = true, .import = import_clip,
-     .note = "An infinity passes a bound that is left out, as in ONNX's reference."},
+     .note = "An infinity passes a bound that is left out, as in ONNX's reference and PyTorch."},
     {"Elu", .since = 1, TN_UNARY_ROW(import_elu), .attributes = "alpha"},
     {"Gelu", .since = 20, TN_UNARY_ROW(import_gelu), .attributes = "approximate"},
     {"HardSigmoid", .since = 1, TN_UNARY_ROW(import_hard_sigmoid), .attributes = "alpha beta"},

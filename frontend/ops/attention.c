@@ -76,9 +76,9 @@ static tn_value *apply_mask(tn_builder *b, tn_onnx_node *node, tn_value *scores)
 }
 
 // How many keys each member of the batch has.
-static tn_value *key_counts(tn_builder *b, tn_onnx_node *node, const tn_value *scores) {
+static tn_value *key_counts(tn_builder *b, tn_onnx_node *node, const tn_value *x) {
   tn_value *counts = tn_ranked_input(node, KEY_COUNTS, 1, 1);
-  tn_require_size(b, counts, 0, tn_size(scores, BATCH), "nonpad_kv_seqlen");
+  tn_require_size(b, counts, 0, tn_size(x, BATCH), "nonpad_kv_seqlen");
   return tn_unsqueeze(b, counts, tn_axes_between(HEAD, RANK));
 }
 
@@ -105,6 +105,13 @@ static tn_value *hide_keys(tn_builder *b, tn_onnx_node *node, tn_value *scores) 
     scores = tn_allow(b, scores, tn_le(b, tn_sub(b, key, query), tn_scalar_int(b, TN_I64, right)));
   if (!tn_has_input(node, KEY_COUNTS)) return scores;
   return tn_allow(b, scores, tn_lt(b, key, key_counts(b, node, scores)));
+}
+
+// A cache that is kept outside may hold anything past a member's keys, and 0 * NaN is NaN.
+static tn_value *clear_padding(tn_builder *b, tn_onnx_node *node, tn_value *v) {
+  if (!tn_has_input(node, KEY_COUNTS)) return v;
+  tn_value *key = tn_count_along(b, TOKEN, RANK, tn_size(v, TOKEN));
+  return tn_select(b, tn_lt(b, key, key_counts(b, node, v)), v, tn_scalar_like(b, v, 0));
 }
 
 // A softmax that gives zeros where every key is hidden. Any other row sums to 1 or more.
@@ -145,7 +152,7 @@ static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
   bool is_precise = tn_dtype_attribute(node, "softmax_precision", TN_F32) == TN_F64;
   stages[3] = weigh_keys(b, is_precise ? tn_cast(b, stages[2], TN_F64) : stages[2]);
   tn_set_output_as(node, 3, stages[mode->value], given->type.dtype);
-  tn_value *y = grouped_product(b, tn_cast(b, stages[3], v->type.dtype), v);
+  tn_value *y = grouped_product(b, tn_cast(b, stages[3], v->type.dtype), clear_padding(b, node, v));
   return tn_cast(b, tn_join_heads(b, y, rank), given->type.dtype);
 }
 
@@ -205,12 +212,16 @@ static tn_value *import_rotary_embedding(tn_builder *b, tn_onnx_node *node) {
   return tn_join_heads(b, tn_rotate(b, x, &rotation), given->type.rank);
 }
 
+static const char attention_note[] =
+    "Mode 0 of `qk_matmul_output_mode` shows the scores before `softcap`, as specified; ONNX's "
+    "reference caps them. A mask gives a value the weight 0, so one that is infinite or NaN still "
+    "gives NaN, as specified and in PyTorch. Values past `nonpad_kv_seqlen` are not read.";
+
 #define ATTENTION                                                              \
   .attributes =                                                                \
       "is_causal kv_num_heads left_window_size right_window_size q_num_heads " \
-      "qk_matmul_output_mode scale softcap "                                   \
-      "softmax_precision",                                                     \
-  .import = import_attention
+      "qk_matmul_output_mode scale softcap softmax_precision",                 \
+  .import = import_attention, .note = attention_note
 
 const tn_onnx_op tn_onnx_attention[] = {
     {"Attention", .since = 23, .inputs = {3, 6}, ATTENTION},

@@ -10,10 +10,8 @@
 // The zeros around x would do the same to an infinite weight. Where there may be one, and for
 // the rarer geometries, each element of x is multiplied by each tap, and each output then adds
 // the products that reach it.
-#include <math.h>
-
-#include "base/element.h"
 #include "frontend/ops/convolution.h"
+#include "frontend/ops/finite.h"
 
 typedef struct spread_axis {
   const tn_dim *stride;
@@ -125,25 +123,13 @@ static tn_value *convolve_blocks(tn_builder *b, const layer *l, const blocks *se
 
 // ---- By phases
 
-// Whether x is made of finite constants alone, as far as `*budget` nodes tell.
-static bool has_finite_sources(const tn_value *x, int *budget) {
-  const tn_node *node = x->node;
-  if (!node || --*budget < 0) return false;
-  for (int k = 0; k < node->inputs.count; k++)
-    if (!has_finite_sources(tn_node_input(node, k), budget)) return false;
-  if (node->op != TN_OP_CONST || !tn_dtype_is(x->type.dtype, TN_ANY_FLOAT)) return true;
-  for (int64_t k = tn_type_static_count(&x->type) - 1; k >= 0; k--)
-    if (!isfinite(tn_element_as_double(x->type.dtype, node->attributes.data, k))) return false;
-  return true;
-}
-
-static bool suits_phases(const layer *l) {
-  enum { MOST_AXES = 3, MOST_NODES = 100 };
+static bool suits_phases(tn_builder *b, const layer *l) {
+  enum { MOST_AXES = 3 };
   for (const spread_axis *axis = l->axes; axis < l->axes + l->rank; axis++) {
     if (!tn_dim_is_constant(axis->taps) || axis->taps->value < axis->stride->value) return false;
     if (axis->stride->value > 1 && axis->dilation->value > 1) return false;
   }
-  return l->rank <= MOST_AXES && has_finite_sources(l->weights, &(int){MOST_NODES});
+  return l->rank <= MOST_AXES && tn_is_finite_constant(b, l->weights);
 }
 
 // Added before the interleaving, the bias joins the convolution's kernel.
@@ -274,16 +260,14 @@ static tn_value *import_conv_transpose(tn_builder *b, tn_onnx_node *node) {
     tn_require_size(b, l.bias, 0, tn_dim_mul(l.groups, l.filters), "the bias");
   }
   l.x = tn_move_axis(b, x, 1, rank - 1);
-  return tn_move_axis(b, suits_phases(&l) ? by_phases(b, &l) : by_products(b, &l), rank - 1, 1);
+  return tn_move_axis(b, suits_phases(b, &l) ? by_phases(b, &l) : by_products(b, &l), rank - 1, 1);
 }
 
 const tn_onnx_op tn_onnx_convolution_transposed[] = {
     {"ConvTranspose", .since = 1, .inputs = {2, 3},
      .attributes = "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
      .widens = true, .import = import_conv_transpose,
-     .note = "A pad that `output_shape` or `auto_pad` would make negative is 0: the result grows "
-             "at its end. "
-             "If weights are computed from finite constants and still come out infinite or NaN, "
-             "the result's edges may be NaN."},
+     .note = "A pad that `output_shape` or `auto_pad` would make negative is 0, and the result "
+             "grows at its end, as with PyTorch's `output_padding`."},
     {0},
 };

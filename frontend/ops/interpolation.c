@@ -34,14 +34,24 @@ tn_taps tn_taps_around(tn_builder *b, tn_filter filter, tn_value *coordinate) {
   return taps;
 }
 
+void tn_drop_tap(tn_builder *b, tn_taps *taps, int k, tn_value *condition) {
+  taps->is_dropped[k] = taps->is_dropped[k] ? tn_or(b, taps->is_dropped[k], condition) : condition;
+}
+
+void tn_drop_weightless_taps(tn_builder *b, tn_taps *taps) {
+  for (int k = 0; k < taps->count; k++) {
+    tn_value *weight = taps->weights[k];
+    if (weight) tn_drop_tap(b, taps, k, tn_eq(b, weight, tn_scalar_like(b, weight, 0)));
+  }
+}
+
 void tn_drop_outer_taps(tn_builder *b, tn_taps *taps, const tn_dim *extent) {
   for (int k = 0; k < taps->count; k++) {
     tn_value *place = taps->places[k];
-    tn_value *zero = tn_scalar_like(b, place, 0);
-    tn_value *inside = tn_lt(b, place, tn_dim_as(b, extent, place->type.dtype));
-    inside = tn_and(b, inside, tn_le(b, zero, place));
-    tn_value *weight = taps->weights[k] ? taps->weights[k] : tn_scalar_like(b, place, 1);
-    taps->weights[k] = tn_select(b, inside, weight, zero);
+    tn_value *beyond = tn_le(b, tn_dim_as(b, extent, place->type.dtype), place);
+    tn_drop_tap(b, taps, k, tn_or(b, beyond, tn_is_below(b, place, 0)));
+    // A coordinate that is NaN shows in the sample through its weights, if there are any.
+    if (!taps->weights[k]) tn_drop_tap(b, taps, k, tn_is_nan(b, place));
   }
 }
 
@@ -62,12 +72,9 @@ typedef struct sampling {
   tn_value *places[TN_MAX_RANK];  // The taps chosen so far.
 } sampling;
 
-static tn_value *weigh(tn_builder *b, tn_value *x, tn_value *weight) {
-  if (!weight) return x;
-  weight = tn_cast(b, weight, x->type.dtype);
-  tn_value *zero = tn_scalar_like(b, x, 0);
-  tn_value *is_zero = tn_eq(b, weight, zero);
-  return tn_select(b, is_zero, zero, x->type.dtype == TN_BOOL ? x : tn_mul(b, x, weight));
+static tn_value *weigh(tn_builder *b, tn_value *x, const tn_taps *taps, int k) {
+  if (taps->weights[k]) x = tn_mul(b, x, tn_cast(b, taps->weights[k], x->type.dtype));
+  return taps->is_dropped[k] ? tn_select(b, taps->is_dropped[k], tn_scalar_like(b, x, 0), x) : x;
 }
 
 static tn_value *sample_from(tn_builder *b, sampling *s, int axis) {
@@ -76,7 +83,7 @@ static tn_value *sample_from(tn_builder *b, sampling *s, int axis) {
   tn_value *result = NULL;
   for (int k = 0; k < taps->count; k++) {
     s->places[axis] = taps->places[k];
-    tn_value *term = weigh(b, sample_from(b, s, axis + 1), taps->weights[k]);
+    tn_value *term = weigh(b, sample_from(b, s, axis + 1), taps, k);
     result = result ? tn_binary(b, s->combine, result, term) : term;
   }
   return result;

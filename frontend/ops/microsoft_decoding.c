@@ -6,6 +6,8 @@
 //
 // and is as long as the past or as total_sequence_length, whichever is longer. It is built as the
 // part of the past that every row keeps and a tail, so that --cache has only the tail to write.
+#include <math.h>
+
 #include "frontend/ops/attention.h"
 #include "frontend/ops/axis.h"
 #include "frontend/ops/microsoft.h"
@@ -140,6 +142,14 @@ static tn_value *kept_tail(tn_builder *b, const lengths *n, tn_value *past, cons
   return tn_select(b, is_kept, tn_reindex(b, past, shape, map, zero), zero);
 }
 
+// The padding of a short prompt gets the weight 0, which would not hide an infinity or a NaN.
+// Finite padding stays, since the cache shows it.
+static tn_value *clear_padding(tn_builder *b, const lengths *n, tn_value *v) {
+  tn_value *is_token = tn_le(b, places(b, n), per_row(b, n->last));
+  tn_value *is_finite = tn_is_below(b, tn_abs(b, v), INFINITY);
+  return tn_select(b, tn_or(b, is_token, is_finite), v, tn_scalar_like(b, v, 0));
+}
+
 // Sets output k, the cache of the keys or the values, and gives the part of it that is attended to.
 static tn_value *present(tn_builder *b, tn_onnx_node *node, const lengths *n, int k, tn_value *x) {
   x = tn_cast(b, x, tn_input(node, Q)->type.dtype);
@@ -231,6 +241,7 @@ static tn_value *import_group_query_attention(tn_builder *b, tn_onnx_node *node)
   read_projections(b, node, parts);
   lengths n = read_lengths(b, node, parts[Q]);
   if (tn_int_attribute(node, "do_rotary", 0)) rotate(b, node, &n, parts);
+  parts[V] = clear_padding(b, &n, parts[V]);
   for (int k = K; k <= V; k++) parts[k] = present(b, node, &n, k, parts[k]);
   tn_value *scores = tn_attention_scores(b, node, stacked(b, &n, parts[Q]), parts[K]);
   scores = tn_soft_cap(b, scores, tn_float_attribute(node, "softcap", 0));

@@ -150,8 +150,9 @@ static tn_value *import_max_unpool(tn_builder *b, tn_onnx_node *node) {
 }
 
 static const char auto_pad_note[] =
-    "Unlike in ONNX Runtime, `auto_pad` allows for dilations, overrides `ceil_mode`, and never "
-    "gives a negative pad.";
+    "`auto_pad` gives the specified sizes, which allow for dilations and ignore `ceil_mode`; ONNX "
+    "Runtime's differ. It never gives a negative pad. An input too small for one window is an "
+    "error, as in PyTorch.";
 
 const tn_onnx_op tn_onnx_pooling[] = {
     {"AveragePool", .since = 1, .inputs = {1, 1},

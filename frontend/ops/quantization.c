@@ -112,7 +112,6 @@ tn_quantized tn_quantize_dynamically(tn_builder *b, tn_value *x) {
   tn_value *low = tn_min(b, tn_squeeze(b, tn_reduce(b, TN_OP_MIN, x, all), all), zero);
   tn_value *high = tn_max(b, tn_squeeze(b, tn_reduce(b, TN_OP_MAX, x, all), all), zero);
   tn_value *scale = tn_div(b, tn_sub(b, high, low), tn_scalar_like(b, x, UINT8_MAX));
-  // The specification would divide by zero where x is all zeros.
   scale = tn_select(b, tn_eq(b, low, high), tn_scalar_like(b, x, 1), scale);
   tn_value *zero_point = tn_to_integer(b, tn_neg(b, tn_div(b, low, scale)), NULL, TN_U8);
   return (tn_quantized){tn_to_integer(b, tn_div(b, x, scale), zero_point, TN_U8), scale,
@@ -211,8 +210,7 @@ const tn_onnx_op tn_onnx_quantization[] = {
      .import = import_conv_integer},
     {"DequantizeLinear", .since = 10, .inputs = {2, 3},
      .attributes = "axis block_size output_dtype", .import = tn_import_dequantize},
-    {"DynamicQuantizeLinear", .since = 11, .inputs = {1, 1}, .import = import_dynamic_quantize,
-     .note = "An input of zeros gets the scale 1."},
+    {"DynamicQuantizeLinear", .since = 11, .inputs = {1, 1}, .import = import_dynamic_quantize},
     {"MatMulInteger", .since = 10, .inputs = {2, 4}, .import = import_matmul_integer},
     {"QLinearConv", .since = 10, .inputs = {8, 9}, .attributes = geometry,
      .import = import_qlinear_conv},

@@ -64,6 +64,7 @@ static tn_value *import_multinomial(tn_builder *b, tn_onnx_node *node) {
 }
 
 static bool may_train(tn_builder *b, tn_onnx_node *node) {
+  if (node->opset < 7) return !tn_int_attribute(node, "is_test", 1);
   if (!tn_has_input(node, 2)) return false;
   const tn_tensor *known = tn_known_constant(b, tn_scalar_input(node, 2));
   return !known || *(const uint8_t *)known->data;
@@ -72,20 +73,22 @@ static bool may_train(tn_builder *b, tn_onnx_node *node) {
 static tn_value *import_dropout(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
   tn_type type = tn_type_of(x);
+  tn_dtype mask_dtype = node->opset < 10 ? type.dtype : TN_BOOL;
   if (!may_train(b, node)) {
     tn_value *all = tn_broadcast_to(b, tn_scalar_int(b, TN_BOOL, 1), &type);
-    tn_set_output_as(node, 1, all, node->opset < 10 ? type.dtype : TN_BOOL);
+    tn_set_output_as(node, 1, all, mask_dtype);
     return x;
   }
   tn_dtype dtype = type.dtype;
   x = tn_widen(b, x);
   type.dtype = x->type.dtype;
-  tn_value *ratio = tn_has_input(node, 1) ? tn_cast(b, tn_scalar_input(node, 1), type.dtype)
-                                          : tn_scalar_like(b, x, 0.5);
-  tn_value *training = tn_scalar_input(node, 2);
-  ratio = tn_select(b, training, ratio, tn_scalar_like(b, x, 0));
+  tn_value *ratio = tn_has_input(node, 1)
+                        ? tn_cast(b, tn_scalar_input(node, 1), type.dtype)
+                        : tn_scalar_like(b, x, tn_float_attribute(node, "ratio", 0.5));
+  if (tn_has_input(node, 2))
+    ratio = tn_select(b, tn_scalar_input(node, 2), ratio, tn_scalar_like(b, x, 0));
   tn_value *mask = tn_le(b, ratio, tn_uniform(node, &type));
-  tn_set_output(node, 1, mask);
+  tn_set_output_as(node, 1, mask, mask_dtype);
   tn_value *kept = tn_mul(b, x, tn_cast(b, mask, type.dtype));
   return tn_cast(b, tn_div(b, kept, tn_sub(b, tn_scalar_like(b, x, 1), ratio)), dtype);
 }
@@ -94,7 +97,7 @@ const tn_onnx_op tn_onnx_random[] = {
     {"Bernoulli", .since = 15, .inputs = {1, 1}, .attributes = "dtype seed",
      .import = import_bernoulli},
     {"Dropout", .since = 1, .inputs = {1, 1}, .attributes = "is_test ratio",
-     .import = import_dropout, .note = "Always as in inference."},
+     .import = import_dropout, .note = "A copy, unless a file before opset 7 sets `is_test` to 0."},
     {"Dropout", .since = 12, .inputs = {1, 3}, .attributes = "seed", .import = import_dropout},
     {"Multinomial", .since = 7, .inputs = {1, 1}, .attributes = "dtype sample_size seed",
      .import = import_multinomial},

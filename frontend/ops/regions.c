@@ -64,8 +64,7 @@ static tn_taps edge_taps(tn_builder *b, tn_value *coordinate, const tn_dim *exte
   is_far = tn_or(b, is_far, tn_is_below(b, coordinate, -1));
   coordinate = tn_max(b, tn_min(b, coordinate, tn_plus(b, size, -1)), zero);
   tn_taps taps = tn_taps_around(b, (tn_filter){.radius = TN_LINEAR}, coordinate);
-  for (int k = 0; k < taps.count; k++)
-    taps.weights[k] = tn_select(b, is_far, zero, taps.weights[k]);
+  for (int k = 0; k < taps.count; k++) tn_drop_tap(b, &taps, k, is_far);
   tn_clamp_taps(b, &taps, extent);
   return taps;
 }

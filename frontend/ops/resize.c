@@ -199,11 +199,14 @@ static tn_taps stretched_taps(tn_builder *b, const method *m, const resized_axis
   tn_value *first = tn_plus(b, tn_sub(b, tn_floor(b, coordinate), reach), 1);
   tn_value *place = tn_add(b, first, tn_cast(b, tn_count_along(b, rank, rank + 1, count), TN_F64));
   tn_value *distance = tn_div(b, tn_sub(b, place, coordinate), stretch);
-  return (tn_taps){1, {place}, {tn_filter_weight(b, m->filter, distance)}};
+  return (tn_taps){1, .places = {place}, .weights = {tn_filter_weight(b, m->filter, distance)}};
 }
 
-// Makes the weights sum to 1, over the taps and over the axes `folded`.
+// Makes the weights of the taps that are kept sum to 1, over them and over the axes `folded`.
 static void normalize(tn_builder *b, tn_taps *taps, tn_axes folded) {
+  tn_value *zero = tn_scalar(b, TN_F64, 0);
+  for (int k = 0; k < taps->count; k++)
+    taps->weights[k] = tn_select(b, taps->is_dropped[k], zero, taps->weights[k]);
   tn_value *sum = taps->weights[0];
   for (int k = 1; k < taps->count; k++) sum = tn_add(b, sum, taps->weights[k]);
   sum = tn_reduce(b, TN_OP_ADD, sum, folded);
@@ -225,6 +228,7 @@ static tn_value *resample(tn_builder *b, const method *m, const resized_axis *a,
   } else {
     taps = tn_taps_around(b, m->filter, coordinate);
   }
+  tn_drop_weightless_taps(b, &taps);
   if (m->excludes_outside) tn_drop_outer_taps(b, &taps, a->from);
   if (m->excludes_outside || folded) normalize(b, &taps, folded);
   tn_clamp_taps(b, &taps, a->from);
@@ -301,6 +305,21 @@ static void read_scales(tn_builder *b, resized_axis *axes, int count, tn_value *
   for (int k = 0; k < count; k++) scale_axis(b, &axes[k], element_of(b, scales, k));
 }
 
+// A scale just above 1 may leave a small image at its size. If that is so of every axis, PyTorch
+// and ONNX Runtime both copy the image in these modes, where the formulas would shift it.
+static void ignore_idle_scales(tn_builder *b, const method *m, resized_axis *axes, int count) {
+  bool is_plain_nearest = m->filter.radius == TN_NEAREST && m->transform == ASYMMETRIC;
+  if (m->filter.radius != TN_LINEAR && !is_plain_nearest) return;
+  const tn_dim *is_same = tn_extent(b, 1);
+  for (int k = 0; k < count; k++) {
+    if (axes[k].whole_scale > 1) return;
+    is_same = tn_dim_and(is_same, tn_dim_eq(axes[k].from, axes[k].to));
+  }
+  tn_value *is_idle = tn_dim_as(b, is_same, TN_BOOL);
+  for (resized_axis *a = axes; a < axes + count; a++)
+    a->numerator = tn_select(b, is_idle, a->denominator, a->numerator);
+}
+
 static void read_sizes(tn_builder *b, tn_onnx_node *node, resized_axis *axes, int count) {
   tn_require_size(b, tn_ranked_input(node, 3, 1, 1), 0, tn_extent(b, count), "the sizes");
   tn_dim_list sizes = tn_dims_argument(node, NULL, 3);
@@ -337,6 +356,7 @@ static tn_value *import_resize(tn_builder *b, tn_onnx_node *node) {
   } else {
     if (!is_given(node, 2)) tn_refuse(b, "either scales or sizes must be given");
     read_scales(b, axes, count, tn_input(node, 2));
+    ignore_idle_scales(b, &m, axes, count);
   }
   if (m.transform == CROP) read_crop(b, node, axes, count);
   return resize(b, &m, axes, count, x);
@@ -362,6 +382,7 @@ static tn_value *import_upsample(tn_builder *b, tn_onnx_node *node) {
   resized_axis axes[TN_MAX_RANK] = {0};
   int count = read_axes(node, x, axes);
   read_scales(b, axes, count, scales_of_upsample(b, node));
+  ignore_idle_scales(b, &m, axes, count);
   return resize(b, &m, axes, count, x);
 }
 
@@ -371,9 +392,12 @@ const tn_onnx_op tn_onnx_resize[] = {
      .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                    "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
      .import = import_resize,
-     .note = "As in ONNX's reference and unlike ONNX Runtime, blended integers are rounded, and a "
-             "scale "
-             "applies even where the size stays the same. `roi` does not change the size."},
+     .note = "Blended integers are rounded, as in ONNX's reference and PyTorch; ONNX Runtime "
+             "truncates them. Scales that change no size give a copy in linear mode and in "
+             "asymmetric nearest mode, as in PyTorch and ONNX Runtime; in the other modes they "
+             "apply, as in PyTorch and the reference. `roi` does not change the size, as in the "
+             "reference and ONNX Runtime. An infinity or a NaN does not reach an output in which "
+             "its weight is 0."},
     {"Upsample", .since = 1, .inputs = {1, 1}, .attributes = "height_scale mode width_scale",
      .import = import_upsample},
     {"Upsample", .since = 7, .inputs = {1, 1}, .attributes = "mode scales",

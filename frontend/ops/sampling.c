@@ -53,6 +53,7 @@ static tn_value *import_grid_sample(tn_builder *b, tn_onnx_node *node) {
     tn_value *coordinate = grid_coordinate(b, part, extent, aligns);
     if (padding == BORDER) coordinate = near_the_image(b, coordinate, extent);
     axes[k] = tn_taps_around(b, filter, coordinate);
+    tn_drop_weightless_taps(b, &axes[k]);
     if (padding == ZEROS) tn_drop_outer_taps(b, &axes[k], extent);
     for (int tap = 0; padding == REFLECTION && tap < axes[k].count; tap++)
       axes[k].places[tap] = reflect(b, axes[k].places[tap], extent, aligns);
@@ -138,6 +139,8 @@ static tn_value *deformed_samples(tn_builder *b, tn_onnx_node *node, tn_value *x
     tn_value *coordinate = tn_cast(b, tn_iota(b, &undeformed, place), x->type.dtype);
     coordinate = tn_add(b, coordinate, tn_slice(b, offsets, 2, tn_extent(b, k), one, one));
     axes[k] = tn_taps_around(b, (tn_filter){.radius = TN_LINEAR}, coordinate);
+    // A sample at -1 is in the padding, and does not read the first element with a weight of 0.
+    tn_drop_tap(b, &axes[k], 1, tn_le(b, coordinate, tn_scalar_like(b, coordinate, -1)));
     tn_drop_outer_taps(b, &axes[k], tn_size(x, TN_FIRST_SPATIAL_AXIS + k));
     tn_clamp_taps(b, &axes[k], tn_size(x, TN_FIRST_SPATIAL_AXIS + k));
   }
@@ -180,8 +183,11 @@ const tn_onnx_op tn_onnx_sampling[] = {
      .import = import_affine_grid},
     {"DeformConv", .since = 19, .inputs = {3, 5},
      .attributes = "dilations group kernel_shape offset_group pads strides", .widens = true,
-     .import = import_deform_conv},
+     .import = import_deform_conv,
+     .note = "As in torchvision, a sample reads its neighbours inside the image even where their "
+             "weight is 0, so an infinity or a NaN there gives NaN."},
     {"GridSample", .since = 16, .inputs = {2, 2}, .attributes = "align_corners mode padding_mode",
-     .widens = true, .import = import_grid_sample, .note = "No strings."},
+     .widens = true, .import = import_grid_sample,
+     .note = "No strings. An infinity or a NaN does not reach a sample in which its weight is 0."},
     {0},
 };

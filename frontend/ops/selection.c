@@ -187,7 +187,7 @@ static tn_value *import_non_max_suppression(tn_builder *b, tn_onnx_node *node) {
   return tn_part(b, all, 0, 0, selected);
 }
 
-static const char nan_is_largest[] = "NaN counts as the largest value.";
+static const char nan_is_largest[] = "NaN counts as the largest value, as in PyTorch.";
 
 const tn_onnx_op tn_onnx_selection[] = {
     {"Compress", .since = 9, .inputs = {2, 2}, .attributes = "axis", .import = import_compress},
@@ -199,6 +199,6 @@ const tn_onnx_op tn_onnx_selection[] = {
     {"TopK", .since = 10, .inputs = {2, 2}, .attributes = "axis largest sorted",
      .import = import_top_k, .note = nan_is_largest},
     {"Unique", .since = 11, .inputs = {1, 1}, .attributes = "axis sorted", .import = import_unique,
-     .note = "All NaNs count as one value."},
+     .note = "All NaNs count as one value, as in ONNX's reference."},
     {0},
 };

@@ -80,14 +80,17 @@ static const tn_dim *one_side(tn_builder *b, const tn_dim *length) {
   return tn_dim_offset(tn_dim_div(length, tn_extent(b, 2)), 1);
 }
 
-// A bin and its missing mirror image add the same real part, so one counts for both.
+// A bin and its missing mirror image add the same real part, so one counts for both. The
+// imaginary part of a bin that is its own image is not read.
 static tn_value *count_mirrors(tn_builder *b, tn_value *x, const tn_dim *length) {
   const tn_dim *bins = one_side(b, length), *k = tn_dim_index(0, bins);
   const tn_dim *mirrored =
       tn_dim_and(tn_dim_lt(tn_extent(b, 0), k), tn_dim_lt(tn_dim_scale(k, 2), length));
   tn_type column = {.rank = 2, .dims = {bins, tn_extent(b, 1)}};
   tn_value *copies = tn_cast(b, tn_iota(b, &column, tn_dim_offset(mirrored, 1)), TN_F64);
-  return tn_mul(b, resized(b, x, bins, tn_size(x, 2)), copies);
+  tn_value *is_read = tn_lt(b, tn_cast(b, tn_count_up(b, tn_size(x, 2)), TN_F64), copies);
+  x = tn_mul(b, resized(b, x, bins, tn_size(x, 2)), copies);
+  return tn_select(b, is_read, x, number(b, 0));
 }
 
 static const tn_dim *parts_of(tn_builder *b, const tn_value *x) {

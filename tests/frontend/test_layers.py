@@ -1,5 +1,7 @@
 """Network layers with symbolic sizes and attributes that ONNX's own cases lack."""
 
+import re
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -146,6 +148,45 @@ def test_a_transposed_convolution_keeps_infinity_where_it_belongs(tenon, holder)
         assert_close(y, spread(x, w, *form[1:]))
 
 
+@pytest.mark.parametrize("weights", ["Div(w, norms)", "Cast<to=1>(huge)"])
+def test_a_transposed_convolution_whose_weights_overflow(tenon, level, weights):
+    x, w, norms = noise(1, 2, 5), noise(2, 3, 4), np.ones((2, 3, 4), np.float32)
+    huge, overflowed = w.astype(np.float64), w.copy()
+    w[1, 2, 0], norms[1, 2, 0], huge[1, 2, 0], overflowed[1, 2, 0] = 1, 0, 1e300, np.inf
+    graph = f"main (float[n,2,m] x) => (y) {{ v = {weights} y = ConvTranspose<strides=[2]>(x, v) }}"
+    artifact = tenon.compile(tenon.model(graph, {"w": w, "norms": norms, "huge": huge}), level)
+    assert_close(tenon.run(artifact, x=x)[0], spread(x, overflowed, 2, 1, 1))
+
+
+def test_normalized_weights_cost_a_transposed_convolution_nothing(tenon):
+    def kernels(body):
+        graph = f"main (float[n,64,m] x) => (y) {{ {body} y = ConvTranspose<strides=[8]>(x, v) }}"
+        model = tenon.model(graph, {"w": noise(64, 80, 16), "axes": np.array([1, 2])})
+        text = tenon.call("compile", model, "-O2", "--emit", "graph").stdout
+        return re.findall(r"= (conv|reindex|add)\b", text)
+
+    stored = kernels("v = Identity(w)")
+    assert "conv" in stored
+    assert kernels("norms = ReduceL2(w, axes) v = Div(w, norms)") == stored
+
+
+@pytest.mark.parametrize("declared", ["2,3,5,7", "n,c,h,v"])
+@pytest.mark.parametrize("window", ["strides=[2,2]", "strides=[2,2], ceil_mode=1"])
+def test_unpooling_puts_each_maximum_back(tenon, declared, window):
+    """output_shape is larger than the default shape, or with ceil_mode smaller."""
+    graph = f"""main (float[{declared}] x) => (y) {{
+        maxima, places = MaxPool<kernel_shape=[2,2], {window}>(x)
+        shape = Shape(x)
+        y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(maxima, places, shape) }}"""
+    x = noise(2, 3, 5, 7)
+    rows, columns = (3, 4) if "ceil" in window else (2, 3)
+    expected = np.zeros_like(x)
+    for row, column in np.ndindex(rows, columns):
+        cell = np.s_[..., 2 * row : 2 * row + 2, 2 * column : 2 * column + 2]
+        expected[cell] = x[cell] * (x[cell] == x[cell].max((2, 3), keepdims=True))
+    assert_close(tenon.run(tenon.model(graph), x=x)[0], expected)
+
+
 def resize(arguments, transform="half_pixel", mode="nearest", more=""):
     attributes = f'mode="{mode}", coordinate_transformation_mode="{transform}"'
     return f"Resize<{attributes}{more and ', '}{more}>(x, , {arguments})"
@@ -170,6 +211,30 @@ def test_blending_resize(tenon):
         resize(", sizes", "half_pixel", "cubic", "axes=[2,3], antialias=1, exclude_outside=1"),
     ]
     compare_on_images(tenon, nodes, {"scales": floats(1, 1, 2, 0.7), "sizes": np.array([3, 2])})
+
+
+@pytest.mark.parametrize("declared", ["2,4,5,7", "n,4,h,v"])
+def test_corners_stay_aligned_where_a_scaled_size_is_rounded_down(tenon, declared):
+    nodes = [
+        resize(scales, "align_corners", mode)
+        for scales in ("up", "down")
+        for mode in ("nearest", "linear", "cubic")
+    ]
+    crop = 'coordinate_transformation_mode="tf_crop_and_resize"'
+    nodes.append(f'Resize<mode="linear", {crop}>(x, roi, up)')
+    weights = {"up": floats(1, 1, 1.5, 2.3), "down": floats(1, 1, 0.3, 0.6)}
+    weights["roi"] = floats(0, 0, 0.1, 0.2, 1, 1, 0.9, 0.7)
+    compare(tenon, f"float[{declared}] x", nodes, [{"x": noise(2, 4, 5, 7)}], weights)
+
+
+def test_scales_that_change_no_size(tenon):
+    """PyTorch copies the first image too."""
+    nodes = [
+        resize("scales", mode="linear"),
+        resize("scales", "asymmetric", more='nearest_mode="floor"'),
+    ]
+    shapes = [(1, 4, 3, 5), (1, 4, 3, 9)]
+    compare_on_images(tenon, nodes, {"scales": floats(1, 1, 1.25, 1.15)}, shapes=shapes)
 
 
 def test_old_upsampling(tenon):
@@ -212,6 +277,31 @@ def test_grid_sample_at_infinity(tenon, mode, padding, corners):
         y = GridSample<mode="{mode}", padding_mode="{padding}">(x, grid) }}"""
     x, grid = floats([[[1, 2], [3, 4]]]), floats([[[-np.inf, np.inf], [np.inf, -np.inf]]])
     assert_close(tenon.run(tenon.model(graph), x=x, grid=grid)[0], floats([[corners]]))
+
+
+def test_a_coordinate_that_is_nan_gives_nan(tenon):
+    graph = """main (float[1,1,1,1] x, float[1,1,1,2] grid, float[1,2,1,1] offsets) => (a, b, c) {
+        a = GridSample(x, grid)  b = GridSample<mode="cubic">(x, grid)
+        c = DeformConv(x, x, offsets) }"""
+    grid = floats([[[np.nan, 0]]])
+    feed = {"x": floats([[[1]]]), "grid": grid, "offsets": grid.reshape(1, 2, 1, 1)}
+    assert np.isnan(tenon.run(tenon.model(graph), **feed)).all()
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_regions_and_deformed_taps_read_all_four_neighbours(tenon, place):
+    """Even those of weight 0, as in torchvision. The padding reads none."""
+    graph = """main (float[1,1,3,3] x) => (aligned, deformed) {
+        aligned = RoiAlign<output_height=3, output_width=3, sampling_ratio=1>(x, boxes, images)
+        deformed = DeformConv<pads=[1,1,1,1]>(x, w, offsets) }"""
+    weights = {"boxes": floats([0, 0, 3, 3]), "images": np.array([0]), "w": floats([[[1]]])}
+    weights["offsets"] = np.zeros((1, 2, 5, 5), np.float32)
+    x, expected = noise(1, 1, 3, 3), noise(1, 1, 3, 3)
+    near = slice(max(place - 1, 0), place + 1)
+    x[..., place, place] = expected[..., near, near] = np.nan
+    aligned, deformed = tenon.run(tenon.model(graph, weights), x=x)
+    assert_close(aligned, expected)
+    assert_close(deformed, np.pad(expected, [(0, 0), (0, 0), (1, 1), (1, 1)]))
 
 
 def test_regions_of_different_sizes(tenon):

@@ -188,3 +188,11 @@ def test_attention_becomes_a_chain(tenon, operator, inputs, attributes):
 )
 def test_refusals(tenon, operator, inputs, attributes, words):
     assert words in Node(tenon, operator, inputs, num_heads=2, **attributes).refusal(*inputs)
+
+
+def test_the_padding_of_a_short_prompt_is_not_read(tenon):
+    inputs = grouped(4, 0, [4, 2])
+    node = Node(tenon, "GroupQueryAttention", inputs, **HEADS)
+    expected = node.run(*inputs)[0]
+    inputs[1][1, 2:], inputs[2][1, 2], inputs[2][1, 3] = np.nan, np.nan, np.inf
+    np.testing.assert_array_equal(node.run(*inputs)[0], expected)

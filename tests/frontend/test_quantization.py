@@ -1,5 +1,6 @@
 """Quantization is exact, so every integer must equal ONNX Runtime's or the reference's."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -72,3 +73,14 @@ def test_a_vector_times_columns_with_scales_of_their_own(tenon):
     x = integers("u1", 0, 255, 6), f32(0.02), np.uint8(121)
     w = integers("u1", 0, 255, 6, 19), scales(19), integers("u1", 120, 130, 19)
     agrees(tenon, "QLinearMatMul", (*x, *w, f32(0.3), np.uint8(101)))
+
+
+@pytest.mark.parametrize("name", ["INT4", "UINT4", "INT2", "UINT2"])
+@pytest.mark.parametrize("source", [np.float16, np.float32])
+def test_floats_in_range_become_narrow_integers(tenon, source, name):
+    """ONNX's own cases of these also have floats out of range, for which no result is defined."""
+    code = getattr(TensorProto, name)
+    info = ml_dtypes.iinfo(helper.tensor_dtype_to_np_dtype(code))
+    x = np.arange(info.min, info.max + 1, 0.5).astype(source)
+    (y,) = OneNode(tenon, "Cast", [x], opset=25, to=code).run(x)
+    assert y.tolist() == np.trunc(x).tolist()

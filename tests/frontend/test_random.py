@@ -101,3 +101,10 @@ def test_a_seed_attribute_overrides_the_context(tenon):
     )
     for one, other in zip(drawn(artifact, seed=1), drawn(artifact, seed=2), strict=True):
         np.testing.assert_array_equal(one, other)
+
+
+def test_an_old_dropout_that_is_not_a_test_drops(tenon):
+    graph = "main (float[n] x) => (y, mask) { y, mask = Dropout<is_test=0, ratio=0.75>(x) }"
+    y, mask = tenon.run(tenon.model(graph, opset=6), x=np.ones(4000, np.float32))
+    np.testing.assert_array_equal(y, 4 * mask)
+    assert 0.2 < mask.mean() < 0.3
