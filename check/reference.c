@@ -14,9 +14,10 @@ typedef struct watcher {
 static void call_builtin(void *user, tn_builtin builtin, const tn_tensor *inputs, int input_count,
                          tn_tensor *results, int result_count, tn_diag *diag) {
   const watcher *w = user;
+  static const atomic_bool never;
   tenon_error error;
   tenon_status status = tn_builtin_run(builtin, inputs, input_count, results, result_count,
-                                       w->problem->graph->strings, &error);
+                                       w->problem->graph->strings, &never, &error);
   if (status != TENON_OK)
     tn_raise(diag, status == TENON_NO_MEMORY ? TN_NO_MEMORY : TN_INVALID, "%s", error.message);
 }

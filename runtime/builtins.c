@@ -12,7 +12,7 @@ bool tn_tensor_is(const tn_tensor *tensor, tn_dtype dtype, int rank, const int64
   return fits;
 }
 
-static bool nonzero(const tn_tensor *inputs, tn_tensor *results) {
+static bool nonzero(const tn_tensor *inputs, tn_tensor *results, const atomic_bool *cancelled) {
   const tn_tensor *mask = &inputs[0];
   tn_tensor *result = &results[0];
   if (mask->dtype != TN_BOOL || result->dtype != TN_I64 || result->rank != 2 ||
@@ -24,7 +24,7 @@ static bool nonzero(const tn_tensor *inputs, tn_tensor *results) {
   int64_t room = result->shape[1], found = 0;
   for (int64_t k = 0, count = tn_tensor_count(mask); k < count; k++) {
     if (elements[k]) {
-      if (found == room) return false;
+      if (found == room || tn_is_set(cancelled)) return false;
       for (int axis = 0; axis < mask->rank; axis++)
         memcpy((char *)result->data + (((axis * room) + found) * sizeof *index), &index[axis],
                sizeof *index);
@@ -65,19 +65,20 @@ bool tn_builtin_exists(uint64_t number) {
 
 tenon_status tn_builtin_run(tn_builtin builtin, const tn_tensor *inputs, int input_count,
                             tn_tensor *results, int result_count, tn_strings *strings,
-                            tenon_error *error) {
+                            const atomic_bool *cancelled, tenon_error *error) {
   if (!tn_builtin_exists(builtin))
     return TN_FAIL(error, TENON_UNSUPPORTED, "there is no builtin %d", (int)builtin);
   bool counts_fit = input_count == builtins[builtin].input_count &&
                     result_count == builtins[builtin].result_count;
   if (counts_fit && builtins[builtin].run_on_texts) {
     tn_block scratch = {0};
-    tenon_status status =
-        builtins[builtin].run_on_texts(&(tn_text_call){inputs, results, strings, &scratch, error});
+    tenon_status status = builtins[builtin].run_on_texts(
+        &(tn_text_call){inputs, results, strings, &scratch, cancelled, error});
     tn_block_release(strings->allocator, &scratch);
     return status;
   }
-  if (counts_fit && builtins[builtin].run(inputs, results)) return TENON_OK;
+  bool fits = counts_fit && builtins[builtin].run(inputs, results, cancelled);
+  if (fits || tn_is_set(cancelled)) return tn_unless_cancelled(cancelled, error);
   return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the operands of builtin %d do not fit together",
                  (int)builtin);
 }

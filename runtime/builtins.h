@@ -2,6 +2,7 @@
 #ifndef TENON_RUNTIME_BUILTINS_H
 #define TENON_RUNTIME_BUILTINS_H
 
+#include "runtime/error.h"
 #include "runtime/internal.h"
 
 enum { TN_MAX_BUILTIN_TENSORS = 16 };  // Inputs and results together.
@@ -9,6 +10,9 @@ enum { TN_MAX_BUILTIN_TENSORS = 16 };  // Inputs and results together.
 bool tn_builtin_exists(uint64_t number);
 
 // ---- For the files that hold builtins
+//
+// Between two looks at `cancelled`, a builtin makes at most a few passes over an operand, in order.
+// Once that is set it may return anything, and leave anything in its results.
 
 // Elements of a tensor, whose data need not be aligned.
 typedef int64_t tn_loose_int __attribute__((aligned(1)));
@@ -17,7 +21,8 @@ typedef double tn_loose_real __attribute__((aligned(1)));
 bool tn_tensor_is(const tn_tensor *tensor, tn_dtype dtype, int rank, const int64_t *shape);
 
 // Returns false where the operands do not fit.
-typedef bool tn_builtin_function(const tn_tensor *inputs, tn_tensor *results);
+typedef bool tn_builtin_function(const tn_tensor *inputs, tn_tensor *results,
+                                 const atomic_bool *cancelled);
 
 tn_builtin_function tn_builtin_argsort, tn_builtin_suppress;
 tn_builtin_function tn_builtin_determinant, tn_builtin_fourier;
@@ -30,6 +35,7 @@ typedef struct tn_text_call {
   tn_tensor *results;
   tn_strings *strings;
   struct tn_block *scratch;
+  const atomic_bool *cancelled;
   tenon_error *error;
 } tn_text_call;
 

@@ -34,7 +34,7 @@ static void count_votes(const tn_vote *vote, const tn_vote *end, int64_t tally,
   }
 }
 
-bool tn_builtin_forest(const tn_tensor *inputs, tn_tensor *results) {
+bool tn_builtin_forest(const tn_tensor *inputs, tn_tensor *results, const atomic_bool *cancelled) {
   enum { X, ROOTS, BRANCHES, STARTS, VOTES, TALLY };
   int64_t rows = inputs[X].shape[0], features = inputs[X].shape[1], targets = results[0].shape[1];
   if (!tn_tensor_is(&inputs[X], TN_F64, 2, inputs[X].shape) ||
@@ -50,6 +50,7 @@ bool tn_builtin_forest(const tn_tensor *inputs, tn_tensor *results) {
   for (int64_t k = 0; k < rows * targets; k++) scores[k] = tally == TN_TALLY_SUM ? 0 : NAN;
   for (int64_t tree = 0; tree < inputs[ROOTS].shape[0]; tree++)
     for (int64_t row = 0; row < rows; row += WALKERS) {
+      if (tn_is_set(cancelled)) return false;
       int64_t count = rows - row < WALKERS ? rows - row : WALKERS;
       int32_t links[WALKERS];
       for (int64_t k = 0; k < count; k++) links[k] = (int32_t)roots[tree];
@@ -87,9 +88,10 @@ static void fill_quadratic(const tn_loose_real *pairs, int64_t n, tn_loose_real 
 }
 
 // At the minimum, every element of the gradient Qp equals p'Qp.
-static void minimize(const tn_loose_real *q, int64_t n, tn_loose_real *p, tn_loose_real *gradient) {
+static void minimize(const tn_loose_real *q, int64_t n, tn_loose_real *p, tn_loose_real *gradient,
+                     const atomic_bool *cancelled) {
   for (int64_t i = 0; i < n; i++) p[i] = 1 / (double)n;
-  for (int sweep = 0; sweep < MOST_SWEEPS; sweep++) {
+  for (int sweep = 0; sweep < MOST_SWEEPS && !tn_is_set(cancelled); sweep++) {
     for (int64_t i = 0; i < n; i++) gradient[i] = dot(q + (i * n), p, n);
     double level = dot(p, gradient, n), worst = 0;
     for (int64_t i = 0; i < n; i++) worst = fmax(worst, fabs(gradient[i] - level));
@@ -105,7 +107,7 @@ static void minimize(const tn_loose_real *q, int64_t n, tn_loose_real *p, tn_loo
   }
 }
 
-bool tn_builtin_couple(const tn_tensor *inputs, tn_tensor *results) {
+bool tn_builtin_couple(const tn_tensor *inputs, tn_tensor *results, const atomic_bool *cancelled) {
   int64_t rows = results[0].shape[0], n = results[0].shape[1];
   if (!tn_tensor_is(&results[0], TN_F64, 2, results[0].shape) ||
       !tn_tensor_is(&results[1], TN_F64, 2, (int64_t[]){n + 1, n}) ||
@@ -113,9 +115,9 @@ bool tn_builtin_couple(const tn_tensor *inputs, tn_tensor *results) {
     return false;
 
   tn_loose_real *q = results[1].data;
-  for (int64_t row = 0; row < rows; row++) {
+  for (int64_t row = 0; row < rows && !tn_is_set(cancelled); row++) {
     fill_quadratic((const tn_loose_real *)inputs[0].data + (row * inputs[0].shape[1]), n, q);
-    minimize(q, n, (tn_loose_real *)results[0].data + (row * n), q + (n * n));
+    minimize(q, n, (tn_loose_real *)results[0].data + (row * n), q + (n * n), cancelled);
   }
   return true;
 }

@@ -30,12 +30,13 @@ static const tn_loose_int *find_gram(const pool *p, const tn_loose_int *tokens, 
 }
 
 static void count_row(const pool *p, const tn_loose_int *tokens, int64_t count, int64_t skips,
-                      tn_loose_int *totals) {
+                      tn_loose_int *totals, const atomic_bool *cancelled) {
   for (int64_t length = 1; length <= p->width - TN_GRAM_TOKENS; length++) {
     for (int64_t skip = 0; skip <= (length > 1 ? skips : 0); skip++) {
       int64_t span = (length - 1) * (skip + 1);
       if (span >= count) break;
       for (int64_t start = 0; start + span < count; start++) {
+        if (tn_is_set(cancelled)) return;
         const tn_loose_int *row = find_gram(p, tokens + start, length, skip + 1);
         if (row) totals[row[TN_GRAM_COLUMN]]++;
       }
@@ -43,7 +44,7 @@ static void count_row(const pool *p, const tn_loose_int *tokens, int64_t count, 
   }
 }
 
-bool tn_builtin_ngrams(const tn_tensor *inputs, tn_tensor *results) {
+bool tn_builtin_ngrams(const tn_tensor *inputs, tn_tensor *results, const atomic_bool *cancelled) {
   int64_t rows = inputs[0].shape[0], count = inputs[0].shape[1], columns = results[0].shape[1];
   pool p = {inputs[1].data, inputs[1].shape[0], inputs[1].shape[1]};
   tn_dtype dtype = inputs[0].dtype == TN_STRING ? TN_STRING : TN_I64;
@@ -57,8 +58,8 @@ bool tn_builtin_ngrams(const tn_tensor *inputs, tn_tensor *results) {
 
   tn_loose_int *totals = results[0].data;
   if (rows && columns) memset(totals, 0, (size_t)(rows * columns) * sizeof *totals);
-  for (int64_t row = 0; count && row < rows; row++)
+  for (int64_t row = 0; count && row < rows && !tn_is_set(cancelled); row++)
     count_row(&p, (const tn_loose_int *)inputs[0].data + (row * count), count,
-              *(const tn_loose_int *)inputs[2].data, totals + (row * columns));
+              *(const tn_loose_int *)inputs[2].data, totals + (row * columns), cancelled);
   return true;
 }

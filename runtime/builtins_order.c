@@ -12,6 +12,7 @@ typedef struct heap {
   int64_t width;  // Keys for each item.
   tn_loose_int *items;
   int64_t count;
+  const atomic_bool *cancelled;
 } heap;
 
 static inline bool precedes(const heap *h, int64_t a, int64_t b) {
@@ -33,18 +34,26 @@ static void sift(const heap *h, int64_t hole, int64_t item) {
 }
 
 static void heapify(const heap *h) {
-  for (int64_t k = (h->count / 2) - 1; k >= 0; k--) sift(h, k, h->items[k]);
+  for (int64_t k = (h->count / 2) - 1; k >= 0 && !tn_is_set(h->cancelled); k--)
+    sift(h, k, h->items[k]);
 }
 
 static void sort_heap(heap h) {
-  while (--h.count > 0) {
+  while (--h.count > 0 && !tn_is_set(h.cancelled)) {
     int64_t displaced = h.items[h.count];
     h.items[h.count] = h.items[0];
     sift(&h, 0, displaced);
   }
 }
 
-bool tn_builtin_argsort(const tn_tensor *inputs, tn_tensor *results) {
+// The first item from `item` on that precedes the root, or `end`. Most of a top-k is spent here.
+static int64_t find_better(heap h, int64_t item, int64_t end) {
+  int64_t root = h.items[0];
+  while (item < end && !precedes(&h, item, root)) item++;
+  return item;
+}
+
+bool tn_builtin_argsort(const tn_tensor *inputs, tn_tensor *results, const atomic_bool *cancelled) {
   const tn_tensor *keys = &inputs[0];
   int64_t rows = keys->shape[0], count = keys->shape[1], width = keys->shape[2];
   int64_t kept = results[0].shape[1];
@@ -52,13 +61,15 @@ bool tn_builtin_argsort(const tn_tensor *inputs, tn_tensor *results) {
       !tn_tensor_is(&results[0], TN_I64, 2, (int64_t[]){rows, kept}))
     return false;
 
-  for (int64_t row = 0; row < rows && kept > 0; row++) {
+  for (int64_t row = 0; row < rows && kept > 0 && !tn_is_set(cancelled); row++) {
     heap h = {(const tn_loose_int *)keys->data + (row * count * width), width,
-              (tn_loose_int *)results[0].data + (row * kept), kept};
+              (tn_loose_int *)results[0].data + (row * kept), kept, cancelled};
     for (int64_t item = 0; item < kept; item++) h.items[item] = item;
     heapify(&h);
-    for (int64_t item = kept; item < count; item++)
-      if (precedes(&h, item, h.items[0])) sift(&h, 0, item);
+    for (int64_t item = kept; (item = find_better(h, item, count)) < count; item++) {
+      if (tn_is_set(cancelled)) return false;
+      sift(&h, 0, item);
+    }
     sort_heap(h);
   }
   return true;
@@ -88,6 +99,7 @@ static int64_t suppress(const heap *candidates, const tn_loose_real *boxes, floa
   tn_loose_int *items = candidates->items;
   int64_t kept = 0;
   for (int64_t next = 0; next < candidates->count && kept < most; next++) {
+    if (tn_is_set(candidates->cancelled)) break;
     int64_t k = 0;
     while (k < kept && !overlap(boxes + (4 * items[k]), boxes + (4 * items[next]), threshold)) k++;
     if (k == kept) items[kept++] = items[next];
@@ -95,7 +107,8 @@ static int64_t suppress(const heap *candidates, const tn_loose_real *boxes, floa
   return kept;
 }
 
-bool tn_builtin_suppress(const tn_tensor *inputs, tn_tensor *results) {
+bool tn_builtin_suppress(const tn_tensor *inputs, tn_tensor *results,
+                         const atomic_bool *cancelled) {
   const tn_tensor *boxes = &inputs[0], *keys = &inputs[1], *eligible = &inputs[2];
   int64_t batch = keys->shape[0], classes = keys->shape[1], count = keys->shape[2];
   int64_t most = results[0].shape[2];
@@ -110,8 +123,8 @@ bool tn_builtin_suppress(const tn_tensor *inputs, tn_tensor *results) {
   float threshold = (float)*(const tn_loose_real *)inputs[3].data;
   int64_t total = 0;
   // Where the result is empty, the product of its other extents may overflow.
-  for (int64_t row = 0; most > 0 && row < batch * classes; row++) {
-    heap h = {(const tn_loose_int *)keys->data + (row * count), 1, results[2].data, 0};
+  for (int64_t row = 0; most > 0 && row < batch * classes && !tn_is_set(cancelled); row++) {
+    heap h = {(const tn_loose_int *)keys->data + (row * count), 1, results[2].data, 0, cancelled};
     for (int64_t box = 0; box < count; box++)
       if (((const uint8_t *)eligible->data)[(row * count) + box]) h.items[h.count++] = box;
     heapify(&h);

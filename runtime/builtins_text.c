@@ -26,12 +26,17 @@ static tenon_status misfit(const tn_text_call *call) {
   return TN_FAIL_DAMAGED(call->error, "the operands of a builtin do not fit together");
 }
 
+static tenon_status unless_cancelled(const tn_text_call *call) {
+  return tn_unless_cancelled(call->cancelled, call->error);
+}
+
 static tn_string read_text(const tn_text_call *call, int input, int64_t k) {
   return tn_string_at(call->strings, &call->inputs[input], k);
 }
 
 static tenon_status write_text(const tn_text_call *call, int64_t k, const char *bytes,
                                size_t size) {
+  TN_CHECK(unless_cancelled(call));
   uint64_t number;
   if (!tn_strings_intern(call->strings, bytes, size, &number))
     return TN_FAIL_NO_MEMORY(call->error);
@@ -133,7 +138,8 @@ tenon_status tn_builtin_split(const tn_text_call *call) {
     tn_string rest = read_text(call, 0, k), piece;
     int64_t found = 0;
     for (; take_piece(&rest, delimiter, found == most_splits, &piece); found++)
-      if (found < width) TN_CHECK(write_text(call, (k * width) + found, piece.bytes, piece.size));
+      TN_CHECK(found < width ? write_text(call, (k * width) + found, piece.bytes, piece.size)
+                             : unless_cancelled(call));
     ((tn_loose_int *)call->results[1].data)[k] = found;
     for (; found < width; found++) TN_CHECK(write_text(call, (k * width) + found, "", 0));
   }
@@ -147,22 +153,38 @@ typedef struct placed_text {
   int64_t position;
 } placed_text;
 
-static int compare_texts(const void *left, const void *right) {
-  tn_string a = ((const placed_text *)left)->text, b = ((const placed_text *)right)->text;
+static int compare_texts(tn_string a, tn_string b) {
   int order = memcmp(a.bytes, b.bytes, a.size < b.size ? a.size : b.size);
   return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+// A merge sort, since qsort() cannot be cancelled. `spare` has room for half of the items.
+static tenon_status sort_texts(const tn_text_call *call, placed_text *items, int64_t count,
+                               placed_text *spare) {
+  if (count < 2) return TENON_OK;
+  int64_t half = count / 2;
+  TN_CHECK(sort_texts(call, items, half, spare));
+  TN_CHECK(sort_texts(call, items + half, count - half, spare));
+  memcpy(spare, items, (size_t)half * sizeof *items);
+  for (int64_t left = 0, right = half, to = 0; left < half; to++) {
+    TN_CHECK(unless_cancelled(call));
+    bool takes_right = right < count && compare_texts(items[right].text, spare[left].text) < 0;
+    items[to] = takes_right ? items[right++] : spare[left++];
+  }
+  return TENON_OK;
 }
 
 tenon_status tn_builtin_collate(const tn_text_call *call) {
   if (call->inputs->dtype != TN_STRING || !is_like(call->results, TN_I64, call->inputs))
     return misfit(call);
   int64_t count = tn_tensor_count(call->inputs);
-  TN_CHECK(reserve_scratch(call, (size_t)count * sizeof(placed_text)));
+  TN_CHECK(reserve_scratch(call, (size_t)(count + (count / 2)) * sizeof(placed_text)));
   placed_text *sorted = (placed_text *)call->scratch->data;
   for (int64_t k = 0; k < count; k++) sorted[k] = (placed_text){read_text(call, 0, k), k};
-  qsort(sorted, (size_t)count, sizeof *sorted, compare_texts);
+  TN_CHECK(sort_texts(call, sorted, count, sorted + count));
   for (int64_t k = 0, before = 0; k < count; k++) {
-    before += k > 0 && compare_texts(&sorted[k - 1], &sorted[k]) != 0;
+    TN_CHECK(unless_cancelled(call));
+    before += k > 0 && compare_texts(sorted[k - 1].text, sorted[k].text) != 0;
     ((tn_loose_int *)call->results->data)[sorted[k].position] = before;
   }
   return TENON_OK;
@@ -197,6 +219,7 @@ static tenon_status change_one_case(const tn_text_call *call, int64_t k, bool up
   char *to = call->scratch->data;
   bool is_in_word = false;
   for (size_t at = 0; at < text.size;) {
+    TN_CHECK(unless_cancelled(call));
     wchar_t code;
     size_t taken = mbrtowc(&code, text.bytes + at, text.size - at, &(mbstate_t){0});
     if (taken > text.size - at)
@@ -286,6 +309,7 @@ static bool parse_one(tn_string text, tn_tensor *numbers, int64_t k) {
 
 static tenon_status parse(const tn_text_call *call) {
   for (int64_t k = 0, count = tn_tensor_count(call->inputs); k < count; k++) {
+    TN_CHECK(unless_cancelled(call));
     tn_string text = read_text(call, 0, k);
     if (!parse_one(text, call->results, k))
       return TN_FAIL(call->error, TENON_INVALID_ARGUMENT,
@@ -305,6 +329,7 @@ tenon_status tn_builtin_parse(const tn_text_call *call) {
 #ifdef __GLIBC__
 static tenon_status match_each(const tn_text_call *call, const regex_t *pattern) {
   for (int64_t k = 0, count = tn_tensor_count(call->inputs); k < count; k++) {
+    TN_CHECK(unless_cancelled(call));
     tn_string text = read_text(call, 0, k);
     if (text.size > INT32_MAX / 2)
       return TN_FAIL(call->error, TENON_INVALID_ARGUMENT, "string %" PRId64 " is too long", k);

@@ -2,6 +2,9 @@
 #ifndef TENON_RUNTIME_ERROR_H
 #define TENON_RUNTIME_ERROR_H
 
+#include <stdatomic.h>
+#include <stdbool.h>
+
 #include "runtime/tenon.h"
 
 // `error` may be NULL.
@@ -15,6 +18,14 @@ void tn_explain_within(tenon_error *error, const char *prefix);
 #define TN_FAIL_CANCELLED(error) TN_FAIL(error, TENON_CANCELLED, "the run was cancelled")
 #define TN_FAIL_DAMAGED(error, cause) \
   TN_FAIL(error, TENON_BAD_ARTIFACT, "the compiled model is damaged: %s", cause)
+
+static inline bool tn_is_set(const atomic_bool *cancelled) {
+  return atomic_load_explicit(cancelled, memory_order_relaxed);
+}
+
+static inline tenon_status tn_unless_cancelled(const atomic_bool *cancelled, tenon_error *error) {
+  return tn_is_set(cancelled) ? TN_FAIL_CANCELLED(error) : TENON_OK;
+}
 
 #define TN_CHECK(call)                           \
   do {                                           \

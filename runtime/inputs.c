@@ -192,6 +192,23 @@ static char *densify(const tn_bound_input *input, int axis, const char *from, ch
   return to;
 }
 
+// Gives the input's strings their numbers in this run. That is slow enough to heed a cancellation.
+static tenon_status translate_strings(tenon_context *context, tn_bound_input *input,
+                                      tenon_error *error) {
+  enum { PIECE = 4096 };
+  for (int64_t at = 0, count = tn_tensor_count(&input->tensor); at < count; at += PIECE) {
+    TN_CHECK(tn_unless_cancelled(context->heeded, error));
+    tn_tensor piece = {.dtype = TN_STRING,
+                       .rank = 1,
+                       .shape = {count - at < PIECE ? count - at : PIECE},
+                       .data = (uint64_t *)input->tensor.data + at};
+    if (!tn_strings_translate(&context->strings, &input->strings, &piece,
+                              (uint64_t *)input->copy.data + at))
+      return TN_FAIL_NO_MEMORY(error);
+  }
+  return TENON_OK;
+}
+
 static tenon_status use_binding(tenon_context *context, tn_bound_input *input, tenon_error *error) {
   tn_tensor *tensor = &input->tensor;
   tensor->data = (void *)input->source;
@@ -199,9 +216,8 @@ static tenon_status use_binding(tenon_context *context, tn_bound_input *input, t
   TN_CHECK(tn_block_reserve(&context->allocator, &input->copy, input->bytes, 0, error));
   if (input->needs_copy) {
     densify(input, 0, input->source, input->copy.data);
-  } else if (!tn_strings_translate(&context->strings, &input->strings, tensor,
-                                   (uint64_t *)input->copy.data)) {
-    return TN_FAIL_NO_MEMORY(error);
+  } else {
+    TN_CHECK(translate_strings(context, input, error));
   }
   tensor->data = input->copy.data;
   return TENON_OK;

@@ -4,16 +4,18 @@
 #ifndef TENON_RUNTIME_INTERNAL_H
 #define TENON_RUNTIME_INTERNAL_H
 
+#include <stdatomic.h>
+
 #include "base/builtin.h"
 #include "base/datum.h"
 #include "base/strings.h"
 #include "runtime/tenon.h"
 
 // Fills the data of `results`, whose types, shapes and memory the caller provides. New texts are
-// interned in `strings`.
+// interned in `strings`. Once `*cancelled` is set it must stay so, and the call soon fails.
 tenon_status tn_builtin_run(tn_builtin builtin, const tn_tensor *inputs, int input_count,
                             tn_tensor *results, int result_count, tn_strings *strings,
-                            tenon_error *error);
+                            const atomic_bool *cancelled, tenon_error *error);
 
 // The bytes of the model's .tenon file, wherever they now lie.
 const void *tn_model_bytes(const tenon_model *model, size_t *size);

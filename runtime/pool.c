@@ -69,10 +69,6 @@ struct tenon_pool {
 
 // ---- Working
 
-static bool is_cancelled(const tn_job *job) {
-  return atomic_load_explicit(job->cancelled, memory_order_relaxed);
-}
-
 static int64_t longest_run(const tn_job *job) {
   return job->cycles <= LONG_CYCLES ? job->tasks : (job->tasks / (job->cycles / LONG_CYCLES)) + 1;
 }
@@ -80,7 +76,7 @@ static int64_t longest_run(const tn_job *job) {
 static int32_t run_in_order(const tn_job *job) {
   int32_t fault = 0;
   int64_t run = longest_run(job);
-  for (int64_t first = 0; first < job->tasks && !fault && !is_cancelled(job); first += run)
+  for (int64_t first = 0; first < job->tasks && !fault && !tn_is_set(job->cancelled); first += run)
     fault = job->kernel(job->arguments, first, run < job->tasks - first ? first + run : job->tasks,
                         job->scratch);
   return fault;
@@ -89,7 +85,7 @@ static int32_t run_in_order(const tn_job *job) {
 // Each run is half of what is left: few calls at first, and a fine grain toward the end.
 static void drain(tenon_pool *pool, member *share, void *scratch) {
   int64_t first = atomic_load_explicit(&share->next, memory_order_relaxed);
-  while (first < share->end && !is_cancelled(&pool->job)) {
+  while (first < share->end && !tn_is_set(pool->job.cancelled)) {
     int64_t left = share->end - first;
     int64_t run = left / 2 < pool->shortest_run ? left : left / 2;
     int64_t end = first + (run < pool->longest_run ? run : pool->longest_run);

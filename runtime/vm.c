@@ -87,11 +87,6 @@ static void set_output(tenon_context *context, const uint32_t *operands) {
     tensor->shape[axis] = context->registers[operands[2 + axis]];
 }
 
-static tenon_status unless_cancelled(const tenon_context *context, tenon_error *error) {
-  if (!atomic_load_explicit(context->heeded, memory_order_relaxed)) return TENON_OK;
-  return TN_FAIL_CANCELLED(error);
-}
-
 static tenon_status call_kernel(tenon_context *context, const uint32_t *operands,
                                 const uint32_t *end, tenon_error *error) {
   const tenon_model *model = context->model;
@@ -147,7 +142,7 @@ static tenon_status call_builtin(tenon_context *context, const uint32_t *operand
     return TN_FAIL_DAMAGED(error, "a builtin's operands are malformed");
   tenon_status status =
       tn_builtin_run((tn_builtin)site->entry, tensors, (int)input_count, tensors + input_count,
-                     count - (int)input_count, &context->strings, error);
+                     count - (int)input_count, &context->strings, context->heeded, error);
   if (status != TENON_OK) tn_explain_within(error, tn_model_string(context->model, site->faults));
   return status;
 }
@@ -159,6 +154,7 @@ static tenon_status call_extern(tenon_context *context, const uint32_t *operands
   tenon_status status =
       tn_call_named(context->functions, tn_model_string(model, site->name),
                     gather(context, operands + 1, end), (int)(end - operands - 1), error);
+  tn_float_mode_reset();  // A library may leave subnormals flushed, for its own speed.
   if (status != TENON_OK) tn_explain_within(error, tn_model_string(model, site->faults));
   return status;
 }
@@ -175,7 +171,7 @@ static tenon_status call(tenon_context *context, tn_opcode opcode, const uint32_
     context->profile[operands[0]].nanoseconds += now - start;
     if (context->listener) context->listener(context->listener_state, (int)operands[0], start, now);
   }
-  TN_CHECK(unless_cancelled(context, error));
+  TN_CHECK(tn_unless_cancelled(context->heeded, error));
   return status;
 }
 
@@ -266,7 +262,7 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
     case TN_VM_LOAD: r[x[0]] = load(as_address(r[x[1]]), (tn_dtype)x[2]); break;
     case TN_VM_STORE:  // Each trip of a loop has one.
       *(int64_t *)as_address(r[x[0]]) = r[x[1]];
-      return unless_cancelled(context, error);
+      return tn_unless_cancelled(context->heeded, error);
     case TN_VM_PROFILING: r[x[0]] = context->profile != NULL; break;
     case TN_VM_COST: add_cost(context, x); break;
     case TN_VM_OBSERVE: observe(context, x, end); break;

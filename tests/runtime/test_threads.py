@@ -34,3 +34,20 @@ def test_an_endless_loop_can_be_cancelled(tenon, body):
             session.run(inputs)
         library().tenon_context_set_cancelled(session.context, 0)
         assert session.run(inputs | {"trips": np.array(4)})[0].tolist() == [1, 2]
+
+
+def test_a_builtin_that_would_take_hours_can_be_cancelled(tenon):
+    model = tenon.model("""g(float[1,n,4] boxes, float[1,1,n] scores) => (int64[k,3] kept)
+        <int64 most = {9999999}> { kept = NonMaxSuppression(boxes, scores, most) }""")
+
+    def apart(count):
+        boxes = np.arange(count, dtype="f")[None, :, None] + np.float32([0, 0, 1, 1])
+        return {"boxes": boxes, "scores": np.ones((1, 1, count), "f")}
+
+    with Session(tenon.compile(model)) as session:
+        inputs = apart(3_000_000)
+        threading.Timer(0.5, library().tenon_context_set_cancelled, [session.context, 1]).start()
+        with pytest.raises(TenonError, match=r"^the run was cancelled"):
+            session.run(inputs)
+        library().tenon_context_set_cancelled(session.context, 0)
+        assert session.run(apart(3))[0][:, 2].tolist() == [0, 1, 2]
