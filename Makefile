@@ -118,7 +118,7 @@ bench: all
 
 bench-footprint: all python
 	@scripts/install-packages bench
-	$(call build,release,--target host_tenon host_onnxruntime)
+	$(call build,release,--target host_tenon host_tenon_intact host_onnxruntime)
 	$(PYTHON) -m bench.footprint
 
 bench-python: test-build python

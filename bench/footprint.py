@@ -102,14 +102,15 @@ def report(scratch: Path) -> str:
     weights = compile_model(minilm).weight_bytes
     workspace = profile(minilm.artifact, sentences(*LARGEST_SHAPE)).workspace_bytes
     peer = find_in_package("onnxruntime", "libonnxruntime.so*")
-    hosts = [
-        Host(
-            BUILD / "bench/host_tenon", BUILD / "libtenon_rt.so", minilm.artifact, karate.artifact
-        ),
-        Host(BUILD / "bench/host_onnxruntime", peer, minilm.onnx, karate.onnx),
-    ]
-    ours, theirs = (measure(*pair, scratch) for pair in zip(hosts, time_starts(hosts), strict=True))
-    figures = table(["", "Tenon", "ONNX Runtime"], ([k, ours[k], theirs[k]] for k in ours))
+    ours = BUILD / "libtenon_rt.so", minilm.artifact, karate.artifact
+    hosts = {
+        "Tenon": Host(BUILD / "bench/host_tenon", *ours),
+        "with `TENON_ASSUME_INTACT`": Host(BUILD / "bench/host_tenon_intact", *ours),
+        "ONNX Runtime": Host(BUILD / "bench/host_onnxruntime", peer, minilm.onnx, karate.onnx),
+    }
+    starts = time_starts(list(hosts.values()))
+    columns = [measure(*pair, scratch) for pair in zip(hosts.values(), starts, strict=True)]
+    figures = table(["", *hosts], ([row, *(c[row] for c in columns)] for row in columns[0]))
     return (
         f"{figures}\n\nMiniLM's weights take {weights / 1e6:.0f} MB, and its largest workspace "
         f"{workspace / 1e6:.0f} MB."

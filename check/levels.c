@@ -39,7 +39,8 @@ tenon_model *tn_compile_graph(const tn_examination *e, const tn_pass_context *pa
   const void *artifact = tn_codegen_to_memory(passes->graph, &options, &size);
   tenon_model *model;
   tenon_error error;
-  demand(e, tenon_model_open_memory(artifact, size, NULL, &model, &error), &error);
+  tenon_model_options in_place = {sizeof in_place, .flags = TENON_ASSUME_INTACT};
+  demand(e, tenon_model_open_memory(artifact, size, &in_place, &model, &error), &error);
   return model;
 }
 

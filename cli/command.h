@@ -50,6 +50,7 @@ typedef struct tn_request {
   bool has_emit;  // Of a stage as text.
   bool emits_object;
   bool has_seed;
+  bool assumes_intact;
   bool as_pb;
   bool profile;
   bool randomizes_weights;

@@ -4,6 +4,7 @@
 
 #define INPUT_FLAGS " --shape --const --freeze-defaults --cache --precision --operators"
 #define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune"
+#define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"
 #define SUBJECT_FLAGS " --transform --engine --tune --timeout --seed --json"
 
 #define ABOUT_INPUTS \
@@ -31,7 +32,7 @@ static const tn_command commands[] = {
         .name = "run",
         .operands = "MODEL [INPUT]...",
         .summary = "Run a model, and print its outputs or write them to a folder.",
-        .flags = COMPILE_FLAGS " -o --verify --checked --format --library --threads --seed ",
+        .flags = SESSION_FLAGS " -o --verify --checked --format --seed ",
         .takes = TN_MODEL_AND_INPUTS,
         .run = tn_command_run,
         .details = "MODEL is a .tenon file, or an .onnx file that is compiled first. " ABOUT_INPUTS,
@@ -44,7 +45,7 @@ static const tn_command commands[] = {
         .name = "bench",
         .operands = "MODEL [INPUT]...",
         .summary = "Time a model, on given inputs or on generated ones.",
-        .flags = COMPILE_FLAGS " --dim --size --library --threads --runs --profile --trace --json ",
+        .flags = SESSION_FLAGS " --dim --size --runs --profile --trace --json ",
         .takes = TN_MODEL_AND_INPUTS,
         .run = tn_command_bench,
         .details = "Here --dim only sizes the generated inputs. " ABOUT_INPUTS,

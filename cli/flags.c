@@ -171,6 +171,7 @@ SETTER(set_draw, drawing, value)
 SETTER(set_trace, trace, value)
 SETTER(set_precision, compile.import.rounds_products, parse_choice(p, value) == 1)
 SETTER(set_format, as_pb, parse_choice(p, value) == 1)
+SETTER(set_intact, assumes_intact, true)
 SETTER(set_threads, threads, (int)parse_number(p, value, 1, MAX_THREADS))
 SETTER(set_runs, runs, (int)parse_number(p, value, 1, MAX_RUNS))
 SETTER(set_size, size, parse_extent(p, value))
@@ -222,6 +223,7 @@ static const tn_flag flags[] = {
      "print a stage, or write an object and its header", set_emit},
     {"--name", "PREFIX", "what an object's C names start with (default: model)", set_name},
     {"--format", "npy|pb", "the format of the files in -o (default npy)", set_format},
+    {"--assume-intact", NULL, "map a .tenon file, and leave its weights unverified", set_intact},
     {"--threads", "N", "default: one for each CPU", set_threads},
     {"--seed", "N", "make random draws repeatable", set_seed},
     {"--runs", "N", "calls to time (default: a second's worth)", set_runs},

@@ -47,10 +47,12 @@ bool tn_names_artifact(const tn_request *request, tn_diag *diag) {
   return true;
 }
 
-static void load_artifact(tn_session *session) {
+static void load_artifact(tn_session *session, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(session->arena);
   tenon_error error;
-  if (tenon_model_open(session->path, NULL, &session->model, &error) != TENON_OK)
+  tenon_model_options options = {sizeof options,
+                                 .flags = request->assumes_intact ? TENON_ASSUME_INTACT : 0};
+  if (tenon_model_open(session->path, &options, &session->model, &error) != TENON_OK)
     tn_raise(diag, TN_INVALID, "%s", error.message);
 }
 
@@ -68,9 +70,10 @@ static void compile_and_load(tn_session *session, const tn_request *request) {
   tn_arena_destroy(bar);
 
   tenon_error error;
+  tenon_model_options in_place = {sizeof in_place, .flags = TENON_ASSUME_INTACT};
   tn_session_require(
       session,
-      tenon_model_open_memory(artifact.bytes, artifact.size, NULL, &session->model, &error),
+      tenon_model_open_memory(artifact.bytes, artifact.size, &in_place, &session->model, &error),
       &error);
 }
 
@@ -98,7 +101,7 @@ tn_session tn_session_open(tn_arena *arena, const tn_request *request) {
       .arena = arena, .path = request->model, .strings = tn_strings_create(arena)};
   double start = tn_now_ms();
   if (tn_names_artifact(request, tn_arena_diag(arena))) {
-    load_artifact(&session);
+    load_artifact(&session, request);
   } else {
     compile_and_load(&session, request);
   }

@@ -135,7 +135,7 @@ static void read_artifact(void *argument) {
         arena, r->result.metadata,
         (tn_property){tenon_model_metadata_key(model, k), tenon_model_metadata_value(model, k)});
 
-  const char *bytes = model->artifact.address;
+  const char *bytes = model->source.bytes;
   const tn_file_header *header = (const tn_file_header *)(bytes + TN_HEADER_OFFSET);
   const tn_section *sections = (const tn_section *)(header + 1);
   for (uint32_t k = 0; k < header->section_count; k++) {

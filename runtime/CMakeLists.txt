@@ -23,6 +23,11 @@ add_library(tn_runtime_core OBJECT ${sources})
 # A copy, because its folder may hold the headers of another C library than this compiler's.
 configure_file(${XXHASH_INCLUDE_DIR}/xxhash.h xxhash/xxhash.h COPYONLY)
 target_include_directories(tn_runtime_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/xxhash)
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mavx2 TENON_HAS_AVX2_FLAG)
+if(TENON_HAS_AVX2_FLAG)
+  set_source_files_properties(hash_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 add_library(tn_runtime_error OBJECT error.c)
 # Of base, only what describes values and CPUs.
 add_library(tn_runtime_base OBJECT ../base/cpu.c ../base/datum.c ../base/dtype.c ../base/element.c

@@ -3,37 +3,22 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "runtime/abi.h"
 #include "runtime/error.h"
+#include "runtime/pages.h"
 
 enum { LARGE = TN_HUGE_PAGE_SIZE / 2 };
-
-static size_t round_up(size_t size, size_t unit) {
-  return (size + unit - 1) / unit * unit;
-}
-
-// The system only gives a huge page to an aligned range, so map more and trim the ends.
-static char *map_huge(size_t size) {
-  char *start = mmap(NULL, size + TN_HUGE_PAGE_SIZE, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return NULL;
-  size_t lead = round_up((uintptr_t)start, TN_HUGE_PAGE_SIZE) - (uintptr_t)start;
-  if (lead) munmap(start, lead);
-  munmap(start + lead + size, TN_HUGE_PAGE_SIZE - lead);
-  madvise(start + lead, size, MADV_HUGEPAGE);  // Only a wish.
-  return start + lead;
-}
 
 static bool is_mapped(const tn_allocator *allocator, size_t size) {
   return size >= LARGE && !tn_is_hosts(allocator);
 }
 
 static tn_block allocate(const tn_allocator *allocator, size_t size) {
-  size = round_up(size ? size : 1, TN_ALIGNMENT);
-  if (is_mapped(allocator, size)) size = round_up(size, TN_HUGE_PAGE_SIZE);
-  char *data = is_mapped(allocator, size) ? map_huge(size) : tn_allocate_raw(allocator, 1, size);
+  size = tn_round_up(size ? size : 1, TN_ALIGNMENT);
+  if (is_mapped(allocator, size)) size = tn_round_up(size, TN_HUGE_PAGE_SIZE);
+  char *data = is_mapped(allocator, size) ? tn_map_memory(size).address
+                                          : tn_allocate_raw(allocator, 1, size);
   return (tn_block){.data = data, .capacity = data ? size : 0};
 }
 
@@ -66,7 +51,7 @@ void tn_block_release(const tn_allocator *allocator, tn_block *block) {
   *block = (tn_block){0};
   if (old.is_borrowed) return;
   if (is_mapped(allocator, old.capacity)) {
-    munmap(old.data, old.capacity);
+    tn_unmap((tn_mapping){old.data, old.capacity});
   } else {
     tn_release(allocator, old.data);
   }

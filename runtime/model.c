@@ -1,78 +1,17 @@
-// runtime/model.c: opening a model: map it, verify it, and let its image run.
+// runtime/model.c: opening a model: read it, verify it, and let its image run.
 #include "runtime/model.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "runtime/internal.h"
 #include "runtime/options.h"
 
-static tenon_status fail_with_errno(tenon_error *error, const char *action) {
-  tenon_status status = errno == ENOMEM ? TENON_NO_MEMORY : TENON_IO_ERROR;
-  return TN_FAIL(error, status, "cannot %s: %s", action, strerror(errno));
-}
-
-static tenon_status map_descriptor(tn_mapping *mapping, int descriptor, tenon_error *error) {
-  struct stat status;
-  if (fstat(descriptor, &status) != 0) return fail_with_errno(error, "read the file");
-  if (!S_ISREG(status.st_mode)) return TN_FAIL(error, TENON_IO_ERROR, "not a regular file");
-  if (status.st_size == 0) return TENON_OK;
-  void *address = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED) return fail_with_errno(error, "map the file");
-  *mapping = (tn_mapping){address, (size_t)status.st_size};
-  madvise(address, mapping->size, MADV_HUGEPAGE);  // Only a wish, for what is yet to be read.
-  return TENON_OK;
-}
-
-static tenon_status map_file(tn_mapping *mapping, const char *path, tenon_error *error) {
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // A pipe must not block.
-  if (descriptor < 0) return fail_with_errno(error, "open the file");
-  tenon_status status = map_descriptor(mapping, descriptor, error);
-  close(descriptor);
-  return status;
-}
-
-static tenon_status map_copy(tn_mapping *mapping, const void *bytes, size_t size,
-                             tenon_error *error) {
-  void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (address == MAP_FAILED) return TN_FAIL_NO_MEMORY(error);
-  *mapping = (tn_mapping){memcpy(address, bytes, size), size};
-  return TENON_OK;
-}
-
-static void unmap(tn_mapping mapping) {
-  if (mapping.address) munmap(mapping.address, mapping.size);
-}
-
-// The image runs in place unless the bytes are the caller's or lie on a noexec mount.
-static tenon_status make_executable(tenon_model *model, tenon_error *error) {
-  size_t size = model->image.count;
-  if (size == 0) return TENON_OK;
-  // Pages may be larger than the file's. The system sees to the instruction cache for a file.
-  size_t lead = (uintptr_t)model->image.items % (size_t)sysconf(_SC_PAGESIZE);
-  if (model->artifact.address &&
-      mprotect((void *)(model->image.items - lead), lead + size, PROT_READ | PROT_EXEC) == 0)
-    return TENON_OK;
-
-  TN_CHECK(map_copy(&model->image_copy, model->image.items, size, error));
-  char *copy = model->image_copy.address;
-  if (mprotect(copy, size, PROT_READ | PROT_EXEC) != 0)
-    return fail_with_errno(error, "make the model's code executable");
-  __builtin___clear_cache(copy, copy + size);
-  model->image.items = copy;
-  return TENON_OK;
-}
-
-static tenon_status prepare(tenon_model *model, uint32_t flags, tenon_error *error) {
+// `whole` is the model's source, or that of which a shadow's is a part.
+static tenon_status prepare(tenon_model *model, const tn_source *whole, uint32_t flags,
+                            tenon_error *error) {
   model->texts.allocator = &model->allocator;
   TN_CHECK(tn_verify_model(model, error));
   TN_CHECK(tn_read_signature(model, error));
-  if (flags & (TENON_CODE_IS_EXECUTABLE | TN_ONLY_TO_READ)) return TENON_OK;
-  return make_executable(model, error);
+  if (flags & (TENON_CODE_IS_EXECUTABLE | TN_ONLY_TO_READ) || !model->image.count) return TENON_OK;
+  return tn_source_map_code(whole, &model->image.items, model->image.count, &model->code, error);
 }
 
 static bool ports_agree(const tn_port_record *a, const tn_port_record *b, size_t count) {
@@ -93,9 +32,10 @@ static tenon_status open_shadows(tenon_model *model, uint32_t flags, tenon_error
     if (!shadow) return TN_FAIL_NO_MEMORY(error);
     shadow->allocator = model->allocator;
     model->shadows[model->shadow_count++] = shadow;
-    TN_CHECK(tn_read_sections(shadow, bytes, header->file_size, flags & TN_ONLY_TO_READ, error));
+    shadow->source = (tn_source){.bytes = bytes, .size = header->file_size};
+    TN_CHECK(tn_read_sections(shadow, flags, error));
     shadow->weights = model->weights;
-    TN_CHECK(prepare(shadow, flags, error));
+    TN_CHECK(prepare(shadow, &model->source, flags, error));
     if (shadow->inputs.count != model->inputs.count ||
         shadow->outputs.count != model->outputs.count ||
         !ports_agree(shadow->inputs.items, model->inputs.items, model->inputs.count) ||
@@ -113,20 +53,14 @@ static tenon_status load(tenon_model *model, const char *path, const void *bytes
   if (flags & TENON_CODE_IS_EXECUTABLE && (path || is_misaligned))
     return TN_FAIL(error, TENON_INVALID_ARGUMENT,
                    "only bytes in memory, at a multiple of 64, can run in place");
-  if (path) {
-    TN_CHECK(map_file(&model->artifact, path, error));
-    bytes = model->artifact.address;
-    size = model->artifact.size;
-  } else if (is_misaligned) {
-    model->aligned_copy = tn_allocate_raw(&model->allocator, 1, size);
-    if (!model->aligned_copy) return TN_FAIL_NO_MEMORY(error);
-    bytes = memcpy(model->aligned_copy, bytes, size);
-  }
-  model->file.items = bytes;
-  model->file.count = size;
-  TN_CHECK(tn_read_sections(model, bytes, size, flags, error));
-  TN_CHECK(prepare(model, flags, error));
-  return open_shadows(model, flags, error);
+  bool in_place = flags & (TENON_ASSUME_INTACT | TENON_CODE_IS_EXECUTABLE);
+  TN_CHECK(path ? tn_source_from_file(&model->source, path, in_place, error)
+                : tn_source_from_memory(&model->source, bytes, size, in_place, error));
+  TN_CHECK(tn_read_sections(model, flags, error));
+  TN_CHECK(prepare(model, &model->source, flags, error));
+  TN_CHECK(open_shadows(model, flags, error));
+  tn_source_finish(&model->source);
+  return TENON_OK;
 }
 
 static tenon_status open_model(const char *path, const void *bytes, size_t size,
@@ -139,7 +73,8 @@ static tenon_status open_model(const char *path, const void *bytes, size_t size,
   tn_allocator allocator = {0};
   TN_CHECK(tn_read_options(given, &options, sizeof options, error));
   TN_CHECK(tn_read_allocator(options.allocator, &allocator, error));
-  if (options.flags & ~(uint64_t)(TENON_VERIFY_WEIGHTS | TENON_CODE_IS_EXECUTABLE))
+  if (options.flags &
+      ~(uint64_t)(TENON_VERIFY_WEIGHTS | TENON_CODE_IS_EXECUTABLE | TENON_ASSUME_INTACT))
     return TN_FAIL(error, TENON_INVALID_ARGUMENT, "unknown flags 0x%llx",
                    (unsigned long long)options.flags);
   tenon_model *opened = tn_allocate(&allocator, 1, sizeof *opened);
@@ -162,7 +97,7 @@ tenon_status tenon_model_open(const char *path, const tenon_model_options *optio
 }
 
 tenon_status tn_model_open_to_read(const char *path, tenon_model **model, tenon_error *error) {
-  return open_model(path, NULL, 0, NULL, TENON_VERIFY_WEIGHTS | TN_ONLY_TO_READ, model, error);
+  return open_model(path, NULL, 0, NULL, TN_ONLY_TO_READ, model, error);
 }
 
 tenon_status tenon_model_open_memory(const void *bytes, size_t size,
@@ -172,16 +107,15 @@ tenon_status tenon_model_open_memory(const void *bytes, size_t size,
 }
 
 const void *tn_model_bytes(const tenon_model *model, size_t *size) {
-  *size = model->file.count;
-  return model->file.items;
+  *size = model->source.size;
+  return model->source.bytes;
 }
 
 void tenon_model_close(tenon_model *model) {
   if (!model) return;
   for (int k = 0; k < model->shadow_count; k++) tenon_model_close(model->shadows[k]);
-  unmap(model->image_copy);
-  unmap(model->artifact);
-  tn_release(&model->allocator, model->aligned_copy);
+  tn_unmap(model->code);
+  tn_source_release(&model->source);
   tn_release(&model->allocator, model->ports);
   tn_strings_release(&model->texts);
   tn_release(&model->allocator, model);

@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "runtime/abi.h"
 #include "runtime/error.h"
+#include "runtime/source.h"
 
 _Static_assert((int)TN_MAX_RANK == (int)TN_FORMAT_MAX_RANK, "a port must hold any tensor's shape");
 
@@ -26,15 +27,10 @@ struct tenon_port {
   const tn_cache_record *cache;  // NULL unless it is a past or a present.
 };
 
-typedef struct tn_mapping {
-  void *address;
-  size_t size;
-} tn_mapping;
-
 struct tenon_model {
   tn_allocator allocator;
   tn_target_id target;
-  TN_VIEW(char) file;
+  tn_source source;  // A shadow's is part of its owner's.
   TN_VIEW(char) strings;
   TN_VIEW(tn_port_record) inputs;
   TN_VIEW(tn_port_record) outputs;
@@ -58,9 +54,7 @@ struct tenon_model {
   tn_strings texts;
   uint32_t most_operands;  // Of any instruction.
   bool draws_numbers;
-  tn_mapping artifact;    // Empty where the caller's bytes serve.
-  void *aligned_copy;     // Of those, where they are misaligned.
-  tn_mapping image_copy;  // Empty where the image runs in place.
+  tn_mapping code;  // What holds the image, unless that is linked into the program.
 };
 
 static inline const char *tn_model_string(const tenon_model *model, uint32_t offset) {
@@ -75,12 +69,12 @@ static inline tenon_kind tn_public_kind(tn_kind kind) {
 // Beside the public flags: the model will never run, so any of its targets will do.
 enum { TN_ONLY_TO_READ = 1 << 30 };
 
-// Verifies all of the file, its weights too, for whatever CPU it is. Make no context of it.
+// Verifies all of the file, for whatever CPU it is. Make no context of it.
 tenon_status tn_model_open_to_read(const char *path, tenon_model **model, tenon_error *error);
 
-// Checks the container and its checksums, and points the views at the sections for this CPU.
-tenon_status tn_read_sections(tenon_model *model, const char *bytes, size_t size, uint32_t flags,
-                              tenon_error *error);
+// Checks the container in the model's source, and its checksums, and points the views at the
+// sections for this CPU.
+tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *error);
 // Checks what the sections hold, and sets `most_operands`.
 tenon_status tn_verify_model(tenon_model *model, tenon_error *error);
 // Groups the verified records into ports, and interns the texts.

@@ -3,15 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "runtime/hash_avx2.h"
 #include "runtime/model.h"
 
 enum { TABLE_OFFSET = TN_HEADER_OFFSET + sizeof(tn_file_header) };
 
 typedef struct container {
-  const char *bytes;
+  tn_source *source;
+  tn_cpu_features cpu;
   const tn_section *sections;
   uint32_t count;
   uint32_t target;
@@ -23,9 +22,31 @@ typedef struct container {
 #define BELOW_ALL_TARGETS "neither x86-64 nor aarch64"
 #endif
 
-static tenon_status read_table(container *file, size_t size, tenon_error *error) {
+// Of the bytes from `start` to `end`, which it fetches.
+static tenon_status hash(const container *file, size_t start, size_t end, uint64_t *checksum,
+                         tenon_error *error) {
+  enum { PIECE = 256 << 10 };  // It fits L2 beside the bytes that it is copied from.
+  XXH3_state_t state;
+  XXH3_INITSTATE(&state);
+  XXH3_64bits_reset(&state);
+  for (size_t at = start; at < end; at += PIECE) {
+    size_t size = end - at < PIECE ? end - at : PIECE;
+    TN_CHECK(tn_source_fetch(file->source, at + size, error));
+    if (file->cpu & TN_CPU_X86_64_V3) {
+      tn_hash_update_avx2(&state, file->source->bytes + at, size);
+    } else {
+      XXH3_64bits_update(&state, file->source->bytes + at, size);
+    }
+  }
+  *checksum = XXH3_64bits_digest(&state);
+  return TENON_OK;
+}
+
+static tenon_status read_table(container *file, tenon_error *error) {
+  size_t size = file->source->size;
   tn_file_header header = {0};
-  if (size >= TABLE_OFFSET) memcpy(&header, file->bytes + TN_HEADER_OFFSET, sizeof header);
+  TN_CHECK(tn_source_fetch(file->source, size < TABLE_OFFSET ? size : TABLE_OFFSET, error));
+  if (size >= TABLE_OFFSET) memcpy(&header, file->source->bytes + TN_HEADER_OFFSET, sizeof header);
   if (memcmp(header.magic, TN_MAGIC, sizeof header.magic) != 0)
     return TN_FAIL(error, TENON_BAD_ARTIFACT, "not a compiled model; `tenon compile` makes one");
   if (header.version > TN_FORMAT_VERSION)
@@ -40,24 +61,28 @@ static tenon_status read_table(container *file, size_t size, tenon_error *error)
   uint64_t checksum;
   uint64_t end = TABLE_OFFSET + ((uint64_t)header.section_count * sizeof(tn_section));
   if (end + sizeof checksum > size) return TN_FAIL_DAMAGED(error, "its header is wrong");
-  memcpy(&checksum, file->bytes + end, sizeof checksum);
-  if (XXH3_64bits(file->bytes, end) != checksum)
+  TN_CHECK(tn_source_fetch(file->source, end + sizeof checksum, error));
+  TN_CHECK(hash(file, 0, end, &checksum, error));
+  if (memcmp(&checksum, file->source->bytes + end, sizeof checksum) != 0)
     return TN_FAIL_DAMAGED(error, "the checksum of its header is wrong");
-  file->sections = (const tn_section *)(file->bytes + TABLE_OFFSET);
+  file->sections = (const tn_section *)(file->source->bytes + TABLE_OFFSET);
   file->count = header.section_count;
   return TENON_OK;
 }
 
-static tenon_status check_sections(const container *file, size_t size, uint32_t flags,
-                                   tenon_error *error) {
+static tenon_status check_sections(const container *file, uint32_t flags, tenon_error *error) {
+  size_t size = file->source->size;
+  bool skips_weights = flags & TENON_ASSUME_INTACT && !(flags & TENON_VERIFY_WEIGHTS);
   for (uint32_t k = 0; k < file->count; k++) {
     const tn_section *section = &file->sections[k];
     if (section->offset % TN_ALIGNMENT || section->offset > size ||
         section->size > size - section->offset)
       return TN_FAIL_DAMAGED(error, "a section is out of place");
     bool is_weights = section->tag == TN_SECTION_WEIGHTS;
-    if (is_weights && !(flags & TENON_VERIFY_WEIGHTS)) continue;
-    if (XXH3_64bits(file->bytes + section->offset, section->size) != section->checksum)
+    if (is_weights && skips_weights) continue;
+    uint64_t checksum;
+    TN_CHECK(hash(file, section->offset, section->offset + section->size, &checksum, error));
+    if (checksum != section->checksum)
       return TN_FAIL_DAMAGED(error, is_weights ? "the checksum of its weights is wrong"
                                                : "the checksum of a section is wrong");
   }
@@ -83,7 +108,7 @@ static tenon_status refuse_cpu(const container *file, tn_target_id cpu, tenon_er
 }
 
 static tenon_status choose_target(container *file, uint32_t flags, tenon_error *error) {
-  tn_cpu_features cpu = tn_this_cpu();
+  tn_cpu_features cpu = file->cpu;
   for (uint32_t k = 0; k < file->count; k++) {
     const tn_section *section = &file->sections[k];
     if (section->tag != TN_SECTION_IMAGE) continue;
@@ -105,18 +130,18 @@ static const void *find(const container *file, tn_section_tag tag, size_t item_s
     if (section->tag != tag) continue;
     if (section->target != TN_TARGET_ANY && section->target != file->target) continue;
     *count = section->size / item_size;
-    return section->size % item_size ? NULL : file->bytes + section->offset;
+    return section->size % item_size ? NULL : file->source->bytes + section->offset;
   }
   return NULL;
 }
 
 #define FIND(file, tag, view) ((view).items = find(file, tag, sizeof *(view).items, &(view).count))
 
-tenon_status tn_read_sections(tenon_model *model, const char *bytes, size_t size, uint32_t flags,
-                              tenon_error *error) {
-  container file = {.bytes = bytes};
-  TN_CHECK(read_table(&file, size, error));
-  TN_CHECK(check_sections(&file, size, flags, error));
+tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *error) {
+  container file = {.source = &model->source, .cpu = tn_this_cpu()};
+  TN_CHECK(read_table(&file, error));
+  TN_CHECK(check_sections(&file, flags, error));
+  TN_CHECK(tn_source_fetch(file.source, file.source->size, error));
   TN_CHECK(choose_target(&file, flags, error));
   model->target = file.target;
   FIND(&file, TN_SECTION_SHADOWS, model->shadow_section);

@@ -90,9 +90,15 @@ typedef struct tenon_allocator {
 
 // ---- Models. Ports and strings live as long as their model.
 
+// Opening copies the artifact into memory and verifies the copy, so damage is refused and nothing
+// that happens to the original afterwards matters. These flags change that.
 enum {
-  TENON_VERIFY_WEIGHTS = 1,     // Opening verifies all else in any case; this reads the whole file.
-  TENON_CODE_IS_EXECUTABLE = 2  // Of bytes that are linked into the program: they run in place.
+  // You vouch that the bytes are whole, and stay as they are while the model is open. They are used
+  // in place, where processes share a file's, and the weights are not verified.
+  TENON_ASSUME_INTACT = 4,
+  TENON_VERIFY_WEIGHTS = 1,  // Verifies them on opening, even with TENON_ASSUME_INTACT.
+  // Of bytes that are linked into the program: they are verified, and run, in place.
+  TENON_CODE_IS_EXECUTABLE = 2
 };
 
 typedef struct tenon_model_options {
@@ -101,11 +107,12 @@ typedef struct tenon_model_options {
   const tenon_allocator *allocator;  // Also the default of the model's contexts.
 } tenon_model_options;
 
-// A .tenon file holds native code: trust it as you would a shared library. It is mapped, so
-// replace it by renaming rather than by overwriting. On failure `*model` is NULL.
+// A .tenon file holds native code: trust it as you would a shared library. On failure `*model` is
+// NULL.
 TENON_API tenon_status tenon_model_open(const char *path, const tenon_model_options *options,
                                         tenon_model **model, tenon_error *error);
-// `bytes` must outlive the model. They are copied unless they start at a multiple of 64.
+// Where a flag has `bytes` used in place, they must outlive the model. That takes an address at a
+// multiple of 64: TENON_ASSUME_INTACT copies any others.
 TENON_API tenon_status tenon_model_open_memory(const void *bytes, size_t size,
                                                const tenon_model_options *options,
                                                tenon_model **model, tenon_error *error);

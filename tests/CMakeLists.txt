@@ -28,6 +28,8 @@ if(NOT TENON_SANITIZE)
   target_link_libraries(crowd m -pthread -fsanitize=thread)
 endif()
 
+add_executable(hardened runtime/hardened.c)
+
 add_subdirectory(parsers)
 
 add_executable(fenced_run codegen/fenced_run.c)
@@ -39,6 +41,7 @@ target_link_libraries(importer tn_frontend)
 target_link_libraries(driver_api_test tenon_compiler)
 
 add_library(custom_functions MODULE custom/functions.c)
+target_link_libraries(custom_functions m)
 target_compile_options(custom_functions PRIVATE -Wno-missing-prototypes)
 set_target_properties(custom_functions PROPERTIES C_VISIBILITY_PRESET default)
 

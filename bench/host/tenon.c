@@ -5,6 +5,10 @@
 
 #include "bench/host/engine.h"
 
+#ifndef MODEL_FLAGS
+#define MODEL_FLAGS 0
+#endif
+
 static tenon_model *loaded;
 static tenon_error error;
 
@@ -16,7 +20,8 @@ static void require(tenon_status status) {
 
 void engine_load(const char *library, const char *model) {
   (void)library;
-  require(tenon_model_open(model, NULL, &loaded, &error));
+  tenon_model_options options = {sizeof options, .flags = MODEL_FLAGS};
+  require(tenon_model_open(model, &options, &loaded, &error));
 }
 
 void *engine_instance(int threads) {

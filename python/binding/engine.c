@@ -29,14 +29,15 @@ static void return_lane(engine *e, tn_py_lane *lane) {
 
 // ---- Opening
 
-// `source` is a path as a str, or bytes that never change.
-static bool open_model(engine *e, PyObject *source, bool verifies) {
+// `source` is a path as a str, or bytes.
+static bool open_model(engine *e, PyObject *source, bool is_intact, bool verifies) {
   PyObject *path = NULL;
   if (PyUnicode_Check(source) ? !PyUnicode_FSConverter(source, (void *)&path)
                               : PyObject_GetBuffer(source, &e->source, PyBUF_SIMPLE) != 0)
     return false;
   const char *name = path ? PyBytes_AsString(path) : NULL;
-  tenon_model_options options = {sizeof options, .flags = verifies ? TENON_VERIFY_WEIGHTS : 0};
+  tenon_model_options options = {sizeof options, .flags = is_intact ? TENON_ASSUME_INTACT : 0};
+  if (verifies) options.flags |= TENON_VERIFY_WEIGHTS;
   tenon_error error;
   PyThreadState *thread = PyEval_SaveThread();
   tenon_status status = name ? tenon_model_open(name, &options, &e->model, &error)
@@ -97,13 +98,13 @@ static bool describe_ports(engine *e, PyObject *describe) {
 
 static bool initialize(engine *e, PyObject *arguments) {
   PyObject *source, *libraries, *describe, *convert;
-  int verifies, threads;
-  if (!PyArg_ParseTuple(arguments, "OpiO!OO", &source, &verifies, &threads, &PyTuple_Type,
-                        &libraries, &describe, &convert))
+  int is_intact, verifies, threads;
+  if (!PyArg_ParseTuple(arguments, "OppiO!OO", &source, &is_intact, &verifies, &threads,
+                        &PyTuple_Type, &libraries, &describe, &convert))
     return false;
   e->libraries = Py_NewRef(libraries);
   e->convert = Py_NewRef(convert);
-  if (!open_model(e, source, verifies) || !describe_ports(e, describe)) return false;
+  if (!open_model(e, source, is_intact, verifies) || !describe_ports(e, describe)) return false;
   tenon_error error;
   tenon_status status = tn_pool_create((size_t)threads, &(tn_allocator){0}, &e->pool, &error);
   if (status != TENON_OK) return tn_py_fail(status, &error);

@@ -26,18 +26,22 @@ class Model:
     """Which of the artifact's targets was chosen for this CPU, such as "x86-64-v3"."""
 
     _engine: _runtime.Engine
-    _settings: tuple[int, list[str]]
+    _settings: tuple[int, list[str], bool]
     _output_names: tuple[str, ...]
 
     def __init__(self) -> None:
         raise TypeError("a Model comes from tenon.compile() or tenon.load()")
 
-    def _open(self, source: Any, verify: bool, threads: int, libraries: list[str]) -> Self:
+    def _open(
+        self, source: Any, verify: bool, threads: int, libraries: list[str], intact: bool = False
+    ) -> Self:
         paths = tuple(map(os.fsencode, libraries))
-        engine = _runtime.Engine(source, verify, threads, paths, _values.describe, _values.convert)
+        engine = _runtime.Engine(
+            source, intact, verify, threads, paths, _values.describe, _values.convert
+        )
         self.inputs, self.outputs = tuple(engine.inputs), tuple(engine.outputs)
         self.metadata, self.target = engine.metadata, engine.target
-        self._engine, self._settings = engine, (threads, libraries)
+        self._engine, self._settings = engine, (threads, libraries, intact)
         self._output_names = tuple(port.name for port in self.outputs)
         return self
 
@@ -63,13 +67,13 @@ class Model:
         return Stream(self)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        # Out of band, the weights can stay in memory that processes share.
+        # Out of band, the weights of an intact model can stay in memory that processes share.
         wrap = pickle.PickleBuffer if operator.index(protocol) >= 5 else bytes
         return object.__new__, (type(self),), (wrap(self._engine), *self._settings)
 
-    def __setstate__(self, state: tuple[Any, int, list[str]]) -> None:
-        artifact, threads, libraries = state
-        self._open(_unchanging(artifact), False, threads, libraries)
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        artifact, *settings = state
+        self._open(_unchanging(artifact), True, *settings)  # Nobody vouched for the journey.
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(p.name for p in side) for side in (self.inputs, self.outputs))
@@ -125,16 +129,22 @@ def load(
     *,
     threads: int = 0,
     libraries: Sequence[PathName] = (),
+    assume_intact: bool = False,
     verify_weights: bool = False,
 ) -> Model:
     """Opens a .tenon file, or its bytes. It is native code: trust it as you would a library.
 
     0 `threads` is one for each CPU. `libraries` hold the functions of custom operators.
+
+    The model runs from a verified copy. With `assume_intact` you vouch that the artifact is whole
+    and stays unchanged: it is used in place, and its weights are verified only by `verify_weights`.
     """
     _check_threads(threads)
     is_path = isinstance(artifact, str | os.PathLike)
     source = str(_program.source_of(artifact)) if is_path else _unchanging(artifact)
-    return object.__new__(Model)._open(source, verify_weights, threads, paths_of(libraries))
+    return object.__new__(Model)._open(
+        source, verify_weights, threads, paths_of(libraries), assume_intact
+    )
 
 
 @overload
@@ -145,6 +155,7 @@ def compile(
     threads: int = 0,
     libraries: Sequence[PathName] = (),
     cache_bytes: bool = False,
+    assume_intact: bool = False,
     **options: Unpack[CompileOptions],
 ) -> Model: ...
 @overload
@@ -156,6 +167,7 @@ def compile(
     threads: int = 0,
     libraries: Sequence[PathName] = (),
     cache_bytes: bool = False,
+    assume_intact: bool = False,
     **options: Unpack[CompileOptions],
 ) -> Model | None:
     """Compiles an ONNX file, or its bytes.
@@ -166,13 +178,19 @@ def compile(
     """
     source, flags = _program.source_of(model), words_of(options)
     if output is not None:
-        if threads or libraries:
-            raise TypeError("a file holds neither `threads` nor `libraries`; give them to load()")
+        if threads or libraries or assume_intact:
+            raise TypeError("give `threads`, `libraries` and `assume_intact` to load()")
         _program.call("compile", source, [*flags, "-o", os.fspath(output)])
         return None
 
     def load_entry(path: Path) -> Model:
-        return load(path, threads=threads, libraries=libraries, verify_weights=True)
+        return load(
+            path,
+            threads=threads,
+            libraries=libraries,
+            assume_intact=assume_intact,
+            verify_weights=True,
+        )
 
     _check_threads(threads)
     return _cache.obtain(source, flags, load_entry, caches_memory=cache_bytes)

@@ -16,6 +16,7 @@ class Engine:
     def __new__(
         cls,
         source: str | Buffer,
+        is_intact: bool,
         verifies: bool,
         threads: int,
         libraries: tuple[bytes, ...],

@@ -56,6 +56,7 @@ class InferenceSession:
         enable_fallback: bool = True,
         libraries: Sequence[PathName] = (),
         cache_bytes: bool = False,
+        assume_intact: bool = False,
         **options: Unpack[CompileOptions],
     ) -> None:
         settings = SessionOptions() if sess_options is None else sess_options
@@ -73,7 +74,12 @@ class InferenceSession:
         options["dims"] = {**dims, **(options.get("dims") or {})}
         threads = max(settings.intra_op_num_threads, 0)
         self._model = compile(
-            source, threads=threads, libraries=libraries, cache_bytes=cache_bytes, **options
+            source,
+            threads=threads,
+            libraries=libraries,
+            cache_bytes=cache_bytes,
+            assume_intact=assume_intact,
+            **options,
         )
         self._options = copy.deepcopy(settings)
         self._metadata = ModelMetadata(

@@ -1,4 +1,5 @@
 // Plain C functions that know nothing of Tenon; functions.ops declares them.
+#include <fenv.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -56,4 +57,10 @@ void fill_half(float *y, int count) {
 
 float crash(void) {
   return (float)raise(SIGSEGV);
+}
+
+// It leaves the floating-point mode changed.
+void copy_and_round_down(const float *x, float *y, size_t count) {
+  memcpy(y, x, count * sizeof *x);
+  fesetround(FE_DOWNWARD);
 }

@@ -209,3 +209,9 @@ def test_a_crash_points_at_the_declarations(tenon):
 def test_nodes_that_do_not_fit_are_refused(tenon, node, message):
     model = tenon.model(f"{HEADER} main (float[4] x, float[2, 2] m) => (float y) {{ y = {node} }}")
     assert message in tenon.refusal("compile", model, *DECLARED, "-o", "out.tenon")
+
+
+def test_a_function_cannot_change_how_kernels_round(tenon):
+    graph = "main (float[n] a, float[n] b) => (float[n] y) { c = test.RoundDown(a) y = Mul(c, b) }"
+    a, b = normal(2, 50)
+    np.testing.assert_array_equal(*tenon.run(build(tenon, graph), *OWN, a=a, b=b), a * b)

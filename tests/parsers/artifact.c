@@ -5,6 +5,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/allocator.h"
 #include "explain/explain.h"
 #include "runtime/abi.h"
 #include "runtime/tenon.h"
@@ -37,7 +38,9 @@ static void ask_port(const tenon_port *port) {
 
 static void load(const char *bytes, size_t size) {
   tenon_model *model;
-  if (tenon_model_open_memory(bytes, size, NULL, &model, NULL) != TENON_OK) return;
+  // In place, where a sanitizer sees the end of the bytes.
+  tenon_model_options options = {sizeof options, .flags = TENON_ASSUME_INTACT};
+  if (tenon_model_open_memory(bytes, size, &options, &model, NULL) != TENON_OK) return;
   for (int k = 0; k < tenon_model_input_count(model); k++) ask_port(tenon_model_input(model, k));
   for (int k = 0; k < tenon_model_output_count(model); k++) ask_port(tenon_model_output(model, k));
   for (int k = 0; k < tenon_model_metadata_count(model); k++) {
@@ -49,7 +52,9 @@ static void load(const char *bytes, size_t size) {
 }
 
 void tn_harness_read(tn_arena *arena, const uint8_t *bytes, size_t size) {
-  char *copy = tn_arena_copy(arena, bytes, size);
+  char *copy = tn_allocate_raw(NULL, 1, size);
+  tn_arena_defer(arena, free, copy);
+  if (size) memcpy(copy, bytes, size);
   seal(copy, size);
   load(copy, size);
   tn_explain_artifact(arena, tn_harness_file(arena, copy, size), NULL, 0);

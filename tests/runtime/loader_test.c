@@ -37,7 +37,7 @@ static void expect_open(tn_text file, uint32_t flags, tenon_status status, const
 
 static void every_truncation_is_refused(tn_arena *arena) {
   tn_text file = sound_file(arena);
-  expect_open(file, TENON_VERIFY_WEIGHTS, TENON_OK, "");
+  expect_open(file, 0, TENON_OK, "");
   while (file.size--) {
     bool has_header = file.size >= TN_HEADER_OFFSET + sizeof(tn_file_header);
     expect_open(file, 0, TENON_BAD_ARTIFACT, has_header ? "truncated" : "not a compiled model");
@@ -48,8 +48,7 @@ static void expect_flips_are_refused(tn_text file, uint64_t from, uint64_t size)
   for (uint64_t at = from; at < from + size; at++) {
     tenon_model *model;
     file.bytes[at] ^= 1;
-    assert_int_not_equal(tenon_model_open_memory(file.bytes, file.size,
-                                                 TN_FLAGS(TENON_VERIFY_WEIGHTS), &model, NULL),
+    assert_int_not_equal(tenon_model_open_memory(file.bytes, file.size, NULL, &model, NULL),
                          TENON_OK);
     file.bytes[at] ^= 1;
   }
@@ -65,17 +64,22 @@ static void every_byte_but_padding_is_checked(tn_arena *arena) {
     expect_flips_are_refused(file, sections[k].offset, sections[k].size);
 }
 
-static void weights_are_verified_on_request(tn_arena *arena) {
+static void weights_are_verified_unless_they_are_vouched_for(tn_arena *arena) {
   tn_text file = sound_file(arena);
   assert_int_equal((file.size - sizeof weight) % TN_PAGE_SIZE, 0);
   file.bytes[file.size - 2] ^= 1;
-  expect_open(file, 0, TENON_OK, "");
-  expect_open(file, TENON_VERIFY_WEIGHTS, TENON_BAD_ARTIFACT, "checksum of its weights");
+  file.bytes = memcpy(tn_allocate_raw(NULL, 1, file.size), file.bytes, file.size);  // Aligned.
+  expect_open(file, TENON_ASSUME_INTACT, TENON_OK, "");
+  const uint32_t careful[] = {0, TENON_VERIFY_WEIGHTS, TENON_CODE_IS_EXECUTABLE,
+                              TENON_ASSUME_INTACT | TENON_VERIFY_WEIGHTS};
+  for (int k = 0; k < TN_COUNT_OF(careful); k++)
+    expect_open(file, careful[k], TENON_BAD_ARTIFACT, "checksum of its weights");
+  free(file.bytes);
 }
 
 static void newer_files_and_other_cpus_are_named(tn_arena *arena) {
   tn_text file = sound_file(arena);
-  expect_open(file, 4, TENON_INVALID_ARGUMENT, "unknown flags");
+  expect_open(file, 8, TENON_INVALID_ARGUMENT, "unknown flags");
   ((tn_file_header *)(file.bytes + TN_HEADER_OFFSET))->version++;
   expect_open(file, 0, TENON_UNSUPPORTED, "format version 2 is newer");
 
@@ -195,7 +199,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TN_TEST(every_truncation_is_refused),
       TN_TEST(every_byte_but_padding_is_checked),
-      TN_TEST(weights_are_verified_on_request),
+      TN_TEST(weights_are_verified_unless_they_are_vouched_for),
       TN_TEST(newer_files_and_other_cpus_are_named),
       TN_TEST(amx_is_refused_while_a_signal_would_overflow_its_stack),
       TN_TEST(what_a_later_version_adds_is_not_called_damage),

@@ -40,8 +40,7 @@ tn_compiled tn_test_open(tn_arena *arena, const void *bytes, size_t size) {
   tn_compiled *c = TN_NEW(arena, tn_compiled);
   tn_arena_defer(arena, release, c);
   tenon_error error;
-  if (tenon_model_open_memory(bytes, size, TN_FLAGS(TENON_VERIFY_WEIGHTS), &c->model, &error) !=
-          TENON_OK ||
+  if (tenon_model_open_memory(bytes, size, NULL, &c->model, &error) != TENON_OK ||
       tenon_context_create(c->model, NULL, &c->context, &error) != TENON_OK)
     fail_msg("%s", error.message);
   return *c;

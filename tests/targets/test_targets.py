@@ -87,7 +87,6 @@ def test_large_pages(tenon, page_size):
     artifact = tenon.compile(tenon.model(DENSE, {"w": WEIGHTS}), 3, "--target", "aarch64")
     log = tenon.folder / "calls"
     expect_dense(CORTEX_A53, artifact, "-p", str(page_size), "-strace", "-D", str(log))
-    # In place and at the first try, so that processes share the code.
     (call,) = [line for line in log.read_text().splitlines() if "PROT_EXEC" in line]
     address = re.search(r"mprotect\((0x\w+),.* = 0$", call)[1]
     assert int(address, 16) % page_size == 0
