@@ -16,7 +16,7 @@
 #   make docs            write docs/operators.md from the importer's tables
 #   make lint            clang-format, clang-tidy, ruff, mypy, and that includes run one way
 #   make format          apply clang-format and ruff's formatter
-#   make bench           Tenon beside ONNX Runtime and OpenVINO; BENCH=--help lists the options
+#   make bench           Tenon beside its peers; BENCH=--quick for a few rows, --help for the options
 #   make bench-footprint library size, start-up and memory in a C program, beside ONNX Runtime
 #   make bench-python    the cost of a call and of a new session in Python, beside ONNX Runtime
 #   make bench-scaling   compile time and memory at 2,000 and 20,000 nodes
@@ -110,9 +110,9 @@ format: python
 	@clang-format-19 -i $(C_FILES)
 	$(PYTHON) -m ruff format
 
-bench: all
+bench: test-build
 	@scripts/install-packages bench
-	$(call build,release,--target bench_probes)
+	$(call build,test,--target bench_probes)
 	@scripts/make-venv $(VENV) requirements/bench.txt
 	$(PYTHON) -m bench $(BENCH)
 

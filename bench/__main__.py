@@ -1,27 +1,30 @@
-"""Time Tenon beside its peers on real models. Writes tables, JSON and charts."""
+"""Time Tenon beside its peers, or beside another build. Writes JSON, tables and charts.
+
+Exits with 1 if Tenon fails a row, or disagrees with ONNX Runtime or with the baseline.
+"""
 
 from __future__ import annotations
 
 import argparse
-import json
+import importlib
 import os
 import re
+import signal
 import sys
-import tempfile
-from dataclasses import asdict, replace
 from pathlib import Path
 
-from bench import probes
-from bench.compiles import compile_model, fixing_flags, profile
-from bench.engines.engine import Engine, Files
-from bench.engines.onnxruntime import OnnxRuntime
-from bench.engines.openvino import OpenVino
+from bench.engines.engine import Engine
 from bench.engines.tenon import Tenon
 from bench.lengths import sweep_lengths
-from bench.measure import Entrant, race
-from bench.report import BASELINE, FIXED, Report, Result, markdown
-from bench.rows import LOW_PRECISION_ROWS, MODELS, ROWS, Row, compile_flags, precision_of
+from bench.results import report, summary
+from bench.results.run import TENON, Result, Run, load
+from bench.rows.families import FAMILIES, FLOAT32, Family, choose
+from bench.rows.row import Row
+from bench.runner import Options, Runner
 from tests.support.command import BUILD
+
+# For the workers. numpy's idle threads would take CPU time from the engine.
+ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 
 def positive(text: str) -> int:
@@ -30,96 +33,111 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def parse_arguments() -> argparse.Namespace:
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text}: {error}") from None
+
+
+def build_folder(text: str) -> Path:
+    if not Path(text, "tenon").is_file():
+        raise argparse.ArgumentTypeError(f"{text} holds no `tenon`")
+    return Path(text).absolute()
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    add = parser.add_argument
-    names = sorted({*MODELS, *(row.name for row in ROWS + LOW_PRECISION_ROWS)})
-    add("--rows", nargs="+", choices=names, default=MODELS, metavar="ROW", help=", ".join(names))
-    counts = sorted({1, len(os.sched_getaffinity(0))})
-    add("--threads", nargs="+", type=positive, default=counts, help="default: 1 and all CPUs")
-    add("--rounds", type=positive, default=7, help="default: 7")
-    add("--seconds", type=float, default=0.2, help="of each turn (default: 0.2)")
-    add("--baseline", type=Path, metavar="BUILD", help="also time the Tenon in this build folder")
-    add("--no-peers", action="store_true", help="leave out the other engines")
-    add("--low-precision", action="store_true", help="those rows, in place of the float32 ones")
-    add("--fixed", action="store_true", help="also time a build with every dimension fixed")
+    add = parser.add_argument_group("rows").add_argument
+    add("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES), help="default: all")
+    add("--rows", nargs="+", type=pattern, metavar="REGEX", help="those whose names hold one")
+    add("--quick", action="store_true", help="a few of each family, on one thread")
     add("--lengths", action="store_true", help="also time MiniLM at each length up to 512")
+    add("--list", action="store_true", help="only print the rows' names")
+    add = parser.add_argument_group("engines").add_argument
+    add("--baseline", type=build_folder, metavar="BUILD", help="also the Tenon that is built there")
+    add("--fixed", action="store_true", help="also Tenon with every dimension fixed")
+    add("--no-peers", action="store_true", help="only Tenon")
+    add("--no-python", action="store_true", help="only what is called from C")
+    add = parser.add_argument_group("timing").add_argument
+    add("--threads", nargs="+", type=positive, help="default: 1 and all CPUs")
+    add("--rounds", type=positive, help="default: the family's, 4 or 5")
+    add("--seconds", type=float, help="of a turn (default: the family's, up to 0.2)")
+    add = parser.add_argument_group("results").add_argument
     add("--out", type=Path, default=BUILD / "bench", help="default: build/bench")
-    return parser.parse_args()
+    add("--compare", nargs="+", type=Path, metavar="JSON", help="list the changes since that run")
+    add("--show", nargs="+", type=Path, metavar="JSON", help="report these as one; time nothing")
+    return parser
 
 
-def describe_machine() -> str:
-    text = Path("/proc/cpuinfo").read_text()
-    facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", text, re.MULTILINE))
-    name, family, model = (facts.get(key, "?") for key in ("model name", "cpu family", "model"))
-    return f"{name} (family {family}, model {model}), {len(os.sched_getaffinity(0))} CPUs"
+def progress(result: Result) -> str:
+    race = result.race
+    words = [f"{report.milliseconds(race.median_ms(TENON))} ms"] if result.is_timed else []
+    ratios = {name: race.ratio(name) for name in race.rounds_ms if name != TENON}
+    words += [f"{name} {ratio.of_medians:.2f}" for name, ratio in ratios.items() if ratio]
+    words += [f"{name}: {why}" for name, why in race.absent.items()]
+    return f"{result.row} {report.on(result.threads)}: {'; '.join(words)}"
 
 
-def entrants_for(files: Files, kinds: list[type[Engine]]) -> list[Entrant]:
-    return [Entrant(k.name, k, files, optional=k not in (Tenon, OnnxRuntime)) for k in kinds]
+def measure(chosen: list[tuple[Family, Row]], arguments: argparse.Namespace) -> Run:
+    counts = [1] if arguments.quick else sorted({1, len(os.sched_getaffinity(0))})
+    options = Options(
+        threads=arguments.threads or counts,
+        rounds=arguments.rounds,
+        seconds=arguments.seconds,
+        peers=not arguments.no_peers,
+        python=not arguments.no_python,
+        fixed=arguments.fixed,
+        baseline=arguments.baseline,
+        out=arguments.out,
+    )
+    runner, path = Runner(options), arguments.out / "results.json"
+    total = len(chosen) * len(options.threads)
+    try:
+        for k, result in enumerate(runner.measure(chosen), 1):
+            runner.run.save(path)
+            print(f"[{k}/{total}] {progress(result)}", file=sys.stderr, flush=True)
+        if arguments.lengths:
+            kinds: list[type[Engine]] = [Tenon, *(FLOAT32.peers if options.peers else ())]
+            runner.run.lengths = sweep_lengths(kinds, options.threads[0])
+            runner.run.save(path)
+    except KeyboardInterrupt:
+        print("Interrupted. These are the rows so far.", file=sys.stderr)
+    return runner.run
 
 
-def measure_row(
-    report: Report, row: Row, entrants: list[Entrant], arguments: argparse.Namespace
-) -> None:
-    files = entrants[0].files
-    if arguments.fixed:
-        fixed = replace(files, artifact=files.artifact.with_name("fixed.tenon"))
-        compile_model(fixed, fixing_flags(row.inputs()))
-        entrants = [*entrants, Entrant(FIXED, Tenon, fixed)]
-    if arguments.baseline:
-        artifact = files.artifact.with_suffix(".baseline.tenon")
-        baseline = replace(files, artifact=artifact, build=arguments.baseline.absolute())
-        if not artifact.exists():
-            compile_model(baseline, compile_flags(row.model))
-        entrants = [*entrants, Entrant(BASELINE, Tenon, baseline)]
-    work = profile(files.artifact, row.inputs())
-    for threads, peak in report.peak_gflops.items():
-        print(f"{row.name}, threads: {threads}", file=sys.stderr, flush=True)
-        # A shared machine can be slow for seconds on end, so one probe may miss the peak.
-        report.peak_gflops[threads] = max(peak, probes.peak_operations(threads) / 1e9)
-        bandwidth = probes.peak_bandwidth(threads, int(work.weight_bytes))
-        times = race(entrants, row, threads, arguments.rounds, arguments.seconds)
-        report.results.append(Result(row.name, threads, times, work, bandwidth, row.rate))
+def write_report(run: Run, saved: Run | None, out: Path) -> None:
+    overview = list(report.overview(run, saved))
+    (out / "results.md").write_text("\n\n".join([*overview, *report.details(run)]) + "\n")
+    print(*overview, f"Every row is in {out / 'results.md'}.", sep="\n\n")
+    if summary.speedups(run.results):
+        charts = importlib.import_module("bench.results.charts")  # Only this needs matplotlib.
+        charts.draw_speedups(run, out / "speed.svg")
+        if run.lengths:
+            charts.draw_lengths(run, out / "lengths.svg")
 
 
-def measure(arguments: argparse.Namespace, scratch: Path) -> Report:
-    kinds: list[type[Engine]] = [Tenon] if arguments.no_peers else [Tenon, OnnxRuntime, OpenVino]
-    report = Report(describe_machine(), {kind.name: kind.version() for kind in kinds})
-    report.peak_gflops = dict.fromkeys(arguments.threads, 0.0)
-
-    def compiled(model: str) -> Files:
-        files = Files(MODELS[model](), scratch / f"{model}.tenon", precision_of(model))
-        if model not in report.compiles:
-            report.compiles[model] = compile_model(files, compile_flags(model))
-        return files
-
-    for row in LOW_PRECISION_ROWS if arguments.low_precision else ROWS:
-        if row.name in arguments.rows or row.model in arguments.rows:
-            measure_row(report, row, entrants_for(compiled(row.model), kinds), arguments)
-    if arguments.lengths:
-        entrants = entrants_for(compiled("minilm"), kinds[:3])
-        report.lengths = sweep_lengths(entrants, arguments.threads[0])
-    return report
-
-
-def main() -> None:
-    arguments = parse_arguments()
-    out = arguments.out
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out) as scratch:
-        report = measure(arguments, Path(scratch))
-    (out / "results.json").write_text(json.dumps(asdict(report), indent=1) + "\n")
-    (out / "results.md").write_text(markdown(report))
-    if not arguments.no_peers:
-        from bench import charts
-
-        charts.draw_speedups(report, out / "speed.svg")
-        if report.lengths:
-            charts.draw_lengths(report, out / "lengths.svg")
-    print(markdown(report))
-    print(f"The tables, the JSON and the charts are in {out}.")
+def main() -> int:
+    parser = make_parser()
+    arguments = parser.parse_args()
+    os.environ.update(ENVIRONMENT)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or stopped workers would remain.
+    try:  # Before the run, which may write over the saved one.
+        saved, run = (paths and load(*paths) for paths in (arguments.compare, arguments.show))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        parser.error(f"cannot read the saved run: {error!r}")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    if not run:
+        chosen = choose(arguments.families, arguments.rows or [pattern("")], arguments.quick)
+        if not chosen:
+            parser.error("no row matches; --list prints them")
+        if arguments.list:
+            print(*(f"{family.name}: {row.name}" for family, row in chosen), sep="\n")
+            return 0
+        run = measure(chosen, arguments)
+    write_report(run, saved, arguments.out)
+    return bool(summary.absences(run, faults=True))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

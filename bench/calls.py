@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from bench.report import table
+from bench.results.report import table
 from tests.support import real_models
 from tests.support.command import BUILD
 

@@ -6,7 +6,7 @@ import json
 import math
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,16 +14,10 @@ import numpy as np
 import onnx
 
 from bench.engines.engine import Files
+from bench.results.run import Compile
 from tests.support.command import PROGRAM
 from tests.support.model_inputs import Inputs
 from tests.support.runtime import numpy_type_of
-
-
-@dataclass(frozen=True)
-class Compile:
-    seconds: float
-    peak_bytes: int
-    weight_bytes: int  # In the ONNX file.
 
 
 @dataclass(frozen=True)
@@ -34,6 +28,13 @@ class Profile:
     weight_bytes: float
     workspace_bytes: int
     live_bytes: int
+
+
+def output_of(command: Sequence[str | Path]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr or f"`tenon` ended with {done.returncode}")
+    return done.stdout
 
 
 def weight_bytes_of(model: Path) -> int:
@@ -54,7 +55,7 @@ def compile_model(files: Files, flags: Iterable[str] = ()) -> Compile:
     command += ["--precision", files.precision]
     report = files.artifact.with_suffix(".peak")
     start = time.perf_counter()
-    subprocess.run(["time", "--format=%M", f"--output={report}", *command], check=True)
+    output_of(["time", "--format=%M", f"--output={report}", *command])
     seconds = time.perf_counter() - start
     return Compile(seconds, 1024 * int(report.read_text()), weight_bytes_of(files.onnx))
 
@@ -69,7 +70,7 @@ def profile(artifact: Path, inputs: Inputs) -> Profile:
     archive = artifact.with_suffix(".npz")
     np.savez(archive, allow_pickle=False, **inputs)
     options = ["--runs", "1", "--threads", "1", "--profile", "--json"]
-    report = json.loads(subprocess.check_output([PROGRAM, "bench", artifact, archive, *options]))
+    report = json.loads(output_of([PROGRAM, "bench", artifact, archive, *options]))
     return Profile(
         sum(site["operations"] for site in report["profile"]),
         sum(site["weight_bytes"] for site in report["profile"]),

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.compiles import compile_model, profile
 from bench.engines.engine import Files, find_in_package
-from bench.report import table
+from bench.results.report import table
 from tests.support import real_models
 from tests.support.command import BUILD, ROOT
 from tests.support.model_inputs import sentences

@@ -2,79 +2,87 @@
 
 from __future__ import annotations
 
-import statistics
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
-from bench.engines.engine import Engine, Files
-from bench.rows import Row
-from bench.worker import Loaded, Worker
+import numpy as np
+
+from bench.results.run import DIFFERS, Race
+from bench.rows.row import Agreement
+from bench.worker import Entrant, Loaded, Worker
 from tests.support.command import Array
+from tests.support.model_inputs import Inputs
 
 
 @dataclass(frozen=True)
-class Entrant:
-    name: str
-    kind: type[Engine]
-    files: Files
-    optional: bool = False  # Whether it may fail a row without ending the benchmark.
+class Terms:
+    threads: int
+    rounds: int
+    seconds: float  # Of a turn.
+    cold: bool  # Whether a turn is a new process's way to its first result.
 
 
-@dataclass(frozen=True)
-class Ratio:
-    """One engine's time over another's, and the range of that within single rounds."""
-
-    of_medians: float
-    lowest: float
-    highest: float
-
-
-@dataclass
-class Race:
-    rounds_ms: dict[str, list[float]] = field(default_factory=dict)  # Each round's median call.
-    absent: dict[str, str] = field(default_factory=dict)  # Why an engine has no time.
-
-    def median_ms(self, name: str) -> float:
-        return statistics.median(self.rounds_ms[name])
-
-    def ratio(self, name: str, base: str) -> Ratio:
-        rounds = [a / b for a, b in zip(self.rounds_ms[name], self.rounds_ms[base], strict=True)]
-        return Ratio(self.median_ms(name) / self.median_ms(base), min(rounds), max(rounds))
-
-
-def summary(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     if isinstance(error, AssertionError):
-        return "; ".join(
-            ["its outputs differ", *(x for x in lines if x.startswith("Max absolute"))]
-        )
-    return f"it fails: {lines[-1][:100] if lines else type(error).__name__}"
+        details = (line for line in lines if line.startswith(("Mismatched", "Max absolute")))
+        return "; ".join([DIFFERS, *details])
+    return f"it fails: {lines[-1][:200] if lines else type(error).__name__}"
 
 
-def race(entrants: list[Entrant], row: Row, threads: int, rounds: int, seconds: float) -> Race:
-    """Every entrant's outputs must agree with the first's."""
-    result = Race()
-    workers: dict[str, Worker] = {}
+def is_same(a: Array, b: Array) -> bool:
+    return a.dtype == b.dtype and np.array_equal(a, b)
+
+
+def time_start(entrant: Entrant, threads: int, inputs: Inputs) -> float:
+    with closing(Worker()) as worker:
+        return worker.call(Loaded.start, entrant, threads, inputs).ms
+
+
+def race(entrants: list[Entrant], inputs: Inputs, agree: Agreement, terms: Terms) -> Race:
+    """An entrant that fails, or whose outputs differ from the first's, is left out.
+
+    Without the first, there is no race.
+    """
+    result = Race(from_python=[entrant.name for entrant in entrants if entrant.kind.from_python])
+    turns: dict[str, Callable[[], float]] = {}
     expected: list[Array] = []
     with ExitStack() as stack:
         for entrant in entrants:
+            worker = stack.enter_context(closing(Worker()))
             try:
-                worker = stack.enter_context(closing(Worker(entrant.kind, entrant.files, threads)))
-                worker.call(Loaded.time_first_call, row.inputs)
+                start = worker.call(Loaded.start, entrant, terms.threads, inputs)
                 outputs = worker.call(Loaded.outputs)
-                expected = expected or outputs
-                for actual, wanted in zip(outputs, expected, strict=True):
-                    row.require_agreement(actual, wanted)
-                workers[entrant.name] = worker
-            except Exception as error:
-                if not entrant.optional:
-                    raise
-                result.absent[entrant.name] = summary(error)
-
-        order = list(workers)
-        for _ in range(rounds):
-            for name in order:
-                ms = workers[name].call(Loaded.take_turn, seconds)
-                result.rounds_ms.setdefault(name, []).append(ms)
-            order.reverse()  # So that drift favors nobody.
+                assert len(outputs) == len(expected or outputs)
+                for actual, wanted in zip(outputs, expected, strict=False):
+                    if not is_same(actual, wanted):  # Which is much quicker to see.
+                        agree(actual, wanted)
+            except (RuntimeError, AssertionError) as error:
+                result.absent[entrant.name] = reason_of(error)
+                if not turns:
+                    return result
+                continue
+            if not turns:
+                expected, result.peak_bytes = outputs, start.peak_bytes
+                result.data_bytes = sum(array.nbytes for array in (*inputs.values(), *outputs))
+            turns[entrant.name] = (
+                partial(time_start, entrant, terms.threads, inputs)
+                if terms.cold
+                else partial(worker.call, Loaded.take_turn, terms.seconds)
+            )
+        take_turns(turns, terms.rounds, result)
     return result
+
+
+def take_turns(turns: dict[str, Callable[[], float]], rounds: int, result: Race) -> None:
+    result.rounds_ms = {name: [] for name in turns}
+    for k in range(rounds):
+        # Every other round runs backwards, so that drift favors nobody.
+        for name in list(result.rounds_ms)[:: -1 if k % 2 else 1]:
+            try:
+                result.rounds_ms[name].append(turns[name]())
+            except RuntimeError as error:
+                result.absent[name] = reason_of(error)
+                del result.rounds_ms[name]

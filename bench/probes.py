@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_double, c_int64, c_void_p
@@ -14,7 +15,6 @@ import numpy as np
 from tests.support.command import BUILD
 
 ARGUMENT_COUNT = 8
-TRIES = 15
 
 
 @cache
@@ -37,22 +37,27 @@ def time_c_call(function: Any, arguments: list[Any], repeats: int) -> float:
     return seconds
 
 
-def best_total(threads: int, rate_of_thread: Callable[[int], float]) -> float:
+def best_total(threads: int, tries: int, rate_of_thread: Callable[[int], float]) -> float:
     """The slowest thread counts for all, since any other may have had the machine to itself."""
     with ThreadPoolExecutor(threads) as pool:
-        return threads * max(min(pool.map(rate_of_thread, range(threads))) for _ in range(TRIES))
+        return threads * max(min(pool.map(rate_of_thread, range(threads))) for _ in range(tries))
 
 
 def peak_operations(threads: int, vector_bytes: int = 0) -> float:
     """A second, by float32 multiply-adds; in the widest vectors unless `vector_bytes` is 32."""
-    return best_total(threads, lambda _: library().probe_arithmetic(vector_bytes))
+    return best_total(threads, 3, lambda _: library().probe_arithmetic(vector_bytes))
 
 
 def peak_bandwidth(threads: int, size: int) -> float:
     """Bytes a second for reading `size` bytes again and again, from whichever cache holds them."""
-    share = max(size // threads, 4096)
+    # Sizes within half an octave share a measurement.
+    return bandwidth_at(threads, int(2 ** (round(2 * math.log2(max(size / threads, 4096))) / 2)))
+
+
+@cache
+def bandwidth_at(threads: int, share: int) -> float:
     parts = [np.ones(share, np.uint8) for _ in range(threads)]
     repeats = max(1, (200 << 20) // share)
     return best_total(
-        threads, lambda k: library().probe_reading(parts[k].ctypes.data, share, repeats)
+        threads, 15, lambda k: library().probe_reading(parts[k].ctypes.data, share, repeats)
     )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 from typing import ClassVar
 
@@ -21,6 +22,7 @@ class Files:
     artifact: Path
     precision: str = "f32"  # For the engines that can lower it.
     build: Path = BUILD  # Of the Tenon that compiles and runs the artifact.
+    converted: Path | None = None  # The model in the format of a peer that reads no ONNX.
 
 
 class Engine(ABC):
@@ -28,6 +30,7 @@ class Engine(ABC):
 
     name: ClassVar[str]
     package: ClassVar[str]  # On PyPI.
+    from_python: ClassVar[bool] = False  # Or else it is called from C.
 
     @classmethod
     def version(cls) -> str:
@@ -48,9 +51,28 @@ class Engine(ABC):
     def outputs(self) -> list[Array]: ...
 
 
+class PythonEngine(Engine):
+    from_python = True
+
+    def bind(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+
+    @abstractmethod
+    def run(self) -> object: ...
+
+    def time(self, repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            self.run()
+        return (time.perf_counter() - start) / repeats
+
+
 def find_in_package(package: str, pattern: str) -> Path:
-    file = next(file for file in metadata.files(package) or [] if file.match(pattern))
-    return Path(file.locate())
+    """One folder down. The rows of starts time this, so it does not read the list of all files."""
+    spec = util.find_spec(package)
+    if not spec or not spec.origin:
+        raise ModuleNotFoundError(f"{package} is not installed")
+    return next(Path(spec.origin).parent.glob(f"*/{pattern}"))
 
 
 def load_from_package(package: str, pattern: str) -> ctypes.CDLL:

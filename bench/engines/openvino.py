@@ -26,6 +26,14 @@ class Shape(Structure):
     _fields_ = (("rank", c_int64), ("extents", POINTER(c_int64)))
 
 
+class Range(Structure):
+    _fields_ = (("least", c_int64), ("most", c_int64))
+
+
+class PartialShape(Structure):
+    _fields_ = (("rank", Range), ("extents", POINTER(Range)))
+
+
 class OpenVino(Engine):
     name = "OpenVINO"
     package = "openvino"
@@ -40,17 +48,23 @@ class OpenVino(Engine):
             "INFERENCE_NUM_THREADS": str(threads),
             "ENABLE_HYPER_THREADING": "YES",  # Or it may take fewer threads than it is given.
         }
-        words = [word.encode() for setting in settings.items() for word in setting]
-        model = c_void_p()
-        source = self._create("ov_core_create"), bytes(files.onnx), b"CPU"
+        self._settings = [word.encode() for setting in settings.items() for word in setting]
+        self._core = self._create("ov_core_create")
+        self._source = self._create("ov_core_read_model", self._core, bytes(files.onnx), None)
+        self._request: c_void_p | None = None
+
+    def _compile(self, inputs: Inputs) -> None:
+        model, source, count = c_void_p(), (self._core, self._source, b"CPU"), len(self._settings)
         self._require(
-            "ov_core_compile_model_from_file", *source, c_size_t(len(words)), byref(model), *words
+            "ov_core_compile_model", *source, c_size_t(count), byref(model), *self._settings
         )
         self._request = self._create("ov_compiled_model_create_infer_request", model)
         self._output_count = c_size_t()
         self._require("ov_compiled_model_outputs_size", model, byref(self._output_count))
 
     def bind(self, inputs: Inputs) -> None:
+        if not self._request:
+            self._compile(inputs)
         for name, array in inputs.items():
             shape = Shape(array.ndim, (c_int64 * array.ndim)(*array.shape))
             described = TYPE_CODES[array.dtype], shape, c_void_p(array.ctypes.data)
@@ -81,3 +95,18 @@ class OpenVino(Engine):
         created = c_void_p()
         self._require(name, *arguments, byref(created))
         return created
+
+
+class OpenVinoFixed(OpenVino):
+    """Compiled for the shapes of the first inputs."""
+
+    name = "OpenVINO, fixed"
+
+    def _compile(self, inputs: Inputs) -> None:
+        shapes = (PartialShape * len(inputs))()
+        for shape, array in zip(shapes, inputs.values(), strict=True):
+            shape.rank = Range(array.ndim, array.ndim)
+            shape.extents = (Range * array.ndim)(*(Range(n, n) for n in array.shape))
+        names = (c_char_p * len(inputs))(*(name.encode() for name in inputs))
+        self._require("ov_model_reshape", self._source, names, shapes, c_size_t(len(inputs)))
+        super()._compile(inputs)

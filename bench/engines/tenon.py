@@ -1,19 +1,22 @@
-"""Tenon, through libtenon_rt.so."""
+"""Tenon, through libtenon_rt.so and through its Python package."""
 
 from __future__ import annotations
 
+import importlib
 import statistics
 import subprocess
+import sys
 
-from bench.engines.engine import Engine, Files
+from bench.engines.engine import Engine, Files, PythonEngine
 from bench.probes import time_c_call
+from bench.results.run import PYTHON, TENON
 from tests.support.command import PROGRAM, Array
 from tests.support.model_inputs import Inputs
 from tests.support.runtime import Session, library
 
 
 class Tenon(Engine):
-    name = "Tenon"
+    name = TENON
 
     @classmethod
     def version(cls) -> str:
@@ -48,3 +51,29 @@ class Tenon(Engine):
 
     def outputs(self) -> list[Array]:
         return self._session.outputs()
+
+
+class TenonFromPython(PythonEngine):
+    name = PYTHON
+
+    def __init__(self, files: Files, threads: int) -> None:
+        sys.path.insert(0, str(files.build / "python"))
+        self._model = importlib.import_module("tenon").load(files.artifact, threads=threads)
+        self._axes = {p.name: p.cache_axis for p in self._model.inputs if p.cache_axis is not None}
+        self._stream = self._model.stream() if self._axes else None
+
+    def bind(self, inputs: Inputs) -> None:
+        self.inputs = self._next = inputs
+        self._fresh = {name: array for name, array in inputs.items() if name not in self._axes}
+        self._past = min((inputs[name].shape[axis] for name, axis in self._axes.items()), default=0)
+
+    def run(self) -> object:
+        if not self._stream:
+            return self._model.run(self.inputs)
+        outputs = self._stream.run(self._next)  # As through C, only the first takes the pasts in.
+        self._stream.rewind(self._past)
+        self._next = self._fresh
+        return outputs
+
+    def outputs(self) -> list[Array]:
+        return list(self._model.run(self.inputs).values())

@@ -47,6 +47,10 @@ onnx_type_of = cache(helper.np_dtype_to_tensor_dtype)
 numpy_type_of = cache(helper.tensor_dtype_to_np_dtype)
 
 
+class String(ctypes.Structure):
+    _fields_ = (("bytes", c_char_p), ("size", c_size_t))
+
+
 class TenonError(Exception):
     pass
 
@@ -122,10 +126,11 @@ class Session:
 
     def _bind(self, name: str, array: Array) -> None:
         described = onnx_type_of(array.dtype), array.ndim, (c_int64 * array.ndim)(*array.shape)
+        data: object = array.ctypes.data
+        if array.dtype.hasobject:
+            data = (String * array.size)(*(String(x, len(x)) for x in map(str.encode, array.flat)))
         self._require(
-            self._c.tenon_bind(
-                self.context, name.encode(), *described, None, array.ctypes.data, self._error
-            )
+            self._c.tenon_bind(self.context, name.encode(), *described, None, data, self._error)
         )
 
     def _output(self, index: int) -> Array:
@@ -133,7 +138,10 @@ class Session:
         value = c.tenon_output(self.context, index)
         shape = c.tenon_value_shape(value)[: c.tenon_value_rank(value)]
         array = np.empty(shape, numpy_type_of(c.tenon_value_dtype(value)))
-        if array.size:
+        if array.dtype.hasobject:
+            strings = ctypes.cast(c.tenon_value_data(value), POINTER(String))[: array.size]
+            array.flat[:] = [string.bytes.decode() for string in strings]
+        elif array.size:
             ctypes.memmove(array.ctypes.data, c.tenon_value_data(value), array.nbytes)
         return array
 
