@@ -154,6 +154,22 @@ static void describe_rows(tn_examination *e) {
   }
 }
 
+static void list_overflows(tn_examination *e) {
+  tn_map seen = {.arena = e->scratch};
+  for (int row = 0; row < e->maker.cases.count; row++) {
+    const tn_case *c = &e->maker.cases.items[row];
+    for (int k = 0; k < c->reference.overflows.count && !tn_is_extreme(c->flavor); k++) {
+      const tn_overflow *found = &c->reference.overflows.items[k];
+      const char *node = tn_keep(e, tn_origin_string((tn_graph *)e->graph, found->origin));
+      if (tn_map_find(&seen, node)) continue;
+      tn_map_set(&seen, node, node);
+      TN_PUSH(
+          e->arena, e->report.overflows,
+          (tn_check_overflow){row, node, tn_keep(e, found->name), found->dtype, found->element});
+    }
+  }
+}
+
 // ---- The verdict
 
 // Outputs without elements show something only where the inputs' shapes leave no other kind. A
@@ -256,6 +272,7 @@ tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_
   subjects[options->subject].examine(&e);
   if (!options->only_level) {
     describe_rows(&e);
+    list_overflows(&e);
     reach_verdict(&e);
     if (options->import.rounds_products) tn_note_precision(&e);
     e.report.unvisited = tn_unvisited_branches(arena, &e.maker);

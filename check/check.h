@@ -81,6 +81,15 @@ typedef struct tn_error_step {
   double subject;
 } tn_error_step;
 
+// Where 16-bit hardware would turn a finite value into an infinity.
+typedef struct tn_check_overflow {
+  int row;            // The first that shows it.
+  const char *node;   // "node 'a' (Pow)"
+  const char *value;  // Its ONNX name, or NULL.
+  tn_dtype dtype;
+  double element;
+} tn_check_overflow;
+
 typedef struct tn_check_report {
   tn_verdict verdict;
   int judged;          // Of the rows.
@@ -89,6 +98,7 @@ typedef struct tn_check_report {
   TN_LIST(tn_check_column) columns;
   tn_lines unvisited;  // Branches.
   tn_lines notes;
+  TN_LIST(tn_check_overflow) overflows;
   tn_blame blame;                 // On a mismatch.
   int reduced_nodes;              // Of the model in `reduce_to`, or -1.
   const char *reduced_operators;  // "Pad MaxPool"
@@ -117,6 +127,8 @@ const tn_check_column *tn_worst_column(const tn_check_report *report, int row);
 const char *tn_verdict_name(tn_verdict verdict);
 // "judged 19 of 21 cases"
 const char *tn_judged_text(tn_arena *arena, const tn_check_report *report);
+// Lines for the first few of the overflows.
+tn_lines tn_overflow_lines(tn_arena *arena, const tn_check_report *report);
 // What a cell of the table says: "1.2e-07", or a word. `finding` is NULL for the reference's.
 const char *tn_cell_text(tn_arena *arena, const tn_check_row *row, const tn_finding *finding);
 

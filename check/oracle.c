@@ -147,7 +147,7 @@ static tn_finding judge_refusal(tn_oracle *o, const char *refusal) {
   return finding;
 }
 
-tn_finding tn_judge(tn_oracle *oracle, const tn_outcome *outcome) {
+static tn_finding judge(tn_oracle *oracle, const tn_outcome *outcome) {
   const tn_outcome *reference = &oracle->reference.outcome;
   if (reference->failure || outcome->failure)
     return (tn_finding){
@@ -156,4 +156,21 @@ tn_finding tn_judge(tn_oracle *oracle, const tn_outcome *outcome) {
                                   reference->failure ? reference->failure : outcome->failure)};
   if (reference->refusal || outcome->refusal) return judge_refusal(oracle, outcome->refusal);
   return judge_points(oracle, outcome->trace);
+}
+
+// Another engine may also round to 16 bits after every operator. That is a second truth, while an
+// engine that rounds only here and there is covered by the first one's samples.
+tn_finding tn_judge(tn_oracle *oracle, const tn_outcome *outcome) {
+  tn_finding held = judge(oracle, outcome);
+  if (held.verdict == TN_AGREE || !oracle->latitude.is_foreign ||
+      !tn_holds_halves(oracle->arena, oracle->problem.graph))
+    return held;
+  if (!oracle->rounding) {
+    tn_problem problem = oracle->problem;
+    problem.rounds_halves = true;
+    tn_reference_run reference = tn_run_reference(oracle->arena, &problem, (tn_evaluation){0});
+    oracle->rounding = tn_oracle_create(oracle->arena, &problem, true, &reference);
+  }
+  tn_finding rounded = judge(oracle->rounding, outcome);
+  return rounded.verdict == TN_MISMATCH ? held : rounded;
 }

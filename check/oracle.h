@@ -39,6 +39,7 @@ typedef struct tn_oracle {
   int samples;
   bool is_disputed;  // Rounding decides whether the model accepts the inputs.
   tn_map amplifiers;
+  struct tn_oracle *rounding;  // NULL, or that of the same problem with `rounds_halves`.
 } tn_oracle;
 
 // `reference` is the problem's run in its own types.

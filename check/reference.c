@@ -9,6 +9,7 @@ typedef struct watcher {
   const tn_problem *problem;
   tn_evaluation how;
   tn_reference_run run;
+  uint64_t steps;
 } watcher;
 
 static void call_builtin(void *user, tn_builtin builtin, const tn_tensor *inputs, int input_count,
@@ -51,14 +52,28 @@ static void watch(watcher *w, const tn_value *value, tn_tensor *tensor) {
                    tn_tensor_count(tensor));
 }
 
+static void round_as_others_do(watcher *w, const tn_value *value, tn_tensor *tensor) {
+  const tn_latitude *latitude = w->how.latitude;
+  if (!w->problem->rounds_halves && !(latitude && latitude->is_foreign)) return;
+  if (tn_made_by(value, TN_OP_CONST))  // Its elements are the graph's own.
+    tensor->data = tn_arena_copy(w->arena, tensor->data, tn_bytes_of(tensor));
+  if (w->problem->rounds_halves) {
+    tn_round_to_half(tensor, value->half);
+  } else {
+    tn_jitter_as_half(tensor, value->half, latitude->sample, w->steps++);
+  }
+}
+
 static void observe(void *user, const tn_node *node, const tn_tensor *inputs, tn_tensor *results) {
   watcher *w = user;
   if (node->op == TN_OP_IF) w->run.branches[node->id] |= *(const uint8_t *)inputs->data ? 1 : 2;
   if (node->op == TN_OP_LOOP)
     w->run.branches[node->id] |=
         tn_element_as_int(TN_I64, inputs[0].data, 0) > 0 && *(const uint8_t *)inputs[1].data;
+  if (!w->how.in_float64) tn_find_overflow(w->arena, &w->run.overflows, node, inputs, results);
   for (int k = 0; k < node->results.count; k++) {
     const tn_value *value = node->results.items[k];
+    if (value->half) round_as_others_do(w, value, &results[k]);
     w->run.elements += (double)tn_tensor_count(&results[k]);
     if (w->problem->watched && w->problem->watched[value->id]) watch(w, value, &results[k]);
   }

@@ -2,6 +2,7 @@
 #ifndef TENON_CHECK_REFERENCE_H
 #define TENON_CHECK_REFERENCE_H
 
+#include "check/half.h"
 #include "check/trace.h"
 #include "ir/evaluate.h"
 
@@ -14,6 +15,7 @@ typedef struct tn_problem {
   // Once it is recorded, a watched value is replaced by its point here. Each is then off only by
   // what happened since the last, however much an earlier difference would have grown.
   const tn_trace *forced;
+  bool rounds_halves;  // After every operator, as 16-bit hardware does.
 } tn_problem;
 
 typedef struct tn_reference_run {
@@ -21,6 +23,7 @@ typedef struct tn_reference_run {
   const tn_guard *broken_guard;  // Behind the refusal, if any is.
   uint8_t *branches;             // By node id: bit k says that an if or a loop ran its region k.
   double elements;               // That it computed.
+  tn_overflows overflows;        // In the order of the run.
 } tn_reference_run;
 
 // Of `how`, only what decides the rounding counts. The result lives in `arena`.

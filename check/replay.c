@@ -170,7 +170,7 @@ static bool passes_are_right(const replaying *r) {
       tn_trace_add(forced, id, &tensor);
     }
   }
-  problem = (tn_problem){optimized, problem.inputs, problem.seed, kept, forced};
+  problem = (tn_problem){optimized, problem.inputs, problem.seed, kept, .forced = forced};
   tn_outcome outcome = tn_run_reference(e->scratch, &problem, (tn_evaluation){0}).outcome;
   outcome.trace = tn_trace_as_matched(e, optimized, outcome.trace);
   tn_finding finding = tn_judge(oracle, &outcome);

@@ -50,6 +50,21 @@ const char *tn_cell_text(tn_arena *arena, const tn_check_row *row, const tn_find
   return tn_arena_format(arena, "%s%s", marks[finding->verdict], text);
 }
 
+tn_lines tn_overflow_lines(tn_arena *arena, const tn_check_report *report) {
+  tn_lines lines = {0};
+  for (int k = 0; k < report->overflows.count && k < MOST_REASONS; k++) {
+    const tn_check_overflow *o = &report->overflows.items[k];
+    const char *value = o->value ? tn_arena_format(arena, "'%s'", o->value) : "a value";
+    TN_PUSH(arena, lines,
+            tn_arena_format(arena, "%s of %s reaches %.6g at %s, which %s hardware makes infinite",
+                            value, o->node, o->element, report->rows.items[o->row].label,
+                            tn_dtype_long_name(o->dtype)));
+  }
+  int more = report->overflows.count - lines.count;
+  if (more) TN_PUSH(arena, lines, tn_arena_format(arena, "%d more, which --json lists", more));
+  return lines;
+}
+
 static int width_of(const char *text, int least) {
   return (int)strlen(text) > least ? (int)strlen(text) : least;
 }
@@ -121,6 +136,9 @@ void tn_check_print(tn_text *text, const tn_check_report *report) {
     print_reasons(text, report, verdict);
   for (int k = 0; k < report->unvisited.count; k++)
     tn_text_printf(text, "never ran: %s\n", report->unvisited.items[k]);
+  tn_lines overflows = tn_overflow_lines(text->arena, report);
+  for (int k = 0; k < overflows.count; k++)
+    tn_text_printf(text, "overflow: %s\n", overflows.items[k]);
   for (int k = 0; k < report->notes.count; k++)
     tn_text_printf(text, "note: %s\n", report->notes.items[k]);
   if (report->verdict == TN_MISMATCH) {

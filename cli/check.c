@@ -132,6 +132,15 @@ static void describe_blame(cJSON *json, const tn_check_report *report) {
     cJSON_AddNumberToObject(json, "reduced_nodes", report->reduced_nodes);
 }
 
+static void describe_overflow(cJSON *json, const tn_check_report *report, int k) {
+  const tn_check_overflow *overflow = &report->overflows.items[k];
+  add_text(json, "node", overflow->node);
+  add_text(json, "value", overflow->value);
+  add_text(json, "type", tn_dtype_long_name(overflow->dtype));
+  cJSON_AddNumberToObject(json, "reaches", overflow->element);
+  add_text(json, "shape", report->rows.items[overflow->row].label);
+}
+
 static void add_lines(cJSON *json, const char *key, tn_lines lines) {
   cJSON *array = cJSON_AddArrayToObject(json, key);
   for (int k = 0; k < lines.count; k++)
@@ -147,6 +156,9 @@ static void print_json(tn_arena *arena, const tn_check_report *report) {
     describe_blame(cJSON_AddObjectToObject(json, "blame"), report);
   add_lines(json, "never_ran", report->unvisited);
   add_lines(json, "notes", report->notes);
+  cJSON *overflows = cJSON_AddArrayToObject(json, "overflows");
+  for (int k = 0; k < report->overflows.count; k++)
+    describe_overflow(tn_append_json_object(overflows), report, k);
   cJSON *cases = cJSON_AddArrayToObject(json, "cases");
   for (int r = 0; r < report->rows.count; r++)
     describe_row(tn_append_json_object(cases), report, r);

@@ -10,6 +10,7 @@
 #include "frontend/caches.h"
 #include "frontend/census.h"
 #include "frontend/functions.h"
+#include "frontend/half.h"
 #include "frontend/ports.h"
 #include "frontend/scope.h"
 #include "frontend/settings.h"
@@ -214,6 +215,7 @@ static void import_model(void *argument) {
   }
   tn_builder_close(&builder);
   tn_region_prune(graph->main);
+  tn_hold_halves(graph);
   if (!m->options.exposes_values) tn_pair_caches(graph, m->options.caches);
 
   for (size_t k = 0; k < model->n_metadata_props; k++) {

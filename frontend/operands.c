@@ -1,4 +1,5 @@
-// A node's inputs and outputs, with the widening that its row asks for.
+// A node's inputs and outputs, with the widening that its row asks for; see frontend/half.h.
+#include "frontend/half.h"
 #include "frontend/scope.h"
 
 void tn_unsupported(tn_builder *b, const char *format, ...) {
@@ -10,7 +11,7 @@ void tn_unsupported(tn_builder *b, const char *format, ...) {
 }
 
 static bool is_widened(const tn_onnx_node *node, const tn_value *x) {
-  return node->op->widens && (x->type.dtype == TN_F16 || x->type.dtype == TN_BF16);
+  return node->op->widens && tn_is_half(x);
 }
 
 static tn_value *input_as_given(const tn_onnx_node *node, int k) {
@@ -25,6 +26,7 @@ tn_value *tn_input(tn_onnx_node *node, int k) {
   tn_builder *b = node->scope->builder;
   tn_value *x = input_as_given(node, k);
   if (!x) tn_refuse(b, "input %d is missing", k);
+  if (tn_is_half(x) && tn_rounds_input(node, k)) x = tn_round_half(b, x);
   return is_widened(node, x) ? tn_widen(b, x) : x;
 }
 
@@ -58,7 +60,9 @@ bool tn_wants_output(const tn_onnx_node *node, int k) {
 
 void tn_set_output_as(tn_onnx_node *node, int k, tn_value *value, tn_dtype dtype) {
   if (!tn_wants_output(node, k)) return;
-  if (value->type.dtype != dtype) value = tn_cast(node->scope->builder, value, dtype);
+  tn_builder *b = node->scope->builder;
+  value = tn_cast(b, value, dtype);
+  if (tn_is_half(value) && tn_rounds_outputs(node)) value = tn_round_half(b, value);
   tn_scope_define(node->scope, node->proto->output[k], value);
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "frontend/half.h"
 #include "frontend/scope.h"
 
 tn_value *tn_fit(tn_builder *b, tn_value *x, const tn_type *shape) {
@@ -21,6 +22,7 @@ tn_value *tn_cut_or_extend(tn_builder *b, tn_value *x, const tn_type *shape, dou
 }
 
 tn_value *tn_widen(tn_builder *b, tn_value *x) {
+  if (tn_is_half(x)) return tn_widen_half(b, x);
   return tn_dtype_is(x->type.dtype, TN_NARROW_FLOAT) ? tn_cast(b, x, TN_F32) : x;
 }
 

@@ -33,7 +33,7 @@ static tn_value *scale_other_operand(tn_builder *b, tn_node *matmul) {
   for (int k = 0; mul && k < 2; k++) {
     tn_value *cached = tn_node_input(mul, k);
     double scale;
-    if (!tn_dtype_is(cached->type.dtype, TN_FLOAT) || !append_behind(cached) ||
+    if (!tn_dtype_is(cached->type.dtype, TN_FLOAT) || !tn_is_from_cache(cached) ||
         !tn_type_same_shape(&cached->type, &tn_node_result(mul)->type) ||
         !tn_is_number(b, tn_node_input(mul, 1 - k), &scale) || !isfinite(scale))
       continue;

@@ -46,6 +46,7 @@ bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state) {
     replacement->uses += result->uses;
     if (!replacement->name) replacement->name = result->name;
     if (!replacement->turned_name) replacement->turned_name = result->turned_name;
+    if (!replacement->half) replacement->half = result->half;
     replacements[result->number] = replacement;
     changed = true;
   }

@@ -4,6 +4,7 @@
 // cast. Products are exact in int32.
 #include "frontend/ops/quantization.h"
 
+#include "frontend/half.h"
 #include "frontend/ops/axis.h"
 #include "frontend/ops/casts.h"
 #include "frontend/ops/convolution.h"
@@ -67,7 +68,7 @@ static void require_dtype(tn_builder *b, const tn_value *zero_point, tn_dtype dt
 // ---- Conversions
 
 static tn_value *rounded_to(tn_builder *b, tn_value *x, tn_dtype precision) {
-  return tn_widen(b, tn_cast(b, x, precision));
+  return tn_widen(b, tn_round_half(b, tn_cast(b, x, precision)));
 }
 
 static tn_dtype division_precision(tn_builder *b, const tn_onnx_node *node, tn_dtype scale) {

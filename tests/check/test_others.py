@@ -205,6 +205,33 @@ def test_an_output_that_was_not_saved_is_named(tenon):
     assert "note: output 'z' was not saved, and is not compared" in text
 
 
+# ONNX's reference computes with numpy, so it rounds each float16 result.
+NUMPY_ENGINE = WRONG_ENGINE.replace(', "clever": lambda path: load(path, True)', "")
+HALF_LAYERS = """g(float16[n,32] x) => (float16[n,32] y) {
+    a = Mul(x, x) b = Add(a, x) c = Sub(b, a) d = Sub(c, x) e = Mul(d, gain) y = Add(e, x) }"""
+
+
+@pytest.mark.parametrize("engine", ["rounds", "holds"])
+def test_an_engine_may_round_float16_or_hold_it(tenon, engine):
+    model = tenon.model(HALF_LAYERS, {"gain": np.float16(100)})
+    command = script(tenon, NUMPY_ENGINE) if engine == "rounds" else ONNX_RUNTIME
+    assert "verdict: agree" in tenon.call("check", model, "--engine", command).stdout
+
+
+def test_float16_may_be_rounded_here_and_there_but_not_be_wrong(tenon):
+    model = tenon.model(HALF_LAYERS, {"gain": np.float16(100)})
+    once = HALF_LAYERS.replace("b = Add(a, x)", "s = Add(a, x) b = Cast<to=10>(s)")
+    tenon.call("check", model, "--against", tenon.model(once, {"gain": np.float16(100)}))
+    wrong = HALF_LAYERS.replace("y = Add", "y = Sub")
+    assert blame(tenon, model, "--against", tenon.model(wrong, {"gain": np.float16(100)}))
+
+
+def test_a_cast_to_float16_may_not_be_skipped(tenon):
+    graph = """g(float[n] x) => (float[n] y)
+        { h = Cast<to=%d>(x) back = Cast<to=1>(h) y = Sub(back, x) }"""
+    assert blame(tenon, tenon.model(graph % 10), "--against", tenon.model(graph % 1))
+
+
 def test_a_lost_sign_is_not_blamed_on_rounding(tenon):
     model = tenon.model("g(float[2] x) => (float[2] y) { y = Neg(x) }")
     loses_it = tenon.model("g(float[2] x) => (float[2] y) { y = Abs(x) }")

@@ -140,6 +140,19 @@ def test_a_loop_that_never_ran_is_reported(tenon):
     assert check(tenon, model)["never_ran"] == ["the body of node 'y' (Loop)"]
 
 
+def test_an_overflow_on_float16_hardware_is_named(tenon):
+    model = tenon.model("g(float16[n] x) => (float16[n] y) { square = Mul(x, x) y = Sqrt(square) }")
+    assert check(tenon, model)["overflows"] == []
+    report = check(tenon, model, "x=[3,-300]")
+    assert report["verdict"] == "agree"
+    node = "node 'square' (Mul)"
+    assert report["overflows"] == [
+        {"node": node, "value": "square", "type": "float16", "reaches": 90000, "shape": "n=2"}
+    ]
+    text = tenon.call("check", model, "x=[3,-300]").stdout
+    assert f"overflow: 'square' of {node} reaches 90000 at n=2" in text
+
+
 def test_symbols_are_equal_and_unequal(tenon):
     model = tenon.model("g(float[a] x, float[b] z) => (float[?] y) { y = Concat<axis=0>(x, z) }")
     shapes = {case["shape"].partition(",")[0] for case in check(tenon, model)["cases"]}

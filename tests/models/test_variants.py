@@ -8,8 +8,8 @@ import pytest
 
 from tests.models.peer import Peer
 from tests.models.test_real_models import unit_embeddings
-from tests.support.model_inputs import sentences
-from tests.support.real_models import exported, minilm, minilm_quantized
+from tests.support.model_inputs import PHONEMES, log_mel, phonemes, sentences
+from tests.support.real_models import exported, minilm, minilm_quantized, piper
 
 pytestmark = pytest.mark.real_model
 
@@ -27,11 +27,6 @@ VARIANTS = {
     ),
     "fused_int8": (partial(exported, "minilm_fused_int8"), {"QAttention"}),
 }
-ROUNDS_MORE = pytest.mark.xfail(
-    reason="Tenon rounds to float16 after every operator, where ONNX Runtime stays in float32",
-    raises=AssertionError,
-    strict=True,
-)
 
 
 def embeddings(engine):
@@ -43,9 +38,7 @@ def float32_embeddings():
     return embeddings(Peer(minilm()))
 
 
-@pytest.mark.parametrize(
-    "variant", [pytest.param(v, marks=ROUNDS_MORE if v == "float16" else ()) for v in VARIANTS]
-)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_embeddings_are_as_close_as_onnx_runtimes(compiled, variant):
     fetch, operators = VARIANTS[variant]
     path = fetch()
@@ -57,3 +50,22 @@ def test_embeddings_are_as_close_as_onnx_runtimes(compiled, variant):
     print(f"{variant}: {ours:.3g} from float32, and ONNX Runtime {theirs:.3g}")
     # The engines round activations differently, so their errors are two draws of the same noise.
     assert ours <= 1.1 * theirs + 1e-5
+
+
+def test_whisper_in_float16_is_as_close_as_onnx_runtimes(compiled):
+    """Its LayerNorms are spelled out, and their squares are too large for float16."""
+    path = exported("whisper_small_encoder_float16")
+    (sound,) = Peer(piper()).run(phonemes(1, len(PHONEMES), noise=0))
+    inputs = {"input_features": log_mel(sound.ravel(), rate=22050)[None]}
+    assert "Pow" in {node.op_type for node in onnx.load(path).graph.node}
+    (exact,) = Peer(exported("whisper_small_encoder")).run(inputs)
+    norms = np.linalg.norm(exact, axis=-1)
+
+    def errors(name, engine):
+        (states,) = engine.run(inputs)
+        distance = (np.linalg.norm(states - exact, axis=-1) / norms).mean()
+        cosine = ((states * exact).sum(axis=-1) / (np.linalg.norm(states, axis=-1) * norms)).min()
+        print(f"{name}: {distance:.3g} from float32, and the worst row's cosine is {cosine:.6f}")
+        return np.array([distance, 1 - cosine])
+
+    assert all(errors("Tenon", compiled(path)) <= 1.1 * errors("ONNX Runtime", Peer(path)))

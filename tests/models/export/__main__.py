@@ -15,8 +15,8 @@ from pathlib import Path
 MODULES = {
     "vision": ["resnet50", "mobilenetv2", "vit"],
     "text": ["bert", "gpt2", "smollm2"],
-    "whisper": ["whisper_encoder", "whisper_decoder"],
-    "half": ["minilm_float16"],
+    "whisper": ["whisper_encoder", "whisper_decoder", "whisper_small_encoder"],
+    "half": ["minilm_float16", "whisper_small_encoder_float16"],
     "variants": [
         "minilm_int8",
         "minilm_uint8",

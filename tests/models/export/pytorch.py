@@ -58,6 +58,7 @@ def export_with_torchscript(
     axes: Axes,
     outputs: Sequence[str],
     atol: float = ATOL,
+    opset: int = 17,
 ) -> None:
     """Trace the first example."""
     torch.onnx.export(
@@ -67,7 +68,7 @@ def export_with_torchscript(
         input_names=list(examples[0]),
         output_names=outputs,
         dynamic_axes=axes,
-        opset_version=17,
+        opset_version=opset,
         dynamo=False,
     )
     hold_against_pytorch(module, path, examples[1:], atol)

@@ -26,18 +26,28 @@ PRESENT = [name.replace("past_key_values", "present") for name in WHISPER_PAST]
 OWN = len(WHISPER_PAST) // 2  # Self-attention's tensors come first, then cross-attention's.
 
 
-def load() -> torch.nn.Module:
+def load(size: str = "tiny") -> torch.nn.Module:
     return transformers.WhisperForConditionalGeneration.from_pretrained(
-        "openai/whisper-tiny", cache_dir=DOWNLOADS
+        f"openai/whisper-{size}", cache_dir=DOWNLOADS
     )
 
 
-def whisper_encoder(path: Path) -> None:
-    encoder = load().model.encoder
+def export_encoder(size: str, path: Path, batches: list[int], opset: int) -> None:
+    encoder = load(size).model.encoder
     module = Flat(encoder, lambda features: [encoder(features).last_hidden_state])
     axes = {"input_features": {0: "batch"}, "last_hidden_state": {0: "batch"}}
-    examples = [spectrograms(1), spectrograms(2)]
-    export_with_torchscript(module, path, examples, axes, ["last_hidden_state"], WHISPER_ATOL)
+    examples = [spectrograms(batch) for batch in batches]
+    outputs = ["last_hidden_state"]
+    export_with_torchscript(module, path, examples, axes, outputs, WHISPER_ATOL, opset)
+
+
+def whisper_encoder(path: Path) -> None:
+    export_encoder("tiny", path, [1, 2], opset=17)
+
+
+def whisper_small_encoder(path: Path) -> None:
+    """Before opset 17, each LayerNorm is spelled out, with its squares as a value of the model."""
+    export_encoder("small", path, [1, 1], opset=14)
 
 
 def decoder_step(model: torch.nn.Module, cached: bool) -> Flat:
