@@ -35,6 +35,7 @@ typedef struct resized_axis {
   tn_value *numerator;
   tn_value *denominator;
   int64_t whole_scale;  // Where the scale is known to be an integer, else 0.
+  bool changes_size;    // Its scale is known to, at any size but 0.
   tn_value *crop_start;
   tn_value *crop_end;
 } resized_axis;
@@ -61,6 +62,7 @@ static void scale_axis(tn_builder *b, resized_axis *a, tn_value *scale) {
   const tn_tensor *known = tn_known_constant(b, scale);
   double value = known ? tn_element_as_double(TN_F32, known->data, 0) : NAN;
   if (known && !(value > 0)) tn_refuse(b, "a scale is %g, but must be positive", value);
+  a->changes_size = value < 1 || value >= 2;
   if (value <= INT16_MAX && value * PARTS == floor(value * PARTS)) {
     int64_t parts = 1;
     while (value * (double)parts != floor(value * (double)parts)) parts *= 2;
@@ -312,7 +314,7 @@ static void ignore_idle_scales(tn_builder *b, const method *m, resized_axis *axe
   if (m->filter.radius != TN_LINEAR && !is_plain_nearest) return;
   const tn_dim *is_same = tn_extent(b, 1);
   for (int k = 0; k < count; k++) {
-    if (axes[k].whole_scale > 1) return;
+    if (axes[k].changes_size) return;
     is_same = tn_dim_and(is_same, tn_dim_eq(axes[k].from, axes[k].to));
   }
   tn_value *is_idle = tn_dim_as(b, is_same, TN_BOOL);
