@@ -76,9 +76,15 @@ tn_value *tn_mean(tn_builder *b, tn_value *x, tn_axes axes) {
   return tn_div(b, sum, tn_dim_as(b, count, x->type.dtype));
 }
 
+// The largest element adds exactly 1 to the sum. Leaving that to log1p keeps the digits of a log
+// probability near 0.
 tn_value *tn_log_softmax(tn_builder *b, tn_value *x, tn_axes axes) {
   tn_value *shifted = tn_sub(b, x, tn_reduce(b, TN_OP_MAX, x, axes));
-  return tn_sub(b, shifted, tn_log(b, tn_reduce(b, TN_OP_ADD, tn_exp(b, shifted), axes)));
+  tn_value *zero = tn_scalar_like(b, x, 0);
+  tn_value *is_peak = tn_eq(b, shifted, zero);
+  tn_value *peaks = tn_reduce(b, TN_OP_ADD, tn_cast(b, is_peak, x->type.dtype), axes);
+  tn_value *rest = tn_reduce(b, TN_OP_ADD, tn_select(b, is_peak, zero, tn_exp(b, shifted)), axes);
+  return tn_sub(b, shifted, tn_unary(b, TN_OP_LOG1P, tn_add(b, rest, tn_plus(b, peaks, -1))));
 }
 
 tn_value *tn_absolute_power(tn_builder *b, tn_value *x, double p) {

@@ -73,6 +73,15 @@ def test_functions_are_accurate_over_the_whole_range(tenon, dtype):
         assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all(), name
 
 
+def test_a_log_probability_near_zero_keeps_its_digits(tenon, level):
+    x = floats([0, -18, -30], [5, 5, -np.inf], [-60, 2, -40], [np.nan, 1, 1])
+    model = tenon.model("main (float[n,m] x) => (y) { y = LogSoftmax(x) }")
+    shifted = x.astype(np.float64) - x.max(1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        expected = np.float32(shifted - np.logaddexp.reduce(shifted, 1, keepdims=True))
+    assert_close(tenon.run(tenon.compile(model, level), x=x)[0], expected, rtol=1e-5, atol=0)
+
+
 def test_normalizations_and_pools(tenon):
     nodes = [
         "InstanceNormalization(x, s, t)",
