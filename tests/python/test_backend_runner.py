@@ -1,5 +1,6 @@
 """tenon.backend under ONNX's own test runner, at that runner's tolerances."""
 
+import numpy as np
 import onnx.backend.test
 import pytest
 from onnx.backend.test.loader import load_model_tests
@@ -15,6 +16,17 @@ pytestmark = pytest.mark.ecosystem
 REFUSED = {case.name: reason for case, reason in expected_refusals("declared").items()}
 # These expect 1.9e-7 where the exact answer is 0, and the runner allows 1e-7.
 WIDER = {name: {"atol": 1e-6} for name in ("test_dft_inverse", "test_dft_inverse_opset19")}
+# These spell out log(1 + tiny), in which the type's own rounding of the sum loses `tiny`.
+WIDER |= {
+    f"test_logsoftmax_small_log_probability_{dtype}_axis_{axis}_expanded{version}": {
+        "atol": np.finfo(dtype).eps
+    }
+    for dtype in ("float16", "float32", "float64")
+    for axis in (0, 1, -1)
+    for version in ("", "_ver18")
+}
+# The runner's 1e-3 is less than two steps of a float16.
+WIDER["test_attention_4d_causal_fp16_expanded"] = {"rtol": 2e-3}
 UNCOMPARABLE = "test_loop16_seq_none"
 CASES = [
     case.name

@@ -15,7 +15,7 @@ from tests.tools.run_cases import encode
 
 SUITES = ("node", "simple", "pytorch-converted", "pytorch-operator")
 DATA = "onnx/backend/test/data"
-LAST_WITH_PYTORCH_SUITES = "1.21.0"
+WITH_PYTORCH_SUITES = "1.21.0"  # The installed version no longer ships them.
 
 
 def write_node_cases(folder: Path) -> None:
@@ -39,7 +39,7 @@ def write_node_cases(folder: Path) -> None:
 
 
 def unpack_pytorch_suites(folder: Path) -> None:
-    with downloaded_wheel("onnx", LAST_WITH_PYTORCH_SUITES) as wheel:
+    with downloaded_wheel("onnx", WITH_PYTORCH_SUITES) as wheel:
         members = [name for name in wheel.namelist() if name.startswith(f"{DATA}/pytorch-")]
         wheel.extractall(folder, members)
 
@@ -59,6 +59,6 @@ def suite_folder(suite: str) -> Path:
     if suite == "node":
         return made_once(f"onnx-{onnx.__version__}-node", write_node_cases)
     if suite.startswith("pytorch-"):
-        name = f"onnx-{LAST_WITH_PYTORCH_SUITES}-pytorch"
+        name = f"onnx-{WITH_PYTORCH_SUITES}-pytorch"
         return made_once(name, unpack_pytorch_suites) / DATA / suite
     return Path(onnx.__file__).parents[1] / DATA / suite
