@@ -164,6 +164,7 @@ static void compile(void *argument) {
   j->codegen = tn_choose_targets(j->arena, j->options);
   report(j->options, "reading", 0);
   j->graph = tn_load_graph(j->arena, j->model, &j->options->import);
+  if (tn_has_suffix(j->model, ".tir")) tn_graph_complete_guards(j->graph);
   j->graph->ranges_fix_memory = j->path != NULL;
   if (j->options->checked) {
     if (level == 0)

@@ -15,5 +15,7 @@ void tn_node_print(tn_text *text, const tn_graph *graph, const tn_node *node);  
 
 // Builds a verified graph in `arena`. Raises TN_INVALID, with a line and a column.
 tn_graph *tn_graph_parse(tn_arena *arena, const char *source, size_t size);
+// Before a parsed graph is compiled: adds the guards that its nodes rely on and that it lacks.
+void tn_graph_complete_guards(tn_graph *graph);
 
 #endif
