@@ -203,6 +203,7 @@ static char **split_words(tn_arena *arena, const char *command, const char *cons
       }
     }
     if (quote) tn_raise(tn_arena_diag(arena), TN_INVALID, "a quote is left open in: %s", command);
+    tn_declare_input(tn_arena_diag(arena), tn_text_string(&word));  // It may be a script.
     TN_PUSH(arena, words, (char *)tn_text_string(&word));
   }
   if (!words.count) tn_raise(tn_arena_diag(arena), TN_INVALID, "the command is empty");
@@ -238,7 +239,6 @@ const char *tn_run_command(tn_arena *arena, const char *command, const char *con
   enum { NOT_STARTED = 127, SHOWN_BYTES = 600 };
   static const char excuse[] = "cannot run ";
   char **words = split_words(arena, command, substitutions);
-  for (char **word = words; *word; word++) tn_declare_input(tn_arena_diag(arena), *word);
   // The command waits at this gate until a watchdog is there to kill whatever it starts.
   tn_arena *watch = tn_arena_child(arena);
   int *gate = TN_NEW(watch, int);
