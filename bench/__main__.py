@@ -74,7 +74,7 @@ def progress(result: Result) -> str:
     race = result.race
     words = [f"{report.milliseconds(race.median_ms(TENON))} ms"] if result.is_timed else []
     ratios = {name: race.ratio(name) for name in race.rounds_ms if name != TENON}
-    words += [f"{name} {ratio.of_medians:.2f}" for name, ratio in ratios.items() if ratio]
+    words += [f"{name} {report.factor(r.of_medians)}" for name, r in ratios.items() if r]
     words += [f"{name}: {why}" for name, why in race.absent.items()]
     return f"{result.row} {report.on(result.threads)}: {'; '.join(words)}"
 

@@ -117,7 +117,8 @@ def rtdetr() -> nn.Module:
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.reset_parameters()
-    return Call(lambda s, x: s.model(x).to_tuple()[:2], model=model)
+    # Means over the queries, since rounding decides the order of those with close scores.
+    return Call(lambda s, x: tuple(y.mean(1) for y in s.model(x).to_tuple()[:2]), model=model)
 
 
 BUILDERS = {

@@ -34,16 +34,22 @@ def milliseconds(ms: float) -> str:
     return f"{ms:.0f}" if ms >= 100 else f"{ms:#.3g}"
 
 
+def factor(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:#.2g}"
+
+
 def on(threads: int) -> str:
     return f"on {threads} thread{'s' * (threads > 1)}"
 
 
 def ratio_cell(ratio: Ratio | None) -> str:
-    return f"{ratio.of_medians:.2f} ({ratio.lowest:.2f}-{ratio.highest:.2f})" if ratio else "-"
+    if not ratio:
+        return "-"
+    return f"{factor(ratio.of_medians)} ({factor(ratio.lowest)}-{factor(ratio.highest)})"
 
 
 def summary_cells(of: Summary | None) -> list[str]:
-    return [f"{of.median:.2f}", f"{of.worst:.2f} ({of.worst_row})"] if of else ["-", "-"]
+    return [factor(of.median), f"{factor(of.worst)} ({of.worst_row})"] if of else ["-", "-"]
 
 
 def summary_section(run: Run, threads: int) -> Iterator[str]:

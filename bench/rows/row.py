@@ -24,12 +24,12 @@ def close(atol: float) -> Agreement:
     return partial(assert_close, rtol=1e-3, atol=atol)
 
 
-def near(actual: Array, expected: Array) -> None:
-    """For outputs of any scale."""
+def near(actual: Array, expected: Array, share: float = 1e-4) -> None:
+    """For outputs of any scale: the absolute tolerance is a share of the largest element."""
     atol = 0.0
     if expected.dtype.kind == "f":
         largest = float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
-        atol = largest * max(1e-4, 2 * float(np.finfo(expected.dtype).eps))
+        atol = largest * max(share, 2 * float(np.finfo(expected.dtype).eps))
     assert_close(actual, expected, rtol=1e-3, atol=atol)
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from bench.rows.operators import classical, elementwise, layers, moving, reducing, sequences
-from bench.rows.row import Model, Row, near, written
+from bench.rows.row import Agreement, Model, Row, near, written
+from tests.support.command import Array, assert_close
 
 GROUPS = (
     reducing.reductions,
@@ -25,9 +26,27 @@ GROUPS = (
 )
 
 
+def within_one(actual: Array, expected: Array) -> None:
+    assert actual.dtype == expected.dtype
+    assert_close(actual.astype(float), expected.astype(float), rtol=0, atol=1)
+
+
+# Where ONNX Runtime is that far from the exact result.
+LOOSER: dict[str, Agreement] = {
+    "Resize linear to 224 x10": partial(near, share=2e-3),  # Its coordinates are in float32.
+    "Resize cubic to 224 x10": partial(near, share=2e-3),
+    "Resize uint8 NHWC": within_one,  # It truncates.
+    "Resize uint8 NHWC x10": within_one,
+    "Resize uint8 antialias": within_one,
+    "Resize uint8 antialias x10": within_one,
+    "DFT of n x10": partial(near, share=1e-2),
+    "Loop with scan output x10": partial(near, share=1e-2),  # Its Tanh, 100,000 times.
+}
+
+
 def rows() -> Iterator[Row]:
     for group in GROUPS:
         for case in group():
             model = Model(case.name, partial(written, case.model))
-            yield Row(case.name, model, partial(case.feeds, 1), near)
-            yield Row(f"{case.name} x10", model, partial(case.feeds, 10), near)
+            for name, scale in (case.name, 1), (f"{case.name} x10", 10):
+                yield Row(name, model, partial(case.feeds, scale), LOOSER.get(name, near))
