@@ -102,7 +102,9 @@ class Loaded:
 
 
 def serve(connection: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends it.
+    # The parent ends it. A stopped process gets SIGHUP when the shell that began the run exits.
+    for number in signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_IGN)
     loaded = Loaded()
     while True:
         method, arguments, keywords = connection.recv()
