@@ -4,7 +4,7 @@
 
 #include "check/check.h"
 #include "check/child.h"
-#include "frontend/draft.h"
+#include "frontend/edit/draft.h"
 
 typedef struct tn_examination {
   tn_arena *arena;  // The report's.

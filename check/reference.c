@@ -1,8 +1,8 @@
 #include "check/reference.h"
 
 #include "base/element.h"
-#include "runtime/functions.h"
 #include "runtime/internal.h"
+#include "runtime/vm/functions.h"
 
 typedef struct watcher {
   tn_arena *arena;

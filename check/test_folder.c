@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "frontend/value_file.h"
+#include "frontend/file/value_file.h"
 
 static const char *file_of(tn_arena *arena, const char *folder, const char *kind, int number) {
   return tn_arena_format(arena, "%s/%s_%d.pb", folder, kind, number);

@@ -3,7 +3,7 @@
 #define TENON_CHECK_TEST_FOLDER_H
 
 #include "check/reference.h"
-#include "frontend/draft.h"
+#include "frontend/edit/draft.h"
 
 // Makes FOLDER/test_data_set_NUMBER, with a file for each input. Returns that path.
 const char *tn_write_inputs(tn_arena *arena, const char *folder, int number,

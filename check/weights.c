@@ -5,7 +5,7 @@
 #include "base/element.h"
 #include "base/random.h"
 #include "check/check.h"
-#include "frontend/draft.h"
+#include "frontend/edit/draft.h"
 
 // Operators whose float operands say what to do, rather than weigh anything.
 static bool takes_settings(const char *op_type) {

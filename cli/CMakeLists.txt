@@ -1,7 +1,7 @@
 find_library(CJSON_LIBRARY cjson REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tn_commands OBJECT ${sources})
 target_link_libraries(tn_commands PUBLIC tn_check tn_explain ${CJSON_LIBRARY} ${ZIP_LIBRARY} m)
 add_executable(tenon)

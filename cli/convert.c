@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/element.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 // The 8-bit floats are quantized, which no cast does for the user.
 static bool is_plain_float(tn_dtype dtype) {

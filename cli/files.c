@@ -5,7 +5,7 @@
 #include <link.h>
 
 #include "base/overwrite.h"
-#include "runtime/functions.h"
+#include "runtime/vm/functions.h"
 
 static const char *output_suffix(const tn_request *request) {
   return request->as_pb ? "pb" : "npy";

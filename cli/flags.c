@@ -9,7 +9,7 @@
 #include "base/suggest.h"
 #include "cli/command.h"
 #include "cli/convert.h"
-#include "cli/json.h"
+#include "cli/formats/json.h"
 
 enum {
   MAX_THREADS = 1024,
@@ -128,7 +128,7 @@ static void add_cache(parser *p, const char *value) {
   char *present = tn_arena_format(p->arena, "%s", value);
   const char *past = strsep(&present, "=");
   if (!*past || !present || !*present) refuse(p, value, p->flag->value);
-  TN_PUSH(p->arena, p->request.compile.import.caches, (tn_cache_pair){past, present});
+  TN_PUSH(p->arena, p->request.compile.import.kv_caches, (tn_kv_cache_pair){past, present});
 }
 
 static void add_operators(parser *p, const char *value) {

@@ -13,9 +13,9 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "base/suggest.h"
-#include "cli/json.h"
-#include "cli/npy.h"
-#include "frontend/value_file.h"
+#include "cli/formats/json.h"
+#include "cli/formats/npy.h"
+#include "frontend/file/value_file.h"
 
 typedef struct value {
   const char *path;   // NULL for a literal.

@@ -9,9 +9,9 @@
 #include "base/process.h"
 #include "base/suggest.h"
 #include "cli/files.h"
-#include "cli/help.h"
-#include "cli/print.h"
-#include "cli/terminal.h"
+#include "cli/help/help.h"
+#include "cli/terminal/print.h"
+#include "cli/terminal/terminal.h"
 
 typedef struct invocation {
   tn_arena *arena;

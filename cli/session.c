@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "cli/convert.h"
-#include "cli/progress.h"
+#include "cli/terminal/progress.h"
 #include "runtime/abi.h"
 
 double tn_now_ms(void) {
@@ -131,9 +131,9 @@ void tn_session_run(const tn_session *session) {
   tn_session_require(session, tenon_run(session->context, &error), &error);
 }
 
-// ---- Caches
+// ---- KV caches
 
-int tn_session_cache_axis(const tn_session *session, int input) {
+int tn_session_kv_cache_axis(const tn_session *session, int input) {
   return tenon_port_cache_axis(tenon_model_input(session->model, input));
 }
 
@@ -141,7 +141,7 @@ int64_t tn_session_past_length(const tn_session *session) {
   int64_t length = -1;
   for (int k = 0; k < session->inputs.count; k++) {
     const tn_datum *past = session->inputs.items[k].value;
-    int axis = tn_session_cache_axis(session, k);
+    int axis = tn_session_kv_cache_axis(session, k);
     if (!past || axis < 0) continue;
     if (length >= 0 && past->data.shape[axis] != length)
       tn_raise(tn_arena_diag(session->arena), TN_INVALID, "%s: 'bench' needs pasts of one length",
@@ -155,7 +155,7 @@ void tn_session_repeat(const tn_session *session, int64_t past_length) {
   tn_session_run(session);
   if (past_length < 0) return;
   for (int k = 0; k < session->inputs.count; k++)
-    if (tn_session_cache_axis(session, k) >= 0) tenon_unbind(session->context, k);
+    if (tn_session_kv_cache_axis(session, k) >= 0) tenon_unbind(session->context, k);
   tenon_error error;
   tn_session_require(session, tenon_context_rewind(session->context, past_length, &error), &error);
 }

@@ -202,8 +202,8 @@ tenon_status tenon_compiler_set_constant(tenon_compiler *compiler, const char *i
 static void add_cache(void *argument) {
   const change *c = argument;
   demand(c, c->names[0] != NULL, "the output's name is NULL");
-  tn_cache_pair pair = {keep(c, c->name), keep(c, c->names[0])};
-  TN_PUSH(c->compiler->arena, c->compiler->options.import.caches, pair);
+  tn_kv_cache_pair pair = {keep(c, c->name), keep(c, c->names[0])};
+  TN_PUSH(c->compiler->arena, c->compiler->options.import.kv_caches, pair);
 }
 
 tenon_status tenon_compiler_add_cache(tenon_compiler *compiler, const char *past,

@@ -75,7 +75,7 @@ static tn_graph *read_graph(tn_arena *arena, const char *model, const tn_import_
     tn_raise(diag, TN_INVALID,
              "%s: --shape, --const, --freeze-defaults and --flush-subnormals need an ONNX model",
              model);
-  if (options->caches.count)
+  if (options->kv_caches.count)
     tn_raise(diag, TN_INVALID, "%s: text IR states its own appends; leave out --cache", model);
   if (options->custom.declarations.count)
     tn_raise(diag, TN_INVALID, "%s: text IR states its own calls; leave out --operators", model);

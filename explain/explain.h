@@ -10,7 +10,7 @@
 #define TENON_EXPLAIN_EXPLAIN_H
 
 #include "driver/driver.h"
-#include "frontend/survey.h"
+#include "frontend/survey/survey.h"
 
 // Zeroed, it is unknown.
 typedef struct tn_figure {

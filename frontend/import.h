@@ -34,12 +34,12 @@ typedef struct tn_custom_options {
 } tn_custom_options;
 
 // --cache PAST=PRESENT. A * in both stands for the same text.
-typedef struct tn_cache_pair {
+typedef struct tn_kv_cache_pair {
   const char *past;
   const char *present;
-} tn_cache_pair;
+} tn_kv_cache_pair;
 
-typedef TN_LIST(tn_cache_pair) tn_cache_pairs;
+typedef TN_LIST(tn_kv_cache_pair) tn_kv_cache_pairs;
 
 typedef struct tn_import_options {
   const tn_dim_bound *bounds;
@@ -47,7 +47,7 @@ typedef struct tn_import_options {
   const tn_input_setting *settings;  // At most one for each input.
   int setting_count;
   tn_custom_options custom;
-  tn_cache_pairs caches;
+  tn_kv_cache_pairs kv_caches;
   bool freezes_defaults;    // An input that has an initializer becomes that constant.
   bool flushes_subnormals;  // In the tensors that the file holds.
   bool rounds_products;     // --precision bf16, which tn_load_graph() applies.

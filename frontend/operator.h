@@ -15,7 +15,7 @@
 
 #include <limits.h>
 
-#include "frontend/wire.h"
+#include "frontend/file/wire.h"
 #include "ir/known.h"
 
 typedef struct tn_onnx_node tn_onnx_node;
@@ -33,7 +33,8 @@ typedef struct tn_onnx_op {
   } inputs;
   const char *attributes;  // Separated by spaces. Any other is refused.
   // float16 and bfloat16 inputs arrive as float32, and float32 outputs get the type that the
-  // first input had. An operator that is discontinuous also belongs in frontend/half_rounding.c.
+  // first input had. An operator that is discontinuous also belongs in
+  // frontend/import/half_rounding.c.
   bool widens;
   // Returns the first output, or NULL after setting it like the others. Only If has no function.
   tn_value *(*import)(tn_builder *b, tn_onnx_node *node);

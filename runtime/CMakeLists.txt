@@ -17,8 +17,8 @@ endfunction()
 # Merging needs machine code, whatever an enclosing project prefers.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(REMOVE_ITEM sources error.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(FILTER sources EXCLUDE REGEX "^(error.c|custom/)")
 add_library(tn_runtime_core OBJECT ${sources})
 # A copy, because its folder may hold the headers of another C library than this compiler's.
 configure_file(${XXHASH_INCLUDE_DIR}/xxhash.h xxhash/xxhash.h COPYONLY)
@@ -26,7 +26,7 @@ target_include_directories(tn_runtime_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mavx2 TENON_HAS_AVX2_FLAG)
 if(TENON_HAS_AVX2_FLAG)
-  set_source_files_properties(hash_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(load/hash_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
 add_library(tn_runtime_error OBJECT error.c)
 # Of base, only what describes values and CPUs.

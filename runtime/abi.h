@@ -136,7 +136,7 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
 // An instruction is a word that holds `opcode | operand count << 8`, then a word an operand.
 // Operands are: w a register that is written, r one that is read, * any number of those,
 // b a block, j the position of an instruction, s a string, i an input, o an output, a an axis,
-// t an element type, k a kernel's site, u a builtin's site, x a custom function's, c a cache.
+// t an element type, k a kernel's site, u a builtin's site, x a custom function's, c a KV cache.
 //
 // X(id, name, operands), numbered from 0.
 #define TN_OPCODES(X)                                                                             \

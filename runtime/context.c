@@ -4,9 +4,9 @@
 #include <sys/random.h>
 
 #include "base/random.h"
-#include "runtime/forks.h"
 #include "runtime/options.h"
-#include "runtime/thread.h"
+#include "runtime/threads/forks.h"
+#include "runtime/threads/thread.h"
 
 enum { DEFAULT_CHECK_INTERVAL = 100 };
 
@@ -41,14 +41,14 @@ static tenon_status allocate_tables(tenon_context *context, tenon_error *error) 
   context->registers = tn_allocate(allocator, frame->register_count, sizeof *context->registers);
   context->arguments = tn_allocate(allocator, model->most_operands, sizeof *context->arguments);
   context->blocks = tn_allocate(allocator, frame->block_count, sizeof *context->blocks);
-  context->caches = tn_allocate(allocator, model->caches.count, sizeof *context->caches);
-  if (!context->caches || !context->inputs || !context->outputs || !context->results ||
+  context->kv_caches = tn_allocate(allocator, model->kv_caches.count, sizeof *context->kv_caches);
+  if (!context->kv_caches || !context->inputs || !context->outputs || !context->results ||
       !context->registers || !context->arguments || !context->blocks)
     return TN_FAIL_NO_MEMORY(error);
 
   for (size_t k = 0; k < model->inputs.count; k++) context->inputs[k].strings.allocator = allocator;
-  for (size_t k = 0; k < model->caches.count; k++)
-    context->caches[k] = (tn_cache){.context = context, .record = &model->caches.items[k]};
+  for (size_t k = 0; k < model->kv_caches.count; k++)
+    context->kv_caches[k] = (tn_kv_cache){.context = context, .record = &model->kv_caches.items[k]};
   for (size_t k = 0; k < model->outputs.count; k++) {
     context->outputs[k].tensor.dtype = model->outputs.items[k].dtype;
     context->outputs[k].tensor.rank = (int)model->outputs.items[k].rank;
@@ -144,7 +144,7 @@ void tenon_context_destroy(tenon_context *context) {
   tn_strings_release(&context->strings);
   void *tables[] = {context->inputs,    context->outputs,   context->results,
                     context->registers, context->arguments, context->blocks,
-                    context->profile,   context->functions, context->caches};
+                    context->profile,   context->functions, context->kv_caches};
   for (size_t k = 0; k < sizeof tables / sizeof *tables; k++) tn_release(allocator, tables[k]);
   tn_release(allocator, context);
 }
@@ -223,7 +223,7 @@ tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   context->call_number++;
   if (status == TENON_OK) status = tn_collect_results(context, error);
   context->has_outputs = status == TENON_OK;
-  if (status == TENON_OK) tn_commit_caches(context);
+  if (status == TENON_OK) tn_commit_kv_caches(context);
   if (status == TENON_OK) tn_check_run(context);
   tn_float_mode_restore(mode);
   return status;

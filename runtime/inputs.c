@@ -256,7 +256,7 @@ static tenon_status stand_in(tenon_context *context, const tenon_port *port, int
                              tenon_error *error) {
   const tn_port_record *record = &context->model->inputs.items[part];
   tn_tensor *tensor = &context->inputs[part].tensor;
-  if (port->cache) return tn_prepare_past(tn_cache_for(context, port), error);
+  if (port->kv_cache) return tn_prepare_past(tn_kv_cache_for(context, port), error);
   if (!port->type.is_optional) return use_fallback(context->model, record, tensor, error);
   // An optional is present if its value is bound.
   const tn_bound_input *last = &context->inputs[port->first_part + port->part_count - 1];
@@ -295,7 +295,7 @@ tenon_status tn_shape_inputs(tenon_context *context, const int64_t *const *assum
   for (int pasts = 0; pasts < 2; pasts++) {
     for (int k = 0; k < context->model->input_count; k++) {
       const tenon_port *port = &context->model->ports[k];
-      if ((port->cache != NULL) != pasts) continue;
+      if ((port->kv_cache != NULL) != pasts) continue;
       TN_CHECK(assumed && assumed[k] ? assume_shape(context, port, assumed[k], error)
                                      : take_shape(context, port, error));
     }

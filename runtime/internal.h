@@ -23,7 +23,7 @@ const void *tn_model_bytes(const tenon_model *model, size_t *size);
 void tn_draw_seed(tenon_context *context);
 
 // Between runs: gives back each block that no run since the last trim has nearly needed, and so all
-// of them if there was no run. Inputs are unbound and outputs lost, but caches keep their
+// of them if there was no run. Inputs are unbound and outputs lost, but KV caches keep their
 // positions.
 void tn_trim_context(tenon_context *context);
 // The most that trimming could give back.
@@ -40,7 +40,7 @@ tenon_status tn_bind_part(tenon_context *context, int part, const tn_tensor *ten
 tenon_status tn_bind_datum(tenon_context *context, int index, const tn_datum *datum,
                            const tn_strings *strings, tenon_error *error);
 
-// After a run, and before the two that follow are asked for the elements of a cache.
+// After a run, and before the two that follow are asked for the elements of a KV cache.
 tenon_status tn_copy_presents(tenon_context *context, tenon_error *error);
 // After a run. Strings are numbers in tn_context_strings().
 const tn_tensor *tn_output_part(const tenon_context *context, int part);

@@ -26,7 +26,7 @@ static tenon_status expose(const tenon_context *context, tn_output *part, const 
 static tenon_status collect(tenon_context *context, const tenon_port *port, tn_result *result,
                             tenon_error *error) {
   tenon_value *value = &result->value;
-  value->cache = tn_cache_for(context, port);
+  value->kv_cache = tn_kv_cache_for(context, port);
   for (int k = port->first_part; k < port->first_part + port->part_count; k++) {
     tn_output *part = &context->outputs[k];
     tn_role role = context->model->outputs.items[k].role;
@@ -103,9 +103,9 @@ const int64_t *tenon_value_shape(const tenon_value *value) {
 }
 
 const void *tenon_value_data(const tenon_value *value) {
-  if (!value->cache) return has_tensor(value) ? value->data : NULL;
-  tn_copy_present(value->cache, &value->datum.data, NULL);
-  return value->cache->dense;
+  if (!value->kv_cache) return has_tensor(value) ? value->data : NULL;
+  tn_copy_present(value->kv_cache, &value->datum.data, NULL);
+  return value->kv_cache->dense;
 }
 
 // ---- For Tenon's own tools
@@ -113,10 +113,10 @@ const void *tenon_value_data(const tenon_value *value) {
 tenon_status tn_copy_presents(tenon_context *context, tenon_error *error) {
   for (int k = 0; k < context->model->output_count; k++) {
     tenon_value *value = &context->results[k].value;
-    if (!value->cache) continue;
-    TN_CHECK(tn_copy_present(value->cache, &value->datum.data, error));
-    value->datum.data.data = (void *)value->cache->dense;
-    context->outputs[value->cache->record->output].tensor = value->datum.data;
+    if (!value->kv_cache) continue;
+    TN_CHECK(tn_copy_present(value->kv_cache, &value->datum.data, error));
+    value->datum.data.data = (void *)value->kv_cache->dense;
+    context->outputs[value->kv_cache->record->output].tensor = value->datum.data;
   }
   return TENON_OK;
 }

@@ -38,10 +38,10 @@ static int group_parts(const tenon_model *model, const tn_port_record *records, 
   return port->part_count ? -1 : (int)(port - ports);
 }
 
-// The plain tensor of numbers that this record is, unless it has a cache already; else NULL.
+// The plain tensor of numbers that this record is, unless it has a KV cache already; else NULL.
 static tenon_port *free_port(tenon_port *ports, int count, uint32_t part) {
   for (tenon_port *port = ports; port < ports + count; port++)
-    if ((uint32_t)port->first_part == part && port->part_count == 1 && !port->cache &&
+    if ((uint32_t)port->first_part == part && port->part_count == 1 && !port->kv_cache &&
         port->record->dtype != TN_STRING && !port->record->has_fallback)
       return port;
   return NULL;
@@ -52,7 +52,7 @@ static bool pair_ports(tenon_model *model, const tn_cache_record *cache) {
   tenon_port *present =
       free_port(model->ports + model->input_count, model->output_count, cache->output);
   if (!past || !present) return false;
-  past->cache = present->cache = cache;
+  past->kv_cache = present->kv_cache = cache;
   uint32_t rank = past->record->rank;
   return present->record->dtype == past->record->dtype && present->record->rank == rank &&
          cache->axis < rank && cache->depth_axis < rank && cache->column_axis < rank;
@@ -83,8 +83,8 @@ tenon_status tn_read_signature(tenon_model *model, tenon_error *error) {
                                       model->ports + model->input_count);
   if (model->input_count < 0 || model->output_count < 0)
     return TN_FAIL_DAMAGED(error, "the parts of an input or output do not fit together");
-  for (size_t k = 0; k < model->caches.count; k++)
-    if (!pair_ports(model, &model->caches.items[k]))
+  for (size_t k = 0; k < model->kv_caches.count; k++)
+    if (!pair_ports(model, &model->kv_caches.items[k]))
       return TN_FAIL_DAMAGED(error, "a cache does not fit its input and output");
   return read_texts(model, error);
 }
@@ -182,7 +182,7 @@ int tenon_port_has_default(const tenon_port *port) {
 }
 
 int tenon_port_cache_axis(const tenon_port *port) {
-  return port->cache ? (int)port->cache->axis : -1;
+  return port->kv_cache ? (int)port->kv_cache->axis : -1;
 }
 
 const tn_datum *tn_port_type(const tenon_port *port) {

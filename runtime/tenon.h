@@ -201,7 +201,7 @@ TENON_API tenon_status tenon_context_create(const tenon_model *model,
 // Accepts NULL.
 TENON_API void tenon_context_destroy(tenon_context *context);
 // Gives back the memory for intermediate values until the next run, unless it is the caller's.
-// Outputs, bindings and caches stay.
+// Outputs, bindings and KV caches stay.
 TENON_API void tenon_context_release_workspace(tenon_context *context);
 
 // While this is set, runs end soon with TENON_CANCELLED. It may be called during a run, from any
@@ -296,7 +296,7 @@ TENON_API const tenon_value *tenon_value_keys(const tenon_value *value);
 TENON_API tenon_dtype tenon_value_dtype(const tenon_value *value);
 TENON_API int tenon_value_rank(const tenon_value *value);
 TENON_API const int64_t *tenon_value_shape(const tenon_value *value);
-// Dense and row-major. For the present of a cache this makes a copy, and is NULL without the
+// Dense and row-major. For the present of a KV cache this makes a copy, and is NULL without the
 // memory.
 TENON_API const void *tenon_value_data(const tenon_value *value);
 

@@ -22,7 +22,8 @@ endforeach()
 
 # The runtime again, under ThreadSanitizer, which cannot be combined with the others.
 if(NOT TENON_SANITIZE)
-  file(GLOB runtime_sources CONFIGURE_DEPENDS ../runtime/*.c)
+  file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS ../runtime/*.c)
+  list(FILTER runtime_sources EXCLUDE REGEX "/runtime/custom/[^/]*$")
   add_executable(crowd runtime/crowd.c ${runtime_sources} $<TARGET_OBJECTS:tn_runtime_base>)
   target_compile_options(crowd PRIVATE -O1 -fsanitize=thread)
   target_link_libraries(crowd m -pthread -fsanitize=thread)

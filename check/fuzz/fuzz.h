@@ -3,7 +3,7 @@
 #define TENON_CHECK_FUZZ_FUZZ_H
 
 #include "check/check.h"
-#include "frontend/draft.h"
+#include "frontend/edit/draft.h"
 
 typedef struct tn_model_wish {
   uint64_t seed;

@@ -4,7 +4,7 @@
 // once. They share one pool. The GIL guards the list. The lane that came back last goes out next,
 // so that those which are not needed stay idle and lose their memory.
 #include "python/binding/binding.h"
-#include "runtime/pool.h"
+#include "runtime/threads/pool.h"
 
 typedef tn_py_engine engine;
 

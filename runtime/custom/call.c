@@ -7,7 +7,7 @@
 
 #include "base/c_call.h"
 #include "base/dtype.h"
-#include "runtime/functions.h"
+#include "runtime/vm/functions.h"
 
 // NULL where C has no such number.
 static ffi_type *number_type(int64_t type) {

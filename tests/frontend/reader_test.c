@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "frontend/tensor.h"
-#include "frontend/value_file.h"
+#include "frontend/file/tensor.h"
+#include "frontend/file/value_file.h"
 #include "tests/support/test.h"
 
 #define BYTES(literal) ((tn_bytes){(const uint8_t *)(literal), sizeof(literal) - 1})

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "frontend/import.h"
-#include "frontend/registry.h"
+#include "frontend/operator/registry.h"
 
 static const char *or_empty(const char *text) {
   return text ? text : "";

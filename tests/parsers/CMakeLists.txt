@@ -21,7 +21,7 @@ tenon_harness(declarations tn_frontend)
 tenon_harness(artifact tn_explain)
 
 foreach(file json npy npz)
-  target_sources(read_tensor_files PRIVATE ${PROJECT_SOURCE_DIR}/cli/${file}.c)
+  target_sources(read_tensor_files PRIVATE ${PROJECT_SOURCE_DIR}/cli/formats/${file}.c)
 endforeach()
 
 # Always compiled, so that it cannot rot, but only libFuzzer has what it calls.

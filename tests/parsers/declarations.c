@@ -1,5 +1,5 @@
 // The declarations of custom operators.
-#include "frontend/declaration.h"
+#include "frontend/custom/declaration.h"
 #include "tests/parsers/harness.h"
 
 void tn_harness_read(tn_arena *arena, const uint8_t *bytes, size_t size) {

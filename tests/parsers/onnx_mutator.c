@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "frontend/registry.h"
-#include "frontend/wire.h"
+#include "frontend/file/wire.h"
+#include "frontend/operator/registry.h"
 
 size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t room);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed);

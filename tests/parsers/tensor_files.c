@@ -1,8 +1,8 @@
 // The files that hold values. The first byte picks the format, and the next two the type that the
 // model declares, which JSON and .pb files need.
-#include "cli/json.h"
-#include "cli/npy.h"
-#include "frontend/value_file.h"
+#include "cli/formats/json.h"
+#include "cli/formats/npy.h"
+#include "frontend/file/value_file.h"
 #include "tests/parsers/harness.h"
 
 enum { NPY, NPZ, PB, JSON, FORMATS };

@@ -38,7 +38,7 @@ def on_both(tmp_path):
 def test_magika(on_both, tmp_path):
     (tmp_path / "packed").write_bytes(gzip.compress(KARATE.read_bytes()))
     known = {
-        ROOT / "runtime/pool.c": "c",
+        ROOT / "runtime/threads/pool.c": "c",
         ROOT / "bench/measure.py": "python",
         ROOT / "CMakePresets.json": "json",
         ROOT / "scripts/install-packages": "shell",

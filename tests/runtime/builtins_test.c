@@ -1,5 +1,5 @@
 // Every builtin leaves its work undone once it is cancelled.
-#include "runtime/builtins.h"
+#include "runtime/builtins/builtins.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "frontend/ops/axis.h"
-#include "frontend/ops/selection.h"
+#include "frontend/ops/movement/selection.h"
 #include "ir/iterate.h"
 #include "tests/support/compiled.h"
 

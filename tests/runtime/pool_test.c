@@ -1,5 +1,5 @@
 // The thread pool, with kernels written in C.
-#include "runtime/pool.h"
+#include "runtime/threads/pool.h"
 
 #include <fenv.h>
 #include <pthread.h>
@@ -12,7 +12,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "runtime/thread.h"
+#include "runtime/threads/thread.h"
 #include "tests/support/test.h"
 
 enum { MOST_TASKS = 300, HEAVY = 1 << 30 };

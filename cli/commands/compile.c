@@ -1,0 +1,41 @@
+// cli/commands/compile.c: `tenon compile`.
+#include "base/file.h"
+#include "cli/command.h"
+#include "cli/terminal/print.h"
+#include "cli/terminal/progress.h"
+
+void tn_deliver_text(const tn_request *request, const tn_text *text) {
+  if (request->output) {
+    tn_write_file(request->output, text);
+  } else {
+    tn_print_listing(tn_text_string(text));
+  }
+}
+
+static tn_status compile(tn_arena *arena, const tn_request *request) {
+  tn_diag *diag = tn_arena_diag(arena);
+  tn_arena *bar = tn_arena_child(arena);
+  tn_compile_options options = request->compile;
+  options.report_progress = tn_open_progress(bar);
+  const char *model = request->model, *output = request->output;
+  if (request->emits_object) {
+    if (!output) tn_raise(diag, TN_INVALID, "--emit obj needs -o OUT.o");
+    const char *name = request->object_name ? request->object_name : "model";
+    return tn_compile_to_object(model, &options, name, output, diag);
+  }
+  if (request->object_name) tn_raise(diag, TN_INVALID, "--name goes with --emit obj");
+  if (request->has_emit) {
+    tn_text text = {.arena = arena};
+    tn_status status = tn_compile_to_text(model, &options, request->emit, &text, diag);
+    tn_arena_destroy(bar);
+    if (status == TN_OK) tn_deliver_text(request, &text);
+    return status;
+  }
+  if (!output) tn_raise(diag, TN_INVALID, "'compile' needs -o OUT.tenon, or --emit");
+  return tn_compile_to_file(model, &options, output, diag);
+}
+
+tn_exit tn_command_compile(tn_arena *arena, const tn_request *request) {
+  if (compile(arena, request) != TN_OK) tn_reraise(tn_arena_diag(arena));
+  return TN_EXIT_SUCCESS;
+}

@@ -1,0 +1,176 @@
+// Pools: folds over windows of x[n, c, space...], or over all of its space.
+#include "frontend/ops/layers/pooling.h"
+
+#include "frontend/ops/layers/convolution.h"
+
+// How many taps of the window at `position` fall in [low, high).
+static const tn_dim *taps_within(tn_builder *b, const tn_sliding *axis, const tn_dim *position,
+                                 const tn_dim *low, const tn_dim *high) {
+  const tn_dim *zero = tn_extent(b, 0);
+  const tn_dim *start = tn_tap_place(axis, position, zero);
+  const tn_dim *first = tn_dim_max(tn_dim_ceil_div(tn_dim_sub(low, start), axis->dilation), zero);
+  const tn_dim *end =
+      tn_dim_min(tn_dim_ceil_div(tn_dim_sub(high, start), axis->dilation), axis->size);
+  return tn_dim_max(tn_dim_sub(end, first), zero);
+}
+
+tn_value *tn_average_pool(tn_builder *b, const tn_onnx_node *node, tn_value *x) {
+  tn_geometry geometry = tn_read_geometry(b, node, &x->type, NULL);
+  bool counts_pads = tn_int_attribute(node, "count_include_pad", 0) != 0;
+  bool may_overhang = tn_int_attribute(node, "ceil_mode", 0) != 0;
+  const tn_dim *zero = tn_extent(b, 0);
+  const tn_dim *divisor = tn_extent(b, 1);
+  tn_type varying = {.rank = x->type.rank};  // The axes along which the divisor changes.
+  for (int k = 0; k < varying.rank; k++) {
+    const tn_sliding *axis = &geometry.axes[k];
+    const tn_dim *after = geometry.pads_after[k];
+    const tn_dim *taps = axis->size;
+    bool padded = axis->pad != zero || after != zero;
+    if (k >= TN_FIRST_SPATIAL_AXIS && (may_overhang || (padded && !counts_pads)))
+      taps = taps_within(b, axis, tn_dim_index(k, axis->count),
+                         counts_pads ? tn_dim_sub(zero, axis->pad) : zero,
+                         tn_dim_add(tn_size(x, k), counts_pads ? after : zero));
+    varying.dims[k] = taps->has_index ? axis->count : tn_extent(b, 1);
+    divisor = tn_dim_mul(divisor, taps);
+  }
+  tn_value *sums = tn_window(b, TN_OP_ADD, x, geometry.axes);
+  if (tn_dim_is_constant(divisor))
+    return tn_div(b, sums, tn_scalar_like(b, x, (double)divisor->value));
+  return tn_div(b, sums, tn_cast(b, tn_iota(b, &varying, divisor), x->type.dtype));
+}
+
+static tn_value *import_average_pool(tn_builder *b, tn_onnx_node *node) {
+  return tn_average_pool(b, node, tn_ranked_input(node, 0, 3, TN_MAX_RANK));
+}
+
+// Each element's position in flattened x, optionally with the spatial axes reversed.
+static tn_value *flat_positions(tn_builder *b, const tn_type *shape, bool column_major) {
+  const tn_dim *position = tn_extent(b, 0);
+  for (int k = 0; k < shape->rank; k++) {
+    int axis = column_major && k >= TN_FIRST_SPATIAL_AXIS ? shape->rank + 1 - k : k;
+    const tn_dim *extent = shape->dims[axis];
+    position = tn_dim_add(tn_dim_mul(position, extent), tn_dim_index(axis, extent));
+  }
+  return tn_iota(b, shape, position);
+}
+
+// The first position in each window that holds its maximum, by a fold over [result..., taps...].
+static tn_value *maximum_positions(tn_builder *b, tn_value *x, tn_value *maxima,
+                                   const tn_geometry *geometry, bool column_major) {
+  tn_type shape = tn_type_of(x);
+  tn_type windows = tn_type_of(maxima);
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&windows, map);
+  for (int k = TN_FIRST_SPATIAL_AXIS; k < shape.rank; k++) {
+    const tn_sliding *axis = &geometry->axes[k];
+    map[k] = tn_tap_place(axis, map[k], tn_dim_index(windows.rank, axis->size));
+    tn_append_extent(b, &windows, axis->size);
+  }
+  tn_axes taps = tn_axes_between(shape.rank, windows.rank);
+  tn_value *nowhere = tn_scalar_int(b, TN_I64, INT64_MAX);
+  tn_value *values = tn_reindex(b, x, &windows, map, tn_scalar_like(b, x, 0));
+  tn_value *places = tn_reindex(b, flat_positions(b, &shape, false), &windows, map, nowhere);
+  tn_value *found = tn_eq(b, values, tn_unsqueeze(b, maxima, taps));
+  found = tn_or(b, found, tn_is_nan(b, values));
+  tn_value *first = tn_reduce(b, TN_OP_MIN, tn_select(b, found, places, nowhere), taps);
+  first = tn_squeeze(b, first, taps);
+  if (!column_major) return first;
+  tn_type flat = {.rank = 1, .dims = {tn_type_count(b->graph->dims, &shape)}};
+  return tn_take(b, tn_reshape(b, flat_positions(b, &shape, true), &flat), first, 0);
+}
+
+static tn_value *import_max_pool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
+  tn_geometry geometry = tn_read_geometry(b, node, &x->type, NULL);
+  tn_value *maxima = tn_window(b, TN_OP_MAX, x, geometry.axes);
+  bool column_major = tn_int_attribute(node, "storage_order", 0) != 0;
+  if (tn_wants_output(node, 1))
+    tn_set_output(node, 1, maximum_positions(b, x, maxima, &geometry, column_major));
+  return maxima;
+}
+
+static tn_value *import_global_pool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 2, TN_MAX_RANK);
+  tn_axes space = tn_axes_between(TN_FIRST_SPATIAL_AXIS, x->type.rank);
+  return node->op->variant == TN_OP_MAX ? tn_reduce(b, TN_OP_MAX, x, space) : tn_mean(b, x, space);
+}
+
+static double read_power(const tn_onnx_node *node) {
+  if (node->opset < 2) return tn_float_attribute(node, "p", 2);
+  return (double)tn_int_attribute(node, "p", 2);
+}
+
+static tn_value *import_lp_pool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
+  tn_geometry geometry = tn_read_geometry(b, node, &x->type, NULL);
+  double p = read_power(node);
+  return tn_root(b, tn_window(b, TN_OP_ADD, tn_absolute_power(b, x, p), geometry.axes), p);
+}
+
+static tn_value *import_global_lp_pool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 2, TN_MAX_RANK);
+  tn_axes space = tn_axes_between(TN_FIRST_SPATIAL_AXIS, x->type.rank);
+  double p = read_power(node);
+  return tn_root(b, tn_reduce(b, TN_OP_ADD, tn_absolute_power(b, x, p), space), p);
+}
+
+// The smallest shape that pools to x's.
+static tn_type unpooled_shape(tn_builder *b, const tn_onnx_node *node, const tn_value *x) {
+  tn_type shape = tn_type_of(x);
+  int spatial = shape.rank - TN_FIRST_SPATIAL_AXIS;
+  for (int k = 0; k < spatial; k++) {
+    const tn_dim **extent = &shape.dims[TN_FIRST_SPATIAL_AXIS + k];
+    const tn_dim *size =
+        tn_dim_mul(tn_dim_offset(*extent, -1), tn_list_entry(b, node, "strides", k, spatial, 1));
+    size = tn_dim_add(size, tn_kernel_extent(b, node, k, spatial, NULL));
+    size = tn_dim_sub(size, tn_list_entry(b, node, "pads", k, 2 * spatial, 0));
+    size = tn_dim_sub(size, tn_list_entry(b, node, "pads", spatial + k, 2 * spatial, 0));
+    *extent = tn_bounded(b, size, 0, TN_MAX_EXTENT, "a dimension of the result");
+  }
+  return shape;
+}
+
+static tn_type stated_shape(tn_builder *b, tn_onnx_node *node, int rank) {
+  tn_require_size(b, tn_ranked_input(node, 2, 1, 1), 0, tn_extent(b, rank), "output_shape");
+  return tn_shape_of_dims(b, tn_dims_argument(node, NULL, 2));
+}
+
+// The indices count through the flattened result.
+static tn_value *import_max_unpool(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
+  int rank = x->type.rank;
+  tn_value *places = tn_ranked_input(node, 1, rank, rank);
+  for (int k = 0; k < rank; k++) tn_require_size(b, places, k, tn_size(x, k), "the indices");
+  tn_type shape = tn_has_input(node, 2) ? stated_shape(b, node, rank) : unpooled_shape(b, node, x);
+  tn_type flat = {.rank = 1, .dims = {tn_type_count(b->graph->dims, &shape)}};
+  tn_value *zero = tn_scalar_like(b, x, 0);
+  const tn_dim *map[TN_MAX_RANK] = {0};
+  tn_value *y = tn_scatter(b, TN_OP_NONE, tn_broadcast_to(b, zero, &flat), x, map, &places);
+  return tn_reshape(b, y, &shape);
+}
+
+static const char auto_pad_note[] =
+    "`auto_pad` gives the specified sizes, which allow for dilations and ignore `ceil_mode`; ONNX "
+    "Runtime's differ. It never gives a negative pad. An input too small for one window is an "
+    "error, as in PyTorch.";
+
+const tn_onnx_op tn_onnx_pooling[] = {
+    {"AveragePool", .since = 1, .inputs = {1, 1},
+     .attributes = "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+     .widens = true, .import = import_average_pool, .note = auto_pad_note},
+    {"GlobalAveragePool", .since = 1, .inputs = {1, 1}, .widens = true,
+     .import = import_global_pool, .variant = TN_OP_ADD},
+    {"GlobalLpPool", .since = 1, .inputs = {1, 1}, .attributes = "p", .widens = true,
+     .import = import_global_lp_pool},
+    {"GlobalMaxPool", .since = 1, .inputs = {1, 1}, .widens = true, .import = import_global_pool,
+     .variant = TN_OP_MAX},
+    {"LpPool", .since = 1, .inputs = {1, 1},
+     .attributes = "auto_pad ceil_mode dilations kernel_shape p pads strides", .widens = true,
+     .import = import_lp_pool, .note = auto_pad_note},
+    {"MaxPool", .since = 1, .inputs = {1, 1},
+     .attributes = "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
+     .widens = true, .import = import_max_pool, .note = auto_pad_note},
+    {"MaxUnpool", .since = 9, .inputs = {2, 3}, .attributes = "kernel_shape pads strides",
+     .import = import_max_unpool},
+    {0},
+};

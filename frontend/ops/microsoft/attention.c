@@ -1,0 +1,196 @@
+// ONNX Runtime's attention with a key for every query head. Its masks add a finite penalty, so a
+// row whose keys are all masked still attends to them.
+#include "frontend/ops/layers/attention.h"
+
+#include "frontend/ops/axis.h"
+#include "frontend/ops/microsoft/microsoft.h"
+
+typedef struct attention {
+  tn_value *parts[3];  // The queries, keys and values, in heads.
+  tn_value *past[2];   // Of the keys and the values. These and the rest may be NULL.
+  tn_value *mask;
+  tn_value *bias;
+} attention;
+
+enum { Q, K, V };
+
+// The vector has where each row's keys end, and after those perhaps where they start.
+static tn_value *keys_within(tn_builder *b, tn_value *bounds, const tn_type *scores) {
+  const tn_dim *batch = scores->dims[BATCH], *count = tn_size(bounds, 0);
+  tn_require(b, tn_dim_or(tn_dim_eq(count, batch), tn_dim_eq(count, tn_dim_scale(batch, 2))),
+             "a mask of rank 1 has {} entries, but must have one or two for each of {} rows", count,
+             batch);
+  const tn_dim *one = tn_extent(b, 1), *row = tn_dim_index(BATCH, batch);
+  tn_type column = {.rank = RANK, .dims = {batch, one, one, one}};
+  bounds = tn_cast(b, bounds, TN_I64);
+  tn_value *key = tn_count_along(b, RANK - 1, RANK, scores->dims[RANK - 1]);
+  tn_value *is_kept = tn_lt(b, key, tn_reindex(b, bounds, &column, &row, NULL));
+  if (tn_dim_equal(count, batch) == TN_YES) return is_kept;
+  row = tn_dim_add(row, batch);
+  tn_value *starts = tn_reindex(b, bounds, &column, &row, tn_scalar_int(b, TN_I64, 0));
+  return tn_and(b, is_kept, tn_le(b, starts, key));
+}
+
+static tn_value *penalties(tn_builder *b, const tn_onnx_node *node, tn_value *mask,
+                           const tn_type *scores) {
+  int rank = mask->type.rank;
+  if (rank < 1 || rank > 3) tn_unsupported(b, "a mask of rank %d is not supported", rank);
+  tn_value *is_kept;
+  if (rank == 1) {
+    is_kept = keys_within(b, mask, scores);
+  } else {
+    mask = tn_unsqueeze(b, mask, tn_axes_between(HEAD, RANK + 1 - rank));
+    is_kept = tn_lt(b, tn_scalar_like(b, mask, 0), tn_fit(b, mask, scores));
+  }
+  double penalty = tn_float_attribute(node, "mask_filter_value", -10000);
+  tn_value *zero = tn_scalar(b, scores->dtype, 0);
+  return tn_select(b, is_kept, zero, tn_scalar(b, scores->dtype, penalty));
+}
+
+// Leaves the keys and values in `a` with their past before them.
+static tn_value *attend(tn_builder *b, const tn_onnx_node *node, attention *a) {
+  const tn_dim *queries = tn_size(a->parts[Q], TOKEN);
+  bool is_causal = tn_int_attribute(node, "unidirectional", 0) != 0;
+  if (is_causal) tn_require_size(b, a->parts[K], TOKEN, queries, "unidirectional attention's keys");
+  for (int k = K; a->past[0] && k <= V; k++)
+    a->parts[k] = tn_concat(b, (tn_value *[]){a->past[k - K], a->parts[k]}, 2, TOKEN);
+  tn_require_size(b, a->parts[K], HEAD, tn_size(a->parts[Q], HEAD), "the keys");
+  for (int axis = 0; axis < FEATURE; axis++)
+    tn_require_size(b, a->parts[V], axis, tn_size(a->parts[K], axis), "the values");
+
+  tn_value *scores = tn_attention_scores(b, node, a->parts[Q], a->parts[K]);
+  tn_type shape = tn_type_of(scores);
+  if (a->bias) scores = tn_add(b, scores, tn_fit(b, a->bias, &shape));
+  if (a->mask) scores = tn_add(b, scores, penalties(b, node, a->mask, &shape));
+  if (is_causal) {
+    const tn_dim *keys = shape.dims[RANK - 1];
+    tn_value *place = tn_count_along(b, TOKEN, RANK, queries);
+    place = tn_add(b, place, tn_dim_scalar(b, tn_dim_sub(keys, queries)));
+    scores = tn_allow(b, scores, tn_le(b, tn_count_along(b, RANK - 1, RANK, keys), place));
+  }
+  tn_value *weights = tn_softmax(b, scores, 1U << (RANK - 1));
+  return tn_join_heads(b, tn_matmul(b, weights, a->parts[V]), 3);
+}
+
+// ---- Attention and QAttention, which project their input themselves
+
+static void split_projection(tn_builder *b, const tn_onnx_node *node, tn_value *x, attention *a) {
+  const tn_dim *heads = tn_count_attribute(node, "num_heads", 0);
+  tn_ints listed = tn_ints_attribute(node, "qkv_hidden_sizes");
+  if (listed.count && listed.count != 3)
+    tn_refuse(b, "attribute 'qkv_hidden_sizes' has %d entries, but must have 3", listed.count);
+  const tn_dim *starts[4] = {tn_extent(b, 0)};
+  for (int k = Q; k <= V; k++) {
+    const tn_dim *size = listed.count
+                             ? tn_bounded(b, tn_extent(b, listed.items[k]), 1, INT32_MAX,
+                                          "an entry of 'qkv_hidden_sizes'")
+                             : tn_exact_quotient(b, tn_size(x, 2), tn_extent(b, 3), "columns");
+    starts[k + 1] = tn_dim_add(starts[k], size);
+  }
+  tn_require_size(b, x, 2, starts[3], "the projection");
+  for (int k = Q; k <= V; k++) {
+    const tn_dim *size = tn_dim_sub(starts[k + 1], starts[k]);
+    a->parts[k] = tn_split_heads(b, tn_slice(b, x, 2, starts[k], size, tn_extent(b, 1)), heads);
+  }
+}
+
+// Input `past` and output 1 stack the keys on the values.
+static tn_value *attend_to_self(tn_builder *b, tn_onnx_node *node, tn_value *projection,
+                                attention *a, int past) {
+  tn_forbid_attribute(b, node, "do_rotary");
+  tn_forbid_attribute(b, node, "past_present_share_buffer");
+  split_projection(b, node, tn_add_bias(b, node, 2, projection), a);
+  for (int k = 0; tn_has_input(node, past) && k < 2; k++) {
+    tn_value *both = tn_widen(b, tn_ranked_input(node, past, RANK + 1, RANK + 1));
+    tn_require_size(b, both, 0, tn_extent(b, 2), "the past");
+    a->past[k] = tn_squeeze(b, tn_part(b, both, 0, k, tn_extent(b, 1)), 1U << 0);
+  }
+  tn_value *y = attend(b, node, a);
+  if (tn_wants_output(node, 1)) {
+    tn_value *present[2];
+    for (int k = 0; k < 2; k++) present[k] = tn_unsqueeze(b, a->parts[K + k], 1U << 0);
+    tn_set_output(node, 1, tn_concat(b, present, 2, 0));
+  }
+  return y;
+}
+
+static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
+  enum { INPUT, WEIGHTS, BIAS, MASK, PAST, ATTENTION_BIAS, PAST_LENGTH };
+  tn_forbid_input(b, node, PAST_LENGTH, "past_sequence_length");
+  tn_value *x = tn_ranked_input(node, INPUT, 3, 3);
+  tn_value *projection = tn_matmul(b, x, tn_ranked_input(node, WEIGHTS, 2, 2));
+  attention a = {.mask = tn_optional_input(node, MASK)};
+  a.bias = tn_optional_input(node, ATTENTION_BIAS);
+  return attend_to_self(b, node, projection, &a, PAST);
+}
+
+static tn_value *import_quantized_attention(tn_builder *b, tn_onnx_node *node) {
+  enum { INPUT, WEIGHTS, BIAS, INPUT_SCALE, WEIGHT_SCALE, MASK, INPUT_ZERO, WEIGHT_ZERO, PAST };
+  tn_quantized x = {.values = tn_ranked_input(node, INPUT, 3, 3)};
+  x.scale = tn_scalar_input(node, INPUT_SCALE);
+  if (x.scale->type.dtype != TN_F32) tn_unsupported(b, "only float32 scales are supported");
+  if (tn_has_input(node, INPUT_ZERO)) x.zero_point = tn_scalar_input(node, INPUT_ZERO);
+  tn_ranked_input(node, WEIGHTS, 2, 2);
+  tn_value *projection = tn_scaled_product(b, node, x, WEIGHTS, WEIGHT_SCALE, WEIGHT_ZERO);
+  attention a = {.mask = tn_optional_input(node, MASK)};
+  return attend_to_self(b, node, projection, &a, PAST);
+}
+
+// ---- MultiHeadAttention
+
+// Keys and values that come in heads already have their bias.
+static void read_projections(tn_builder *b, tn_onnx_node *node, tn_value *bias, attention *a) {
+  const tn_dim *heads = tn_count_attribute(node, "num_heads", 0);
+  int rank = tn_ranked_input(node, K, 3, RANK)->type.rank;
+  const tn_dim *starts[4] = {tn_extent(b, 0)};
+  for (int k = Q; k <= V; k++) {
+    tn_value *x = a->parts[k] = tn_ranked_input(node, k, k == Q ? 3 : rank, k == Q ? 3 : rank);
+    const tn_dim *size = tn_size(x, x->type.rank - 1);
+    starts[k + 1] = tn_dim_add(starts[k], x->type.rank == RANK ? tn_dim_mul(size, heads) : size);
+  }
+  if (bias) tn_require_size(b, bias, 0, starts[3], "the bias");
+  for (int k = Q; k <= V && a->parts[k]->type.rank == 3; k++) {
+    tn_value *x = a->parts[k];
+    if (bias) x = tn_add(b, x, tn_slice(b, bias, 0, starts[k], tn_size(x, 2), tn_extent(b, 1)));
+    a->parts[k] = tn_split_heads(b, x, heads);
+  }
+}
+
+static tn_value *import_multi_head_attention(tn_builder *b, tn_onnx_node *node) {
+  enum { BIAS = V + 1, MASK, ATTENTION_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
+  tn_forbid_input(b, node, PAST_LENGTH, "past_sequence_length");
+  tn_forbid_input(b, node, INDIRECTION, "cache_indirection");
+  if (tn_wants_output(node, 3)) tn_unsupported(b, "output 'qk' is not supported");
+  if (!tn_has_input(node, K) || !tn_has_input(node, V))
+    tn_unsupported(b, "packed keys and values are not supported");
+  attention a = {.mask = tn_optional_input(node, MASK)};
+  a.bias = tn_optional_input(node, ATTENTION_BIAS);
+  tn_value *bias = tn_has_input(node, BIAS) ? tn_ranked_input(node, BIAS, 1, 1) : NULL;
+  read_projections(b, node, bias, &a);
+  if (tn_has_input(node, PAST_KEY) || tn_has_input(node, PAST_VALUE)) {
+    tn_ranked_input(node, K, 3, 3);
+    for (int k = 0; k < 2; k++) a.past[k] = tn_ranked_input(node, PAST_KEY + k, RANK, RANK);
+  }
+  tn_value *y = attend(b, node, &a);
+  for (int k = K; k <= V; k++) tn_set_output(node, k, a.parts[k]);
+  return y;
+}
+
+#define COMMON "mask_filter_value num_heads scale unidirectional"
+
+const tn_onnx_op tn_onnx_microsoft_attention[] = {
+    {"Attention", TN_MICROSOFT, .inputs = {2, 7},
+     .attributes =
+         COMMON " do_rotary past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim",
+     .widens = true, .import = import_attention,
+     .note = "Refuses rotary embedding, a shared past buffer, and masks of rank 4 or of "
+             "3 × batch + 2 entries."},
+    {"MultiHeadAttention", TN_MICROSOFT, .inputs = {1, 10}, .attributes = COMMON, .widens = true,
+     .import = import_multi_head_attention,
+     .note = "Refuses packed inputs, a shared past buffer, `cache_indirection`, the output `qk`, "
+             "and the masks that Attention does. `unidirectional` needs a new key for each query."},
+    {"QAttention", TN_MICROSOFT, .inputs = {5, 9},
+     .attributes = COMMON " do_rotary past_present_share_buffer",
+     .import = import_quantized_attention, .note = "Refuses float16, and what Attention does."},
+    {0},
+};

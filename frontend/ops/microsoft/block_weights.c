@@ -1,0 +1,208 @@
+// Weights of 2, 4 or 8 bits, packed into bytes from the low bits up, with a scale and a zero point
+// for each block of them. Where no zero point is given, it is the middle of the range.
+#include "frontend/ops/axis.h"
+#include "frontend/ops/layers/products.h"
+#include "frontend/ops/microsoft/microsoft.h"
+
+static int read_bits(tn_builder *b, const tn_onnx_node *node) {
+  int bits = (int)tn_count_attribute(node, "bits", 4)->value;
+  if (bits != 2 && bits != 4 && bits != 8)
+    tn_unsupported(b, "attribute 'bits' is %d, but only 2, 4 and 8 are supported", bits);
+  return bits;
+}
+
+static const tn_dim *bytes_for(tn_builder *b, const tn_dim *count, int bits) {
+  return tn_dim_ceil_div(count, tn_extent(b, 8 / bits));
+}
+
+static tn_dtype weight_dtype(int bits) {
+  return bits == 8 ? TN_U8 : bits == 4 ? TN_U4 : TN_U2;
+}
+
+// The first `count` packed weights along the last axis, in float32. Each place in a byte is taken
+// out whole, so that no node on the way is larger than its inputs, and folding can do the work.
+static tn_value *unpack(tn_builder *b, tn_value *bytes, int bits, const tn_dim *count) {
+  tn_value *places[4];
+  int in_byte = 8 / bits, last = bytes->type.rank - 1;
+  for (int k = 0; k < in_byte; k++) {
+    tn_value *low = k ? tn_binary(b, TN_OP_SHR, bytes, tn_scalar_like(b, bytes, k * bits)) : bytes;
+    places[k] = tn_unsqueeze(b, tn_cast(b, low, weight_dtype(bits)), 1);
+  }
+  tn_type shape = tn_type_of(bytes);
+  shape.dims[last] = count;
+  const tn_dim *map[TN_MAX_RANK + 1];
+  tn_type_indices(&shape, map + 1);
+  map[0] = tn_dim_mod(map[1 + last], tn_extent(b, in_byte));
+  map[1 + last] = tn_dim_div(map[1 + last], tn_extent(b, in_byte));
+  return tn_cast(b, tn_reindex(b, tn_concat(b, places, in_byte, 0), &shape, map, NULL), TN_F32);
+}
+
+// ---- MatMulNBits
+
+enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
+
+typedef struct blocked_matrix {
+  const tn_dim *columns;  // N. Each is stored as a row.
+  const tn_dim *depth;    // K
+  const tn_dim *block;
+  const tn_dim *blocks;  // In a column.
+  int bits;
+} blocked_matrix;
+
+// Input k as [N, width]. Older files store it flat.
+static tn_value *by_column(tn_builder *b, tn_onnx_node *node, int k, const blocked_matrix *m,
+                           const tn_dim *width) {
+  return tn_reshape(b, tn_input(node, k), &(tn_type){.rank = 2, .dims = {m->columns, width}});
+}
+
+// From [N, blocks] to [N, K].
+static tn_value *per_weight(tn_builder *b, tn_onnx_node *node, const blocked_matrix *m,
+                            tn_value *x) {
+  if (!tn_has_input(node, GROUPS)) return tn_repeat_blocks(b, x, 1, m->block, m->depth);
+  tn_value *groups = tn_ranked_input(node, GROUPS, 1, 1);
+  tn_require(b, tn_dim_le(m->depth, tn_size(groups, 0)), "g_idx has {} entries, but K is {}",
+             tn_size(groups, 0), m->depth);
+  return tn_take(b, x, tn_part(b, groups, 0, 0, m->depth), 1);
+}
+
+static tn_value *zero_points(tn_builder *b, tn_onnx_node *node, const blocked_matrix *m) {
+  if (!tn_has_input(node, ZERO_POINTS))
+    return tn_cast(b, tn_scalar_int(b, weight_dtype(m->bits), 1 << (m->bits - 1)), TN_F32);
+  if (tn_input(node, ZERO_POINTS)->type.dtype != TN_U8)
+    return per_weight(b, node, m, by_column(b, node, ZERO_POINTS, m, m->blocks));
+  tn_value *bytes = by_column(b, node, ZERO_POINTS, m, bytes_for(b, m->blocks, m->bits));
+  return per_weight(b, node, m, unpack(b, bytes, m->bits, m->blocks));
+}
+
+// What `accuracy_level` 4 allows: each block of a row is rounded to 255 steps about zero.
+static tn_value *rounded_to_bytes(tn_builder *b, tn_value *x, const blocked_matrix *m) {
+  int last = x->type.rank - 1;
+  tn_require_size(b, x, last, m->depth, "input 'A'");
+  tn_type blocks = tn_type_of(x), each = blocks;
+  blocks.dims[last] = each.dims[last] = m->blocks;
+  blocks.dims[blocks.rank++] = m->block;
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&blocks, map);
+  map[last] = tn_dim_add(tn_dim_mul(map[last], m->block), map[last + 1]);
+  tn_value *sizes = tn_abs(b, tn_reindex(b, x, &blocks, map, tn_scalar_like(b, x, 0)));
+  tn_value *scales =
+      tn_div(b, tn_reduce(b, TN_OP_MAX, sizes, 1U << (last + 1)), tn_scalar_like(b, x, INT8_MAX));
+  scales = tn_repeat_blocks(b, tn_reshape(b, scales, &each), last, m->block, m->depth);
+  // A block of zeros gives NaN here, which the cast makes 0.
+  tn_value *steps = tn_cast(b, tn_unary(b, TN_OP_ROUND, tn_div(b, x, scales)), TN_I8);
+  return tn_mul(b, tn_cast(b, steps, TN_F32), scales);
+}
+
+// A * transpose((unpacked B - zero points) * scales)
+static tn_value *multiply_blocks(tn_builder *b, tn_onnx_node *node, const blocked_matrix *m) {
+  const tn_dim *width = tn_dim_mul(m->blocks, bytes_for(b, m->block, m->bits));
+  tn_value *w = unpack(b, by_column(b, node, B, m, width), m->bits, m->depth);
+  w = tn_sub(b, w, zero_points(b, node, m));
+  w = tn_mul(b, w, per_weight(b, node, m, by_column(b, node, SCALES, m, m->blocks)));
+  enum { INT8_LEVEL = 4 };
+  tn_value *x = tn_ranked_input(node, A, 1, TN_MAX_RANK - 1);
+  if (tn_int_attribute(node, "accuracy_level", 0) == INT8_LEVEL && x->type.dtype == TN_F32)
+    x = rounded_to_bytes(b, x, m);
+  return tn_numpy_matmul(b, x, tn_move_axis(b, w, 0, 1));
+}
+
+static tn_value *import_matmul(tn_builder *b, tn_onnx_node *node) {
+  tn_forbid_attribute(b, node, "weight_prepacked");
+  if (tn_input(node, B)->type.dtype != TN_U8) tn_unsupported(b, "input 'B' must be uint8");
+  blocked_matrix m = {.bits = read_bits(b, node)};
+  m.columns = tn_count_attribute(node, "N", 0);
+  m.depth = tn_count_attribute(node, "K", 0);
+  m.block = tn_count_attribute(node, "block_size", 0);
+  tn_exact_quotient(b, m.block, tn_extent(b, 8 / m.bits), "weights in a block");
+  m.blocks = tn_dim_ceil_div(m.depth, m.block);
+  return tn_add_bias(b, node, BIAS, multiply_blocks(b, node, &m));
+}
+
+// ---- GatherBlockQuantized. Only what has been gathered is unpacked and scaled.
+
+typedef struct blocked_table {
+  tn_type shape;  // Unpacked.
+  int gathered;   // Axes of the table.
+  int quantized;
+  const tn_dim *block;
+  int bits;  // 8 where the element type needs no unpacking.
+  tn_value *indices;
+} blocked_table;
+
+static blocked_table read_table(tn_builder *b, tn_onnx_node *node) {
+  blocked_table t = {.shape = tn_type_of(tn_ranked_input(node, 0, 1, TN_MAX_RANK)), .bits = 8};
+  t.gathered = tn_axis_attribute(node, "gather_axis", 0, t.shape.rank);
+  t.quantized = tn_axis_attribute(node, "quantize_axis", 1, t.shape.rank);
+  t.block = tn_count_attribute(node, "block_size", 128);
+  if (t.shape.dtype == TN_U8)
+    t.bits = read_bits(b, node);
+  else if (t.shape.dtype != TN_I4 && t.shape.dtype != TN_U4)
+    tn_unsupported(b, "data of type %s is not supported", tn_dtype_long_name(t.shape.dtype));
+  else if (read_bits(b, node) != 4)
+    tn_refuse(b, "attribute 'bits' must be 4 for 4-bit data");
+  int last = t.shape.rank - 1;
+  if (t.bits < 8 && (t.quantized != last || t.gathered == last))
+    tn_unsupported(b, "for packed bytes, the last axis must be quantize_axis and not gather_axis");
+  t.shape.dims[last] = tn_dim_scale(t.shape.dims[last], 8 / t.bits);
+  return t;
+}
+
+// The scale or the zero point of each gathered element.
+static tn_value *gather_parameter(tn_builder *b, tn_onnx_node *node, const blocked_table *t, int k,
+                                  int bits) {
+  tn_value *x = tn_ranked_input(node, k, t->shape.rank, t->shape.rank);
+  const tn_dim *extent = t->shape.dims[t->quantized], *blocks = tn_dim_ceil_div(extent, t->block);
+  for (int axis = 0; axis < t->shape.rank; axis++)
+    tn_require_size(b, x, axis,
+                    axis == t->quantized ? bytes_for(b, blocks, bits) : t->shape.dims[axis],
+                    k == SCALES ? "the scales" : "the zero points");
+  if (t->gathered == t->quantized) {
+    tn_value *chosen = tn_div(b, t->indices, tn_dim_scalar(b, t->block));
+    return tn_cast(b, tn_take(b, x, chosen, t->gathered), TN_F32);
+  }
+  x = tn_take(b, x, t->indices, t->gathered);
+  x = bits < 8 ? unpack(b, x, bits, blocks) : tn_cast(b, x, TN_F32);
+  int axis = t->quantized + (t->quantized > t->gathered ? t->indices->type.rank - 1 : 0);
+  return tn_repeat_blocks(b, x, axis, t->block, extent);
+}
+
+static tn_value *gather_zero_points(tn_builder *b, tn_onnx_node *node, const blocked_table *t) {
+  if (!tn_has_input(node, ZERO_POINTS))
+    return tn_scalar(b, TN_F32, t->shape.dtype == TN_U8 ? 1 << (t->bits - 1) : 0);
+  if (tn_input(node, ZERO_POINTS)->type.dtype != t->shape.dtype)
+    tn_refuse(b, "the zero points must have the data's type");
+  return gather_parameter(b, node, t, ZERO_POINTS, t->bits);
+}
+
+// Unlike Gather's, an index out of range gives zeros.
+static tn_value *import_gather(tn_builder *b, tn_onnx_node *node) {
+  blocked_table t = read_table(b, node);
+  tn_value *rows = tn_dim_scalar(b, t.shape.dims[t.gathered]), *zero = tn_scalar_like(b, rows, 0);
+  tn_value *indices = tn_cast(b, tn_input(node, 1), TN_I64);
+  indices = tn_select(b, tn_lt(b, indices, zero), tn_add(b, indices, rows), indices);
+  tn_value *is_inside = tn_le(b, zero, indices);
+  is_inside = tn_and(b, is_inside, tn_lt(b, indices, rows));
+  t.indices = tn_select(b, is_inside, indices, zero);
+
+  tn_value *y = tn_take(b, tn_input(node, 0), t.indices, t.gathered);
+  y = t.bits < 8 ? unpack(b, y, t.bits, t.shape.dims[t.quantized]) : tn_cast(b, y, TN_F32);
+  y = tn_sub(b, y, gather_zero_points(b, node, &t));
+  y = tn_mul(b, y, gather_parameter(b, node, &t, SCALES, 8));
+  tn_axes trailing = tn_axes_between(indices->type.rank, y->type.rank - t.gathered);
+  y = tn_select(b, tn_unsqueeze(b, is_inside, trailing), y, tn_scalar_like(b, y, 0));
+  return tn_cast(b, y, tn_input(node, SCALES)->type.dtype);
+}
+
+const tn_onnx_op tn_onnx_microsoft_block_weights[] = {
+    {"GatherBlockQuantized", TN_MICROSOFT, .inputs = {3, 4},
+     .attributes = "bits block_size gather_axis quantize_axis", .import = import_gather,
+     .note = "The data is uint8, int4 or uint4. Bytes that hold several values are quantized "
+             "along the last axis."},
+    {"MatMulNBits", TN_MICROSOFT, .inputs = {3, 6},
+     .attributes = "K N accuracy_level bits block_size weight_prepacked", .widens = true,
+     .import = import_matmul,
+     .note = "2, 4 or 8 bits. `accuracy_level` 4 rounds each block of `A` to int8; the others are "
+             "computed in float32. Refuses "
+             "`weight_prepacked` and an empty `B`."},
+    {0},
+};

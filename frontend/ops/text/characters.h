@@ -1,0 +1,16 @@
+// frontend/ops/text/characters.h: sets of Unicode characters, as POSIX expressions over UTF-8.
+#ifndef TENON_FRONTEND_OPS_TEXT_CHARACTERS_H
+#define TENON_FRONTEND_OPS_TEXT_CHARACTERS_H
+
+#include "ir/dim.h"
+
+enum { TN_LAST_ASCII = 0x7f, TN_LAST_CHARACTER = 0x10ffff };
+
+// The ranges may overlap, and be in any order.
+typedef TN_LIST(tn_range) tn_characters;
+
+tn_characters tn_characters_complement(tn_arena *arena, tn_characters set);
+// Appends one atom that matches one character of the set.
+void tn_characters_print(tn_text *text, tn_characters set);
+
+#endif

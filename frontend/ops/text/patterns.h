@@ -1,0 +1,11 @@
+// frontend/ops/text/patterns.h: the regular expressions of RegexFullMatch.
+#ifndef TENON_FRONTEND_OPS_TEXT_PATTERNS_H
+#define TENON_FRONTEND_OPS_TEXT_PATTERNS_H
+
+#include "frontend/operator.h"
+
+// A POSIX extended expression, with GNU's assertions, that in the C locale matches the very texts
+// that RE2 matches in full. Raises TN_INVALID or TN_UNSUPPORTED where there is none.
+const char *tn_translate_pattern(tn_builder *b, const char *re2);
+
+#endif

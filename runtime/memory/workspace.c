@@ -1,0 +1,118 @@
+// runtime/memory/workspace.c: the memory for intermediate values, and asking for sizes ahead.
+//
+// Blocks grow as runs need them. Where every dimension is bounded, a part of the bytecode instead
+// carves them out of one piece, each at its largest:
+//
+//   scratch for each thread | the blocks that are not outputs
+#include <inttypes.h>
+
+#include "runtime/context.h"
+
+// -1 where it is not known, or too large.
+static int64_t total_bytes(int64_t blocks, int64_t scratch, int threads) {
+  int64_t total;
+  if (blocks < 0 || scratch < 0 || __builtin_mul_overflow(scratch, threads, &total) ||
+      __builtin_add_overflow(total, blocks, &total))
+    return -1;
+  return total;
+}
+
+int64_t tenon_model_workspace_bytes(const tenon_model *model, int threads) {
+  const tn_frame_record *frame = model->frame.items;
+  if (!frame->carve_entry || threads < 0) return -1;
+  return total_bytes(frame->workspace_bytes, frame->scratch_bytes,
+                     threads ? threads : tn_default_threads());
+}
+
+int64_t tn_workspace_bytes(const tenon_context *context) {
+  const tenon_model *model = context->model;
+  size_t bytes = context->scratch.most_asked;
+  for (size_t k = model->outputs.count; k < model->frame.items->block_count; k++)
+    bytes += context->blocks[k].most_asked;
+  return (int64_t)bytes;
+}
+
+// ---- A fixed workspace
+
+tenon_status tn_borrow_workspace(tenon_context *context, void *memory, size_t size,
+                                 tenon_error *error) {
+  int64_t needed = tenon_model_workspace_bytes(context->model, context->threads);
+  if (needed < 0)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT,
+                   "the model's workspace has no bound; compile it with --dim NAME=LO..HI for "
+                   "every dimension");
+  if ((uintptr_t)memory % TN_ALIGNMENT)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the workspace must start at a multiple of 64");
+  if (size < (uint64_t)needed)
+    return TN_FAIL(error, TENON_INVALID_ARGUMENT,
+                   "the workspace has %zu bytes, but the model needs %" PRId64 " on %d threads",
+                   size, needed, context->threads);
+  context->fixed = (tn_block){memory, size, .is_borrowed = true};
+  return TENON_OK;
+}
+
+static tenon_status carve(tenon_context *context, tn_block *block, int64_t size,
+                          tenon_error *error) {
+  if (size % TN_ALIGNMENT || (uint64_t)size > context->fixed.capacity - context->carved_bytes)
+    return TN_FAIL_DAMAGED(error, "its blocks do not fit its workspace");
+  tn_block_release(&context->allocator, block);
+  *block =
+      (tn_block){context->fixed.data + context->carved_bytes, (size_t)size, .is_borrowed = true};
+  context->carved_bytes += (size_t)size;
+  return TENON_OK;
+}
+
+// Outputs stay outside, so that they outlast another context's run in the same workspace.
+tenon_status tn_carve_block(tenon_context *context, uint32_t block, int64_t size,
+                            tenon_error *error) {
+  if (block >= context->model->outputs.count)
+    return carve(context, &context->blocks[block], size, error);
+  context->outputs[block].most_bytes = size;
+  if (context->blocks[block].is_borrowed) return TENON_OK;
+  return tn_block_reserve(&context->allocator, &context->blocks[block], size, 0, error);
+}
+
+tenon_status tn_prepare_workspace(tenon_context *context, tenon_error *error) {
+  const tn_frame_record *frame = context->model->frame.items;
+  if (!frame->carve_entry || context->is_carved) return TENON_OK;
+  int64_t size = tenon_model_workspace_bytes(context->model, context->threads);
+  if (size < 0) return TN_FAIL_NO_MEMORY(error);
+  TN_CHECK(tn_block_reserve(&context->allocator, &context->fixed, size, 0, error));
+  context->carved_bytes = 0;
+  TN_CHECK(carve(context, &context->scratch, frame->scratch_bytes * context->threads, error));
+  TN_CHECK(tn_execute(context, frame->carve_entry, error));
+  context->is_carved = true;
+  return TENON_OK;
+}
+
+void tenon_context_release_workspace(tenon_context *context) {
+  const tenon_model *model = context->model;
+  if (context->fixed.is_borrowed) return;
+  for (size_t k = model->outputs.count; k < model->frame.items->block_count; k++)
+    tn_block_release(&context->allocator, &context->blocks[k]);
+  tn_block_release(&context->allocator, &context->scratch);
+  tn_block_release(&context->allocator, &context->fixed);
+  context->is_carved = false;
+}
+
+// ---- Sizes without a run
+
+tenon_status tenon_plan(tenon_context *context, const int64_t *const *input_shapes,
+                        int64_t *const *output_shapes, int64_t *workspace_bytes,
+                        tenon_error *error) {
+  if (!context) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the context is NULL");
+  const tenon_model *model = context->model;
+  TN_CHECK(tn_shape_inputs(context, input_shapes, error));
+  TN_CHECK(tn_execute(context, model->frame.items->plan_entry, error));
+
+  for (int k = 0; output_shapes && k < model->output_count; k++) {
+    const tenon_port *port = tenon_model_output(model, k);
+    const tn_tensor *planned = &context->outputs[port->record - model->outputs.items].tensor;
+    for (int axis = 0; output_shapes[k] && axis < tenon_port_rank(port); axis++)
+      output_shapes[k][axis] = planned->shape[axis];
+  }
+  if (workspace_bytes)
+    *workspace_bytes =
+        total_bytes(context->planned_bytes, context->planned_scratch_bytes, context->threads);
+  return TENON_OK;
+}
