@@ -153,6 +153,7 @@ void tn_blame_level(tn_examination *e, tn_blame *blame) {
     take_replay(blame, &replay);
     blame->pass = "lowering";
     blame->schedule = replay.schedule;
+    blame->plan = replay.plan;
     blame->after = replay.kernel;
   }
 }

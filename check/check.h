@@ -12,7 +12,7 @@
 
 #include "check/cases.h"
 #include "check/oracle.h"
-#include "codegen/kernel_cache.h"
+#include "codegen/llvm/kernel_cache.h"
 #include "frontend/import.h"
 
 typedef enum tn_subject {
@@ -32,7 +32,7 @@ typedef struct tn_check_options {
   tn_import_options import;
   tn_subject subject;
   const char *argument;
-  const char *tune;  // As in tn_compile_options.
+  const char *tune, *plan;  // As in tn_compile_options.
   uint64_t seed;
   double case_work;  // The most for one shape, in multiply-adds; 0 is about a second's worth.
   int seconds;       // The time limit of each process.
@@ -67,7 +67,8 @@ typedef struct tn_blame {
   const char *pass;     // Or "import", or "lowering".
   const char *rewrite;  // The single one that did it, and its place among all,
   int64_t number;
-  const char *schedule;  // or else the wrong kernel's.
+  const char *schedule;  // or else the wrong kernel's,
+  const char *plan;      // and its plans.
   const char *value;     // The first that is wrong, by its ONNX name.
   const char *node;      // "node 'a' (Conv)"
   const char *detail;

@@ -200,6 +200,7 @@ static void retry(void *argument) {
                               .subject = first->subject,
                               .argument = first->argument,
                               .tune = first->tune,
+                              .plan = first->plan,
                               .seed = first->seed,
                               .seconds = first->seconds,
                               .only_level = blamed->name,

@@ -11,16 +11,20 @@
 
 enum { THREADS = 2 };  // Enough to split every kernel's tasks.
 
+tn_codegen_options tn_codegen_after(const tn_examination *e, const tn_pass_context *passes) {
+  tn_target target =
+      tn_choose_targets(e->scratch, &(tn_compile_options){.tune = e->options->tune}).items[0];
+  return (tn_codegen_options){target, passes->level, passes->planner, e->cache,
+                              .observed = passes->keeps_values_dense};
+}
+
 tn_pass_context tn_prepare_passes(const tn_examination *e, int level, int64_t limit) {
   tn_graph *graph = tn_load_graph(e->scratch, e->options->model, &e->options->import);
   graph->strings = e->graph->strings;
-  return (tn_pass_context){
-      graph,
-      level,
-      .verify = true,
-      .limited = true,
-      .limit = limit,
-      .traits = tn_traits_of_targets(e->scratch, &(tn_compile_options){.tune = e->options->tune})};
+  tn_pass_context passes = {graph, level, .verify = true, .limited = true, .limit = limit};
+  passes.planner =
+      tn_planner_create(graph, tn_codegen_after(e, &passes).target.machine, e->options->plan);
+  return passes;
 }
 
 // The artifact is this compiler's own, so only a lack of memory is not Tenon's fault.
@@ -30,11 +34,8 @@ static void demand(const tn_examination *e, tenon_status status, const tenon_err
              error->message);
 }
 
-tenon_model *tn_compile_graph(const tn_examination *e, const tn_pass_context *passes,
-                              bool observed) {
-  tn_codegen_options options = {
-      tn_choose_target(&(tn_compile_options){.tune = e->options->tune}, e->graph->diag),
-      passes->level, e->cache, .observed = observed};
+tenon_model *tn_compile_graph(const tn_examination *e, const tn_pass_context *passes) {
+  tn_codegen_options options = tn_codegen_after(e, passes);
   size_t size;
   const void *artifact = tn_codegen_to_memory(passes->graph, &options, &size);
   tenon_model *model;
@@ -113,7 +114,7 @@ static void run_rows(tn_child *child, void *argument) {
   const attempt *a = argument;
   tn_pass_context passes = tn_prepare_passes(a->e, a->level, a->limit);
   tn_run_pipeline(&passes);
-  const tenon_model *model = a->compiled ? tn_compile_graph(a->e, &passes, false) : NULL;
+  const tenon_model *model = a->compiled ? tn_compile_graph(a->e, &passes) : NULL;
   for (int row = a->first_row; row < a->end_row; row++) {
     tn_problem problem = a->e->maker.cases.items[row].problem;
     problem.graph = passes.graph;
@@ -240,8 +241,9 @@ static void record(void *trace, int value, const tn_tensor *tensor) {
 static void trace_kernels(tn_child *child, void *argument) {
   const tracing *t = argument;
   tn_pass_context passes = tn_prepare_passes(t->e, t->level, TN_ALL_REWRITES);
+  passes.keeps_values_dense = true;
   tn_run_pipeline(&passes);
-  tn_run_model(t->e, tn_compile_graph(t->e, &passes, true), t->row, record, t->trace);
+  tn_run_model(t->e, tn_compile_graph(t->e, &passes), t->row, record, t->trace);
   const tn_trace *matched = tn_trace_as_matched(t->e, passes.graph, t->trace);
   for (int k = 0; k < matched->points.count; k++) {
     const tn_point *point = &matched->points.items[k];

@@ -5,6 +5,7 @@
 #define TENON_CHECK_LEVELS_H
 
 #include "check/examination.h"
+#include "codegen/codegen.h"
 #include "passes/passes.h"
 #include "runtime/internal.h"
 
@@ -18,8 +19,9 @@ static inline int tn_level_of(const tn_examination *e, int column) {
 // A fresh copy of the model, and passes that are yet to run and will make the first `limit`
 // rewrites. It shares the examination's strings.
 tn_pass_context tn_prepare_passes(const tn_examination *e, int level, int64_t limit);
-tenon_model *tn_compile_graph(const tn_examination *e, const tn_pass_context *passes,
-                              bool observed);
+// Where the passes kept values dense, the program is one that can be observed.
+tn_codegen_options tn_codegen_after(const tn_examination *e, const tn_pass_context *passes);
+tenon_model *tn_compile_graph(const tn_examination *e, const tn_pass_context *passes);
 // `observer` may be NULL. The outputs' strings are numbered as the examination's.
 tn_outcome tn_run_model(const tn_examination *e, const tenon_model *model, int row,
                         tn_observer *observer, void *state);
@@ -36,6 +38,7 @@ typedef struct tn_replay {
   const char *value;
   const char *node;
   const char *schedule;
+  const char *plan;
   const char *kernel;  // Its IR.
 } tn_replay;
 

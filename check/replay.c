@@ -11,8 +11,8 @@
 #include "codegen/codegen.h"
 #include "driver/driver.h"
 #include "ir/cache.h"
-#include "ir/chain.h"
 #include "ir/graph_text.h"
+#include "ir/kernel.h"
 
 // ---- Values of two graphs
 
@@ -83,7 +83,7 @@ tn_trace *tn_trace_as_matched(const tn_examination *e, const tn_graph *optimized
 
 // ---- In the child
 
-enum { VERDICT, REASON, VALUE, NODE, SCHEDULE, KERNEL, TAG_COUNT };
+enum { VERDICT, REASON, VALUE, NODE, SCHEDULE, PLAN, KERNEL, TAG_COUNT };
 
 typedef struct replaying {
   tn_examination *e;
@@ -197,9 +197,10 @@ static void accuse_kernel(const replaying *r, const tn_value *value) {
   tn_text text = {.arena = arena};
   tn_node_print(&text, r->passes.graph, node);
   say(r, KERNEL, tn_text_string(&text));
-  tn_target target =
-      tn_choose_target(&(tn_compile_options){.tune = r->e->options->tune}, r->e->graph->diag);
-  say(r, SCHEDULE, tn_schedule_name(arena, node, &(tn_codegen_options){target, .level = r->level}));
+  tn_codegen_options codegen = tn_codegen_after(r->e, &r->passes);
+  tn_plan_names names = tn_name_plans(arena, node, &codegen);
+  say(r, SCHEDULE, names.schedule);
+  say(r, PLAN, names.plans);
 }
 
 static bool is_kernel_result(const tn_value *value) {
@@ -214,7 +215,7 @@ static void run_kernels(tn_child *child, void *argument) {
   replaying r = *(const replaying *)argument;
   r.child = child;
   tn_outcome outcome =
-      tn_run_model(r.e, tn_compile_graph(r.e, &r.passes, true), r.row, replace_result, &r);
+      tn_run_model(r.e, tn_compile_graph(r.e, &r.passes), r.row, replace_result, &r);
   say(&r, REASON, outcome.refusal);
 }
 
@@ -256,6 +257,7 @@ static void replay(tn_child *child, void *argument) {
   replaying *r = argument;
   r->child = child;
   r->passes = tn_prepare_passes(r->e, r->level, r->limit);
+  r->passes.keeps_values_dense = true;
   tn_run_pipeline(&r->passes);
   r->values = tn_values_by_id(r->e->scratch, r->passes.graph);
   if (!passes_are_right(r)) {
@@ -280,5 +282,6 @@ tn_replay tn_replay_level(tn_examination *e, int level, int64_t limit, bool comp
                      said[VALUE],
                      said[NODE],
                      said[SCHEDULE],
+                     said[PLAN],
                      said[KERNEL]};
 }

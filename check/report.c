@@ -116,6 +116,7 @@ void tn_print_blame(tn_text *text, const tn_check_report *report) {
   if (blame->rewrite)
     tn_text_printf(text, "rewrite:  %s, number %" PRId64 "\n", blame->rewrite, blame->number);
   if (blame->schedule) tn_text_printf(text, "schedule: %s\n", blame->schedule);
+  if (blame->plan) tn_text_printf(text, "plan:     %s\n", blame->plan);
   if (blame->value)
     tn_text_printf(text, "value:    '%s' is the first that is wrong\n", blame->value);
   if (blame->node) tn_text_printf(text, "from:     %s\n", blame->node);

@@ -164,6 +164,7 @@ SETTER(set_output, output, value)
 SETTER(set_name, object_name, value)
 SETTER(set_target, compile.target, value)
 SETTER(set_tune, compile.tune, value)
+SETTER(set_plan, compile.plan, value)
 SETTER(set_verify, compile.verify, true)
 SETTER(set_freeze, compile.import.freezes_defaults, true)
 SETTER(set_flush, compile.import.flushes_subnormals, true)
@@ -215,11 +216,13 @@ static const tn_flag flags[] = {
     {"--size", "N", "the size of each dimension without a --dim (default 1)", set_size},
     {"--target", "CPU,...",
      "native (default), x86-64-v2, -v3, -v4, aarch64, or one like x86-64-v4+vnni", set_target},
-    {"--tune", "CPU", "schedule for this target's vectors and registers", set_tune},
+    {"--tune", "CPU", "plan for this target's vectors and registers", set_tune},
+    {"--plan", "WORDS", "force plans that have these words, or draw them with random=SEED",
+     set_plan},
     {"--verify", NULL, "verify the IR after every pass", set_verify},
     {"--checked", NULL, "keep the lower levels, and compare with them at run time", set_checked},
     // In the order of tn_emit_kind.
-    {"--emit", "graph|loops|llvm|asm|bytecode|obj",
+    {"--emit", "graph|plan|loops|llvm|asm|bytecode|obj",
      "print a stage, or write an object and its header", set_emit},
     {"--name", "PREFIX", "what an object's C names start with (default: model)", set_name},
     {"--format", "npy|pb", "the format of the files in -o (default npy)", set_format},

@@ -12,5 +12,5 @@ endif()
 file(REAL_PATH ${llvm_libfiles} llvm_libfiles)
 find_package(Threads REQUIRED)
 
-tenon_library(codegen tn_ir ${llvm_libfiles} Threads::Threads m)
+tenon_library(codegen tn_plan ${llvm_libfiles} Threads::Threads m)
 target_include_directories(tn_codegen SYSTEM PRIVATE ${llvm_includedir})

@@ -4,11 +4,18 @@
 #include <string.h>
 
 #include "base/output.h"
-#include "codegen/object.h"
+#include "codegen/artifact/object.h"
+#include "ir/memory_plan.h"
+
+static tn_lowering_options lowering_for(tn_graph *graph, const tn_codegen_options *options) {
+  tn_planner *planner =
+      options->planner ? options->planner : tn_planner_create(graph, options->target.machine, NULL);
+  return (tn_lowering_options){&options->target, planner, options->level == 0, options->observed};
+}
 
 static tn_program *compile_program(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
-                                   const tn_target *target, const tn_codegen_options *options) {
-  tn_lowering_options lowering = {target, options->level == 0, options->observed};
+                                   const tn_codegen_options *options) {
+  tn_lowering_options lowering = lowering_for(graph, options);
   return tn_program_compile(arena, graph, store, &lowering);
 }
 
@@ -33,17 +40,22 @@ static tn_target_id demanded(const tn_codegen_options *options, const tn_target 
   return is_lone_amx && !uses_matrices(program) ? TN_TARGET_X86_64_V4_BF16 : target->id;
 }
 
-// One for each target. The passes know no target, so all find the same weights in the graph.
+// One for each target, of the graph itself or else of its shadow at `level`. The store keeps once
+// the weights that they have in common.
 static tn_variant *compile_variants(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
-                                    const tn_codegen_options *options) {
+                                    const tn_codegen_options *options, int level) {
   tn_variant *variants = TN_NEW_ARRAY(arena, tn_variant, target_count(options));
   for (int v = 0; v < target_count(options); v++) {
-    const tn_target *target = v ? &options->more_targets.items[v - 1] : &options->target;
-    tn_program *program = compile_program(arena, graph, store, target, options);
+    tn_target_build build =
+        v ? options->more_targets.items[v - 1] : (tn_target_build){graph, options};
+    const tn_target *target = &build.options->target;
+    tn_codegen_options lower = {*target, .level = level};
+    if (level < options->level) build = (tn_target_build){build.options->shadows[level], &lower};
+    tn_program *program = compile_program(arena, build.graph, store, build.options);
     variants[v] = (tn_variant){.target = demanded(options, target, program), .program = program};
     if (program->kernels.count)
       variants[v].image = tn_llvm_compile(arena, target, program->kernels.items,
-                                          program->kernels.count, v ? NULL : options->cache);
+                                          program->kernels.count, build.options->cache);
   }
   return variants;
 }
@@ -51,12 +63,11 @@ static tn_variant *compile_variants(tn_arena *arena, tn_graph *graph, tn_weight_
 static tn_artifact compile_artifact(tn_arena *arena, tn_graph *graph,
                                     const tn_codegen_options *options) {
   tn_weight_store *store = TN_NEW(arena, tn_weight_store);
-  tn_variant *variants = compile_variants(arena, graph, store, options);
+  tn_variant *variants = compile_variants(arena, graph, store, options, options->level);
   tn_text *shadows = &variants->program->shadows;
   shadows->arena = arena;
   for (int level = 0; options->shadows && level < options->level; level++) {
-    tn_codegen_options lower = {options->target, level, .more_targets = options->more_targets};
-    tn_variant *shadow = compile_variants(arena, options->shadows[level], store, &lower);
+    tn_variant *shadow = compile_variants(arena, graph, store, options, level);
     shadow->program->is_shadow = true;
     // It ends where its empty weights would start, and so at a multiple of the alignment.
     tn_text file = tn_artifact_build(shadow, target_count(options)).head;
@@ -76,7 +87,8 @@ void tn_codegen_to_object(tn_graph *graph, const tn_codegen_options *options, co
                           const char *path, const char *header_path) {
   tn_check_object_name(name, graph->diag);
   for (int k = 0; k < options->more_targets.count; k++)
-    if (tn_target_is_x86(options->more_targets.items[k].id) != tn_target_is_x86(options->target.id))
+    if (tn_target_is_x86(options->more_targets.items[k].options->target.id) !=
+        tn_target_is_x86(options->target.id))
       tn_raise(graph->diag, TN_INVALID,
                "an object is for one architecture; compile x86-64 and aarch64 apart");
   tn_arena *scratch = tn_arena_child(graph->arena);
@@ -114,13 +126,13 @@ void tn_codegen_to_text(tn_graph *graph, const tn_codegen_options *options, tn_l
   if (target_count(options) > 1)
     tn_raise(graph->diag, TN_INVALID, "a listing shows one target's code; give --target one name");
   tn_arena *scratch = tn_arena_child(graph->arena);
-  const tn_program *program = compile_program(scratch, graph, NULL, &options->target, options);
+  const tn_program *program = compile_program(scratch, graph, NULL, options);
   if (listing == TN_LISTING_BYTECODE) {
     tn_program_print(text, program);
   } else if (listing == TN_LISTING_LOOPS) {
     for (int k = 0; k < program->kernels.count; k++)
       tn_kernel_print(text, program->kernels.items[k]);
-  } else {
+  } else if (listing != TN_LISTING_PLAN) {
     tn_llvm_print(text, &options->target, program->kernels.items, program->kernels.count,
                   listing == TN_LISTING_ASM);
   }
@@ -128,17 +140,18 @@ void tn_codegen_to_text(tn_graph *graph, const tn_codegen_options *options, tn_l
 }
 
 const tn_program *tn_codegen_to_program(tn_graph *graph, const tn_codegen_options *options) {
-  return compile_program(graph->arena, graph, NULL, &options->target, options);
+  return compile_program(graph->arena, graph, NULL, options);
 }
 
-const char *tn_schedule_name(tn_arena *arena, const tn_node *node,
-                             const tn_codegen_options *options) {
-  if (tn_node_kind(node) == TN_CONTROL) return tn_ops[node->op].name;
+tn_plan_names tn_name_plans(tn_arena *arena, const tn_node *node,
+                            const tn_codegen_options *options) {
+  tn_plan_names names = {.schedule = tn_ops[node->op].name};
+  if (tn_is_in_place(node)) return (tn_plan_names){.schedule = "in place"};
+  if (tn_node_kind(node) == TN_CONTROL) return names;
   const tn_region *region = tn_node_result(node)->region;
+  tn_lowering_options lowering = lowering_for(region->graph, options);
   int facts = tn_region_enter(region);
-  const char *name =
-      tn_lower(arena, &(tn_lowering_options){&options->target, .plain = options->level == 0}, node)
-          .kernel->name;
+  names.plans = tn_plan_of(arena, &lowering, node, &names.schedule);
   tn_dims_forget(region->graph->dims, facts);
-  return tn_arena_format(arena, "%.*s", (int)strcspn(name, "_"), name);
+  return names;
 }

@@ -5,19 +5,28 @@
 #ifndef TENON_CODEGEN_CODEGEN_H
 #define TENON_CODEGEN_CODEGEN_H
 
-#include "codegen/kernel_cache.h"
+#include "codegen/llvm/kernel_cache.h"
 #include "codegen/target.h"
-#include "ir/graph.h"
+#include "plan/planner.h"
 
-typedef struct tn_codegen_options {
+typedef struct tn_codegen_options tn_codegen_options;
+
+// Each target has a graph of its own, so that none changes another's plans.
+typedef struct tn_target_build {
+  tn_graph *graph;
+  const tn_codegen_options *options;
+} tn_target_build;
+
+struct tn_codegen_options {
   tn_target target;
   int level;
+  tn_planner *planner;     // The one that the passes had, or NULL for a new one.
   tn_kernel_cache *cache;  // For `target`. May be NULL.
-  bool observed;           // See tn_observe().
+  bool observed;           // See tn_observe(). The memory plan must keep values dense.
   // NULL, or the same model after each lower level's passes, to be kept for checks at run time.
   tn_graph *const *shadows;
-  tn_targets more_targets;  // For the same artifact.
-} tn_codegen_options;
+  TN_LIST(tn_target_build) more_targets;  // For the same artifact.
+};
 
 // Writes under a temporary name and renames, so a failure leaves `path` as it was.
 void tn_codegen_to_file(tn_graph *graph, const tn_codegen_options *options, const char *path);
@@ -29,14 +38,20 @@ void tn_codegen_to_object(tn_graph *graph, const tn_codegen_options *options, co
 // For tenon_model_open_memory(), which needs no copy of it.
 const void *tn_codegen_to_memory(tn_graph *graph, const tn_codegen_options *options, size_t *size);
 
-// The bytecode and the tables of codegen/program.h for `options->target`, without machine code.
+// The bytecode and the tables of codegen/bytecode/program.h for `options->target`, without machine
+// code.
 const struct tn_program *tn_codegen_to_program(tn_graph *graph, const tn_codegen_options *options);
 
-// The schedule that a node gets, such as "tiles"; "builtin" for one that has no kernel.
-const char *tn_schedule_name(tn_arena *arena, const tn_node *node,
-                             const tn_codegen_options *options);
+typedef struct tn_plan_names {
+  const char *schedule;  // Such as "gemm"; the primitive's name where there is no kernel.
+  const char *plans;     // As --emit plan names them; NULL likewise.
+} tn_plan_names;
+
+tn_plan_names tn_name_plans(tn_arena *arena, const tn_node *node,
+                            const tn_codegen_options *options);
 
 typedef enum tn_listing {
+  TN_LISTING_PLAN,  // Only lowers, for the planner's log.
   TN_LISTING_LOOPS,
   TN_LISTING_LLVM,
   TN_LISTING_ASM,

@@ -2,25 +2,10 @@
 #ifndef TENON_CODEGEN_LOWER_H
 #define TENON_CODEGEN_LOWER_H
 
+#include "codegen/emit/frame.h"
 #include "codegen/target.h"
-#include "ir/graph.h"
 #include "ir/loop.h"
-
-typedef enum tn_argument_kind {
-  TN_ARGUMENT_INPUT,       // The address of the node's input number `input`.
-  TN_ARGUMENT_RESULT,      // The address of its result, which overlaps no input.
-  TN_ARGUMENT_DIM,         // The value of `dim`, which holds no index.
-  TN_ARGUMENT_RANDOM_KEY,  // The key of base/random.h for the node `random`.
-  TN_ARGUMENT_ZEROS,       // The address of `zero_bytes` bytes that are all zero.
-} tn_argument_kind;
-
-typedef struct tn_argument {
-  tn_argument_kind kind;
-  int input;
-  const tn_dim *dim;
-  const tn_node *random;
-  int64_t zero_bytes;
-} tn_argument;
+#include "plan/planner.h"
 
 typedef struct tn_launch {
   tn_kernel *kernel;  // Named after its schedule and operations, so not uniquely.
@@ -36,6 +21,7 @@ typedef struct tn_launch {
 
 typedef struct tn_lowering_options {
   const tn_target *target;
+  tn_planner *planner;
   bool plain;     // -O0: scalar loops in one task.
   bool observed;  // The program shows what each kernel and builtin made; see tn_observe().
 } tn_lowering_options;
@@ -43,5 +29,8 @@ typedef struct tn_lowering_options {
 // For any node but a const, a reshape (which is its input's memory) or one of kind TN_CONTROL.
 // Call it under the guards of the node's region. The launch lives in `arena`.
 tn_launch tn_lower(tn_arena *arena, const tn_lowering_options *options, const tn_node *node);
+// What it would choose: the names of the plans, and of the general one's schedule.
+const char *tn_plan_of(tn_arena *arena, const tn_lowering_options *options, const tn_node *node,
+                       const char **schedule);
 
 #endif

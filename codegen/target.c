@@ -29,8 +29,6 @@ static const instruction_set instruction_sets[] = {
 static tn_target describe(const instruction_set *set) {
   tn_cpu_features has = tn_target_features(set->id);
   bool is_arm = has & TN_CPU_NEON;
-  int vector_bytes = has & TN_CPU_X86_64_V3 ? 32 : 16;
-  if (has & TN_CPU_X86_64_V4) vector_bytes = 64;
   return (tn_target){
       .triple = is_arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
       .cpu = set->cpu,
@@ -39,14 +37,7 @@ static tn_target describe(const instruction_set *set) {
       .id = set->id,
       .has_fma = has & (TN_CPU_X86_64_V3 | TN_CPU_NEON),
       .has_half_conversions = has & (TN_CPU_X86_64_V3 | TN_CPU_NEON),
-      .vector_bytes = vector_bytes,
-      .vector_registers = has & (TN_CPU_X86_64_V4 | TN_CPU_NEON) ? 32 : 16,
-      .cache_bytes = (has & TN_CPU_X86_64_V4 ? 576 : 288) << 10,
-      .multiplies_by_lane = is_arm,
-      .dots_bytes = has & (TN_CPU_AVX_VNNI | TN_CPU_AVX512_VNNI | TN_CPU_DOTPROD),
-      .dots_signed_bytes = has & TN_CPU_DOTPROD,
-      .dots_bfloats = has & TN_CPU_AVX512_BF16,
-      .dots_matrices = has & TN_CPU_AMX,
+      .machine = tn_machine_of(set->id),
   };
 }
 
@@ -94,12 +85,7 @@ tn_targets tn_targets_named(tn_arena *arena, const char *names) {
 }
 
 void tn_target_tune(tn_target *target, const tn_target *other) {
-  target->vector_bytes = other->vector_bytes;
-  target->vector_registers = other->vector_registers;
-  target->cache_bytes = other->cache_bytes;
-  target->multiplies_by_lane = other->multiplies_by_lane;
-  target->dots_bytes = other->dots_bytes;
-  target->dots_signed_bytes = other->dots_signed_bytes;
-  target->dots_bfloats = other->dots_bfloats;
-  target->dots_matrices &= other->dots_matrices;
+  unsigned lacking = TN_AMX & ~target->machine.instructions;
+  target->machine = other->machine;
+  target->machine.instructions &= ~lacking;
 }

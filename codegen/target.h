@@ -5,9 +5,8 @@
 #include <stdbool.h>
 
 #include "base/arena.h"
+#include "plan/machine.h"
 #include "runtime/abi.h"
-
-enum { TN_CACHE_LINE = 64 };
 
 typedef struct tn_target {
   const char *triple;
@@ -17,15 +16,7 @@ typedef struct tn_target {
   tn_target_id id;         // What the loader demands of the CPU.
   bool has_fma;
   bool has_half_conversions;
-  // What schedules go by. Any values give right code for any instruction set.
-  int vector_bytes;
-  int vector_registers;
-  int cache_bytes;  // As much of the second level as any such core leaves for a block of rows.
-  bool multiplies_by_lane;  // A multiply-add can take its scalar from any lane of a register.
-  bool dots_bytes;          // One instruction adds four products of bytes to each lane: u8 by i8,
-  bool dots_signed_bytes;   // or with this, i8 by i8.
-  bool dots_bfloats;        // Likewise two of bfloat16.
-  bool dots_matrices;  // Of both, in matrix registers. Only where the instruction set has them.
+  tn_machine machine;  // What plans go by.
 } tn_target;
 
 typedef TN_LIST(tn_target) tn_targets;
@@ -34,7 +25,7 @@ typedef TN_LIST(tn_target) tn_targets;
 tn_target tn_target_named(const char *name, tn_diag *diag);
 // From names between commas: at least one. A target that is named twice counts once.
 tn_targets tn_targets_named(tn_arena *arena, const char *names);
-// Gives `target` the schedules of `other`.
+// Gives `target` the plans of `other`.
 void tn_target_tune(tn_target *target, const tn_target *other);
 
 #endif

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/overwrite.h"
+#include "codegen/artifact/object.h"
 #include "codegen/codegen.h"
-#include "codegen/object.h"
 #include "ir/graph_text.h"
 #include "ir/workload.h"
 #include "passes/passes.h"
@@ -92,23 +92,23 @@ tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_opti
   return graph;
 }
 
-static void apply_tuning(tn_target *target, const tn_compile_options *options, tn_diag *diag) {
-  if (!options->tune) return;
-  tn_target tune = tn_target_named(options->tune, diag);
-  tn_target_tune(target, &tune);
-}
-
-tn_target tn_choose_target(const tn_compile_options *options, tn_diag *diag) {
-  tn_target target = tn_target_named(options->target ? options->target : "native", diag);
-  apply_tuning(&target, options, diag);
+static tn_target tuned(tn_target target, const tn_compile_options *options, tn_diag *diag) {
+  tn_target tune = options->tune ? tn_target_named(options->tune, diag) : target;
+  tn_target_tune(&target, &tune);
   return target;
 }
 
-tn_codegen_options tn_choose_targets(tn_arena *arena, const tn_compile_options *options) {
+tn_targets tn_choose_targets(tn_arena *arena, const tn_compile_options *options) {
   tn_targets all = tn_targets_named(arena, options->target ? options->target : "native");
-  for (int k = 0; k < all.count; k++) apply_tuning(&all.items[k], options, tn_arena_diag(arena));
-  return (tn_codegen_options){all.items[0], options->level,
-                              .more_targets = {.items = all.items + 1, .count = all.count - 1}};
+  for (int k = 0; k < all.count; k++)
+    all.items[k] = tuned(all.items[k], options, tn_arena_diag(arena));
+  return all;
+}
+
+tn_codegen_options tn_prepare_codegen(tn_graph *graph, tn_target target,
+                                      const tn_compile_options *options) {
+  return (tn_codegen_options){target, options->level,
+                              .planner = tn_planner_create(graph, target.machine, options->plan)};
 }
 
 static void report(const tn_compile_options *options, const char *stage, double fraction) {
@@ -123,34 +123,56 @@ static void announce_pass(void *options, const tn_pass *pass) {
   report(options, pass->name, (double)(BEFORE + (pass - tn_pipeline)) / (BEFORE + count + AFTER));
 }
 
-tn_target_traits tn_traits_of_targets(tn_arena *arena, const tn_compile_options *options) {
-  tn_codegen_options chosen = tn_choose_targets(arena, options);
-  tn_target_traits traits = {0};
-  for (int k = -1; k < chosen.more_targets.count; k++) {
-    const tn_target *target = k < 0 ? &chosen.target : &chosen.more_targets.items[k];
-    traits.dots_bytes |= target->dots_bytes;
-    traits.has_narrow_tiles |= target->vector_bytes < TN_PANEL_WIDTH * (int)sizeof(float);
-  }
-  return traits;
-}
-
-void tn_optimize(tn_graph *graph, const tn_compile_options *options) {
-  tn_run_pipeline(&(tn_pass_context){.graph = graph,
+void tn_optimize(tn_planner *planner, const tn_compile_options *options) {
+  tn_run_pipeline(&(tn_pass_context){.graph = planner->graph,
                                      .level = options->level,
                                      .verify = options->verify,
-                                     .traits = tn_traits_of_targets(graph->arena, options),
+                                     .planner = planner,
                                      .announce = announce_pass,
                                      .state = (void *)options});
   report(options, "kernels", 0.75);
 }
 
+static void optimize_for_target(const job *j, const tn_codegen_options *codegen) {
+  tn_graph *graph = codegen->planner->graph;
+  graph->summary = tn_summarize(graph, codegen->level);
+  tn_optimize(codegen->planner, j->options);
+  for (int level = 0; codegen->shadows && level < codegen->level; level++) {
+    tn_graph *shadow = codegen->shadows[level];
+    tn_run_pipeline(&(tn_pass_context){
+        shadow, level, .planner = tn_planner_create(shadow, codegen->target.machine, NULL)});
+  }
+}
+
 static void optimize_and_deliver(void *argument) {
   job *j = argument;
-  j->graph->summary = tn_summarize(j->graph, j->options->level);
-  tn_optimize(j->graph, j->options);
-  for (int level = 0; j->codegen.shadows && level < j->options->level; level++)
-    tn_run_pipeline(&(tn_pass_context){.graph = j->codegen.shadows[level], .level = level});
+  if (j->emit == TN_EMIT_PLAN) {
+    j->codegen.planner->log = j->text;
+    tn_print_sizes(j->text, j->codegen.planner);
+  }
+  optimize_for_target(j, &j->codegen);
+  for (int k = 0; k < j->codegen.more_targets.count; k++)
+    optimize_for_target(j, j->codegen.more_targets.items[k].options);
+  // A wish may be for a kernel, and must be refused before anything is written.
+  if (j->codegen.planner->wishes.count && j->emit != TN_EMIT_PLAN) {
+    tn_codegen_to_program(j->graph, &j->codegen);
+    tn_planner_finish(j->codegen.planner);
+  }
   j->deliver(j);
+  tn_planner_finish(j->codegen.planner);
+}
+
+static tn_codegen_options load_for_target(const job *j, tn_target target) {
+  tn_graph *graph = tn_load_graph(j->arena, j->model, &j->options->import);
+  if (tn_has_suffix(j->model, ".tir")) tn_graph_complete_guards(graph);
+  graph->ranges_fix_memory = j->path != NULL;
+  tn_codegen_options codegen = tn_prepare_codegen(graph, target, j->options);
+  if (!j->options->checked) return codegen;
+  tn_graph **shadows = TN_NEW_ARRAY(j->arena, tn_graph *, codegen.level);
+  for (int k = 0; k < codegen.level; k++)
+    shadows[k] = tn_load_graph(j->arena, j->model, &j->options->import);
+  codegen.shadows = shadows;
+  return codegen;
 }
 
 static void compile(void *argument) {
@@ -161,18 +183,16 @@ static void compile(void *argument) {
   int level = j->options->level;
   if (level < 0 || level > TN_MAX_LEVEL)
     tn_raise(diag, TN_INVALID, "there is no level %d; they go from 0 to %d", level, TN_MAX_LEVEL);
-  j->codegen = tn_choose_targets(j->arena, j->options);
+  if (j->options->checked && level == 0)
+    tn_raise(diag, TN_INVALID, "--checked compares with lower levels, and -O0 has none");
+  tn_targets targets = tn_choose_targets(j->arena, j->options);
   report(j->options, "reading", 0);
-  j->graph = tn_load_graph(j->arena, j->model, &j->options->import);
-  if (tn_has_suffix(j->model, ".tir")) tn_graph_complete_guards(j->graph);
-  j->graph->ranges_fix_memory = j->path != NULL;
-  if (j->options->checked) {
-    if (level == 0)
-      tn_raise(diag, TN_INVALID, "--checked compares with lower levels, and -O0 has none");
-    tn_graph **shadows = TN_NEW_ARRAY(j->arena, tn_graph *, level);
-    for (int k = 0; k < level; k++)
-      shadows[k] = tn_load_graph(j->arena, j->model, &j->options->import);
-    j->codegen.shadows = shadows;
+  j->codegen = load_for_target(j, targets.items[0]);
+  j->graph = j->codegen.planner->graph;
+  for (int k = 1; k < targets.count; k++) {
+    tn_codegen_options *other = TN_NEW(j->arena, tn_codegen_options);
+    *other = load_for_target(j, targets.items[k]);
+    TN_PUSH(j->arena, j->codegen.more_targets, (tn_target_build){other->planner->graph, other});
   }
   if (tn_try(diag, optimize_and_deliver, j) != TN_OK)
     tn_raise(diag, diag->status, "%s: %s", j->model, diag->message);
@@ -202,9 +222,8 @@ static void deliver_memory(const job *j) {
 
 static void deliver_text(const job *j) {
   static const tn_listing listings[] = {
-      [TN_EMIT_LOOPS] = TN_LISTING_LOOPS,
-      [TN_EMIT_LLVM] = TN_LISTING_LLVM,
-      [TN_EMIT_ASM] = TN_LISTING_ASM,
+      [TN_EMIT_PLAN] = TN_LISTING_PLAN,         [TN_EMIT_LOOPS] = TN_LISTING_LOOPS,
+      [TN_EMIT_LLVM] = TN_LISTING_LLVM,         [TN_EMIT_ASM] = TN_LISTING_ASM,
       [TN_EMIT_BYTECODE] = TN_LISTING_BYTECODE,
   };
   if (j->emit == TN_EMIT_GRAPH) {

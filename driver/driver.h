@@ -19,16 +19,18 @@ typedef struct tn_compile_options {
   int level;                 // 0 to TN_MAX_LEVEL.
   tn_import_options import;  // For ONNX models only.
   const char *target;        // Names between commas. NULL is "native".
-  // Schedules for this target's vector width and register count, while still emitting the
+  // Plans for this target's vector width and register count, while still emitting the
   // instructions of `target`, so that any machine can run any schedule. NULL is `target`.
   const char *tune;
-  bool verify;   // After every pass.
-  bool checked;  // Keeps the lower levels' programs, for the runtime to compare with.
+  const char *plan;  // NULL, or a request to the planner.
+  bool verify;       // After every pass.
+  bool checked;      // Keeps the lower levels' programs, for the runtime to compare with.
   tn_progress *report_progress;  // May be NULL. It gets no state.
 } tn_compile_options;
 
 typedef enum tn_emit_kind {
   TN_EMIT_GRAPH,  // After the passes.
+  TN_EMIT_PLAN,
   TN_EMIT_LOOPS,
   TN_EMIT_LLVM,
   TN_EMIT_ASM,
@@ -53,15 +55,16 @@ tn_status tn_compile_to_text(const char *model, const tn_compile_options *option
 // The first step alone, for tools that work on the graph. It lives in `arena`. Raises.
 tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_options *options);
 
-// The second step: the passes that `options` ask for. Raises.
-void tn_optimize(tn_graph *graph, const tn_compile_options *options);
+// The second step: the passes that `options` ask for, on the planner's graph. Raises.
+void tn_optimize(tn_planner *planner, const tn_compile_options *options);
 
 // Declares an output to base/overwrite.h. Raises if it is a C header that Tenon did not write.
 void tn_reserve_output(tn_arena *arena, const char *path);
 
-// What `options->target` and `tune` name. These raise.
-tn_target tn_choose_target(const tn_compile_options *options, tn_diag *diag);  // Of a single name.
-tn_codegen_options tn_choose_targets(tn_arena *arena, const tn_compile_options *options);
-tn_target_traits tn_traits_of_targets(tn_arena *arena, const tn_compile_options *options);
+// What `options->target` and `tune` name. Raises.
+tn_targets tn_choose_targets(tn_arena *arena, const tn_compile_options *options);
+// For one of those, with a new planner for `graph`. Raises.
+tn_codegen_options tn_prepare_codegen(tn_graph *graph, tn_target target,
+                                      const tn_compile_options *options);
 
 #endif

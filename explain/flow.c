@@ -59,7 +59,7 @@ static int add_step(tracer *t, const char *kind, place at) {
 }
 
 static int step_of(tracer *t, const tn_node *node, place at) {
-  if (t->kernels) return add_step(t, tn_schedule_name(t->arena, node, t->kernels), at);
+  if (t->kernels) return add_step(t, tn_name_plans(t->arena, node, t->kernels).schedule, at);
   if (!node->origin) return add_step(t, tn_ops[node->op].name, at);
   void **entry = tn_map_place(&t->steps_by_origin, (const void *)&node->origin, sizeof(void *));
   if (!*entry)
@@ -124,7 +124,8 @@ static void trace_inside(tracer *t, const tn_node *owner, int step, place at) {
 
 static void trace_node(tracer *t, const tn_node *node, place at) {
   if (node->op == TN_OP_CONST) return;
-  if (tn_is_alias(node) && t->kernels) {
+  bool is_in_place = t->kernels && tn_is_in_place(node);
+  if ((tn_is_alias(node) && t->kernels) || (is_in_place && !tn_kernel_concat(node))) {
     t->values[tn_node_result(node)->id].stands_for = tn_node_input(node, 0);
     return;
   }
@@ -141,7 +142,7 @@ static void trace_node(tracer *t, const tn_node *node, place at) {
     trace_inside(t, node, step, at);
   } else {
     for (int k = 0; k < node->inputs.count; k++) read_value(t, step, tn_node_input(node, k));
-    t->flow->call_count++;
+    t->flow->call_count += !is_in_place;
     t->flow->steps.items[step].is_rounded |= !t->kernels && node->attributes.flushes;
     step_state *state = &t->states.items[step];
     state->macs = tn_dim_add(state->macs, tn_dim_mul(at.times, tn_node_macs(node)));

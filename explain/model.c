@@ -3,7 +3,7 @@
 
 #include "base/element.h"
 #include "base/file.h"
-#include "codegen/program.h"
+#include "codegen/bytecode/program.h"
 #include "explain/parts.h"
 #include "ir/workload.h"
 
@@ -115,7 +115,8 @@ static void study_as_written(study *s) {
 static void study_as_compiled(study *s) {
   tn_graph *graph = s->graph;
   graph->ranges_fix_memory = true;
-  tn_optimize(graph, s->options);
+  s->codegen = tn_prepare_codegen(graph, s->codegen.target, s->options);
+  tn_optimize(s->codegen.planner, s->options);
   const tn_program *program = tn_codegen_to_program(graph, &s->codegen);
   if (s->wants_kernels) s->result.kernels = tn_trace_flow(graph, &s->codegen);
   s->result.stored_weight_bytes = tn_number_figure((int64_t)program->store->bytes);
@@ -146,7 +147,10 @@ static void study_model(void *argument) {
 tn_explanation tn_explain_model(tn_arena *arena, const char *path,
                                 const tn_compile_options *options, bool wants_kernels) {
   tn_diag *diag = tn_arena_diag(arena);
-  study s = {arena, options, tn_choose_targets(arena, options), wants_kernels,
+  study s = {arena,
+             options,
+             {.target = tn_choose_targets(arena, options).items[0]},
+             wants_kernels,
              .result = {path, .level = options->level}};
   TN_PUSH(arena, s.result.targets, tn_target_name(s.codegen.target.id));
   if (!tn_has_suffix(path, ".tir")) {

@@ -19,6 +19,7 @@ typedef struct tn_builder {
   tn_map known;            // What ir/known.h has worked out.
   tn_map bound;            // From the key of a value that tn_bind() was given to its symbol.
   int facts_mark;
+  void *owner;  // For whoever opened it.
 } tn_builder;
 
 // Starts appending to `region`, under its guards.

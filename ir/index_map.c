@@ -108,6 +108,16 @@ bool tn_is_transpose(const tn_node *node, int *permutation) {
   return true;
 }
 
+bool tn_keeps_last_axis(const tn_node *reindex) {
+  const tn_type *type = &tn_node_result(reindex)->type;
+  tn_dim_list map = reindex->attributes.map;
+  if (type->rank == 0) return true;
+  const tn_dim *last = tn_dim_index(type->rank - 1, type->dims[type->rank - 1]);
+  for (int axis = 0; axis < map.count - 1 && !tn_dim_is_constant(last); axis++)
+    if (tn_dim_contains(map.items[axis], last)) return false;
+  return true;
+}
+
 int tn_row_start(const tn_node *node) {
   if (node->op != TN_OP_REDUCE || !node->attributes.axes) return -1;
   const tn_type *type = &tn_node_result(node)->type;

@@ -27,6 +27,10 @@ bool tn_map_is_affine(tn_dim_list map);
 // so, axis k of its result is axis permutation[k] of its input.
 bool tn_is_transpose(const tn_node *node, int *permutation);
 
+// Whether a reindex leaves neighbours along the last axis neighbours, so that vectors need no
+// gather.
+bool tn_keeps_last_axis(const tn_node *reindex);
+
 // For a reduce over whole rows, that is over one axis and all after it, that axis; else -1.
 int tn_row_start(const tn_node *node);
 

@@ -30,7 +30,11 @@ void tn_node_key(tn_text *key, const tn_node *node, int depth) {
       tn_ops[node->op].commutative && tn_node_input(node, 0)->id > tn_node_input(node, 1)->id;
   for (int k = 0; k < node->inputs.count; k++)
     tn_value_key(key, tn_node_input(node, swapped ? 1 - k : k), depth);
+  tn_attributes_key(key, node);
+}
 
+void tn_attributes_key(tn_text *key, const tn_node *node) {
+  const tn_type *type = &tn_node_result(node)->type;
   for (int field = 0; field < TN_FIELD_COUNT; field++) {
     if (!(tn_ops[node->op].attributes & (1U << field))) continue;
     const tn_attribute_info *info = &tn_attribute_fields[field];

@@ -8,5 +8,7 @@
 void tn_value_key(tn_text *key, const tn_value *value, int depth);
 // Appends what a node does, and the keys of its operands. It must have no effect and no region.
 void tn_node_key(tn_text *key, const tn_node *node, int depth);
+// The part of that which the attributes give.
+void tn_attributes_key(tn_text *key, const tn_node *node);
 
 #endif

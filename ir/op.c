@@ -12,8 +12,8 @@ const tn_op_info tn_ops[TN_OP_COUNT] = {
 };
 
 const tn_attribute_info tn_attribute_fields[TN_FIELD_COUNT] = {
-#define TN_ATTRIBUTE(id, field, type, kind) \
-  {#field, kind, offsetof(tn_attributes, field), sizeof(type)},
+#define TN_ATTRIBUTE(id, field, text, type, kind) \
+  {text, kind, offsetof(tn_attributes, field), sizeof(type)},
 #include "ir/attributes.def"
 #undef TN_ATTRIBUTE
 };

@@ -9,8 +9,8 @@
 
 // One cache line of float32. Every target's tile is a whole number of panels wide.
 enum { TN_PANEL_WIDTH = 16 };
-// What a lane of a dot-product instruction takes: several narrow terms of one column.
-enum { TN_WORD_BYTES = 4 };
+// A lane of a dot-product instruction, which takes several narrow terms of one column.
+enum { TN_LANE_BYTES = 4 };
 
 typedef enum tn_op {
   TN_OP_NONE,
@@ -61,7 +61,7 @@ static inline tn_axes tn_axes_between(int first, int end) {
 }
 
 typedef struct tn_attributes {
-#define TN_ATTRIBUTE(id, field, type, kind) type field;
+#define TN_ATTRIBUTE(id, field, text, type, kind) type field;
 #include "ir/attributes.def"
 #undef TN_ATTRIBUTE
 } tn_attributes;

@@ -75,36 +75,17 @@ float tn_winograd_outlier_factor(const tn_winograd axes[2]) {
          (float)(axes[0].core_size * axes[1].core_size);
 }
 
-// ---- Which convolutions, and how
-
-enum {
-  LEAST_CHANNELS = 32,  // With fewer, the transforms cost what the products save.
-  // Square tiles of 4 store four times the weights. Layers past this size see few pixels, and would
-  // wait for memory; tiles of 2 store under twice the weights.
-  MOST_WEIGHTS_FOR_LARGE_TILES = 256 * 256,
-  // Along one axis less is saved. It must be so many multiply-adds for each element transformed,
-  // and more for three taps, whose weights double.
-  LEAST_SAVING = 24,
-  LEAST_SAVING_OF_THREE = 72,
-  LEAST_POSITIONS = 32,  // A line with fewer only waits for its weights.
-  MOST_DILATION = 32,
-};
-
-// Along a line: how many results to take at once, by the filter's taps; 0 for none.
-static const int line_sizes[TN_MAX_WINOGRAD_SPAN] = {
-    [1] = 1, [3] = 4, [4] = 3, [5] = 4, [6] = 3, [7] = 2};
+// ---- Convolutions
 
 typedef struct filter {
   int64_t taps[2];
   int64_t dilations[2];
-  int64_t channels;
-  int64_t filters;
 } filter;
 
 static filter filter_of(const tn_node *conv) {
   const tn_type *type = &tn_node_input(conv, 1)->type;
   int spatial = type->rank - 2;
-  filter f = {{1, 1}, {1, 1}, type->dims[spatial]->value, type->dims[spatial + 1]->value};
+  filter f = {{1, 1}, {1, 1}};
   for (int axis = 0; axis < spatial; axis++) {
     int place = axis + 2 - spatial;
     f.taps[place] = type->dims[axis]->value;
@@ -113,35 +94,39 @@ static filter filter_of(const tn_node *conv) {
   return f;
 }
 
-bool tn_suits_winograd(const tn_node *node) {
+// Then the sums are exact, and may be on their way back to integers.
+static bool holds_integers(const tn_value *x) {
+  while (x->node && tn_node_kind(x->node) == TN_MOVEMENT) x = tn_node_input(x->node, 0);
+  return tn_made_by(x, TN_OP_CAST) &&
+         tn_dtype_is(tn_node_input(x->node, 0)->type.dtype, TN_INTEGER);
+}
+
+bool tn_winograd_can_do(const tn_node *node, int tile) {
   const tn_attributes *a = &node->attributes;
   if (node->op != TN_OP_CONV || a->packed || a->groups != 1) return false;
   const tn_type *type = &tn_node_input(node, 1)->type;
   if (type->dtype != TN_F32 || a->strides.count < 1 || a->strides.count > 2 ||
-      tn_type_static_count(type) <= 0)
+      tn_type_static_count(type) <= 0 || holds_integers(tn_node_input(node, 0)))
     return false;
   for (int axis = 0; axis < a->strides.count; axis++)
-    if (!tn_dim_is(a->strides.items[axis], 1) || !tn_dim_is_constant(a->dilations.items[axis]))
+    if (!tn_dim_is(a->strides.items[axis], 1) || !tn_dim_is_constant(a->dilations.items[axis]) ||
+        a->dilations.items[axis]->value > INT16_MAX)
       return false;
   filter f = filter_of(node);
-  if (f.channels < LEAST_CHANNELS || f.filters < LEAST_CHANNELS) return false;
-  if (f.taps[0] > 1 && f.taps[1] > 1)
-    return f.taps[0] == 3 && f.taps[1] == 3 && f.dilations[0] * f.dilations[1] == 1;
-
-  int along = f.taps[1] > 1;
-  int64_t taps = f.taps[along], size = taps < TN_MAX_WINOGRAD_SPAN ? line_sizes[taps] : 0,
-          span = size + taps - 1;
-  const tn_dim *positions = tn_node_result(node)->type.dims[a->strides.count - 1 + along];
-  return size > 1 && f.dilations[along] <= MOST_DILATION &&
-         tn_dim_range(positions).high >= LEAST_POSITIONS * f.dilations[along] &&
-         f.channels * f.filters * (size * taps - span) >=
-             (taps == 3 ? LEAST_SAVING_OF_THREE : LEAST_SAVING) * span * (f.channels + f.filters);
+  int64_t taps = f.taps[0] > 1 ? f.taps[0] : f.taps[1], span = tile + taps - 1;
+  // Along two axes the rounding errors multiply, and only the shortest filter can afford that.
+  if (f.taps[0] > 1 && f.taps[1] > 1 && (f.taps[0] != 3 || f.taps[1] != 3)) return false;
+  return taps >= 3 && (span == 4 || span == 6 || span == 8);
 }
 
-void tn_plan_winograd(const tn_node *conv, tn_winograd axes[2]) {
+bool tn_suits_winograd(const tn_node *node) {
+  for (int tile = 2; tile <= TN_LARGEST_WINOGRAD_TILE; tile++)
+    if (tn_winograd_can_do(node, tile)) return true;
+  return false;
+}
+
+void tn_winograd_for(const tn_node *conv, int tile, tn_winograd axes[2]) {
   filter f = filter_of(conv);
-  bool is_small = f.taps[0] == f.taps[1] && f.channels * f.filters > MOST_WEIGHTS_FOR_LARGE_TILES;
   for (int axis = 0; axis < 2; axis++)
-    axes[axis] =
-        derive(is_small ? 2 : line_sizes[f.taps[axis]], (int)f.taps[axis], f.dilations[axis]);
+    axes[axis] = derive(f.taps[axis] > 1 ? tile : 1, (int)f.taps[axis], f.dilations[axis]);
 }

@@ -25,7 +25,12 @@
 
 #include "ir/graph.h"
 
-enum { TN_MAX_WINOGRAD_SPAN = 8, TN_MAX_WINOGRAD_CORES = 2, TN_OUTLIER_RATIO = 32 };
+enum {
+  TN_MAX_WINOGRAD_SPAN = 8,
+  TN_LARGEST_WINOGRAD_TILE = 4,
+  TN_MAX_WINOGRAD_CORES = 2,
+  TN_OUTLIER_RATIO = 32
+};
 
 typedef struct tn_small_matrix {
   int rows;
@@ -60,9 +65,11 @@ int tn_winograd_core_of(const tn_winograd *w, int k);
 // TN_OUTLIER_RATIO, for sums of squares rather than their means.
 float tn_winograd_outlier_factor(const tn_winograd axes[2]);
 
-// Whether the node is a convolution that the algorithm would speed up.
-bool tn_suits_winograd(const tn_node *node);
+// Whether the node is a convolution that can be computed in tiles of so many results, along each
+// axis that has several taps.
+bool tn_winograd_can_do(const tn_node *node, int tile);
+bool tn_suits_winograd(const tn_node *node);  // In tiles of any size.
 // For such a node: the algorithm along its rows and its columns, if it is seen as having both.
-void tn_plan_winograd(const tn_node *conv, tn_winograd axes[2]);
+void tn_winograd_for(const tn_node *conv, int tile, tn_winograd axes[2]);
 
 #endif

@@ -1,1 +1,1 @@
-tenon_library(passes tn_ir)
+tenon_library(passes tn_plan)

@@ -1,57 +1,60 @@
-// Attention without its score matrix. After fusion it is three kernels, however it was spelled:
+// Kernels that pass on a large value become the stages of a chain, where the planner finds that it
+// pays. After fusion these are three kernels each, however they were spelled:
 //
 //   queries x keys, scaled and masked ─▶ softmax, with any guards ─▶ that x values
+//   expand ─▶ depthwise ─▶ project
 //
-// Each needs only the same rows of the one before, so they become one chain, which takes a few rows
-// through all three while those stay in the cache.
-#include "ir/chain.h"
-
+// A box of each needs only a box of the one before, so what they pass on never leaves the cache.
 #include "passes/outline.h"
 #include "passes/passes.h"
+#include "plan/stages.h"
 
-// A chain reads both right operands anew for every few rows. That pays where the tensor between
-// the products dwarfs them, which is where the first product is shallow.
-enum { MOST_DEPTH = 256, MOST_LINKS = 6 };
-
-// Of the link's inputs, one that nothing else uses and for which `fits` holds.
-static tn_value *find_passed(const tn_node *link, bool (*fits)(const tn_node *, const tn_value *)) {
-  for (int k = 0; k < link->inputs.count; k++) {
-    tn_value *input = tn_node_input(link, k);
-    if (input->node && input->uses == 1 && fits(link, input)) return input;
+// Of the stage's inputs that nothing else uses: one from a product, or else the largest.
+static tn_node *find_predecessor(tn_planner *planner, const tn_node *stage) {
+  tn_value *best = NULL;
+  for (int k = 0; k < stage->inputs.count; k++) {
+    tn_value *input = tn_node_input(stage, k);
+    if (!input->node || input->uses != 1 || !tn_can_precede(input->node) ||
+        !tn_can_follow(stage, input))
+      continue;
+    if (tn_kernel_product(input->node)) return input->node;
+    if (!best || tn_likely_bytes(planner, &input->type) > tn_likely_bytes(planner, &best->type))
+      best = input;
   }
-  return NULL;
+  return best ? best->node : NULL;
 }
 
-static bool is_worth_starting(const tn_node *link) {
-  if (!tn_can_start_chain(link)) return false;
-  const tn_type *panels = &tn_node_input(tn_link_product(link), 1)->type;
-  // A dense layer's batch axes are all rows, and its weights are better read once.
-  bool batched = false;
-  for (int axis = 0; axis < panels->rank - 3; axis++) batched |= !tn_dim_is(panels->dims[axis], 1);
-  bool computed = tn_type_static_count(panels) < 0;
-  return (batched || computed) && tn_dim_range(panels->dims[panels->rank - 2]).high <= MOST_DEPTH;
+// The members of the chain that ends in `last`, from it backward; none if there is no such chain.
+static tn_node_list find_members(tn_planner *planner, tn_node *last, tn_arena *arena) {
+  tn_node *run[TN_MOST_STAGES];
+  int first = TN_MOST_STAGES - 1;
+  run[first] = last;
+  while (first > 0 && (run[first - 1] = find_predecessor(planner, run[first]))) first--;
+  int length = tn_plan_chain(planner, &(tn_node_list){run + first, TN_MOST_STAGES - first, 0});
+  tn_node_list members = {0};
+  while (members.count < length) TN_PUSH(arena, members, run[TN_MOST_STAGES - 1 - members.count]);
+  return members;
 }
 
-// The links of the chain that ends in `last`, from it backward; none if there is no such chain.
-static tn_node_list find_links(tn_node *last, tn_arena *arena) {
-  tn_node_list links = {0};
-  TN_PUSH(arena, links, last);
-  for (tn_value *passed = find_passed(last, tn_can_end_chain); passed && links.count < MOST_LINKS;
-       passed = find_passed(passed->node, tn_can_continue_chain)) {
-    TN_PUSH(arena, links, passed->node);
-    if (is_worth_starting(passed->node)) return links;
-  }
-  return (tn_node_list){0};
+static void end_chain_at(tn_pass_context *context, tn_node **last, tn_op product,
+                         tn_arena *scratch) {
+  const tn_node *own = tn_kernel_product(*last);
+  if (!own || own->op != product || !tn_node_result(*last)->uses) return;
+  tn_node_list members = find_members(context->planner, *last, scratch);
+  if (members.count && tn_may_rewrite(context, "chain"))
+    *last = tn_outline(TN_OP_CHAIN, &members, scratch);
 }
 
+// Attention ends at the first product that can end it, and convolutions go on for as long as they
+// can.
 void tn_pass_chain(tn_pass_context *context, tn_region *region) {
   tn_arena *scratch = tn_arena_child(region->graph->arena);
+  tn_node_list nodes = region->nodes;
   tn_region_count_uses(region);
-  for (int n = 0; n < region->nodes.count; n++) {
-    tn_node_list links = find_links(region->nodes.items[n], scratch);
-    if (links.count && tn_may_rewrite(context, "chain"))
-      region->nodes.items[n] = tn_outline(TN_OP_CHAIN, &links, scratch);
-  }
+  for (int n = 0; n < nodes.count; n++)
+    end_chain_at(context, &nodes.items[n], TN_OP_MATMUL, scratch);
+  for (int n = nodes.count - 1; n >= 0; n--)
+    end_chain_at(context, &nodes.items[n], TN_OP_CONV, scratch);
   tn_arena_destroy(scratch);
   tn_region_prune(region);
 }

@@ -26,7 +26,7 @@ void tn_pass_fuse(tn_pass_context *context, tn_region *region) {
   tn_graph *graph = region->graph;
   tn_arena *scratch = tn_arena_child(graph->arena);
   tn_region_prune(region);
-  tn_fusion_tables tables = {tn_find_epilogues(region, scratch), context->traits.has_narrow_tiles};
+  tn_fusion_tables tables = {tn_find_epilogues(region, scratch), context->planner};
 
   for (int n = region->nodes.count - 1; n >= 0; n--) {
     tn_node *root = region->nodes.items[n];

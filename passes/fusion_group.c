@@ -4,6 +4,8 @@
 #include "passes/fusion_group.h"
 
 #include "ir/index_map.h"
+#include "ir/memory_plan.h"
+#include "passes/placement.h"
 
 enum { MAX_GROUP_NODES = 64, MAX_FUSED_PARTS = 8, MAX_NESTED_VIEWS = 8 };
 
@@ -20,9 +22,8 @@ typedef struct demand {
   int owned_uses;        // By members that are computed nowhere else.
   int nested_views;      // On the way; see nesting_of().
   bool is_left_operand;  // Of a packed product, which reads by strides.
-  bool is_staged;        // Or by a grouped one, which takes any view and any cheap conversion.
-  bool is_packed_by_tile;
-  bool needs_memory;  // Its user does not compute it on demand.
+  bool is_packed;        // Or by an interleaved one, which takes any view and any cheap conversion.
+  bool needs_memory;     // Its user does not compute it on demand.
   bool decided;
 } demand;
 
@@ -59,39 +60,12 @@ static bool is_injective(const tn_node *view) {
   return true;
 }
 
-// Whether neighbours along the last axis stay neighbours, so that vectors need no gather.
-static bool keeps_last_axis(const tn_node *reindex) {
-  const tn_type *type = &tn_node_result(reindex)->type;
-  tn_dim_list map = reindex->attributes.map;
-  if (type->rank == 0) return true;
-  const tn_dim *last = tn_dim_index(type->rank - 1, type->dims[type->rank - 1]);
-  for (int axis = 0; axis < map.count - 1 && !tn_dim_is_constant(last); axis++)
-    if (tn_dim_contains(map.items[axis], last)) return false;
-  return true;
-}
-
-// A large right operand that only has to be copied into panels is copied by the tiles themselves,
-// each into its own thread's memory. Shared panels would have to cross between the cores. A tile
-// of one panel does too little with each row to repay that.
-static bool is_packed_by_tile(const tn_node *product) {
-  enum { LEAST_EXTENT = 257 };  // Attention's are smaller, and a chain reads them from memory.
-  const tn_value *panels = tn_node_input(product, 1);
-  const tn_node *packing = tn_made_by(panels, TN_OP_REINDEX);
-  if (product->op != TN_OP_MATMUL || product->attributes.grouped || !packing || panels->uses > 1)
-    return false;
-  const tn_type *result = &tn_node_result(product)->type;
-  return keeps_last_axis(packing) && tn_map_is_affine(packing->attributes.map) &&
-         tn_dim_range(result->dims[result->rank - 1]).high >= LEAST_EXTENT &&
-         tn_dim_range(panels->type.dims[panels->type.rank - 2]).high >= LEAST_EXTENT;
-}
-
 // Whether the view makes rows too short for a vector, as of an image's colours, from longer ones.
 // What it reads is better computed before, in vectors.
 static bool interleaves_few(const tn_node *view) {
-  enum { LEAST_LANES = 4 };
   const tn_type *type = &tn_node_result(view)->type;
-  return view->op == TN_OP_REINDEX && !keeps_last_axis(view) &&
-         tn_dim_range(type->dims[type->rank - 1]).high < LEAST_LANES;
+  return view->op == TN_OP_REINDEX && !tn_keeps_last_axis(view) &&
+         tn_dim_range(type->dims[type->rank - 1]).high < TN_LEAST_LANES;
 }
 
 static bool is_read_twice(const tn_node *user, int k) {
@@ -134,10 +108,9 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
   } else if (tn_node_kind(user) == TN_MOVEMENT) {
     once = !is_read_twice(user, k) && is_injective(user) && !interleaves_few(user);
   } else if (user->attributes.packed || tn_node_kind(user) == TN_TRANSFORM) {
-    d.is_staged = k == 0 && user->attributes.grouped;
-    d.is_left_operand = k == 0 && user->op == TN_OP_MATMUL && !d.is_staged;
-    d.is_packed_by_tile = k == 1 && !g->tables->has_narrow_tiles && is_packed_by_tile(user);
-    d.needs_memory = !d.is_left_operand && !d.is_staged && !d.is_packed_by_tile;
+    d.is_packed = k == 0 && user->attributes.interleaved;
+    d.is_left_operand = k == 0 && user->op == TN_OP_MATMUL && !d.is_packed;
+    d.needs_memory = !d.is_left_operand && !d.is_packed;
   } else {
     once = tn_node_kind(user) == TN_UPDATE;
   }
@@ -154,8 +127,7 @@ static void add_demand(group *g, demand added) {
     if (added.nested_views > d->nested_views) d->nested_views = added.nested_views;
     d->owned_uses += added.owned_uses;
     d->is_left_operand |= added.is_left_operand;
-    d->is_packed_by_tile |= added.is_packed_by_tile;
-    d->is_staged |= added.is_staged;
+    d->is_packed |= added.is_packed;
     d->needs_memory |= added.needs_memory;
     return;
   }
@@ -169,8 +141,8 @@ static void add_member(group *g, tn_node *node, demand own, bool owned) {
     demand d = demand_of(g, node, own, k);
     d.owned_uses = owned;
     // What lies under the strides must be memory.
-    d.needs_memory |= own.is_left_operand || own.is_packed_by_tile;
-    d.is_staged |= own.is_staged;
+    d.needs_memory |= own.is_left_operand;
+    d.is_packed |= own.is_packed;
     add_demand(g, d);
   }
 }
@@ -202,6 +174,19 @@ static const char *fold_obstacle(const group *g, const tn_node *fold, const dema
   return NULL;
 }
 
+// Whether the parts are stored whatever happens to the concat, so that it need cost nothing.
+static bool joins_in_place(const group *g, const tn_node *concat) {
+  for (int k = 0; k < concat->inputs.count; k++) {
+    const tn_value *part = tn_node_input(concat, k);
+    if (!part->node || tn_node_kind(part->node) == TN_SOURCE ||
+        tn_node_kind(part->node) == TN_CONTROL || tn_is_alias(part->node) ||
+        !tn_suits_placing(g->tables->planner, &part->type, (int)concat->attributes.axis) ||
+        (part->uses == 1 && !g->tables->epilogues[part->node->position]))
+      return false;
+  }
+  return true;
+}
+
 static const char *obstacle(const group *g, const demand *d) {
   static const char operand[] = "a product reads its operands from memory";
   static const char repeated[] = "each element would be computed many times";
@@ -209,15 +194,14 @@ static const char *obstacle(const group *g, const demand *d) {
   const tn_node *product = g->tables->epilogues[node->position];
   if (product && product == g->product) return NULL;
   if (d->needs_memory) return operand;
-  if (product && (d->is_left_operand || d->is_staged)) return operand;
+  if (product && (d->is_left_operand || d->is_packed)) return operand;
   if (product) return d->value->unfused ? d->value->unfused : "it ends a product's kernel";
   if (d->is_left_operand) {
     bool has_strides = node->op == TN_OP_REINDEX && node->inputs.count == 1 &&
                        tn_map_is_affine(node->attributes.map);
     return has_strides ? NULL : operand;
   }
-  if (d->is_packed_by_tile) return NULL;
-  if (d->is_staged && node->op != TN_OP_CONST)
+  if (d->is_packed && node->op != TN_OP_CONST)
     return node->op == TN_OP_REINDEX || converts(node) ? NULL : operand;
   if (node->op == TN_OP_CONST)
     return tn_type_static_count(&d->value->type) == 1 ? NULL : "it is a weight";
@@ -225,7 +209,7 @@ static const char *obstacle(const group *g, const demand *d) {
     return "the next kernel is as large as one may be";
   if (node->op == TN_OP_IOTA) return NULL;
   if (node->op == TN_OP_REINDEX)
-    return keeps_last_axis(node) || (d->how_often != REPEATEDLY && g->row_start < 0)
+    return tn_keeps_last_axis(node) || (d->how_often != REPEATEDLY && g->row_start < 0)
                ? NULL
                : "it moves the last axis, and is read more than once";
 
@@ -234,6 +218,7 @@ static const char *obstacle(const group *g, const demand *d) {
   if (d->how_often == REPEATEDLY) return repeated;
   if (node->op == TN_OP_RESHAPE) return NULL;
   if (tn_node_kind(node) >= TN_FOLD) return fold_obstacle(g, node, d);
+  if (node->op == TN_OP_CONCAT && joins_in_place(g, node)) return "its parts are written in place";
   return node->inputs.count <= MAX_FUSED_PARTS ? NULL : "it joins too many parts";
 }
 

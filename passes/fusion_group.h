@@ -2,12 +2,12 @@
 #ifndef TENON_PASSES_FUSION_GROUP_H
 #define TENON_PASSES_FUSION_GROUP_H
 
-#include "ir/graph.h"
+#include "plan/planner.h"
 
 // What the choice needs to know of the region, whose nodes are numbered.
 typedef struct tn_fusion_tables {
   tn_node *const *epilogues;  // From tn_find_epilogues().
-  bool has_narrow_tiles;
+  tn_planner *planner;
 } tn_fusion_tables;
 
 // The nodes to compute in the kernel that stores `root`, from `root` backward. A member is used

@@ -8,11 +8,10 @@
 #include <string.h>
 
 #include "ir/memory_plan.h"
-#include "passes/passes.h"
+#include "passes/placement.h"
 
 enum {
-  LINE = 64,  // The unit of sizes and offsets.
-  NOMINAL_EXTENT = 128,
+  LINE = 64,     // The unit of sizes and offsets.
   PERIOD = 64,   // Nodes; the grain at which packed buffers are indexed by time.
   CROWD = 2048,  // With more neighbours, a buffer goes on top, so that time stays near linear.
 };
@@ -57,7 +56,7 @@ static int64_t *nominal_values(const planner *p) {
   int64_t *values = TN_NEW_ARRAY(p->scratch, int64_t, symbols.count);
   for (int k = 0; k < symbols.count; k++) {
     tn_range range = symbols.items[k]->declared;
-    values[k] = clamp(NOMINAL_EXTENT, range.low, range.high);
+    values[k] = clamp(TN_NOMINAL_EXTENT, range.low, range.high);
   }
   return values;
 }
@@ -91,14 +90,16 @@ static buffer_list find_buffers(planner *p) {
   for (int position = 0; position < region->nodes.count; position++) {
     const tn_node *node = region->nodes.items[position];
     for (int k = 0; k < node->inputs.count; k++) {
-      int id = tn_memory_owner(tn_node_input(node, k))->id;
+      int id = tn_placement_of(tn_memory_owner(tn_node_input(node, k))).whole->id;
       buffer *read = tn_map_get(&p->buffers, &id, sizeof id);
       if (read) read->last = position;
     }
     for (int k = 0; writes_workspace(node) && k < node->results.count; k++) {
-      const tn_value *value = node->results.items[k];
-      if (tn_map_get(&results, &value->id, sizeof value->id)) continue;
-      TN_PUSH(p->scratch, all, add_buffer(p, value, position));
+      const tn_value *value = tn_placement_of(node->results.items[k]).whole;
+      buffer *begun = tn_map_get(&p->buffers, &value->id, sizeof value->id);
+      if (begun) begun->last = position;
+      if (!begun && !tn_map_get(&results, &value->id, sizeof value->id))
+        TN_PUSH(p->scratch, all, add_buffer(p, value, position));
     }
   }
   return all;
@@ -325,7 +326,8 @@ static buffer_list take_stage(const tn_region *region, buffer_list *rest) {
 void tn_pass_plan_memory(tn_pass_context *context, tn_region *region) {
   tn_graph *graph = region->graph;
   region->memory = TN_NEW(graph->arena, tn_memory_plan);
-  region->memory->offsets.arena = graph->arena;
+  region->memory->offsets.arena = region->memory->placements.arena = graph->arena;
+  if (context->level >= 2 && !context->keeps_values_dense) tn_place_in_wholes(context, region);
 
   planner p = {.region = region, .dims = graph->dims, .scratch = tn_arena_child(graph->arena)};
   p.buffers.arena = p.scratch;

@@ -5,7 +5,8 @@
 #include "ir/graph.h"
 
 // A node of kind TN_KERNEL that computes copies of `members`, which are listed from last to first.
-// It takes over the last one's id and result, and the caller puts it in that one's place. Counts
+// It takes over the last one's id and result, or for siblings every result, and the caller puts it
+// in place. In a fused node, a member that is fused itself is spelled out. Counts
 // of uses stay right, and members that are left without any await pruning.
 tn_node *tn_outline(tn_op op, const tn_node_list *members, tn_arena *scratch);
 

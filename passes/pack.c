@@ -7,12 +7,8 @@
 // computed, fusion joins it to whatever made that. Weights and caches of f16 and bf16 stay so.
 #include "ir/cache.h"
 #include "ir/index_map.h"
-#include "passes/grouped_matmul.h"
+#include "passes/interleave.h"
 #include "passes/rewrite.h"
-
-// A tile over fewer columns would be mostly padding.
-enum { MIN_GROUP_COLUMNS = 4 };
-enum { FEW_WEIGHTS_IN_TAP = 512 };  // In an image. A line has too few taps to repay a copy.
 
 static const tn_dim *panel_count(tn_builder *b, const tn_dim *columns) {
   return tn_dim_ceil_div(columns, tn_extent(b, TN_PANEL_WIDTH));
@@ -97,8 +93,7 @@ static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
   if (attributes.packed || from.rank + 2 > TN_MAX_RANK) return NULL;
   const tn_dim *groups = tn_extent(b, attributes.groups);
   const tn_dim *columns = tn_dim_div(from.dims[from.rank - 1], groups);
-  // A depthwise convolution is vectorized across its groups instead.
-  if (attributes.groups > 1 && tn_dim_range(columns).high < MIN_GROUP_COLUMNS) return NULL;
+  if (tn_algorithm_of(b, conv, false).algorithm == TN_DEPTHWISE) return NULL;
 
   tn_type shape = {.rank = from.rank + 2, .dims = {groups, panel_count(b, columns)}};
   for (int axis = 0; axis < from.rank - 1; axis++) shape.dims[2 + axis] = from.dims[axis];
@@ -110,11 +105,12 @@ static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
   index[shape.rank - 1] = tn_dim_add(first_column, index[shape.rank - 1]);
 
   // With few channels, testing each tap against the border would cost as much as the arithmetic.
+  // A line has too few taps to repay a copy.
   tn_value *x = tn_node_input(conv, 0);
   const tn_dim *channels = from.dims[from.rank - 2];
   bool few_channels = tn_dim_range(channels).high < TN_PANEL_WIDTH ||
                       (attributes.pads.count > 1 &&
-                       tn_dim_range(tn_dim_mul(channels, columns)).high <= FEW_WEIGHTS_IN_TAP);
+                       tn_dim_range(tn_dim_mul(channels, columns)).high <= TN_FEW_WEIGHTS_IN_TAP);
   if (few_channels && reads_padding(b, conv)) x = pad_input(b, conv, &attributes);
   return with_packed_operand(b, conv, x, attributes, &shape, index + 2);
 }

@@ -2,17 +2,11 @@
 #ifndef TENON_PASSES_PASSES_H
 #define TENON_PASSES_PASSES_H
 
-#include "ir/graph.h"
+#include "plan/planner.h"
 
 enum { TN_MAX_LEVEL = 3 };
 
 struct tn_pass;
-
-// One graph serves all the targets of an artifact. Each of these says whether any is so.
-typedef struct tn_target_traits {
-  bool dots_bytes;
-  bool has_narrow_tiles;  // Of one panel.
-} tn_target_traits;
 
 // One run of some passes over one graph.
 typedef struct tn_pass_context {
@@ -31,7 +25,9 @@ typedef struct tn_pass_context {
   const tn_value *last_subject;
   const struct tn_pass *pass;       // The one that is running,
   const struct tn_pass *last_pass;  // and the one that made the last rewrite.
-  tn_target_traits traits;
+  // NULL for no particular target: the passes then plan for AVX-512 without extensions.
+  tn_planner *planner;
+  bool keeps_values_dense;  // So that each can be observed: none is placed within another.
 } tn_pass_context;
 
 typedef struct tn_pass {
@@ -61,16 +57,18 @@ void tn_pass_cse(tn_pass_context *context, tn_region *region);
 void tn_pass_dce(tn_pass_context *context, tn_region *region);
 void tn_pass_layout(tn_pass_context *context, tn_region *region);
 void tn_pass_reciprocals(tn_pass_context *context, tn_region *region);
-void tn_pass_bytes(tn_pass_context *context, tn_region *region);
-void tn_pass_blocks(tn_pass_context *context, tn_region *region);
-void tn_pass_bfloats(tn_pass_context *context, tn_region *region);
+void tn_pass_int8(tn_pass_context *context, tn_region *region);
+void tn_pass_block_weights(tn_pass_context *context, tn_region *region);
+void tn_pass_bfloat16(tn_pass_context *context, tn_region *region);
 void tn_pass_winograd(tn_pass_context *context, tn_region *region);
 void tn_pass_pack(tn_pass_context *context, tn_region *region);
 void tn_pass_cache_scales(tn_pass_context *context, tn_region *region);
 void tn_pass_caches(tn_pass_context *context, tn_region *region);
 void tn_pass_fuse(tn_pass_context *context, tn_region *region);
 void tn_pass_chain(tn_pass_context *context, tn_region *region);
-// Buffers are reused from level 1.
+void tn_pass_pack_in_tiles(tn_pass_context *context, tn_region *region);
+void tn_pass_siblings(tn_pass_context *context, tn_region *region);
+// Buffers are reused from level 1, and concats and slices work in place from level 2.
 void tn_pass_plan_memory(tn_pass_context *context, tn_region *region);
 
 #endif

@@ -10,9 +10,9 @@ const tn_pass tn_pipeline[] = {
     {"layout", "keep convolutions' neighbours channels-last", 3, tn_pass_layout},
     {"simplify", "algebraic rewrites, and merging of views", 1, tn_pass_simplify},
     {"reciprocals", "multiply where a division's last bit cannot matter", 2, tn_pass_reciprocals},
-    {"bytes", "multiply quantized operands as bytes", 2, tn_pass_bytes},
-    {"blocks", "keep weights of a few bits packed", 2, tn_pass_blocks},
-    {"bfloats", "multiply what --precision rounded as bfloat16", 2, tn_pass_bfloats},
+    {"bytes", "multiply quantized operands in int8", 2, tn_pass_int8},
+    {"blocks", "keep weights of a few bits packed", 2, tn_pass_block_weights},
+    {"bfloats", "multiply what --precision rounded as bfloat16", 2, tn_pass_bfloat16},
     {"winograd", "convolutions with fewer multiplications", 3, tn_pass_winograd},
     {"cache-scales", "scale a product's other operand, not a cache", 2, tn_pass_cache_scales},
     {"pack", "put the right operand of each product in panels", 1, tn_pass_pack},
@@ -20,9 +20,11 @@ const tn_pass tn_pipeline[] = {
     {"cse", "compute equal values once", 1, tn_pass_cse},
     {"fold", "compute what depends only on constants", 1, tn_pass_fold},
     {"dce", "drop what nothing uses", 1, tn_pass_dce},
-    {"caches", "lay each cache out for its readers", 0, tn_pass_caches},
+    {"caches", "lay each KV cache out for its readers", 0, tn_pass_caches},
     {"fuse", "gather nodes into kernels", 2, tn_pass_fuse},
-    {"chain", "attention as one kernel, without its score matrix", 3, tn_pass_chain},
+    {"chain", "run kernels as stages, a box at a time", 3, tn_pass_chain},
+    {"pack-in-tiles", "let a product pack its own large operand", 2, tn_pass_pack_in_tiles},
+    {"siblings", "products of one left operand as one kernel", 3, tn_pass_siblings},
     {"plan-memory", "place each value in the workspace", 0, tn_pass_plan_memory},
     {0},
 };
@@ -51,6 +53,8 @@ static void verify(void *graph) {
 void tn_run_pass(tn_pass_context *context, const tn_pass *pass) {
   tn_graph *graph = context->graph;
   context->pass = pass;
+  if (!context->planner)
+    context->planner = tn_planner_create(graph, tn_machine_of(TN_TARGET_X86_64_V4), NULL);
   if (context->announce) context->announce(context->state, pass);
   run_on_region(context, pass, graph->main);
   if (context->verify && tn_try(graph->diag, verify, graph) != TN_OK)

@@ -64,6 +64,7 @@ typedef struct rule_set {
 
 static tn_value *apply_first_rule(void *state, tn_builder *b, tn_node *node) {
   const rule_set *set = state;
+  b->owner = set->context;
   for (const tn_rule *const *table = set->tables; *table; table++) {
     for (const tn_rule *rule = *table; rule->name; rule++) {
       if (rule->root ? rule->root != node->op : rule->kind != tn_node_kind(node)) continue;
@@ -74,6 +75,16 @@ static tn_value *apply_first_rule(void *state, tn_builder *b, tn_node *node) {
     }
   }
   return NULL;
+}
+
+tn_convolution_plan tn_algorithm_of(const tn_builder *b, const tn_node *conv, bool may_be_int8) {
+  const tn_pass_context *context = b->owner;
+  const tn_pass *winograd = tn_pass_named("winograd");
+  bool may_transform = (context->pass == winograd ||
+                        (context->pass < winograd && context->level >= winograd->level)) &&
+                       tn_follows_from_constants(tn_node_input(conv, 1));
+  return tn_plan_convolution(context->planner, conv,
+                             (tn_convolution_freedom){may_be_int8, may_transform});
 }
 
 void tn_apply_rules(tn_pass_context *context, tn_region *region, const tn_rule *const *tables) {

@@ -4,6 +4,7 @@
 
 #include "ir/build.h"
 #include "passes/passes.h"
+#include "plan/convolution.h"
 
 // `apply` gives a value of the node's type to take its place, or NULL. What it builds goes just
 // before the node, and is dropped if it is not used. It may count on `uses` never being too low.
@@ -14,6 +15,9 @@ typedef struct tn_rule {
   tn_op_kind kind;  // all of this kind.
   tn_value *(*apply)(tn_builder *b, tn_node *node);
 } tn_rule;
+
+// For a rule: the planner's answer for a convolution that is not packed.
+tn_convolution_plan tn_algorithm_of(const tn_builder *b, const tn_node *conv, bool may_be_int8);
 
 // Sweeps the region until no rule applies. `tables` ends in NULL, and each in a nameless rule.
 void tn_apply_rules(tn_pass_context *context, tn_region *region, const tn_rule *const *tables);

@@ -1,4 +1,5 @@
 // Rewrites of the nodes that only move elements. A chain of them becomes one index map.
+#include "ir/analysis/regions.h"
 #include "ir/index_map.h"
 #include "ir/known.h"
 #include "passes/rewrite.h"
@@ -146,6 +147,45 @@ static tn_value *drop_empty_parts(tn_builder *b, tn_node *concat) {
                  &tn_node_result(concat)->type);
 }
 
+// Whether `part` is the slice of `x` that has all of it from `start` on along `axis`, up to some
+// end.
+static bool continues_slice(const tn_value *part, const tn_value *x, int axis,
+                            const tn_dim *start) {
+  tn_box box;
+  if (!tn_is_slice(part->node, &box) || tn_node_input(part->node, 0) != x ||
+      box.origin[axis] != start)
+    return false;
+  tn_box whole = tn_whole_box(&x->type);
+  box.origin[axis] = whole.origin[axis];
+  box.size[axis] = whole.size[axis];
+  return tn_box_is_whole(&box, &x->type, 0);
+}
+
+// concat(first half of x, second half of x, y) => concat(x, y), and likewise for more pieces
+// Why: x can then be written in place.
+static tn_value *rejoin_split(tn_builder *b, tn_node *concat) {
+  int axis = (int)concat->attributes.axis;
+  tn_value_list parts = {0};
+  for (int k = 0, next; k < concat->inputs.count; k = next) {
+    tn_value *part = tn_node_input(concat, k);
+    tn_value *x = tn_made_by(part, TN_OP_REINDEX) ? tn_node_input(part->node, 0) : NULL;
+    const tn_dim *end = tn_extent(b, 0);
+    for (next = k; x && next < concat->inputs.count &&
+                   continues_slice(tn_node_input(concat, next), x, axis, end);
+         next++)
+      end = tn_dim_add(end, tn_size(tn_node_input(concat, next), axis));
+    if (next > k + 1 && end == tn_size(x, axis)) {
+      part = x;
+    } else {
+      next = k + 1;
+    }
+    TN_PUSH(b->graph->arena, parts, part);
+  }
+  if (parts.count == concat->inputs.count) return NULL;
+  return tn_emit(b, TN_OP_CONCAT, parts.items, parts.count, &concat->attributes,
+                 &tn_node_result(concat)->type);
+}
+
 const tn_rule tn_view_rules[] = {
     {.name = "merge-reshapes", .root = TN_OP_RESHAPE, .apply = merge_reshapes},
     {.name = "merge-reshape-into-reindex",
@@ -157,5 +197,6 @@ const tn_rule tn_view_rules[] = {
     {.name = "reindex-as-reshape", .root = TN_OP_REINDEX, .apply = reindex_as_reshape},
     {.name = "gather-as-reindex", .root = TN_OP_GATHER, .apply = gather_as_reindex},
     {.name = "drop-empty-parts", .root = TN_OP_CONCAT, .apply = drop_empty_parts},
+    {.name = "rejoin-split", .root = TN_OP_CONCAT, .apply = rejoin_split},
     {0},
 };

@@ -45,9 +45,11 @@ static tn_type as_image(tn_builder *b, const tn_type *type) {
 
 static tn_value *use_winograd(tn_builder *b, tn_node *conv) {
   tn_value *weights = tn_node_input(conv, 1);
-  if (!tn_suits_winograd(conv) || !tn_follows_from_constants(weights)) return NULL;
+  if (!tn_suits_winograd(conv)) return NULL;
+  tn_convolution_plan plan = tn_algorithm_of(b, conv, false);
+  if (plan.algorithm != TN_WINOGRAD) return NULL;
   tn_winograd w[2];
-  tn_plan_winograd(conv, w);
+  tn_winograd_for(conv, plan.tile, w);
   tn_type input = as_image(b, &tn_node_input(conv, 0)->type),
           output = as_image(b, &tn_node_result(conv)->type);
   tn_type tiles = {

@@ -57,6 +57,9 @@ static void try_model(tn_child *child, void *argument) {
   options.seed = t->seed;
   options.reduce_to = t->folder;
   options.case_work = case_work;
+  // Every second model gets random plans, and the others those that users get.
+  if (!options.plan && t->seed % 2 && options.subject == TN_LEVELS)
+    options.plan = tn_arena_format(arena, "random=%" PRIu64, t->seed);
   options.report_progress = NULL;
   tn_model_wish wish = {t->seed, campaign->nodes,
                         options.subject != TN_LEVELS || campaign->only_generates};
@@ -76,6 +79,7 @@ static void try_model(tn_child *child, void *argument) {
   if (report.verdict != TN_MISMATCH) return;
   tn_text story = {.arena = arena};
   tn_print_blame(&story, &report);
+  if (options.plan) tn_text_printf(&story, "with:     --plan '%s'\n", options.plan);
   tn_child_send(child, &(tn_message){CULPRIT, .text = culprit_of(arena, &report)});
   tn_child_send(child, &(tn_message){STORY, .text = tn_text_string(&story)});
 }

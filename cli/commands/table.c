@@ -3,9 +3,9 @@
 #include "cli/command.h"
 
 #define INPUT_FLAGS " --shape --const --freeze-defaults --cache --precision --operators"
-#define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune"
+#define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune --plan"
 #define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"
-#define SUBJECT_FLAGS " --transform --engine --tune --timeout --seed --json"
+#define SUBJECT_FLAGS " --transform --engine --tune --plan --timeout --seed --json"
 
 #define ABOUT_INPUTS \
   "An INPUT is [NAME=]FILE (.npy, .npz, .json or .pb) or NAME=LITERAL, as in x=[1,2]."

@@ -1,6 +1,8 @@
 // Each kernel is a job with an LLVM context of its own. Threads take jobs in any order, and the
 // results are joined in the kernels' order, so the output does not depend on the threads. Nothing
 // is raised between the start of the first job and the end of the last.
+#include "codegen/llvm/compile.h"
+
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
@@ -10,7 +12,6 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "codegen/llvm.h"
 #include "codegen/llvm/emit.h"
 #include "codegen/llvm/link.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/element.h"
 #include "ir/evaluate/step.h"
-#include "ir/grouped.h"
+#include "ir/interleaved.h"
 
 // out[j] += the sum over k < depth of row[k] * matrix[k*stride + j], for each j < width.
 typedef void (*row_product)(void *out, const void *row, const void *matrix, int64_t depth,
@@ -103,7 +103,8 @@ static int64_t place_in_panels(const tn_tensor *panels, int64_t row, int64_t col
          column % TN_PANEL_WIDTH;
 }
 
-static double block_weight(const tn_step *step, const tn_grouped *g, int64_t k, int64_t column) {
+static double block_weight(const tn_step *step, const tn_interleaved *g, int64_t k,
+                           int64_t column) {
   const tn_tensor *w = &step->inputs[1], *scales = &step->inputs[2];
   int64_t bit = (place_in_panels(w, k / g->terms, column) * g->terms + k % g->terms) * g->bits;
   int field = ((const uint8_t *)w->data)[bit / 8] >> bit % 8 & ((1 << g->bits) - 1);
@@ -112,8 +113,9 @@ static double block_weight(const tn_step *step, const tn_grouped *g, int64_t k, 
   return (field - zero) * tn_element_as_double(scales->dtype, scales->data, block);
 }
 
-// A grouped matmul's right operand as [depth, width].
-static tn_tensor ungroup(const tn_step *step, const tn_grouped *g, int64_t depth, int64_t width) {
+// An interleaved matmul's right operand as [depth, width].
+static tn_tensor deinterleave(const tn_step *step, const tn_interleaved *g, int64_t depth,
+                              int64_t width) {
   const tn_tensor *w = &step->inputs[1];
   tn_tensor plain = {.dtype = g->bits ? TN_F32 : w->dtype, .rank = 2, .shape = {depth, width}};
   tn_step_allocate(step, &plain, step->scratch);
@@ -129,7 +131,8 @@ static tn_tensor ungroup(const tn_step *step, const tn_grouped *g, int64_t depth
   return plain;
 }
 
-static void scale_left(const tn_step *step, const tn_grouped *g, const product *p, int64_t depth) {
+static void scale_left(const tn_step *step, const tn_interleaved *g, const product *p,
+                       int64_t depth) {
   const tn_tensor *scales = &step->inputs[step->node->inputs.count - 1];
   for (int64_t at = 0; at < tn_tensor_count(&p->x); at++) {
     int64_t block = at / depth * scales->shape[scales->rank - 1] + at % depth / g->block;
@@ -141,7 +144,7 @@ static void scale_left(const tn_step *step, const tn_grouped *g, const product *
 
 static void multiply_grouped(const tn_step *step) {
   const tn_tensor *x = &step->inputs[0], *w = &step->inputs[1], *out = step->result;
-  tn_grouped g = tn_grouped_of(step->node);
+  tn_interleaved g = tn_interleaved_of(step->node);
   int64_t depth = x->shape[x->rank - 1], width = out->shape[out->rank - 1];
   int64_t unit = g.bits ? g.block : g.terms;
   tn_step_expect(step, w->shape[1] * g.terms, (depth + unit - 1) / unit * unit);
@@ -151,7 +154,7 @@ static void multiply_grouped(const tn_step *step) {
     tn_step_expect(step, x->shape[axis], out->shape[axis]);
   if (tn_tensor_count(out) == 0 || depth == 0) return;
 
-  tn_tensor plain = ungroup(step, &g, depth, width);
+  tn_tensor plain = deinterleave(step, &g, depth, width);
   product p = start_product(step, &plain);
   if (g.left_scales) scale_left(step, &g, &p, depth);
   for (int64_t row = 0; row < tn_tensor_count(out) / width; row++)
@@ -161,7 +164,7 @@ static void multiply_grouped(const tn_step *step) {
 }
 
 void tn_step_matmul(const tn_step *step) {
-  if (step->node->attributes.grouped) {
+  if (step->node->attributes.interleaved) {
     multiply_grouped(step);
     return;
   }

@@ -4,8 +4,8 @@
 // or at a region's boundary need only not be provably different: what shows them equal may be a
 // fact that holds on one side alone.
 #include "ir/cache.h"
-#include "ir/chain.h"
-#include "ir/grouped.h"
+#include "ir/interleaved.h"
+#include "ir/kernel.h"
 #include "ir/verify/verifier.h"
 #include "ir/winograd.h"
 
@@ -183,7 +183,8 @@ static void verify_reduce(const tn_verifier *v) {
 
 static void verify_panels(const tn_verifier *v, int panel_axis, const tn_dim *columns) {
   const tn_type *w = input(v, 1);
-  same_extent(v, w->dims[w->rank - 1 - v->node->attributes.grouped], constant(v, TN_PANEL_WIDTH));
+  same_extent(v, w->dims[w->rank - 1 - v->node->attributes.interleaved],
+              constant(v, TN_PANEL_WIDTH));
   const tn_dim *room = tn_dim_scale(w->dims[panel_axis], TN_PANEL_WIDTH);
   TN_DEMAND(v, tn_dim_holds(tn_dim_le(columns, room)) != TN_NO, "has too few panels for %s columns",
             tn_dim_string(columns));
@@ -204,13 +205,13 @@ static const tn_dim *verify_blocks(const tn_verifier *v, const tn_dim *terms) {
   int64_t bits = attributes->bits, block = attributes->block;
   TN_DEMAND(v, bits == 2 || bits == 4 || bits == 8, "'bits' must be 2, 4 or 8");
   TN_DEMAND(v,
-            block > 0 && block <= INT16_MAX + 1 && block * bits / 8 % TN_WORD_BYTES == 0 &&
+            block > 0 && block <= INT16_MAX + 1 && block * bits / 8 % TN_LANE_BYTES == 0 &&
                 block * bits % 8 == 0,
             "'block' must be a small whole number of words");
   if (a->dtype != TN_I8) has_dtype(v, a, TN_F32);
   int beside = v->node->inputs.count - (a->dtype == TN_I8);
   TN_DEMAND(v, beside == 3 || beside == 4, "has the wrong number of operands");
-  tn_grouped g = tn_grouped_of(v->node);
+  tn_interleaved g = tn_interleaved_of(v->node);
   const tn_dim *blocks = tn_dim_ceil_div(terms, constant(v, block));
   tn_type each = {TN_F32, 3, {input(v, 1)->dims[0], blocks, constant(v, TN_PANEL_WIDTH)}};
   if (g.scales->type.dtype != TN_F16) has_dtype(v, &g.scales->type, TN_F32);
@@ -224,7 +225,7 @@ static const tn_dim *verify_blocks(const tn_verifier *v, const tn_dim *terms) {
   return tn_dim_scale(blocks, block);
 }
 
-static void verify_grouped(const tn_verifier *v) {
+static void verify_interleaved(const tn_verifier *v) {
   const tn_type *a = input(v, 0), *b = input(v, 1), *out = result(v);
   int last = out->rank - 1;
   bool has_blocks = v->node->attributes.bits, is_bytes = !has_blocks && a->dtype != TN_BF16;
@@ -234,8 +235,8 @@ static void verify_grouped(const tn_verifier *v) {
   has_dtype(v, out, is_bytes ? TN_I32 : TN_F32);
   for (int axis = 0; axis < last; axis++) same_extent(v, a->dims[axis], out->dims[axis]);
   const tn_dim *terms = has_blocks ? verify_blocks(v, a->dims[last]) : a->dims[last];
-  same_extent(v, b->dims[1], tn_dim_ceil_div(terms, constant(v, tn_grouped_of(v->node).terms)));
-  same_extent(v, b->dims[3], constant(v, TN_WORD_BYTES / tn_dtype_size(b->dtype)));
+  same_extent(v, b->dims[1], tn_dim_ceil_div(terms, constant(v, tn_interleaved_of(v->node).terms)));
+  same_extent(v, b->dims[3], constant(v, TN_LANE_BYTES / tn_dtype_size(b->dtype)));
   verify_panels(v, 0, out->dims[last]);
 }
 
@@ -248,10 +249,11 @@ static void verify_matmul(const tn_verifier *v) {
   has_rank(v, a, out->rank);
   const tn_attributes *attributes = &v->node->attributes;
   TN_DEMAND(
-      v, attributes->bits ? attributes->grouped : !attributes->block && v->node->inputs.count == 2,
+      v,
+      attributes->bits ? attributes->interleaved : !attributes->block && v->node->inputs.count == 2,
       "block weights need 'grouped' and 'bits'");
-  if (attributes->grouped) {
-    verify_grouped(v);
+  if (attributes->interleaved) {
+    verify_interleaved(v);
     return;
   }
   TN_DEMAND(v, tn_dtype_is(a->dtype, TN_NUMERIC), "is not defined for %s", tn_dtype_name(a->dtype));
@@ -327,21 +329,39 @@ static void verify_call(const tn_verifier *v, const tn_region *region, int first
   flow(v, region->results.items, 0, node->results.items, 0, node->results.count);
 }
 
+static bool reads_only_parameters(const tn_node *node, const tn_value *except) {
+  for (int k = 0; k < node->inputs.count; k++)
+    if (tn_node_input(node, k) != except && tn_node_input(node, k)->node) return false;
+  return true;
+}
+
 static void verify_chain(const tn_verifier *v) {
   const tn_region *body = v->node->regions[0];
   verify_call(v, body, 0);
-  tn_node *const *links = body->nodes.items;
+  tn_node *const *stages = body->nodes.items;
   int last = body->nodes.count - 1;
-  TN_DEMAND(v, last > 0 && tn_can_start_chain(links[0]), "does not start with a product");
+  TN_DEMAND(v, last > 0, "needs two stages or more");
   for (int n = 1; n <= last; n++) {
-    const tn_value *passed = tn_node_result(links[n - 1]);
-    bool fits =
-        n < last ? tn_can_continue_chain(links[n], passed) : tn_can_end_chain(links[n], passed);
-    for (int k = 0; k < links[n]->inputs.count; k++)
-      fits &= tn_node_input(links[n], k) == passed || !tn_node_input(links[n], k)->node;
-    TN_DEMAND(v, fits, "link %d needs more than the same rows of the one before", n + 1);
+    TN_DEMAND(v, tn_can_precede(stages[n - 1]), "stage %d cannot compute a part of its result", n);
+    const tn_value *passed = tn_node_result(stages[n - 1]);
+    TN_DEMAND(v, tn_can_follow(stages[n], passed) && reads_only_parameters(stages[n], passed),
+              "stage %d needs more than a part of the one before", n + 1);
   }
-  TN_DEMAND(v, body->results.items[0]->node == links[last], "does not return its last link");
+  TN_DEMAND(v, body->results.items[0]->node == stages[last], "does not return its last stage");
+}
+
+static void verify_siblings(const tn_verifier *v) {
+  const tn_region *body = v->node->regions[0];
+  verify_call(v, body, 0);
+  int count = body->nodes.count;
+  TN_DEMAND(v, count >= 2 && count <= TN_MOST_SIBLINGS, "takes 2 to %d products", TN_MOST_SIBLINGS);
+  has_count(v, "results", body->results.count, count);
+  for (int n = 0; n < count; n++) {
+    const tn_node *node = body->nodes.items[n];
+    TN_DEMAND(v, tn_are_siblings(body->nodes.items[0], node) && reads_only_parameters(node, NULL),
+              "node %d is no product like the first, of the same left operand", n + 1);
+    TN_DEMAND(v, body->results.items[n]->node == node, "does not return its nodes in order");
+  }
 }
 
 static void verify_loop(const tn_verifier *v) {
@@ -428,6 +448,7 @@ static void verify_control(const tn_verifier *v) {
     case TN_OP_LOOP: verify_loop(v); break;
     case TN_OP_FUSED: verify_call(v, node->regions[0], 0); break;
     case TN_OP_CHAIN: verify_chain(v); break;
+    case TN_OP_SIBLINGS: verify_siblings(v); break;
     case TN_OP_EXTERN: verify_extern(v); break;
     default: verify_builtin(v);
   }
@@ -506,7 +527,7 @@ static void verify_shapes(const tn_verifier *v) {
   const tn_node *node = v->node;
   const tn_type *x = input(v, 0);
   const tn_type *out = result(v);
-  if (!node->attributes.grouped) has_dtype(v, out, x->dtype);
+  if (!node->attributes.interleaved) has_dtype(v, out, x->dtype);
   if (tn_ops[node->op].attributes & TN_HAS(COMBINE))
     if (node->op != TN_OP_SCATTER || node->attributes.combine != TN_OP_NONE) verify_combine(v);
   switch (node->op) {

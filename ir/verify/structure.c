@@ -134,8 +134,8 @@ static void verify_arity(const tn_verifier *v) {
   int inputs = node->inputs.count;
   TN_DEMAND(v, info->variadic ? inputs >= info->inputs : inputs == info->inputs,
             "takes %s%d operands, not %d", info->variadic ? "at least " : "", info->inputs, inputs);
-  TN_DEMAND(v, info->kind == TN_CONTROL || node->results.count == 1, "gives one result, not %d",
-            node->results.count);
+  TN_DEMAND(v, info->kind == TN_CONTROL || node->op == TN_OP_SIBLINGS || node->results.count == 1,
+            "gives one result, not %d", node->results.count);
   for (int k = 0; k < TN_COUNT_OF(node->regions); k++)
     TN_DEMAND(v, (node->regions[k] != NULL) == (k < info->regions), "has %d regions",
               info->regions);

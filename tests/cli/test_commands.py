@@ -45,7 +45,7 @@ def test_help_and_version(tenon):
         ("compile M -o out -O4", "-O takes a number from 0 to 3, not '4'"),
         ("compile M -o out --threads 2", "'compile' has no option --threads"),
         ("compile M -o out --verify=no", "--verify takes no value"),
-        ("compile M --emit ll", "--emit takes graph|loops|llvm|asm|bytecode|obj, not 'll'"),
+        ("compile M --emit ll", "--emit takes graph|plan|loops|llvm|asm|bytecode|obj, not 'll'"),
         ("compile M -o out --target z80", "z80"),
         ("compile M -o out --tune z80", "z80"),
         ("compile M -o out --dim rows", "--dim takes NAME=N"),

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "codegen/elementwise.h"
-#include "codegen/llvm.h"
+#include "codegen/emit/elementwise.h"
+#include "codegen/llvm/compile.h"
 #include "tests/support/test.h"
 
 typedef int32_t (*kernel_function)(const int64_t *arguments, int64_t first_task, int64_t end_task);

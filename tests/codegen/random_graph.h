@@ -289,6 +289,94 @@ static tn_value *grow_attention(generator *g, tn_value *x) {
   return clamp(g, tn_matmul(g->b, clamp(g, scores), fresh(g, values)));
 }
 
+// Scores a thousand apart make each weight 0 or a share of 1. The last factor keeps a mean of ties
+// off the halves.
+static tn_value *grow_softmax_attention(generator *g, tn_value *x) {
+  tn_builder *b = g->b;
+  tn_type keys = tn_type_of(x);
+  int last = keys.rank - 1;
+  if (g->dtype != TN_F32 || last == 0 || tn_dim_range(keys.dims[last]).high > 100) return x;
+  keys.dims[last - 1] = draw(g, 2) ? any_extent(g) : tn_dim_scale(g->symbols[draw(g, SYMBOLS)], 4);
+  tn_type values = keys;
+  values.dims[last] = any_extent(g);
+  if (!is_small(g, &keys) || !is_small(g, &values)) return x;
+  tn_value *scores = tn_matmul(b, x, tn_move_axis(b, fresh(g, keys), last, last - 1));
+  if (!is_small(g, &scores->type)) return x;
+  scores = tn_mul(b, scores, tn_scalar_like(b, x, 1000));
+  tn_value *peak = tn_reduce(b, TN_OP_MAX, scores, 1U << last);
+  bool has_floor = draw(g, 3) == 0;
+  if (has_floor) peak = tn_max(b, peak, tn_scalar_like(b, x, 2000));
+  tn_value *weights = tn_exp(b, tn_sub(b, scores, peak));
+  tn_value *sum = tn_reduce(b, TN_OP_ADD, weights, 1U << last);
+  if (has_floor) sum = tn_max(b, sum, tn_scalar_like(b, x, 1));
+  tn_value *mean = tn_matmul(b, tn_div(b, weights, sum), fresh(g, values));
+  return clamp(g, tn_unary(b, TN_OP_ROUND, tn_mul(b, mean, tn_scalar_like(b, x, 0.70710678))));
+}
+
+// Products of one left operand, side by side.
+static tn_value *grow_siblings(generator *g, tn_value *x) {
+  int last = x->type.rank - 1;
+  if (last == 0 || tn_dim_range(tn_size(x, last)).high > 100) return x;
+  tn_value *parts[3];
+  int count = 2 + draw(g, 2);
+  for (int k = 0; k < count; k++) {
+    tn_value *y = tn_matmul(
+        g->b, x, fresh(g, (tn_type){.rank = 2, .dims = {tn_size(x, last), any_fixed_extent(g)}}));
+    if (!is_small(g, &y->type)) return x;
+    TN_PUSH(g->b->graph->arena, g->values, parts[k] = clamp(g, y));
+  }
+  return tn_concat(g->b, parts, count, last);
+}
+
+// Channels last, and padded by half the filter.
+static tn_value *convolve_image(generator *g, tn_value *x, int taps, int stride,
+                                const tn_dim *filters) {
+  tn_builder *b = g->b;
+  tn_sliding axes[2];
+  for (int axis = 0; axis < 2; axis++)
+    axes[axis] = (tn_sliding){tn_extent(b, taps), tn_extent(b, stride), tn_extent(b, 1),
+                              tn_extent(b, taps / 2),
+                              tn_dim_ceil_div(tn_size(x, 1 + axis), tn_extent(b, stride))};
+  const tn_dim *channels = tn_size(x, 3);
+  tn_type weights = {.rank = 4,
+                     .dims = {axes[0].size, axes[1].size, filters ? channels : tn_extent(b, 1),
+                              filters ? filters : channels}};
+  tn_value *y = tn_conv(b, x, fresh(g, weights), axes, filters ? 1 : channels->value);
+  return clamp(g, g->dtype == TN_F32 ? tn_unary(b, TN_OP_ROUND, y) : y);
+}
+
+static tn_value *any_image(generator *g) {
+  const tn_dim *batch = tn_extent(g->b, 1 + draw(g, 2));
+  return fresh(g, (tn_type){.rank = 4,
+                            .dims = {batch, g->symbols[0], g->symbols[1],
+                                     tn_extent(g->b, 4 + draw(g, 14))}});
+}
+
+// Pointwise and depthwise by turns, as in an inverted residual block.
+static tn_value *grow_separable(generator *g, tn_value *x) {
+  x = any_image(g);
+  for (int layer = draw(g, 2), end = layer + 2 + draw(g, 3); layer < end; layer++)
+    x = layer % 2 ? convolve_image(g, x, 3 + 2 * draw(g, 2), 1 + draw(g, 2), NULL)
+                  : convolve_image(g, x, 1, 1, tn_extent(g->b, 4 + draw(g, 34)));
+  return x;
+}
+
+// Each layer reads a slice of all before it, or all of that, as in YOLO and DenseNet.
+static tn_value *grow_dense_block(generator *g, tn_value *x) {
+  enum { LAYERS = 3 };
+  tn_builder *b = g->b;
+  tn_value *parts[LAYERS];
+  x = any_image(g);
+  for (int k = 0; k < LAYERS; k++) {
+    int64_t half = tn_size(x, 3)->value / 2;
+    if (draw(g, 2)) x = tn_slice(b, x, 3, tn_extent(b, half), tn_extent(b, half), tn_extent(b, 1));
+    parts[k] = convolve_image(g, x, 1 + 2 * draw(g, 2), 1,
+                              k && draw(g, 4) == 0 ? NULL : tn_extent(b, 8 + 4 * draw(g, 4)));
+    x = k ? tn_concat(b, parts, k + 1, 3) : parts[0];
+  }
+  return convolve_image(g, x, 1, 1, tn_extent(b, 5));
+}
+
 static tn_value *(*const growers[])(generator *, tn_value *) = {
     grow_elementwise,  grow_elementwise, grow_late_broadcast,
     grow_transpose,    grow_transpose,   grow_reshape,
@@ -296,7 +384,8 @@ static tn_value *(*const growers[])(generator *, tn_value *) = {
     grow_reduce,       grow_reduce,      grow_scan,
     grow_window,       grow_matmul,      grow_matmul,
     grow_conv,         grow_conv,        grow_wide_conv,
-    grow_attention,    grow_attention,
+    grow_attention,    grow_attention,   grow_softmax_attention,
+    grow_siblings,     grow_separable,   grow_dense_block,
 };
 
 // The same seed gives the same graph. The builder is left open.

@@ -7,6 +7,7 @@
 
 #include "ir/evaluate.h"
 #include "ir/graph_text.h"
+#include "passes/passes.h"
 #include "tests/codegen/random_graph.h"
 #include "tests/support/fence.h"
 
@@ -20,7 +21,7 @@ typedef struct configuration {
   const char *target;  // A CPU that lacks it runs its schedules in its own instructions.
 } configuration;
 
-// Each seed runs at -O3 on this CPU, and under one of these.
+// Each seed runs at -O3 on this CPU, and under one of these with plans that are drawn at random.
 static const configuration others[] = {
     {0, "native"},         {1, "native"},
     {2, "native"},         {3, "x86-64-v2"},
@@ -30,12 +31,18 @@ static const configuration others[] = {
     {3, "aarch64"},
 };
 
-static tn_compiled compile(tn_arena *arena, uint64_t seed, configuration how) {
+static tn_compiled compile(tn_arena *arena, uint64_t seed, configuration how, bool draws_plans) {
   tn_builder *b = generate_graph(arena, seed).b;
-  tn_codegen_options options = tn_test_optimize(b, how.level);
+  tn_builder_close(b);
   tn_target target = tn_target_named(how.target, b->graph->diag);
+  tn_codegen_options options = {tn_target_named("native", b->graph->diag), .level = how.level};
   if (tn_target_runs_on(target.id, tn_this_cpu())) options.target = target;
   tn_target_tune(&options.target, &target);
+  options.planner =
+      tn_planner_create(b->graph, options.target.machine,
+                        draws_plans ? tn_arena_format(arena, "random=%d", (int)seed) : NULL);
+  tn_run_pipeline(
+      &(tn_pass_context){b->graph, how.level, .verify = true, .planner = options.planner});
   size_t size;
   const void *bytes = tn_codegen_to_memory(b->graph, &options, &size);
   return tn_test_open(arena, bytes, size);
@@ -91,7 +98,7 @@ static void check_seed(tn_arena *arena, uint64_t seed) {
   tn_builder_close(g.b);
   configuration configurations[] = {{3, "native"}, others[seed % TN_COUNT_OF(others)]};
   tn_compiled compiled[2];
-  for (int k = 0; k < 2; k++) compiled[k] = compile(arena, seed, configurations[k]);
+  for (int k = 0; k < 2; k++) compiled[k] = compile(arena, seed, configurations[k], k == 1);
 
   for (int shape = 0; shape < SHAPES; shape++) {
     static const int sizes[] = {0, 1, 1, 2, 3, 6, 7, 13, 16, 17, 32, LARGEST_SYMBOL};

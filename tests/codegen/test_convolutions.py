@@ -6,18 +6,23 @@ import pytest
 
 from tests.support.command import assert_close
 
-# The filter's shape, the attributes, the input's declared extents, and a kernel that must appear.
+# The filter's shape, the attributes, the input's declared extents, and words of the plan.
 CASES = [
-    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,w", "depthwise"),
-    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,1", "depthwise"),
-    ((6, 1, 7, 5), "group=6, pads=[3,0,2,4], strides=[1,2], dilations=[2,1]", "h,w", "depthwise"),
-    ((35, 1, 4), "group=35, pads=[9,0], dilations=[3]", "w", "depthwise"),
-    ((24, 8, 3, 3), "group=3, pads=[0,0,1,1], strides=[2,2]", "h,w", "tiles"),
-    ((150, 150, 3), "pads=[1,1]", "w", "winograd_output"),
-    ((64, 64, 4), "pads=[3,0], dilations=[2]", "w", "winograd_output"),
-    ((40, 33, 5), "pads=[6,6], dilations=[3]", "w", "winograd_output"),
-    ((48, 48, 6, 1), "pads=[2,0,3,1]", "h,w", "winograd_output"),
-    ((64, 64, 1, 7), "pads=[0,3,0,3]", "h,w", "winograd_output"),
+    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,w", " depthwise mr="),
+    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,1", " depthwise mr="),
+    (
+        (6, 1, 7, 5),
+        "group=6, pads=[3,0,2,4], strides=[1,2], dilations=[2,1]",
+        "h,w",
+        " depthwise mr=",
+    ),
+    ((35, 1, 4), "group=35, pads=[9,0], dilations=[3]", "w", " depthwise mr="),
+    ((24, 8, 3, 3), "group=3, pads=[0,0,1,1], strides=[2,2]", "h,w", "chosen  algorithm=direct"),
+    ((150, 150, 3), "pads=[1,1]", "w", "chosen  algorithm=winograd"),
+    ((64, 64, 4), "pads=[3,0], dilations=[2]", "w", "chosen  algorithm=winograd"),
+    ((40, 33, 5), "pads=[6,6], dilations=[3]", "w", "chosen  algorithm=winograd"),
+    ((48, 48, 6, 1), "pads=[2,0,3,1]", "h,w", "chosen  algorithm=winograd"),
+    ((64, 64, 1, 7), "pads=[0,3,0,3]", "h,w", "chosen  algorithm=winograd"),
 ]
 
 
@@ -36,7 +41,7 @@ def test_convolution(tenon, shape, attributes, extents, kernel):
         {{ c = Conv<{attributes}>(x, w) s = Sigmoid(c) y = Conv(s, mix) }}"""
     mix = rng.normal(size=(3, shape[0], *[1] * (len(shape) - 2))).astype("f")
     model = tenon.model(graph, {"w": weights, "mix": mix})
-    assert kernel in tenon.call("compile", model, "--emit", "loops").stdout
+    assert kernel in tenon.call("compile", model, "--emit", "plan").stdout
     artifact, peer = tenon.compile(model), onnxruntime.InferenceSession(model)
     for sizes in {"h": 9, "w": 5, "1": 1}, {"h": 14, "w": 39, "1": 1}:
         x = rng.normal(size=(2, channels, *map(sizes.get, extents.split(",")))).astype("f")

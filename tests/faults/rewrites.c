@@ -215,8 +215,8 @@ TN_WRAP(void, tn_pass_simplify, tn_pass_context *context, tn_region *region) {
 
 // ---- Other passes, and a shape rule
 
-TN_WRAP(void, tn_plan_winograd, const tn_node *conv, tn_winograd axes[2]) {
-  real_tn_plan_winograd(conv, axes);
+TN_WRAP(void, tn_winograd_for, const tn_node *conv, int tile, tn_winograd axes[2]) {
+  real_tn_winograd_for(conv, tile, axes);
   if (tn_fault_is("short-winograd-constant")) axes[1].weights.at[1][1] *= 1.002;
 }
 

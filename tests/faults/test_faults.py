@@ -47,6 +47,7 @@ def test_found_blamed_and_reduced(tenon, fault):
     )
     field, culprit = trigger.blame or ("rewrite", fault)
     assert report["blame"][field] == culprit
+    assert field != "schedule" or culprit in report["blame"]["plan"]
 
     reduced = onnx.load(folder / "model.onnx")
     onnx.checker.check_model(reduced, full_check=True)

@@ -95,24 +95,24 @@ TRIGGERS = {
     "merge-equal-extents": Trigger(f"t = Concat<axis=0>(x, x) {SUMMED}", blame=("pass", "import")),
     "short-tail-mask": Trigger("y = Erf(x)", blame=schedule("map")),
     "maximum-from-zero": Trigger(
-        "t = ReduceMax(x, axis) y = Sub(x, t)", "", "int64[1] axis = {1}", schedule("rows")
+        "t = ReduceMax(x, axis) y = Sub(x, t)", "", "int64[1] axis = {1}", schedule("reduce")
     ),
     "scatter-overwrites": Trigger(
         'y = ScatterND<reduction="add">(x, rows, a)',
         f"int64[n,1] rows, {FLOATS}",
         blame=schedule("scatter"),
     ),
-    "tile-drops-remainder": Trigger("y = MatMul(x, a)", "float[m,m] a", blame=schedule("tiles")),
+    "tile-drops-remainder": Trigger("y = MatMul(x, a)", "float[m,m] a", blame=schedule("gemm")),
     "tile-ignores-border": Trigger(
         f"c = Conv<pads=[1,1,1,1]>(deep, narrow) t = Mul(c, c) {SUMMED}",
         "float[1,16,n,m] deep",
-        blame=schedule("tiles"),
+        blame=schedule("gemm"),
     ),
     "chain-stops-early": Trigger(
         "p = MatMul(q, k) s = Softmax(p) t = MatMul(s, v) u = MatMul(t, k) y = Squeeze(u, first)",
         "float[1,n,8] q, float[1,8,m] k, float[1,m,8] v",
         "int64[1] first = {0}",
-        schedule("chain"),
+        schedule("attention"),
     ),
     "scan-crashes": Trigger("y = CumSum(x, one)", "", "int64 one = {1}", schedule("scan")),
     "plain-dilates-by-stride": Trigger(

@@ -1,7 +1,8 @@
 """Text IR that a user has stored: it holds a whole model, and opens in every later release.
 
 version_1/ has the model below as the first release wrote it, before and after the passes. Only
-folding was left out, so that large weights stay formulas. Those files are never written anew.
+folding was left out, so that large weights stay formulas. kernels.tir is the second model after
+all of -O3. Those files are never written anew.
 """
 
 from pathlib import Path
@@ -76,6 +77,69 @@ def test_text_of_the_first_release_gives_its_models_answers(tenon, name, level):
     actual = tenon.run(tenon.compile(KEPT / f"{name}.tir", level), **inputs())
     for ours, theirs in zip(actual, expected, strict=True):
         assert_close(ours, theirs, atol=1e-4)
+
+
+# A kernel of each kind that the first model lacks. It was written with --cache past=present and
+# --precision bf16; its weights and inputs are small integers, which bfloat16 holds exactly.
+KERNELS = """
+kernels (float[1, 4, h, w] image, uint8[1, 16, h, w] levels, float[m, k] a, float[k, n] b,
+         float[1, 2, s, 16] step, float[1, 2, p, 16] past, float[m, 6] rows, int64[m, 1] places)
+    => (float[1, 5, h, w] mixed, int32[1, 2, h, w] sums, float[m, n] product,
+        float[1, 2, s, 16] attended, float[1, 2, t, 16] present, float[m, 3] dense,
+        float[m, 6] scattered)
+<float zero = {0}, int64 axis = {0}> {
+    spread = Conv<group = 4, pads = [1, 1, 1, 1]>(image, taps)
+    positive = Relu(spread)
+    joined = Concat<axis = 1>(image, positive)
+    mixed = Conv(joined, mix)
+    sums = ConvInteger<pads = [1, 1, 1, 1]>(levels, filters)
+    product = MatMul(a, b)
+
+    present = Concat<axis = 2>(past, step)
+    keys = Transpose<perm = [0, 1, 3, 2]>(present)
+    scores = MatMul(step, keys)
+    shares = Softmax(scores)
+    undefined = IsNaN(shares)
+    guarded = Where(undefined, zero, shares)
+    attended = MatMul(guarded, present)
+
+    dense = MatMul(rows, weights)
+    running = CumSum(rows, axis)
+    scattered = ScatterND<reduction = "add">(running, places, rows)
+}
+"""
+
+
+def pattern(*shape, dtype=np.float32):
+    return (np.arange(np.prod(shape)).reshape(shape) * 7 % 5).astype(dtype)
+
+
+def kernels_model(tenon):
+    weights = {
+        "taps": pattern(4, 1, 3, 3) - 2,
+        "mix": pattern(5, 8, 1, 1),
+        "filters": pattern(2, 16, 3, 3, dtype=np.uint8),
+        "weights": pattern(6, 3),
+    }
+    return tenon.model(KERNELS, weights)
+
+
+@pytest.mark.parametrize("flags", [["-O0"], [], ["--tune", "x86-64-v3"], ["--plan", "random=5"]])
+def test_kernels_of_the_first_release_give_their_models_answers(tenon, flags):
+    values = {
+        "image": pattern(1, 4, 5, 7),
+        "levels": pattern(1, 16, 5, 7, dtype=np.uint8),
+        "a": pattern(9, 21),
+        "b": pattern(21, 37),
+        "step": pattern(1, 2, 3, 16) / 4,
+        "past": pattern(1, 2, 18, 16) / 8,
+        "rows": pattern(9, 6),
+        "places": pattern(9, 1, dtype=np.int64),
+    }
+    expected = onnxruntime.InferenceSession(kernels_model(tenon)).run(None, values)
+    actual = tenon.run(KEPT / "kernels.tir", *flags, **values)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_close(ours, theirs)
 
 
 def test_text_compiles_to_the_same_file_as_its_model(tenon):

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "codegen/artifact.h"
+#include "codegen/artifact/artifact.h"
 #include "tests/support/compiled.h"
 
 static const char weight[] = "the only weight";

@@ -174,8 +174,9 @@ def test_only_attention_touches_more_as_the_cache_grows(tenon, spelling):
     growth = {site: (long[site] - short[site]) / 1000 for site in long}
     # For each position, the smallest copy of the keys would write 96 bytes.
     assert {kernel.split("_")[0] for (kernel, _), n in growth.items() if n >= 96} in (
-        {"chain"},
-        {"tiles"},
+        {"attention"},
+        {"stages"},
+        {"gemm"},
     )
 
 

@@ -13,6 +13,8 @@ from tests.support.runtime import Session
 AMX = "x86-64-v4+amx"
 HAS_AMX = "amx_bf16" in Path("/proc/cpuinfo").read_text().split()
 BF16 = "--precision", "bf16"
+# The planner would leave the smallest of these products in vectors.
+INT8_AMX, BF16_AMX = ("--plan", "u8s8_amx"), ("--plan", "bf16_amx")
 ROWS = 0, 1, 2, 3, 15, 16, 17, 32, 33, 48, 49, 131, 700
 # Words of a row, and columns: whole registers, shorter steps, half a tile, a lone panel.
 SIZES = [(16, 32), (48, 53), (20, 37), (7, 9), (4, 16), (330, 100)]
@@ -41,16 +43,17 @@ def product_of_bytes(tenon, depth, columns, rows="m"):
 def test_bytes(tenon, words, columns):
     depth = 4 * words - columns % 4
     model, w = product_of_bytes(tenon, depth, columns)
-    assert "tdpbusd" in assembly(tenon, model)
-    for x, y in results(tenon, model, [integers(np.uint8, 0, 255, m, depth) for m in ROWS]):
+    assert "tdpbusd" in assembly(tenon, model, *INT8_AMX)
+    inputs = [integers(np.uint8, 0, 255, m, depth) for m in ROWS]
+    for x, y in results(tenon, model, inputs, *INT8_AMX * HAS_AMX):
         np.testing.assert_array_equal(y, np.int32(x) @ w)
 
 
 @pytest.mark.parametrize("rows", [4, 16, 19, 37, 50, 64])
 def test_a_fixed_number_of_rows(tenon, rows):
     model, w = product_of_bytes(tenon, 64, 40, rows)
-    assert "tdpbusd" in assembly(tenon, model)
-    ((x, y),) = results(tenon, model, [integers(np.uint8, 0, 255, rows, 64)])
+    assert "tdpbusd" in assembly(tenon, model, *INT8_AMX)
+    ((x, y),) = results(tenon, model, [integers(np.uint8, 0, 255, rows, 64)], *INT8_AMX * HAS_AMX)
     np.testing.assert_array_equal(y, np.int32(x) @ w)
 
 
@@ -60,11 +63,11 @@ def test_bfloats_keep_a_nan_to_its_row_and_column(tenon, words, columns):
     w = noise(depth, columns) / np.float32(depth)
     w[0, -1] = np.nan
     model = tenon.model(f"g(float[m,{depth}] x) => (y) {{ y = MatMul(x, w) }}", {"w": w})
-    assert "tdpbf16ps" in assembly(tenon, model, *BF16)
+    assert "tdpbf16ps" in assembly(tenon, model, *BF16, *BF16_AMX)
     inputs = [noise(m, depth, seed=m) for m in reversed(ROWS)]
     for x in inputs:
         x[2::5, 0] = np.nan
-    for x, y in results(tenon, model, inputs, *BF16):
+    for x, y in results(tenon, model, inputs, *BF16, *BF16_AMX * HAS_AMX):
         expected = np.float64(x.astype(bfloat16)) @ np.float64(w.astype(bfloat16))
         assert_close(y, np.float32(expected), rtol=1e-5)
 

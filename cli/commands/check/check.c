@@ -22,6 +22,7 @@ tn_check_options tn_check_options_of(tn_arena *arena, const tn_request *request,
   tn_check_options options = {.model = request->model,
                               .import = request->compile.import,
                               .tune = request->compile.tune,
+                              .plan = request->compile.plan,
                               .seed = request->seed,
                               .seconds = request->seconds ? request->seconds : seconds,
                               .reduce_to = request->reduce,
@@ -123,6 +124,7 @@ static void describe_blame(cJSON *json, const tn_check_report *report) {
   add_text(json, "pass", blame->pass);
   add_text(json, "rewrite", blame->rewrite);
   add_text(json, "schedule", blame->schedule);
+  add_text(json, "plan", blame->plan);
   add_text(json, "value", blame->value);
   add_text(json, "node", blame->node);
   add_text(json, "reason", blame->detail ? blame->detail : column->findings[blame->row].reason);

@@ -1,0 +1,199 @@
+// One element of a value, on demand: the lowering of sources, element-wise nodes and movement.
+#include <string.h>
+
+#include "base/random.h"
+#include "codegen/emit/elementwise.h"
+#include "codegen/emit/lowering.h"
+#include "ir/index_map.h"
+
+static size_t index_size(const tn_value *value) {
+  return (size_t)value->type.rank * sizeof(tn_dim *);
+}
+
+void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                       tn_ref element) {
+  tn_remembered known = {.value = value, .at_any_index = !index, .element = element};
+  if (index) memcpy((void *)known.index, (const void *)index, index_size(value));
+  TN_PUSH(l->arena, l->known, known);
+}
+
+static tn_ref recall(const tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
+  for (int k = l->known.count - 1; k >= 0; k--) {
+    const tn_remembered *known = &l->known.items[k];
+    if (known->value != value) continue;
+    if (known->at_any_index ||
+        !memcmp((const void *)known->index, (const void *)index, index_size(value)))
+      return known->element;
+  }
+  return 0;
+}
+
+// Ends the kernel with `cause` if `condition` holds in an active lane.
+static void fail_where(tn_lowering *l, const tn_node *node, tn_ref condition, const char *cause) {
+  const char *message =
+      tn_arena_format(l->arena, "%s: %s", tn_origin_string(l->graph, node->origin), cause);
+  TN_PUSH(l->arena, l->launch.faults, message);
+  if (l->lanes.mask && tn_loop_lanes(l->b, condition) > 1)
+    condition = tn_loop_binary(l->b, TN_LOOP_AND, condition, l->lanes.mask);
+  tn_loop_fault(l->b, tn_loop_any(l->b, condition), l->launch.faults.count);
+}
+
+tn_ref tn_lower_literal(tn_lowering *l, tn_dtype dtype, const void *element) {
+  int64_t bits = 0;  // Little-endian, as every target is.
+  memcpy(&bits, element, (size_t)tn_dtype_size(dtype));
+  return tn_loop_bits(l->b, tn_register_dtype(dtype), bits);
+}
+
+static tn_ref operand_at(tn_lowering *l, const tn_node *node, int k, const tn_dim *const *index) {
+  const tn_value *operand = tn_node_input(node, k);
+  const tn_dim *read[TN_MAX_RANK];
+  tn_index_broadcast(&operand->type, index, read);
+  return tn_lower_element(l, operand, read);
+}
+
+static tn_ref elementwise(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
+  tn_elementwise e = {.op = node->op,
+                      .operand_dtype = tn_node_input(node, node->inputs.count - 1)->type.dtype,
+                      .result_dtype = tn_node_result(node)->type.dtype};
+  for (int k = 0; k < node->inputs.count; k++) e.operands[k] = operand_at(l, node, k, index);
+  if ((e.op == TN_OP_DIV || e.op == TN_OP_REM) && tn_dtype_is(e.operand_dtype, TN_INTEGER)) {
+    tn_ref zero = tn_loop_bits(l->b, e.operand_dtype, 0);
+    fail_where(l, node, tn_loop_binary(l->b, TN_LOOP_EQ, e.operands[1], zero),
+               "integer division by zero");
+  }
+  return tn_emit_elementwise(l->b, l->options->target, &e);
+}
+
+static tn_ref with_constant(tn_lowering *l, tn_loop_op op, tn_ref bits, uint64_t constant) {
+  return tn_loop_binary(l->b, op, bits, tn_loop_bits(l->b, TN_U64, (int64_t)constant));
+}
+
+static tn_ref fold_high_bits(tn_lowering *l, tn_ref bits, int shift) {
+  return tn_loop_binary(l->b, TN_LOOP_XOR, bits,
+                        with_constant(l, TN_LOOP_SHR, bits, (uint64_t)shift));
+}
+
+// tn_random_mix(), instruction by instruction.
+static tn_ref random_bits(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
+  const tn_type *type = &tn_node_result(node)->type;
+  const tn_dim *position = tn_index_flatten(l->graph->dims, type->dims, type->rank, index);
+  tn_ref counter = tn_loop_bitcast(l->b, tn_lower_dim(l, tn_dim_offset(position, 1)), TN_U64);
+  tn_ref key = tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_RANDOM_KEY, .random = node});
+  tn_ref step = with_constant(l, TN_LOOP_MUL, counter, TN_RANDOM_GAMMA);
+  tn_ref bits = tn_loop_binary(l->b, TN_LOOP_ADD, tn_loop_bitcast(l->b, key, TN_U64), step);
+  bits = with_constant(l, TN_LOOP_MUL, fold_high_bits(l, bits, 30), TN_RANDOM_MULTIPLIER_1);
+  bits = with_constant(l, TN_LOOP_MUL, fold_high_bits(l, bits, 27), TN_RANDOM_MULTIPLIER_2);
+  return fold_high_bits(l, bits, 31);
+}
+
+// Sets `variable` to an element of `value` in the lanes where `condition` holds.
+static void take_where(tn_lowering *l, tn_ref variable, const tn_dim *condition,
+                       const tn_value *value, const tn_dim *const *index) {
+  if (tn_dim_is(condition, 0)) return;
+  tn_ref holds = tn_lower_condition(l, condition);
+  tn_ref outer_mask = tn_lower_where(l, holds);
+  tn_ref element = tn_lower_element(l, value, index);
+  if (tn_loop_lanes(l->b, holds) > 1)
+    element = tn_loop_select(l->b, holds, element, tn_loop_get(l->b, variable));
+  tn_loop_set(l->b, variable, tn_loop_splat(l->b, element, tn_loop_lanes(l->b, variable)));
+  tn_lower_end_where(l, outer_mask);
+}
+
+static tn_ref variable_at(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                          tn_ref initial) {
+  return tn_loop_variable(
+      l->b, tn_loop_splat(l->b, initial, tn_lower_lanes_at(l, index, value->type.rank)));
+}
+
+static tn_ref reindexed(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
+  const tn_value *x = tn_node_input(node, 0);
+  const tn_value *result = tn_node_result(node);
+  const tn_dim *read[TN_MAX_RANK];
+  tn_index_apply(node->attributes.map, index, result->type.rank, read);
+  if (node->inputs.count == 1) return tn_lower_element(l, x, read);
+
+  // Asked of the map itself, whose indices have ranges that settle most of the bounds.
+  const tn_dim *inside = tn_index_inside(l->graph->dims, &x->type, node->attributes.map.items);
+  tn_ref element = variable_at(l, result, index, operand_at(l, node, 1, index));
+  take_where(l, element, tn_dim_substitute(inside, index, result->type.rank), x, read);
+  return tn_loop_get(l->b, element);
+}
+
+static tn_ref concatenated(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
+  const tn_value *result = tn_node_result(node);
+  int axis = (int)node->attributes.axis;
+  tn_ref element =
+      variable_at(l, result, index, tn_loop_bits(l->b, tn_register_dtype(result->type.dtype), 0));
+  const tn_dim *read[TN_MAX_RANK];
+  memcpy((void *)read, (const void *)index, index_size(result));
+  for (int k = 0; k < node->inputs.count; k++) {
+    const tn_value *part = tn_node_input(node, k);
+    const tn_dim *within = tn_number(l, 1);
+    if (k > 0) within = tn_dim_le(tn_number(l, 0), read[axis]);
+    if (k < node->inputs.count - 1)
+      within = tn_dim_and(within, tn_dim_lt(read[axis], part->type.dims[axis]));
+    take_where(l, element, within, part, read);
+    read[axis] = tn_dim_sub(read[axis], part->type.dims[axis]);
+  }
+  return tn_loop_get(l->b, element);
+}
+
+void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const *index, int rank,
+                        const tn_dim **pointed) {
+  tn_loop_builder *b = l->b;
+  const tn_type *type = &tn_node_input(node, 0)->type;
+  tn_index_apply(node->attributes.map, index, rank, pointed);
+  for (int axis = 0, next = node->op == TN_OP_GATHER ? 1 : 2; axis < type->rank; axis++) {
+    if (pointed[axis]) continue;
+    tn_ref given = operand_at(l, node, next++, index);
+    tn_ref extent = tn_lower_dim(l, type->dims[axis]);
+    tn_ref from_end = tn_loop_binary(b, TN_LOOP_ADD, given, extent);
+    tn_ref position =
+        tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, given, tn_loop_int(b, 0)), from_end, given);
+    tn_ref bound = tn_loop_bitcast(b, extent, TN_U64);
+    tn_ref outside = tn_loop_binary(b, TN_LOOP_LE, bound, tn_loop_bitcast(b, position, TN_U64));
+    const char *size = tn_dim_string(type->dims[axis]);
+    fail_where(l, node, outside,
+               tn_arena_format(l->arena, "an index is out of range for an axis of size %s", size));
+    pointed[axis] = tn_lower_counter(l, type->dims[axis], position);
+  }
+}
+
+static tn_ref compute(tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
+  const tn_node *node = value->node;
+  const tn_dim *read[TN_MAX_RANK];
+  switch (node->op) {
+    case TN_OP_CONST:
+      if (tn_type_static_count(&value->type) != 1)
+        tn_raise(l->graph->diag, TN_INVALID, "a constant inside a fused node must be one number");
+      return tn_lower_literal(l, value->type.dtype, node->attributes.data);
+    case TN_OP_IOTA:
+      return tn_lower_dim(
+          l, tn_dim_substitute(node->attributes.map.items[0], index, value->type.rank));
+    case TN_OP_RANDOM: return random_bits(l, node, index);
+    case TN_OP_REINDEX: return reindexed(l, node, index);
+    case TN_OP_CONCAT: return concatenated(l, node, index);
+    case TN_OP_RESHAPE:
+      tn_index_reshape(&value->type, index, &tn_node_input(node, 0)->type, read);
+      return tn_lower_element(l, tn_node_input(node, 0), read);
+    case TN_OP_GATHER:
+      tn_lower_positions(l, node, index, value->type.rank, read);
+      return tn_lower_element(l, tn_node_input(node, 0), read);
+    default: break;
+  }
+  if (tn_node_kind(node) > TN_PRODUCT)
+    tn_raise(l->graph->diag, TN_INVALID, "%s must come last in a fused node",
+             tn_ops[node->op].name);
+  return tn_node_kind(node) == TN_ELEMENTWISE ? elementwise(l, node, index)
+                                              : tn_lower_folded_element(l, node, index);
+}
+
+tn_ref tn_lower_element(tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
+  tn_ref element = recall(l, value, index);
+  if (element) return element;
+  tn_location location = tn_locate(l->frame, value, index);
+  element = location.view ? tn_lower_load_input(l, value->type.dtype, location)
+                          : compute(l, value, index);
+  tn_lower_remember(l, value, index, element);
+  return element;
+}

@@ -1,0 +1,142 @@
+// Reading and writing memory, in whichever way the address moves across the lanes.
+#include "codegen/emit/elementwise.h"
+#include "codegen/emit/lowering.h"
+
+// How far apart the lanes' positions are, or NULL if that varies.
+static const tn_dim *lane_stride(const tn_lowering *l, const tn_dim *position) {
+  if (l->lanes.count == 1) return tn_number(l, 0);
+  return tn_lower_is_irregular(l, position) ? NULL : tn_dim_stride(position, l->lanes.lane);
+}
+
+static tn_ref first_address(tn_lowering *l, tn_dtype dtype, tn_ref pointer,
+                            const tn_dim *position) {
+  tn_ref offset = tn_lower_dim(l, tn_lower_first_lane(l, position));
+  return tn_loop_offset(l->b, pointer, offset, tn_dtype_size(dtype));
+}
+
+static void prefetch_lanes(tn_lowering *l, tn_dtype dtype, tn_ref address) {
+  int size = tn_dtype_size(dtype);
+  for (int lane = 0; lane < l->lanes.count; lane += TN_CACHE_LINE / size)
+    tn_loop_prefetch(l->b, tn_loop_offset(l->b, address, tn_loop_int(l->b, lane), size));
+}
+
+// For an extent that may or may not be 1 at run time: a branch that always goes the same way.
+static tn_ref load_or_broadcast(tn_lowering *l, tn_dtype dtype, tn_ref address,
+                                const tn_dim *stride) {
+  tn_loop_builder *b = l->b;
+  tn_ref first = tn_loop_bits(b, dtype, 0);
+  tn_ref element = tn_loop_variable(b, tn_loop_splat(b, first, l->lanes.count));
+  tn_lower_if(l, tn_lower_condition(l, stride));
+  tn_loop_set(b, element, tn_loop_load(b, dtype, l->lanes.count, address, l->lanes.mask));
+  tn_lower_else(l);
+  tn_loop_set(b, element, tn_loop_splat(b, tn_loop_load(b, dtype, 1, address, 0), l->lanes.count));
+  tn_lower_end(l);
+  return tn_loop_get(b, element);
+}
+
+// Scalar loads a fixed distance apart. A gather would make a vector of addresses and take it apart
+// again, so that is left for when some lane is off.
+static tn_ref load_strided(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_dim *position,
+                           const tn_dim *stride) {
+  tn_loop_builder *b = l->b;
+  int lanes = l->lanes.count;
+  tn_ref vector = tn_loop_splat(b, tn_loop_bits(b, dtype, 0), lanes);
+  tn_ref result = tn_loop_variable(b, vector);
+  if (l->lanes.mask) {
+    tn_lower_if(l, tn_loop_any(b, tn_loop_unary(b, TN_LOOP_NOT, l->lanes.mask)));
+    tn_loop_set(b, result,
+                tn_loop_gather(b, dtype, pointer, tn_lower_dim(l, position), l->lanes.mask));
+    tn_lower_else(l);
+  }
+  tn_ref address = first_address(l, dtype, pointer, position);
+  for (int lane = 0; lane < lanes; lane++) {
+    vector = tn_loop_insert(b, vector, tn_loop_load(b, dtype, 1, address, 0), lane);
+    address = tn_loop_offset(b, address, tn_lower_dim(l, stride), tn_dtype_size(dtype));
+  }
+  tn_loop_set(b, result, vector);
+  if (l->lanes.mask) tn_lower_end(l);
+  return tn_loop_get(b, result);
+}
+
+tn_ref tn_lower_load(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_dim *position) {
+  dtype = tn_register_dtype(dtype);
+  position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, position));
+  const tn_dim *stride = lane_stride(l, position);
+  if (!stride || tn_dim_range(stride).low < 0 || tn_dim_range(stride).high > 1) {
+    l->irregular++;
+    if (stride) return load_strided(l, dtype, pointer, position, stride);
+    tn_ref offsets = tn_loop_splat(l->b, tn_lower_dim(l, position), l->lanes.count);
+    return tn_loop_gather(l->b, dtype, pointer, offsets, l->lanes.mask);
+  }
+  tn_ref address = first_address(l, dtype, pointer, position);
+  if (tn_dim_is(stride, 0)) return tn_loop_load(l->b, dtype, 1, address, 0);
+  if (l->only_prefetches) prefetch_lanes(l, dtype, address);
+  if (tn_dim_is(stride, 1))
+    return tn_loop_load(l->b, dtype, l->lanes.count, address, l->lanes.mask);
+  return load_or_broadcast(l, dtype, address, stride);
+}
+
+void tn_lower_store(tn_lowering *l, tn_ref pointer, const tn_dim *position, tn_ref element) {
+  position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, position));
+  const tn_dim *stride = lane_stride(l, position);
+  element = tn_loop_splat(l->b, element, l->lanes.count);
+  if (l->lanes.count == 1 || (stride && tn_dim_is(stride, 1))) {
+    tn_ref address = first_address(l, tn_loop_dtype(l->b, element), pointer, position);
+    tn_loop_store(l->b, address, element, l->lanes.mask);
+    return;
+  }
+  l->irregular++;
+  tn_ref offsets = tn_loop_splat(l->b, tn_lower_dim(l, position), l->lanes.count);
+  tn_loop_scatter(l->b, pointer, offsets, element, l->lanes.mask);
+}
+
+// ---- Views
+
+const tn_dim *tn_reserve_scratch(tn_lowering *l, const tn_dim *bytes) {
+  const tn_dim *offset = l->scratch_used;
+  const tn_dim *lines = tn_dim_ceil_div(bytes, tn_number(l, TN_CACHE_LINE));
+  l->scratch_used = tn_dim_add(offset, tn_dim_scale(lines, TN_CACHE_LINE));
+  return offset;
+}
+
+tn_ref tn_lower_scratch(tn_lowering *l, const tn_dim *offset) {
+  return tn_loop_offset(l->b, tn_loop_leaf(l->b, TN_LOOP_SCRATCH, 0), tn_lower_dim(l, offset), 1);
+}
+
+tn_ref tn_lower_zeros(tn_lowering *l, int64_t bytes) {
+  return tn_lower_argument(l, (tn_argument){TN_ARGUMENT_ZEROS, .zero_bytes = bytes});
+}
+
+static tn_ref start_of(tn_lowering *l, const tn_view *view) {
+  return view->scratch_offset ? tn_lower_scratch(l, view->scratch_offset)
+                              : tn_lower_argument(l, view->address);
+}
+
+tn_ref tn_lower_address(tn_lowering *l, tn_dtype dtype, tn_location location) {
+  return first_address(l, dtype, start_of(l, location.view), location.position);
+}
+
+static void look_ahead(tn_lowering *l, tn_dtype dtype, tn_location location) {
+  if (!l->lookahead.index || location.view->scratch_offset) return;
+  const tn_dim *position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, location.position));
+  const tn_dim *stride = tn_dim_stride(position, l->lookahead.index);
+  if (!stride || tn_dim_is(stride, 0) || tn_lower_is_irregular(l, position)) return;
+  location.position = tn_dim_add(position, tn_dim_scale(stride, l->lookahead.steps));
+  prefetch_lanes(l, dtype, tn_lower_address(l, dtype, location));
+}
+
+tn_ref tn_lower_load_input(tn_lowering *l, tn_dtype dtype, tn_location location) {
+  look_ahead(l, dtype, location);
+  return tn_lower_load(l, dtype, start_of(l, location.view), location.position);
+}
+
+tn_ref tn_lower_load_result(tn_lowering *l, const tn_dim *const *index) {
+  tn_location location = tn_locate_result(l->frame, index);
+  return tn_lower_load(l, l->root->type.dtype, start_of(l, location.view), location.position);
+}
+
+void tn_lower_store_result(tn_lowering *l, const tn_dim *const *index, tn_ref element) {
+  tn_location location = tn_locate_result(l->frame, index);
+  look_ahead(l, l->root->type.dtype, location);
+  tn_lower_store(l, start_of(l, location.view), location.position, element);
+}

@@ -1,0 +1,404 @@
+// A task is a block of `mc` rows times `nc` columns:
+//
+//   for each block of the depth:          The block of rows stays in L2,
+//     for each tile of columns:           while the next panels are prefetched.
+//       for each tile of rows:
+//         sum the tile in registers
+//         after the last block, apply the epilogue and store
+//
+// The tile reaches its epilogue through memory. That costs a few cycles in thousands, and the
+// epilogue's code exists once rather than once for each register and each size of tile.
+#include "codegen/gemm/macrokernel.h"
+
+#include "codegen/gemm/packing.h"
+#include "ir/index_map.h"
+
+// A run of row tiles.
+typedef struct row_block {
+  const tn_dim *first;
+  const tn_dim *most;
+} row_block;
+
+int tn_describe_products(tn_arena *arena, const tn_frame *frame, const tn_box *box,
+                         tn_contraction products[TN_MOST_SIBLINGS]) {
+  if (frame->node->op != TN_OP_SIBLINGS) {
+    const tn_node *product = tn_kernel_product(frame->node);
+    if (!product || !product->attributes.packed) return 0;
+    products[0] = tn_describe_contraction(frame, box);
+    return 1;
+  }
+  for (int k = 0; k < frame->body.nodes.count; k++) {
+    tn_box whole = tn_whole_box(&tn_kernel_domain(frame->body.nodes.items[k])->type);
+    products[k] = tn_describe_contraction(tn_inner_frame(arena, frame, k), &whole);
+  }
+  return frame->body.nodes.count;
+}
+
+tn_gemm *tn_gemm_begin(tn_lowering *l, const tn_frame *frame, const tn_plan *plan,
+                       const tn_box *box) {
+  tn_gemm *g = TN_NEW(l->arena, tn_gemm);
+  *g = (tn_gemm){.l = l, .plan = plan};
+  g->count = tn_describe_products(l->arena, frame, box, g->products);
+  g->tile = (tn_tile){g->products, plan, tn_tile_lanes(&l->options->target->machine, g->products),
+                      .panel_count = plan->nr / TN_PANEL_WIDTH};
+  if (plan->microkernel->matrices) g->tile.lanes = TN_PANEL_WIDTH;
+  for (int axis = 0; axis < g->products->outer.rank; axis++) g->tile.outer[axis] = tn_number(l, 0);
+  return g;
+}
+
+// ---- Tiles of columns, which are numbered through all the products
+
+static const tn_dim *tiles_of(const tn_gemm *g, const tn_contraction *c) {
+  return tn_dim_ceil_div(tn_column_count(c), tn_number(g->l, g->plan->nr));
+}
+
+// Of the products before the k-th.
+static const tn_dim *tiles_before(const tn_gemm *g, int k) {
+  const tn_dim *tiles = tn_number(g->l, 0);
+  while (k-- > 0) tiles = tn_dim_add(tiles, tiles_of(g, &g->products[k]));
+  return tiles;
+}
+
+// Which tile of all the k-th product's columns it is, if it is that product's.
+static const tn_dim *own_tile(const tn_gemm *g, int k, const tn_dim *column_tile) {
+  const tn_dim *first = tn_dim_div(tn_first_column(&g->products[k]), tn_number(g->l, g->plan->nr));
+  return tn_dim_add(tn_dim_sub(column_tile, tiles_before(g, k)), first);
+}
+
+static const tn_dim *row_tiles_of(const tn_gemm *g) {
+  return tn_dim_ceil_div(tn_contraction_rows(g->products), tn_number(g->l, g->plan->mr));
+}
+
+// Of the scales or the zero points of block weights.
+static tn_ref panel_of(tn_lowering *l, const tn_contraction *c, const tn_value *operand,
+                       const tn_dim *panel) {
+  if (!operand) return 0;
+  const tn_dim *index[] = {panel, tn_number(l, 0), tn_number(l, 0)};
+  return tn_lower_address(l, operand->type.dtype, tn_locate(c->frame, operand, index));
+}
+
+// Where `is_later` holds, the tile keeps what it points at.
+static void point_at(tn_loop_builder *b, tn_ref *pointer, tn_ref is_later, tn_ref own) {
+  *pointer = is_later && own ? tn_loop_select(b, is_later, *pointer, own) : own;
+}
+
+static void point_at_panels(tn_gemm *g, const tn_dim *column_tile) {
+  tn_lowering *l = g->l;
+  tn_tile *tile = &g->tile;
+  for (int k = g->count - 1; k >= 0; k--) {
+    const tn_contraction *c = &g->products[k];
+    tn_ref is_later = k == g->count - 1
+                          ? 0
+                          : tn_lower_condition(l, tn_dim_le(tiles_before(g, k + 1), column_tile));
+    const tn_dim *last =
+        tn_dim_offset(tn_dim_ceil_div(c->columns, tn_number(l, TN_PANEL_WIDTH)), -1);
+    for (int p = 0; p < tile->panel_count; p++) {
+      const tn_dim *panel =
+          tn_dim_offset(tn_dim_scale(own_tile(g, k, column_tile), tile->panel_count), p);
+      if (p > 0) panel = tn_dim_min(panel, last);
+      tn_location start = tn_contraction_panels(c, tile->outer);
+      start.position = tn_dim_add(start.position, tn_dim_mul(panel, tn_panel_stride(c)));
+      point_at(l->b, &tile->panels[p], is_later, tn_lower_address(l, c->panel_dtype, start));
+      point_at(l->b, &tile->scales[p], is_later, panel_of(l, c, c->interleaved.scales, panel));
+      point_at(l->b, &tile->zeros[p], is_later, panel_of(l, c, c->interleaved.zeros, panel));
+    }
+  }
+}
+
+// The row tiles of the block share the prefetching of `steps` steps. Those start `next` elements
+// past the tile's first panel.
+static void start_prefetching(tn_gemm *g, row_block block, const tn_dim *next,
+                              const tn_dim *steps) {
+  if (!g->plan->prefetches) return;
+  tn_lowering *l = g->l;
+  tn_tile *tile = &g->tile;
+  const tn_contraction *c = g->products;
+  int size = tn_dtype_size(c->panel_dtype),
+      step_bytes = TN_PANEL_WIDTH * size / TN_STREAMS_PER_PANEL;
+  tile->ahead =
+      tn_loop_variable(l->b, tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, next), size));
+  tile->panel_bytes = tn_lower_dim(l, tn_dim_scale(tn_panel_stride(c), size));
+  tile->stream_bytes = tn_lower_dim(l, tn_dim_scale(steps, step_bytes));
+  // A lone tile reads as fast as memory gives, and prefetches would only get in its way.
+  const tn_dim *step = tn_dim_ceil_div(tn_number(l, step_bytes), block.most);
+  tile->ahead_step = tn_lower_dim(
+      l, c->interleaved.bits ? step : tn_dim_mul(step, tn_dim_lt(tn_number(l, 1), block.most)));
+}
+
+// ---- One tile
+
+// The plan's smaller tile for the last rows, or exactly as many as are known to be left.
+static void emit_tile_for_rows(const tn_gemm *g, int width) {
+  tn_lowering *l = g->l;
+  const tn_dim *rows = tn_contraction_rows(g->products);
+  int full = g->plan->mr, small = g->plan->tail_mr;
+  const tn_dim *left_over = tn_dim_mod(rows, tn_number(l, full));
+  if (tn_dim_is_constant(left_over)) small = (int)left_over->value;
+  if (small == 0 || small >= full) {
+    tn_emit_tile(l, &g->tile, full, width);
+    return;
+  }
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_dim_offset(g->tile.first_row, small), rows)));
+  tn_emit_tile(l, &g->tile, full, width);
+  tn_lower_else(l);
+  tn_emit_tile(l, &g->tile, small, width);
+  tn_lower_end(l);
+}
+
+// Likewise half a tile for the last columns.
+static void emit_fitting_tile(const tn_gemm *g, const tn_dim *column_tile) {
+  tn_lowering *l = g->l;
+  int width = g->plan->nr, half = width / 2;
+  const tn_dim *is_half = tn_number(l, 0);
+  bool is_always_half = true;
+  for (int k = 0; k < g->count; k++) {
+    const tn_dim *columns = g->products[k].columns;
+    const tn_dim *left_over = tn_dim_mod(columns, tn_number(l, width));
+    is_always_half &= tn_dim_range(columns).high <= half;
+    if (tn_dim_is_constant(left_over) && (left_over->value == 0 || left_over->value > half))
+      continue;
+    const tn_dim *left = tn_dim_sub(columns, tn_dim_scale(own_tile(g, k, column_tile), width));
+    is_half = tn_dim_or(
+        is_half, tn_dim_and(tn_dim_lt(tn_number(l, 0), left), tn_dim_le(left, tn_number(l, half))));
+  }
+  if (half % g->tile.lanes || g->plan->mr <= TN_FEW_ROWS || tn_dim_is(is_half, 0)) {
+    emit_tile_for_rows(g, width);
+  } else if (is_always_half) {
+    emit_tile_for_rows(g, half);
+  } else {
+    tn_lower_if(l, tn_lower_condition(l, is_half));
+    tn_emit_tile(l, &g->tile, g->plan->mr, half);
+    tn_lower_else(l);
+    emit_tile_for_rows(g, width);
+    tn_lower_end(l);
+  }
+}
+
+// An activation is one long chain of instructions, so several registers go through it side by side.
+// A reshape may part the panels, though.
+int tn_epilogue_lanes(const tn_contraction *c, int nr) {
+  const tn_node_list *nodes = &c->frame->body.nodes;
+  for (int n = 0; n < nodes->count; n++)
+    if (nodes->items[n]->op == TN_OP_RESHAPE) return TN_PANEL_WIDTH;
+  int lanes = nr & -nr;
+  while (lanes > TN_PANEL_WIDTH && lanes > tn_dim_range(c->columns).high) lanes /= 2;
+  return lanes;
+}
+
+// For `count` rows from the tile's first, or up to the last.
+static void emit_epilogue_of(const tn_gemm *g, const tn_contraction *c, const tn_dim *tile_number,
+                             const tn_dim *count) {
+  tn_lowering *l = g->l;
+  const tn_tile *tile = &g->tile;
+  int width = g->plan->nr;
+  const tn_dim *rows = tn_contraction_rows(c);
+  const tn_dim *row =
+      tn_lower_for(l, rows, tile->first_row, tn_dim_min(tn_dim_add(tile->first_row, count), rows));
+  const tn_dim *row_index[TN_MAX_RANK];
+  tn_index_unflatten(c->rows.dims, c->rows.rank, row, row_index);
+  const tn_dim *row_start =
+      tn_dim_scale(tn_dim_sub(tn_dim_sub(row, tile->first_row), tile_number), width);
+
+  tn_sweep s = {c->columns, tn_epilogue_lanes(c, width), .part = tile_number, .part_size = width};
+  // The result and the residual are walked down a column, which no hardware prefetcher follows.
+  l->lookahead = (tn_lookahead){row, g->plan->mr};
+  while (tn_sweep_next(l, &s)) {
+    tn_ref sum = tn_lower_load(l, c->sum_dtype, tile->sums, tn_dim_add(row_start, s.index));
+    const tn_dim *index[TN_MAX_RANK];
+    tn_contraction_result_index(c, tile->outer, row_index, s.index, index);
+    tn_lower_epilogue(l, c->node, index, sum);
+  }
+  l->lookahead.index = NULL;
+  tn_lower_end(l);
+}
+
+static void emit_epilogue(const tn_gemm *g, const tn_dim *column_tile, const tn_dim *count) {
+  tn_lowering *l = g->l;
+  const tn_frame *outer = l->frame;
+  for (int k = 0; k < g->count; k++) {
+    const tn_contraction *c = &g->products[k];
+    if (k > 0) tn_lower_else(l);
+    if (k < g->count - 1)
+      tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(column_tile, tiles_before(g, k + 1))));
+    const tn_dim *all = tn_dim_ceil_div(c->columns, tn_number(l, g->plan->nr));
+    tn_lower_enter(l, c->frame);
+    emit_epilogue_of(g, c, tn_lower_named(l, all, own_tile(g, k, column_tile)), count);
+  }
+  for (int k = 1; k < g->count; k++) tn_lower_end(l);
+  tn_lower_enter(l, outer);
+}
+
+// ---- One column of tiles
+
+// Opens the loop over the block's row tiles, and returns a tile's number within the block.
+static const tn_dim *for_each_tile(tn_gemm *g, row_block block) {
+  const tn_dim *row_tiles = row_tiles_of(g);
+  const tn_dim *end = tn_dim_min(tn_dim_add(block.first, block.most), row_tiles);
+  const tn_dim *number = tn_lower_for(g->l, row_tiles, block.first, end);
+  g->tile.first_row = tn_dim_scale(number, g->plan->mr);
+  return tn_dim_sub(number, block.first);
+}
+
+static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) {
+  tn_lowering *l = g->l;
+  const tn_plan *plan = g->plan;
+  const tn_contraction *c = g->products;
+  if (c->packs_panels) {
+    tn_pack_panels(l, &g->tile, own_tile(g, 0, column_tile));
+  } else {
+    point_at_panels(g, column_tile);
+    start_prefetching(g, block, tn_dim_scale(tn_panel_stride(c), g->tile.panel_count),
+                      tn_contraction_steps(c));
+  }
+  if (plan->microkernel->pack_rhs) plan->microkernel->pack_rhs(l, &g->tile);
+  for_each_tile(g, block);
+  emit_fitting_tile(g, column_tile);
+  emit_epilogue(g, column_tile, tn_number(l, plan->mr));
+  tn_lower_end(l);
+}
+
+// ---- Partial sums
+
+static tn_partial_sums reserve_sums(const tn_gemm *g, const tn_dim *rows,
+                                    const tn_dim *column_tiles) {
+  int64_t row_bytes = (int64_t)g->plan->nr * tn_dtype_size(g->products->sum_dtype);
+  rows = tn_dim_scale(tn_dim_ceil_div(rows, tn_number(g->l, g->plan->mr)), g->plan->mr);
+  const tn_dim *bytes = tn_dim_scale(tn_dim_mul(rows, column_tiles), row_bytes);
+  return (tn_partial_sums){tn_lower_scratch(g->l, tn_reserve_scratch(g->l, bytes)), rows,
+                           column_tiles};
+}
+
+tn_partial_sums tn_reserve_sums(const tn_gemm *g, const tn_dim *rows) {
+  return reserve_sums(g, rows, tiles_before(g, g->count));
+}
+
+static tn_ref sums_at(const tn_gemm *g, const tn_partial_sums *sums, const tn_dim *column,
+                      const tn_dim *row) {
+  const tn_dim *place = tn_dim_add(tn_dim_mul(column, sums->rows), row);
+  return tn_loop_offset(g->l->b, sums->start, tn_lower_dim(g->l, place),
+                        g->plan->nr * tn_dtype_size(g->products->sum_dtype));
+}
+
+// Adds the tile's block of the depth to the sums of the column tiles from `first` on. Leaves two
+// loops open, at a tile that is summed, and returns its column tile.
+static const tn_dim *accumulate(tn_gemm *g, const tn_partial_sums *sums, row_block block,
+                                const tn_dim *first) {
+  tn_lowering *l = g->l;
+  const tn_dim *all = tiles_before(g, g->count);
+  const tn_dim *end = tn_dim_min(tn_dim_add(first, sums->column_tiles), all);
+  const tn_dim *column_tile = tn_lower_for(l, all, first, end),
+               *column = tn_dim_sub(column_tile, first);
+  point_at_panels(g, column_tile);
+  if (g->plan->prefetches) {  // The next column's block, or else the first column's next block.
+    const tn_dim *across = tn_dim_scale(tn_panel_stride(g->products), g->tile.panel_count);
+    const tn_dim *next = tn_dim_select(
+        tn_dim_lt(tn_dim_offset(column_tile, 1), end),
+        tn_dim_add(across, tn_dim_scale(g->tile.first_step, TN_PANEL_WIDTH)),
+        tn_dim_select(
+            tn_dim_lt(g->tile.end_step, g->products->depth),
+            tn_dim_sub(tn_dim_scale(g->tile.end_step, TN_PANEL_WIDTH), tn_dim_mul(column, across)),
+            across));
+    start_prefetching(g, block, next, g->plan->kc);
+  }
+  const tn_dim *row = tn_dim_scale(for_each_tile(g, block), g->plan->mr);
+  g->tile.sums = sums_at(g, sums, column, row);
+  emit_fitting_tile(g, column_tile);
+  return column_tile;
+}
+
+void tn_gemm_accumulate(tn_gemm *g, const tn_partial_sums *sums, const tn_dim *begin,
+                        const tn_dim *end) {
+  g->tile.first_step = begin;
+  g->tile.end_step = end;
+  accumulate(g, sums, (row_block){tn_number(g->l, 0), row_tiles_of(g)}, tn_number(g->l, 0));
+  tn_lower_end(g->l);
+  tn_lower_end(g->l);
+}
+
+void tn_gemm_scale_row(const tn_gemm *g, const tn_partial_sums *sums, const tn_dim *row,
+                       tn_ref factor) {
+  tn_lowering *l = g->l;
+  tn_dtype dtype = g->products->sum_dtype;
+  tn_ref start = sums_at(g, sums, tn_lower_for_all(l, sums->column_tiles), row);
+  for (int column = 0; column < g->plan->nr; column += TN_PANEL_WIDTH) {
+    tn_ref at = tn_loop_offset(l->b, start, tn_loop_int(l->b, column), tn_dtype_size(dtype));
+    tn_ref sum = tn_loop_load(l->b, dtype, TN_PANEL_WIDTH, at, 0);
+    tn_loop_store(l->b, at, tn_loop_binary(l->b, TN_LOOP_MUL, sum, factor), 0);
+  }
+  tn_lower_end(l);
+}
+
+void tn_gemm_finish(tn_gemm *g, const tn_partial_sums *sums) {
+  const tn_dim *column_tile = tn_lower_for_all(g->l, sums->column_tiles);
+  g->tile.first_row = tn_number(g->l, 0);
+  g->tile.sums = sums_at(g, sums, column_tile, g->tile.first_row);
+  emit_epilogue(g, column_tile, sums->rows);
+  tn_lower_end(g->l);
+}
+
+static void emit_depth_blocks(tn_gemm *g, row_block block, const tn_dim *first,
+                              const tn_dim *column_tiles) {
+  tn_lowering *l = g->l;
+  const tn_dim *depth = g->products->depth, *kc = g->plan->kc;
+  tn_partial_sums sums = reserve_sums(g, g->plan->mc, column_tiles);
+  const tn_dim *blocks = tn_dim_max(tn_dim_ceil_div(depth, kc), tn_number(l, 1));
+  g->tile.first_step = tn_dim_mul(tn_lower_for_all(l, blocks), kc);
+  g->tile.end_step = tn_dim_min(tn_dim_add(g->tile.first_step, kc), depth);
+  const tn_dim *column_tile = accumulate(g, &sums, block, first);
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_le(depth, g->tile.end_step)));
+  emit_epilogue(g, column_tile, tn_number(l, g->plan->mr));
+  for (int open = 0; open < 4; open++) tn_lower_end(l);
+}
+
+// ---- Tasks
+
+// A thread's tasks come in runs, most of which share their block of rows.
+static void pack_if_new(tn_gemm *g, row_block block, tn_ref packed_block) {
+  tn_lowering *l = g->l;
+  const tn_dim *bytes = tn_packed_row_bytes(g->plan->microkernel, g->products);
+  const tn_dim *rows = tn_dim_scale(block.most, g->plan->mr);
+  g->tile.packed_rows = tn_lower_scratch(
+      l, tn_reserve_scratch(l, tn_dim_mul(rows->has_index ? g->plan->mc : rows, bytes)));
+  g->tile.first_packed_row = tn_dim_scale(block.first, g->plan->mr);
+  tn_ref wanted = tn_lower_dim(l, block.first);
+  tn_lower_if(l, tn_loop_binary(l->b, TN_LOOP_NE, tn_loop_get(l->b, packed_block), wanted));
+  tn_loop_set(l->b, packed_block, wanted);
+  const tn_frame *outer = l->frame;
+  tn_lower_enter(l, g->products->frame);
+  tn_pack_rows(l, &g->tile, rows);
+  tn_lower_enter(l, outer);
+  tn_lower_end(l);
+}
+
+void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
+  tn_gemm *g = tn_gemm_begin(l, l->frame, plan, box);
+  const tn_contraction *c = g->products;
+  const tn_microkernel *microkernel = plan->microkernel;
+  if (!plan->kc)
+    g->tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL,
+                                (int64_t)plan->mr * plan->nr * tn_dtype_size(c->sum_dtype));
+  // The blocks are made equal, since a last short one would have to fetch every panel too.
+  const tn_dim *one = tn_number(l, 1), *row_tiles = row_tiles_of(g);
+  const tn_dim *blocks =
+      plan->mc ? tn_dim_ceil_div(row_tiles, tn_dim_div(plan->mc, tn_number(l, plan->mr))) : one;
+  const tn_dim *most = tn_dim_max(tn_dim_ceil_div(row_tiles, tn_dim_max(blocks, one)), one);
+  const tn_dim *tiles_in_task = plan->nc ? tn_dim_div(plan->nc, tn_number(l, plan->nr)) : one;
+
+  enum { OUTER, BLOCK, COLUMNS };
+  const tn_dim *counts[] = {tn_type_count(l->graph->dims, &c->outer), blocks,
+                            tn_dim_ceil_div(tiles_before(g, g->count), tiles_in_task)};
+  const tn_dim *task[3];
+  tn_ref packed_block = microkernel->lhs ? tn_loop_variable(l->b, tn_loop_int(l->b, -1)) : 0;
+  if (microkernel->matrices) microkernel->matrices->begin(l, plan);
+  tn_lower_for_task_grid(l, counts, 3, task);
+  row_block block = {tn_dim_mul(task[BLOCK], most), most};
+  if (microkernel->lhs) pack_if_new(g, block, packed_block);
+  tn_index_unflatten(c->outer.dims, c->outer.rank, task[OUTER], g->tile.outer);
+  if (plan->kc) {
+    emit_depth_blocks(g, block, tn_dim_mul(task[COLUMNS], tiles_in_task), tiles_in_task);
+  } else {
+    emit_column(g, block, task[COLUMNS]);
+  }
+  tn_lower_end(l);
+  if (microkernel->matrices) microkernel->matrices->end(l);
+}

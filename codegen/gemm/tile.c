@@ -1,0 +1,102 @@
+#include "codegen/gemm/tile.h"
+
+#include "codegen/emit/elementwise.h"
+#include "codegen/gemm/microkernel.h"
+#include "codegen/gemm/packing.h"
+
+int tn_tile_lanes(const tn_machine *machine, const tn_contraction *c) {
+  int lanes = machine->vector_bytes / tn_dtype_size(c->sum_dtype);
+  return lanes < TN_PANEL_WIDTH ? lanes : TN_PANEL_WIDTH;
+}
+
+void tn_clear_sums(const tn_tile_sums *t, tn_dtype dtype, tn_tile_registers sums) {
+  tn_loop_builder *b = t->l->b;
+  tn_ref zero = tn_loop_splat(b, tn_loop_bits(b, dtype, 0), t->tile->lanes);
+  for (int r = 0; r < t->rows; r++)
+    for (int v = 0; v < t->vectors; v++) sums[r][v] = tn_loop_variable(b, zero);
+}
+
+static tn_ref place_of_sum(const tn_tile_sums *t, int r, int v) {
+  int64_t position = ((int64_t)r * t->tile->plan->nr) + ((int64_t)v * t->tile->lanes);
+  return tn_loop_offset(t->l->b, t->tile->sums, tn_loop_int(t->l->b, position),
+                        tn_dtype_size(t->c->sum_dtype));
+}
+
+void tn_store_sums(const tn_tile_sums *t) {
+  tn_loop_builder *b = t->l->b;
+  for (int r = 0; r < t->rows; r++) {
+    for (int v = 0; v < t->vectors; v++) {
+      tn_ref place = place_of_sum(t, r, v);
+      tn_loop_store(b, place, tn_loop_get(b, t->sums[r][v]), 0);
+    }
+  }
+}
+
+void tn_add_stored_sums(const tn_tile_sums *t) {
+  tn_loop_builder *b = t->l->b;
+  for (int r = 0; r < t->rows; r++) {
+    for (int v = 0; v < t->vectors; v++) {
+      tn_ref stored = tn_loop_load(b, t->c->sum_dtype, t->tile->lanes, place_of_sum(t, r, v), 0);
+      tn_loop_set(b, t->sums[r][v],
+                  tn_loop_binary(b, TN_LOOP_ADD, stored, tn_loop_get(b, t->sums[r][v])));
+    }
+  }
+}
+
+void tn_add_product(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y, tn_ref sum) {
+  tn_loop_set(b, sum, tn_loop_accumulate(b, op, x, y, tn_loop_get(b, sum)));
+}
+
+tn_ref tn_load_from_panels(const tn_tile_sums *t, const tn_ref *panels, tn_dtype dtype, tn_ref k,
+                           int offset, int v) {
+  tn_loop_builder *b = t->l->b;
+  int size = tn_dtype_size(dtype);
+  int lanes = t->tile->lanes;
+  tn_ref row = tn_loop_offset(b, panels[v * lanes / TN_PANEL_WIDTH], k, TN_PANEL_WIDTH * size);
+  tn_ref within = tn_loop_int(b, (offset * TN_PANEL_WIDTH) + (v * lanes % TN_PANEL_WIDTH));
+  return tn_loop_load(b, tn_register_dtype(dtype), lanes, tn_loop_offset(b, row, within, size), 0);
+}
+
+tn_ref tn_load_packed_left(const tn_tile_sums *t, tn_dtype dtype, int r, tn_ref k, int offset,
+                           int part) {
+  tn_loop_builder *b = t->l->b;
+  int size = tn_packed_step_bytes(t->microkernel, t->c);
+  tn_ref further = tn_loop_int(b, (offset * size) + (part * TN_LANE_BYTES));
+  return tn_loop_load(b, dtype, 1,
+                      tn_loop_offset(b, tn_loop_offset(b, t->left[r], k, size), further, 1), 0);
+}
+
+// A line for each stream and four steps keeps up whenever two or more row tiles share the panels.
+void tn_prefetch_panels(const tn_tile_sums *t, int steps) {
+  if (!t->tile->ahead) return;
+  tn_loop_builder *b = t->l->b;
+  tn_ref ahead = tn_loop_get(b, t->tile->ahead);
+  for (int panel = 0; panel < t->tile->panel_count; panel++) {
+    tn_ref request = panel ? tn_loop_offset(b, ahead, t->tile->panel_bytes, panel) : ahead;
+    tn_loop_prefetch(b, request);
+    tn_loop_prefetch(b, tn_loop_offset(b, request, t->tile->stream_bytes, 1));
+  }
+  tn_ref advance = tn_loop_binary(b, TN_LOOP_MUL, t->tile->ahead_step, tn_loop_int(b, steps));
+  tn_loop_set(b, t->tile->ahead, tn_loop_offset(b, ahead, advance, 1));
+}
+
+void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns) {
+  const tn_microkernel *microkernel = tile->plan->microkernel;
+  tn_tile_sums t = {l,           tile, tile->contraction,
+                    microkernel, rows, .vectors = columns / tile->lanes};
+  if (microkernel->matrices) {
+    microkernel->sum(&t);
+    return;
+  }
+  tn_clear_sums(&t, t.c->sum_dtype, t.sums);
+  for (int r = 0; microkernel->lhs && r < rows; r++)
+    t.left[r] = tn_packed_row(l, tile, tn_dim_offset(tile->first_row, r));
+  for (int p = 0; p < tile->panel_count; p++) t.panels[p] = tile->panels[p];
+  microkernel->sum(&t);
+  if (tile->first_step) {
+    tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_number(l, 0), tile->first_step)));
+    tn_add_stored_sums(&t);
+    tn_lower_end(l);
+  }
+  tn_store_sums(&t);
+}

@@ -1,0 +1,86 @@
+// codegen/gemm/tile.h: a register tile, and what the micro-kernels that sum it share.
+#ifndef TENON_CODEGEN_GEMM_TILE_H
+#define TENON_CODEGEN_GEMM_TILE_H
+
+#include "codegen/gemm/contraction.h"
+#include "codegen/schedules/schedule.h"
+
+enum {
+  TN_MAX_TILE_ROWS = 8,  // Of a tile in vector registers.
+  TN_MAX_TILE_PANELS = 4,
+  TN_MAX_TILE_VECTORS = 8,
+  TN_STREAMS_PER_PANEL = 2,
+  TN_DEPTH_BLOCK_UNIT = 12,  // A multiple of each unrolling.
+  // Each term of a float32 sum is rounded to the last place of the sum so far. So a deep sum starts
+  // anew after so many steps.
+  TN_RUN_STEPS = 32 * TN_DEPTH_BLOCK_UNIT,
+};
+
+// The lanes of a vector of sums.
+int tn_tile_lanes(const tn_machine *machine, const tn_contraction *c);
+
+typedef struct tn_tile {
+  const tn_contraction *contraction;
+  const tn_plan *plan;
+  int lanes;
+  int panel_count;
+  const tn_dim *outer[TN_MAX_RANK];
+  const tn_dim *first_row;
+  // NULL for the whole depth, or else a block of it. Unless that is the first, the tile's memory
+  // holds the sums of those before.
+  const tn_dim *first_step, *end_step;
+
+  tn_ref panels[TN_MAX_TILE_PANELS];
+  tn_ref scales[TN_MAX_TILE_PANELS];  // Of block weights.
+  tn_ref zeros[TN_MAX_TILE_PANELS];
+  tn_ref sums;  // The tile's memory, row by row.
+
+  tn_ref packed_rows;              // The block of the left operand, where that is packed,
+  const tn_dim *first_packed_row;  // and the first row in it.
+
+  // The next tile's panels are prefetched as two streams for each, which memory serves faster than
+  // one. `ahead` is a variable that points into the first stream, or 0.
+  tn_ref ahead;
+  tn_ref ahead_step;    // Its advance in bytes for each k.
+  tn_ref stream_bytes;  // From the first stream of a panel to the second,
+  tn_ref panel_bytes;   // and to the next panel's.
+} tn_tile;
+
+// Computes `rows` rows, and the first `columns` of each. Rows past the contraction's last repeat
+// it, or hold anything.
+void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns);
+
+// ---- While the sums are in registers
+
+typedef tn_ref tn_tile_registers[TN_MAX_TILE_ROWS][TN_MAX_TILE_VECTORS];  // Variables.
+
+typedef struct tn_tile_sums {
+  tn_lowering *l;
+  const tn_tile *tile;
+  const tn_contraction *c;
+  const struct tn_microkernel *microkernel;
+  int rows;
+  int vectors;
+  tn_tile_registers sums;
+  // Where k is 0, in the current tap.
+  tn_ref left[TN_MAX_TILE_ROWS];
+  tn_ref panels[TN_MAX_TILE_PANELS];
+} tn_tile_sums;
+
+void tn_clear_sums(const tn_tile_sums *t, tn_dtype dtype, tn_tile_registers sums);
+// To and from the tile's memory.
+void tn_store_sums(const tn_tile_sums *t);
+void tn_add_stored_sums(const tn_tile_sums *t);
+// To the variable `sum`, by an fma or a dot product.
+void tn_add_product(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y, tn_ref sum);
+// Vector `v` of a tile's `panels`, `offset` rows past row `k`. Addresses are a pointer for k plus
+// a constant.
+tn_ref tn_load_from_panels(const tn_tile_sums *t, const tn_ref *panels, tn_dtype dtype, tn_ref k,
+                           int offset, int v);
+// Four bytes of the packed row r: those at `part`, among the terms of the step `offset` past `k`.
+tn_ref tn_load_packed_left(const tn_tile_sums *t, tn_dtype dtype, int r, tn_ref k, int offset,
+                           int part);
+// For the top of a loop whose body takes `steps` steps of k.
+void tn_prefetch_panels(const tn_tile_sums *t, int steps);
+
+#endif

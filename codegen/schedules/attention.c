@@ -1,0 +1,322 @@
+// For a chain of a product, a softmax and a product: the online softmax of Milakov and Gimelshein,
+// as in FlashAttention. A task takes `mc` rows through the keys, `kc` at a time:
+//
+//   scores = the first product, for these keys
+//   peak   = the largest score so far;  what was summed under a lower peak is scaled down
+//   sums  += exp(scores - peak) times these values
+//
+// The softmax's factor is applied last, to the sums. So a task's memory does not grow with the
+// keys.
+#include <float.h>
+#include <math.h>
+
+#include "codegen/emit/elementwise.h"
+#include "codegen/gemm/macrokernel.h"
+#include "codegen/schedules/stages.h"
+#include "ir/analysis/softmax.h"
+#include "ir/index_map.h"
+
+enum { SCORES, SOFTMAX, SUMS, STAGES };
+enum { PEAK, TOTAL, DECAY, FIGURES };  // Of each row.
+
+typedef struct attention {
+  tn_lowering *l;
+  const tn_plan *plan;
+  tn_softmax_form form;
+  const tn_type *scores;
+  tn_box box;  // Of the scores: the task's rows, and every key.
+  tn_ref figures[FIGURES];
+  tn_gemm *gemm;
+  tn_partial_sums sums;
+  const tn_dim *block;               // Of the keys.
+  const tn_dim *row;                 // Within the box,
+  const tn_dim *index[TN_MAX_RANK];  // and in the scores.
+} attention;
+
+static bool match(const tn_frame *chain, tn_softmax_form *form) {
+  const tn_node_list *stages = &chain->body.nodes;
+  if (chain->node->op != TN_OP_CHAIN || stages->count != STAGES ||
+      stages->items[SOFTMAX]->op != TN_OP_FUSED)
+    return false;
+  const tn_node *first = tn_kernel_product(stages->items[SCORES]),
+                *last = tn_kernel_product(stages->items[SUMS]);
+  const tn_value *scores = tn_node_result(stages->items[SCORES]),
+                 *weights = tn_node_result(stages->items[SOFTMAX]);
+  if (!first || !last || first->op != TN_OP_MATMUL || last->op != TN_OP_MATMUL ||
+      last->attributes.interleaved || scores->type.dtype != TN_F32 ||
+      tn_node_input(last, 0) != tn_inner_input(stages->items[SUMS], weights))
+    return false;
+  tn_type rows = tn_node_result(last)->type;  // No batch axis may be broadcast.
+  rows.dims[rows.rank - 1] = weights->type.dims[rows.rank - 1];
+  tn_kernel_body body = tn_kernel_body_of((const tn_node *const *)&stages->items[SOFTMAX]);
+  return tn_type_same_shape(&rows, &weights->type) &&
+         tn_match_softmax(&body, tn_inner_input(stages->items[SOFTMAX], scores), form);
+}
+
+// ---- Rows
+
+static tn_ref number(const attention *a, double value) {
+  return tn_loop_float(a->l->b, TN_F32, value);
+}
+
+static tn_ref load_figure(const attention *a, int figure) {
+  return tn_lower_load(a->l, TN_F32, a->figures[figure], a->row);
+}
+
+static void store_figure(const attention *a, int figure, tn_ref value) {
+  tn_lower_store(a->l, a->figures[figure], a->row, value);
+}
+
+static tn_ref exponential(const attention *a, tn_ref x) {
+  return tn_emit_elementwise(a->l->b, a->l->options->target,
+                             &(tn_elementwise){TN_OP_EXP, TN_F32, TN_F32, {x}});
+}
+
+// So that keys which are all hidden so far get the weight 0, and not NaN.
+static tn_ref finite_peak(const attention *a, tn_ref peak) {
+  return tn_loop_binary(a->l->b, TN_LOOP_MAX, peak, number(a, -FLT_MAX));
+}
+
+// A row that is cleared in the end must keep finite sums. Its total still turns NaN.
+static tn_ref for_sums(const attention *a, tn_ref weight) {
+  return a->form.clears_nan ? tn_loop_binary(a->l->b, TN_LOOP_MAX, number(a, 0), weight) : weight;
+}
+
+static void for_each_row(attention *a) {
+  int row_axis = a->box.rank - 2;
+  a->row = tn_lower_for_all(a->l, a->box.size[row_axis]);
+  for (int axis = 0; axis < a->box.rank; axis++) a->index[axis] = a->box.origin[axis];
+  a->index[row_axis] = tn_dim_add(a->index[row_axis], a->row);
+}
+
+static tn_ref row_element(attention *a, const tn_value *value) {
+  const tn_dim *read[TN_MAX_RANK];
+  tn_index_broadcast(&value->type, a->index, read);
+  return tn_lower_element(a->l, value, read);
+}
+
+static tn_sweep sweep_keys(const attention *a) {
+  const tn_dim *keys = a->box.size[a->box.rank - 1];
+  int lanes = tn_sweep_lanes(a->l->options, keys);
+  while (a->plan->kc->value % lanes) lanes /= 2;
+  return (tn_sweep){keys, lanes, .part = a->block, .part_size = a->plan->kc->value};
+}
+
+static tn_ref score_at(attention *a, const tn_sweep *s) {
+  a->index[a->box.rank - 1] = s->index;
+  return tn_lower_element(a->l, a->form.scores, a->index);
+}
+
+// In the active lanes.
+static void fold_into(const attention *a, tn_ref variable, tn_loop_op op, tn_ref x) {
+  tn_loop_builder *b = a->l->b;
+  tn_ref before = tn_loop_get(b, variable), after = tn_loop_binary(b, op, before, x);
+  tn_loop_set(b, variable,
+              a->l->lanes.mask ? tn_loop_select(b, a->l->lanes.mask, after, before) : after);
+}
+
+// ---- One block of keys. Each step goes through all the rows, so that none waits for its own
+// total.
+
+// A NaN is passed over here, and shows in the total.
+static void raise_peaks(attention *a) {
+  tn_lowering *l = a->l;
+  for_each_row(a);
+  tn_ref before = load_figure(a, PEAK);
+  tn_sweep s = sweep_keys(a);
+  tn_ref peaks = tn_loop_variable(l->b, tn_loop_splat(l->b, before, s.lanes));
+  while (tn_sweep_next(l, &s)) fold_into(a, peaks, TN_LOOP_MAX, score_at(a, &s));
+  tn_ref peak = tn_loop_fold_lanes(l->b, TN_LOOP_MAX, tn_loop_get(l->b, peaks));
+  store_figure(a, PEAK, peak);
+  store_figure(a, DECAY,
+               tn_loop_binary(l->b, TN_LOOP_SUB, finite_peak(a, before), finite_peak(a, peak)));
+  tn_lower_end(l);
+}
+
+static void decay_earlier_blocks(attention *a) {
+  tn_lowering *l = a->l;
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_number(l, 0), a->block)));
+  for (tn_sweep s = tn_sweep_all(a->box.size[a->box.rank - 2], TN_PANEL_WIDTH);
+       tn_sweep_next(l, &s);) {
+    a->row = s.index;
+    tn_ref decay = exponential(a, load_figure(a, DECAY));
+    store_figure(a, TOTAL, tn_loop_binary(l->b, TN_LOOP_MUL, load_figure(a, TOTAL), decay));
+    store_figure(a, DECAY, for_sums(a, decay));
+  }
+  for_each_row(a);
+  tn_gemm_scale_row(a->gemm, &a->sums, a->row, load_figure(a, DECAY));
+  tn_lower_end(l);
+  tn_lower_end(l);
+}
+
+// The weights take the place of the scores.
+static void weigh_keys(attention *a) {
+  tn_lowering *l = a->l;
+  for_each_row(a);
+  tn_ref peak = finite_peak(a, load_figure(a, PEAK));
+  tn_sweep s = sweep_keys(a);
+  tn_ref totals = tn_loop_variable(l->b, tn_loop_splat(l->b, number(a, 0), s.lanes));
+  while (tn_sweep_next(l, &s)) {
+    tn_ref weights = exponential(a, tn_loop_binary(l->b, TN_LOOP_SUB, score_at(a, &s), peak));
+    fold_into(a, totals, TN_LOOP_ADD, weights);
+    tn_lower_store_result(l, a->index, for_sums(a, weights));
+  }
+  tn_ref total = tn_loop_fold_lanes(l->b, TN_LOOP_ADD, tn_loop_get(l->b, totals));
+  store_figure(a, TOTAL, tn_loop_binary(l->b, TN_LOOP_ADD, load_figure(a, TOTAL), total));
+  tn_lower_end(l);
+}
+
+// ---- One task
+
+static void start_rows(attention *a) {
+  for_each_row(a);
+  store_figure(a, PEAK, a->form.floor ? row_element(a, a->form.floor) : number(a, -INFINITY));
+  store_figure(a, TOTAL, number(a, 0));
+  tn_lower_end(a->l);
+}
+
+static void apply_factors(attention *a) {
+  tn_lowering *l = a->l;
+  tn_loop_builder *b = l->b;
+  for_each_row(a);
+  tn_ref peak = load_figure(a, PEAK);
+  tn_ref total = tn_loop_select(b, tn_loop_binary(b, TN_LOOP_EQ, peak, number(a, -INFINITY)),
+                                number(a, NAN), load_figure(a, TOTAL));
+  tn_lower_remember(l, a->form.peak, NULL, peak);
+  tn_lower_remember(l, a->form.sum, NULL, total);
+  tn_ref factor = row_element(a, a->form.factor);
+  if (a->form.divides) factor = tn_loop_binary(b, TN_LOOP_DIV, number(a, 1), factor);
+  tn_ref has_keys = tn_lower_condition(l, tn_dim_lt(tn_number(l, 0), a->box.size[a->box.rank - 1]));
+  tn_gemm_scale_row(a->gemm, &a->sums, a->row,
+                    tn_loop_select(b, has_keys, for_sums(a, factor), number(a, 0)));
+  tn_lower_end(l);
+}
+
+// The box of the scores that the keys from `first` on take.
+static tn_box block_of(const tn_box *rows, const tn_dim *first, const tn_dim *count) {
+  tn_box block = *rows;
+  block.origin[block.rank - 1] = first;
+  block.size[block.rank - 1] = count;
+  return block;
+}
+
+// The three stages share one buffer.
+static tn_frame **frames_for(tn_arena *arena, const tn_frame *chain, const tn_dim *offset,
+                             const tn_box *block, const tn_dim **bytes) {
+  tn_view view =
+      tn_passing_view(offset, tn_node_result(chain->body.nodes.items[SCORES]), block, bytes);
+  return tn_stage_frames(arena, chain, (tn_view[]){view, view});
+}
+
+static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
+  const tn_frame *chain = l->frame;
+  const tn_node_list *stages = &chain->body.nodes;
+  attention a = {l, plan, .scores = &tn_node_result(stages->items[SCORES])->type};
+  match(chain, &a.form);
+  int last = whole->rank - 1;
+  const tn_dim *keys = a.scores->dims[last], *counts[TN_MAX_RANK], *task[TN_MAX_RANK], *bytes;
+  tn_count_stage_tasks(stages, plan->mc, counts);
+  tn_lower_for_task_grid(l, counts, last, task);
+  tn_box rows = tn_stage_boxes(l->arena, stages, plan->mc, task)[SUMS].box;
+  tn_box sums = tn_clip_box(l, &rows, &tn_kernel_domain(chain->node)->type);
+  a.box = block_of(&sums, tn_number(l, 0), keys);
+  for (int k = 0; k < FIGURES; k++)
+    a.figures[k] = tn_lower_scratch(
+        l, tn_reserve_scratch(l, tn_dim_scale(rows.size[last - 1], sizeof(float))));
+  tn_box block = block_of(&rows, tn_number(l, 0), tn_dim_min(plan->kc, keys));
+  const tn_dim *offset = l->scratch_used;
+  tn_frame **frames = frames_for(l->arena, chain, offset, &block, &bytes);
+  tn_reserve_scratch(l, bytes);
+  const tn_plan *products = plan->stages.items;
+  tn_gemm *whole_gemm = tn_gemm_begin(l, frames[SUMS], &products[1], &sums);
+  a.sums = tn_reserve_sums(whole_gemm, rows.size[last - 1]);
+  tn_lower_enter(l, frames[SOFTMAX]);
+  start_rows(&a);
+
+  a.block = tn_lower_for_all(l, tn_dim_max(tn_dim_ceil_div(keys, plan->kc), tn_number(l, 1)));
+  const tn_dim *begin = block.origin[last] = tn_dim_mul(a.block, plan->kc);
+  const tn_dim *end = tn_dim_min(tn_dim_add(begin, plan->kc), keys);
+  tn_frame **at_block = frames_for(l->arena, chain, offset, &block, &bytes);
+  tn_box scores =
+      block_of(&sums, begin, tn_lower_named(l, tn_dim_offset(plan->kc, 1), tn_dim_sub(end, begin)));
+  tn_emit_stage(l, at_block[SCORES], &products[0], &scores);
+  tn_lower_enter(l, at_block[SOFTMAX]);
+  a.gemm = tn_gemm_begin(l, at_block[SUMS], &products[1], &sums);
+  raise_peaks(&a);
+  decay_earlier_blocks(&a);
+  weigh_keys(&a);
+  tn_gemm_accumulate(a.gemm, &a.sums, begin, end);
+  tn_lower_end(l);
+
+  tn_lower_enter(l, frames[SOFTMAX]);
+  apply_factors(&a);
+  tn_gemm_finish(whole_gemm, &a.sums);
+  tn_lower_enter(l, chain);
+  tn_lower_end(l);
+}
+
+// ---- Plans
+
+static const tn_dim *keys_of(const tn_planning *p) {
+  return tn_node_result(p->frame->body.nodes.items[SCORES])->type.dims[p->box.rank - 1];
+}
+
+static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
+  enum { OTHER_EFFORT = 5 };  // Two loads, a maximum, a sum and a store.
+  tn_planner *planner = p->planner;
+  const tn_dim *planned_rows = p->notes;
+  double tasks = tn_likely_stage_tasks(p, planned_rows),
+         keys = tn_likely_extent(planner, keys_of(p));
+  double blocks = fmax(1, keys / (double)plan->kc->value),
+         rows = tn_likely_count(planner, p->box.size, p->box.rank - 1);
+  tn_cycles cycles = {.arithmetic = rows * keys * (tn_ops[TN_OP_EXP].cost + OTHER_EFFORT) /
+                                    tn_fmas_per_cycle(&planner->machine),
+                      .overhead = rows * blocks * TN_LOOP_CYCLES};
+  tn_add_cycles(&cycles, plan->stages.items[0].cycles[planner->scenario], tasks * blocks);
+  tn_add_cycles(&cycles, plan->stages.items[1].cycles[planner->scenario], tasks);
+  return cycles;
+}
+
+// The products are planned for `rows`, of which `mc` is a multiple.
+static void offer_rows(tn_planning *p, const tn_dim *rows, const tn_dim *mc, const tn_dim *when) {
+  tn_plan plan = {.when = when, .mc = mc};
+  const tn_node_list *stages = &p->frame->body.nodes;
+  const tn_dim *bytes, *keys = keys_of(p);
+  tn_box sums = tn_box_to_plan(&tn_stage_boxes(p->arena, stages, rows, NULL)[SUMS].box);
+  tn_box scores = block_of(&sums, tn_planned_number(p, 0),
+                           tn_dim_min(keys, tn_planned_number(p, TN_STAGE_COLUMNS)));
+  tn_frame **frames = frames_for(p->arena, p->frame, tn_planned_number(p, 0), &scores, &bytes);
+  TN_PUSH(p->arena, plan.stages, tn_plan_stage(p, frames[SCORES], &scores, true));
+  TN_PUSH(p->arena, plan.stages, tn_plan_stage(p, frames[SUMS], &sums, false));
+  const tn_plan *products = plan.stages.items;
+  if (products[0].schedule != &tn_gemm_schedule || products[1].schedule != &tn_gemm_schedule ||
+      tn_describe_contraction(frames[SUMS], &sums).packs_panels)
+    return;
+  int64_t unit = products[0].nr;
+  while (unit % TN_DEPTH_BLOCK_UNIT) unit += products[0].nr;
+  plan.kc =
+      tn_planned_number(p, (tn_block_size(p->planner, TN_STAGE_COLUMNS) + unit - 1) / unit * unit);
+  p->notes = rows;
+  tn_offer_plan(p, plan);
+}
+
+// Keys and values that do not stay in L2 are fetched for each task, which then takes more rows.
+static const tn_dim *rows_in_task(const tn_planning *p, const tn_dim *rows) {
+  const tn_node *first = tn_kernel_product(p->frame->body.nodes.items[SCORES]);
+  int last = p->box.rank - 1;
+  const tn_dim *terms = tn_dim_add(tn_node_input(first, 0)->type.dims[last], p->box.size[last]);
+  const tn_dim *bytes = tn_dim_scale(tn_dim_mul(keys_of(p), terms), sizeof(float));
+  return tn_dim_select(tn_dim_le(bytes, tn_planned_number(p, tn_l2_bytes(p->planner))), rows,
+                       tn_dim_scale(rows, TN_LONG_STAGE_ROWS / TN_STAGE_ROWS));
+}
+
+static void offer(tn_planning *p) {
+  tn_softmax_form form;
+  if (!tn_may_optimize(p) || !match(p->frame, &form)) return;
+  const tn_dim *rows = tn_planned_block(p, TN_STAGE_ROWS), *one = tn_planned_number(p, 1);
+  offer_rows(p, rows, rows_in_task(p, rows), NULL);
+  const tn_dim *is_single = tn_has_single_rows(p);
+  if (is_single) offer_rows(p, one, one, is_single);
+}
+
+const tn_schedule tn_attention_schedule = {"attention", offer, cost, emit, .walks_domain = true};

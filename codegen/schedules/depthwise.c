@@ -1,0 +1,194 @@
+// For a depthwise convolution of a line or an image. It is short of loads rather than of
+// arithmetic, so a run of `mr` neighbouring pixels is computed at once: each weight is loaded once
+// for the run, and each input once for all the pixels that it reaches.
+#include <math.h>
+
+#include "codegen/schedules/schedule.h"
+#include "ir/index_map.h"
+
+enum { MOST_PIXELS = 8 };
+
+typedef struct depthwise {
+  const tn_node *conv;
+  int across;  // The axis of the runs: the last before the channels.
+  int rows;    // Of the filter, like
+  int taps;
+  int pixels;
+  int64_t stride, dilation;  // Along a run.
+} depthwise;
+
+static depthwise describe(const tn_plan *plan) {
+  const tn_node *conv = plan->anchor;
+  const tn_type *weights = &tn_node_input(conv, 1)->type;
+  int last = weights->rank - 3;
+  return (depthwise){conv,
+                     last + 1,
+                     last ? (int)weights->dims[0]->value : 1,
+                     (int)weights->dims[last]->value,
+                     plan->mr,
+                     conv->attributes.strides.items[last]->value,
+                     conv->attributes.dilations.items[last]->value};
+}
+
+// Uses are numbered by tap, then by pixel. This is how far into the run's window one reads.
+static int64_t reach_of(const depthwise *d, int use) {
+  return (use % d->pixels * d->stride) + (use / d->pixels * d->dilation);
+}
+
+// The first use in a row of the filter that reads the same input.
+static int first_use(const depthwise *d, int use) {
+  int first = use;
+  for (int pixel = (use % d->pixels) + 1; pixel < d->pixels; pixel++) {
+    int64_t rest = reach_of(d, use) - (pixel * d->stride);
+    if (rest >= 0 && rest % d->dilation == 0) first = (int)(rest / d->dilation * d->pixels) + pixel;
+  }
+  return first;
+}
+
+// For each row and first use: where its pixel lies, in the input or in zeros.
+static tn_ref *point_at_inputs(tn_lowering *l, const depthwise *d, const tn_dim *const *index) {
+  const tn_value *x = tn_node_input(d->conv, 0);
+  int uses = d->taps * d->pixels;
+  tn_ref *pointers = TN_NEW_ARRAY(l->arena, tn_ref, d->rows * uses);
+  tn_ref zeros = tn_lower_zeros(l, d->conv->attributes.groups * tn_dtype_size(x->type.dtype));
+  const tn_dim *read[TN_MAX_RANK] = {index[0]};
+  read[d->across + 1] = tn_number(l, 0);
+  const tn_dim *start = tn_slide(d->conv, d->across - 1, index[d->across], tn_number(l, 0));
+  for (int row = 0; row < d->rows; row++) {
+    if (d->across > 1) read[1] = tn_slide(d->conv, 0, index[1], tn_number(l, row));
+    for (int use = 0; use < uses; use++) {
+      if (first_use(d, use) != use) continue;
+      read[d->across] = tn_dim_offset(start, reach_of(d, use));
+      tn_ref inside = tn_lower_condition(l, tn_index_inside(l->graph->dims, &x->type, read));
+      tn_ref pointer = tn_lower_address(l, x->type.dtype, tn_locate(l->frame, x, read));
+      pointers[(row * uses) + use] = tn_loop_select(l->b, inside, pointer, zeros);
+    }
+  }
+  return pointers;
+}
+
+static void sum_run(tn_lowering *l, const depthwise *d, const tn_ref *pointers,
+                    const tn_dim *channel, tn_ref *sums) {
+  tn_dtype dtype = tn_node_result(d->conv)->type.dtype;
+  int uses = d->taps * d->pixels;
+  tn_ref *inputs = TN_NEW_ARRAY(l->arena, tn_ref, uses);
+  for (int pixel = 0; pixel < d->pixels; pixel++)
+    sums[pixel] = tn_loop_splat(l->b, tn_loop_bits(l->b, dtype, 0), l->lanes.count);
+  for (int row = 0; row < d->rows; row++) {
+    for (int use = 0; use < uses; use++) {
+      const tn_dim *at[] = {tn_number(l, row), tn_number(l, use / d->pixels), tn_number(l, 0),
+                            channel};
+      tn_ref weight = tn_lower_element(l, tn_node_input(d->conv, 1), at + (d->across == 1));
+      int first = first_use(d, use);
+      if (first == use)
+        inputs[use] = tn_lower_load(l, dtype, pointers[(row * uses) + use], channel);
+      tn_ref *sum = &sums[use % d->pixels];
+      *sum = tn_lower_multiply_add(l, inputs[first], weight, *sum);
+    }
+  }
+}
+
+static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
+  depthwise d = describe(plan);
+  const tn_value *result = tn_node_result(d.conv);
+  const tn_dim *width = box->size[d.across], *channels = box->size[d.across + 1];
+  tn_box grid = *box;
+  grid.size[d.across] = tn_dim_ceil_div(width, tn_number(l, d.pixels));
+  const tn_dim *index[TN_MAX_RANK];
+  tn_lower_for_task_grid(l, grid.size, d.across + 1, index);
+  tn_box_locate(box, 0, d.across, index);
+  for (int axis = 0; axis < d.across; axis++)
+    index[axis] = tn_lower_named(l, result->type.dims[axis], index[axis]);
+  const tn_dim *first = index[d.across] = tn_dim_scale(index[d.across], d.pixels);
+  const tn_ref *pointers = point_at_inputs(l, &d, index);
+
+  for (tn_sweep s = tn_sweep_all(channels, plan->nr); tn_sweep_next(l, &s);) {
+    tn_ref sums[MOST_PIXELS];
+    sum_run(l, &d, pointers, s.index, sums);
+    index[d.across + 1] = s.index;
+    // What overhangs the edge is stored on the last pixel, before that pixel's own. Under a branch
+    // instead, LLVM would sink each sum into its own, and they would no longer overlap.
+    for (int pixel = d.pixels - 1; pixel >= 0; pixel--) {
+      const tn_dim *column = tn_dim_min(tn_dim_offset(first, pixel), tn_dim_offset(width, -1));
+      index[d.across] = tn_lower_counter(l, width, tn_lower_dim(l, column));
+      int known = l->known.count;  // Two pixels may have one index, but not the same elements.
+      tn_lower_remember(l, result, index, sums[pixel]);
+      tn_lower_store_result(l, index, tn_lower_element(l, l->root, index));
+      l->known.count = known;
+    }
+  }
+  tn_lower_end(l);
+}
+
+// ---- Plans
+
+static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
+  tn_planner *planner = p->planner;
+  depthwise d = describe(plan);
+  double uses = d.taps * d.pixels, inputs = 0;
+  for (int use = 0; use < d.taps * d.pixels; use++) inputs += first_use(&d, use) == use;
+  double registers = ceil((double)plan->nr * tn_dtype_size(tn_node_result(d.conv)->type.dtype) /
+                          planner->machine.vector_bytes);
+  // Beside the sums and a weight, the inputs that find no register are loaded for each use.
+  double room = (planner->machine.vector_registers / registers) - d.pixels - 1;
+  double spilled = fmax(0, 1 - (room / d.pixels));
+  double loads = d.rows * registers * (d.taps + inputs + (spilled * (uses - inputs)));
+  double sums = d.rows * fmax(uses * registers / TN_FMA_PORTS, (double)d.taps * TN_FMA_LATENCY);
+
+  double runs = tn_likely_count(planner, p->box.size, d.across) *
+                tn_likely_blocks(planner, p->box.size[d.across], d.pixels);
+  double vectors = runs * tn_likely_blocks(planner, p->box.size[d.across + 1], plan->nr);
+  double pointers = d.rows * inputs;  // Each is computed once, and loaded for each vector.
+  tn_cycles cycles = {vectors * sums, vectors * (loads + pointers) / TN_LOAD_PORTS,
+                      runs * ((pointers * TN_TAP_CYCLES) + TN_LOOP_CYCLES)};
+  cycles.overhead += tn_total(cycles) * d.pixels * tn_percent(TN_UNROLLED_PIXEL_LOSS);
+  return cycles;
+}
+
+// Whether all between the convolution and the result is element-wise.
+static bool leads_straight_to_root(const tn_kernel_body *body, const tn_node *conv) {
+  for (int n = 0; n < body->nodes.count; n++) {
+    const tn_node *node = body->nodes.items[n];
+    if (node != conv && tn_node_kind(node) >= TN_FOLD) return false;
+    if (tn_node_kind(node) != TN_MOVEMENT) continue;
+    for (int k = 0; k < node->inputs.count; k++) {
+      const tn_node *maker = tn_node_input(node, k)->node;
+      if (maker && maker->op != TN_OP_CONST) return false;
+    }
+  }
+  return tn_type_same_shape(&tn_node_result(conv)->type, &body->result->type);
+}
+
+static bool is_small(const tn_dim *dim) {
+  return tn_dim_is_constant(dim) && dim->value >= 1 && dim->value <= INT16_MAX;
+}
+
+static bool is_legal(const tn_planning *p, const tn_node *conv) {
+  if (!conv || conv->op != TN_OP_CONV || conv->attributes.packed) return false;
+  const tn_value *x = tn_node_input(conv, 0);
+  const tn_type *result = &tn_node_result(conv)->type;
+  int last = result->rank - 1;
+  if (last < 2 || last > 3 || !tn_dtype_is(result->dtype, TN_FLOAT) ||
+      x->type.dims[last] != result->dims[last] ||
+      !tn_dim_is(result->dims[last], conv->attributes.groups))
+    return false;
+  for (int axis = 0; axis < last - 1; axis++)
+    if (!is_small(tn_node_input(conv, 1)->type.dims[axis]) ||
+        !is_small(conv->attributes.strides.items[axis]) ||
+        !is_small(conv->attributes.dilations.items[axis]))
+      return false;
+  // A run that overhangs the box would read what an earlier stage has no room for.
+  return tn_is_dense_from(p->frame, x, last) && leads_straight_to_root(&p->frame->body, conv) &&
+         tn_box_is_whole(&p->box, result, last - 1);
+}
+
+static void offer(tn_planning *p) {
+  tn_plan plan = {.anchor = tn_kernel_product(p->frame->node)};
+  if (!tn_may_optimize(p) || !is_legal(p, plan.anchor)) return;
+  plan.nr = tn_sweep_lanes(p->options, p->box.size[p->box.rank - 1]);
+  depthwise d = describe(&plan);
+  for (plan.mr = MOST_PIXELS; plan.mr >= 1 && plan.nr > 1; plan.mr /= 2)
+    if ((int64_t)d.rows * d.taps * plan.mr <= TN_DEPTHWISE_CODE) tn_offer_plan(p, plan);
+}
+
+const tn_schedule tn_depthwise_schedule = {"depthwise", offer, cost, emit, .competes = false};

@@ -1,0 +1,319 @@
+// For packed products: which micro-kernels, tiles and cache blocks are legal, and what each costs.
+// codegen/gemm/ has the loops.
+#include <math.h>
+
+#include "codegen/gemm/macrokernel.h"
+#include "codegen/gemm/packing.h"
+
+typedef struct products {
+  tn_planning *p;
+  int count;
+  tn_contraction items[TN_MOST_SIBLINGS];
+  int lanes;
+  const tn_dim *widest;  // The most columns of any.
+} products;
+
+// The vectors across a tile. With few columns, only half of it is ever computed.
+static int vectors_of(const products *all, const tn_plan *plan) {
+  int vectors = plan->nr / all->lanes;
+  bool is_halved =
+      vectors % 2 == 0 && plan->mr > TN_FEW_ROWS && tn_dim_range(all->widest).high <= plan->nr / 2;
+  return is_halved ? vectors / 2 : vectors;
+}
+
+// ---- Cost
+
+// Of one step of k, for so many rows and vectors.
+static double step_cycles(const products *all, const tn_plan *plan, double rows, double vectors) {
+  const tn_microkernel *m = plan->microkernel;
+  const tn_contraction *c = all->items;
+  if (m->matrices) {
+    double bands = ceil(rows / TN_PANEL_WIDTH);
+    return TN_AMX_CYCLES * fmax(bands * vectors, bands + vectors) / plan->kr;
+  }
+  double instructions = m->lhs ? (double)tn_packed_step_bytes(m, c) / TN_LANE_BYTES : 1;
+  // Other ports take half of the unpacking.
+  double unpacking = m->pack_rhs ? 0 : m->unpacking / 2.0;
+  double arithmetic = instructions * (rows + m->shifts_lhs + unpacking) * vectors / TN_FMA_PORTS;
+  if (m->sums_blocks)
+    arithmetic += TN_FMA_LATENCY * rows * vectors * c->interleaved.terms /
+                  (double)c->interleaved.block / TN_FMA_PORTS;
+  double loads = instructions * ((rows / fmax(1, m->loads_share)) + vectors) / TN_LOAD_PORTS;
+  double latency = m->most_rows == 1 ? 0 : instructions * TN_FMA_LATENCY;
+  // The panels pass through L1 once for each tile, so a tall one fetches least.
+  double fetches = vectors * all->lanes * tn_dtype_size(c->panel_dtype) / TN_L2_BYTES_PER_CYCLE;
+  return fmax(fmax(arithmetic, latency), loads) +
+         ((loads + fetches) * tn_percent(TN_EXPOSED_LOADS));
+}
+
+// Of one step of k, down a whole column of tiles.
+static double column_cycles(const products *all, const tn_plan *plan, double vectors) {
+  tn_planner *planner = all->p->planner;
+  const tn_dim *count = tn_contraction_rows(all->items);
+  double rows = tn_likely_extent(planner, count), full = step_cycles(all, plan, plan->mr, vectors);
+  double tail = step_cycles(all, plan, plan->tail_mr, vectors), rest = fmod(rows, plan->mr);
+  if (tn_dim_is_constant(count))
+    return (floor(rows / plan->mr) * full) + (rest ? step_cycles(all, plan, rest, vectors) : 0);
+  if (rows <= plan->mr) return rows <= plan->tail_mr ? tail : full;
+  // The last tile is as likely to hold any number of rows.
+  double last = ((plan->tail_mr * tail) + ((plan->mr - plan->tail_mr) * full)) / plan->mr;
+  return ((tn_likely_blocks(planner, count, plan->mr) - 1) * full) + last;
+}
+
+// The cycles of a step across all the columns, and how many tiles those are.
+static double cycles_across(const products *all, const tn_plan *plan, double *tiles) {
+  int vectors = vectors_of(all, plan);
+  double cycles = 0, whole = column_cycles(all, plan, vectors);
+  for (int k = 0; k < all->count; k++) {
+    const tn_dim *columns = tn_column_count(&all->items[k]);
+    double own = tn_likely_blocks(all->p->planner, columns, plan->nr);
+    int64_t rest = tn_dim_is_constant(columns) ? columns->value % plan->nr : 0;
+    bool ends_in_half = rest && rest <= plan->nr / 2 && vectors * all->lanes == plan->nr &&
+                        vectors % 2 == 0 && plan->mr > TN_FEW_ROWS;
+    cycles +=
+        ends_in_half ? ((own - 1) * whole) + column_cycles(all, plan, vectors / 2.0) : own * whole;
+    *tiles += own;
+  }
+  return cycles;
+}
+
+// In the planner's scenario, for one outer index.
+typedef struct extents {
+  double rows, steps, column_tiles, row_blocks, depth_blocks;
+} extents;
+
+// What comes from beyond L2: the panels for each block of rows, and the rows for each task.
+static double far_bytes(const products *all, const tn_plan *plan, const extents *e) {
+  tn_planner *planner = all->p->planner;
+  const tn_contraction *c = all->items;
+  double l2 = (double)tn_l2_bytes(planner);
+  double tile_bytes = e->steps * plan->nr * tn_dtype_size(c->panel_dtype);
+  double right = tile_bytes * e->column_tiles;
+  if (right > (double)tn_block_size(planner, TN_RESIDENT_BYTES)) right *= e->row_blocks;
+  // Where the panels at work and the next overflow it, each tile of rows fetches some of them
+  // again.
+  double overflow = fmax(0, 1 - (l2 * e->depth_blocks / (2 * tile_bytes)));
+  right += overflow * tile_bytes * e->column_tiles * (ceil(e->rows / plan->mr) - e->row_blocks);
+
+  double left = e->rows * tn_likely_extent(planner, c->depth) * tn_dtype_size(c->sum_dtype);
+  double tasks = ceil(e->column_tiles * plan->nr / (plan->nc ? (double)plan->nc->value : plan->nr));
+  return right + (left * (1 + ((tasks - 1) * fmax(0, fmin(1, (left / e->row_blocks / l2) - 1)))));
+}
+
+static double overhead_of(const products *all, const tn_plan *plan, const extents *e) {
+  const tn_microkernel *m = plan->microkernel;
+  const tn_contraction *c = all->items;
+  double taps = tn_likely_count(all->p->planner, c->taps.dims, c->taps.rank);
+  double vectors = vectors_of(all, plan), tiles = fmax(1, e->rows / plan->mr) * e->column_tiles;
+  double runs = plan->kc || taps > 1 ? e->depth_blocks : ceil(e->steps / TN_RUN_STEPS);
+  double cycles = (tiles * e->depth_blocks * (TN_TILE_CYCLES + (taps * TN_LOOP_CYCLES))) +
+                  (e->rows * e->column_tiles * runs * vectors);
+  if (c->bordered) cycles += e->rows * e->column_tiles * taps * TN_TAP_CYCLES;
+  for (int k = 0; k < all->count; k++)
+    cycles += e->rows * TN_EPILOGUE_CYCLES *
+              tn_likely_blocks(all->p->planner, tn_column_count(&all->items[k]),
+                               tn_epilogue_lanes(&all->items[k], plan->nr));
+  if (m->pack_rhs)
+    cycles += e->row_blocks * e->column_tiles * e->steps * c->interleaved.terms * vectors *
+              m->unpacking / TN_FMA_PORTS;
+  return cycles + (m->matrices ? (tiles * TN_AMX_TILE_CYCLES) + TN_AMX_START_CYCLES : 0);
+}
+
+static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
+  const products *all = p->notes;
+  const tn_contraction *c = all->items;
+  tn_planner *planner = p->planner;
+  extents e = {tn_likely_extent(planner, tn_contraction_rows(c)),
+               tn_likely_extent(planner, tn_contraction_steps(c)), 0, 1, 1};
+  if (plan->mc) e.row_blocks = ceil(e.rows / tn_likely_extent(planner, plan->mc));
+  if (plan->kc) e.depth_blocks = ceil(e.steps / (double)plan->kc->value);
+  double outer = tn_likely_count(planner, c->outer.dims, c->outer.rank);
+  tn_cycles cycles = {.arithmetic = outer * e.steps * cycles_across(all, plan, &e.column_tiles)};
+  cycles.overhead = outer * overhead_of(all, plan, &e);
+  if (!plan->microkernel->matrices)
+    cycles.overhead += cycles.arithmetic * vectors_of(all, plan) * tn_percent(TN_WIDE_TILE_LOSS);
+  if (p->is_stage) return cycles;
+  cycles.memory =
+      outer * far_bytes(all, plan, &e) / TN_L3_BYTES_PER_CYCLE * tn_percent(TN_EXPOSED_TRAFFIC);
+  double across =
+      plan->nc ? ceil(e.column_tiles * plan->nr / (double)plan->nc->value) : e.column_tiles;
+  cycles.overhead +=
+      tn_total(cycles) * tn_imbalance(outer * e.row_blocks * across, tn_total(cycles));
+  return cycles;
+}
+
+// ---- Cache blocks
+
+static const tn_dim *in_tiles(const products *all, const tn_plan *plan, const tn_dim *tiles) {
+  return tn_dim_scale(tn_dim_max(tiles, tn_planned_block(all->p, TN_LEAST_BLOCK_TILES)), plan->mr);
+}
+
+// For the whole depth at once. While all the panels stay in L2, blocks are small, so that the
+// result is written nearly in order. Otherwise each block has to fetch the panels anew.
+static const tn_dim *rows_in_block(const products *all, const tn_plan *plan) {
+  const tn_planning *p = all->p;
+  const tn_contraction *c = all->items;
+  const tn_microkernel *m = plan->microkernel;
+  const tn_dim *column_bytes = tn_dim_scale(tn_contraction_steps(c), tn_dtype_size(c->panel_dtype));
+  const tn_dim *columns = tn_planned_number(p, 0);
+  for (int k = 0; k < all->count; k++) columns = tn_dim_add(columns, all->items[k].columns);
+  const tn_dim *is_resident =
+      tn_dim_le(tn_dim_mul(column_bytes, columns), tn_planned_block(p, TN_RESIDENT_BYTES));
+  // Beside the rows lie the panel at work and the next.
+  const tn_dim *beside = tn_dim_max(tn_dim_scale(column_bytes, (int64_t)2 * TN_PANEL_WIDTH),
+                                    tn_planned_block(p, TN_SPARE_BYTES));
+  const tn_dim *room = tn_dim_sub(tn_planned_number(p, tn_l2_bytes(p->planner)), beside);
+  if (!c->packs_panels && !m->pack_rhs)
+    room = tn_dim_select(is_resident, tn_planned_block(p, TN_L1_BYTES), room);
+  const tn_dim *row_bytes =
+      m->lhs ? tn_packed_row_bytes(m, c) : tn_dim_scale(c->depth, tn_dtype_size(c->sum_dtype));
+  const tn_dim *tiles =
+      tn_dim_div(room, tn_dim_max(tn_dim_scale(row_bytes, plan->mr), tn_planned_number(p, 1)));
+  if (c->packs_panels) {
+    const tn_dim *many = tn_planned_block(p, TN_PACKING_ROWS / plan->mr);
+    tiles = tn_dim_select(is_resident, tn_dim_min(tiles, many), many);
+  }
+  return in_tiles(all, plan, tiles);
+}
+
+// L2 then holds a block of the rows, their partial sums, and the panels at work and the next.
+static void offer_depth_blocks(const products *all, tn_plan plan) {
+  enum { MOST_TILES = 4 };
+  tn_planning *p = all->p;
+  const tn_contraction *c = all->items;
+  int64_t kc = TN_DEPTH_BLOCK_UNIT * tn_block_size(p->planner, TN_RUN_STEPS / TN_DEPTH_BLOCK_UNIT);
+  if (plan.microkernel->lhs || c->packs_panels || p->is_stage ||
+      tn_type_static_count(&c->taps) != 1 || tn_dim_range(c->depth).high <= kc)
+    return;
+  plan.kc = tn_planned_number(p, kc);
+  int64_t room = tn_l2_bytes(p->planner) - (2 * kc * plan.nr * tn_dtype_size(c->panel_dtype));
+  for (int64_t nc = plan.nr; nc <= (int64_t)MOST_TILES * plan.nr; nc *= 2) {
+    plan.nc = tn_planned_number(p, nc);
+    plan.mc =
+        in_tiles(all, &plan,
+                 tn_planned_number(p, room / ((kc + nc) * plan.mr * tn_dtype_size(c->sum_dtype))));
+    tn_offer_plan(p, plan);
+  }
+}
+
+// Panels that were just computed are in the cache already; weights come from memory.
+static bool reads_weights(const products *all) {
+  const tn_contraction *c = all->items;
+  if (all->p->is_stage || c->packs_panels) return false;
+  return c->outer.rank == 0 || tn_type_static_count(&tn_node_input(c->node, 1)->type) >= 0;
+}
+
+static void offer_blocks(const products *all, tn_plan plan, bool may_block_depth) {
+  tn_planning *p = all->p;
+  plan.prefetches = reads_weights(all) && plan.mr > TN_FEW_ROWS;
+  plan.mc = rows_in_block(all, &plan);
+  if (p->is_stage && !plan.microkernel->lhs &&
+      tn_dim_holds(tn_dim_le(tn_contraction_rows(all->items), plan.mc)) == TN_YES)
+    plan.mc = NULL;
+  tn_offer_plan(p, plan);
+  if (may_block_depth) offer_depth_blocks(all, plan);
+}
+
+// ---- Register tiles
+
+// Beside the sums: one register for each vector of the panels, and two for broadcasts.
+static bool fits_registers(const products *all, const tn_plan *plan) {
+  const tn_microkernel *m = plan->microkernel;
+  int vectors = vectors_of(all, plan), rows = (plan->mr * (1 + m->sums_blocks)) + m->shifts_lhs;
+  if (plan->mr < m->least_rows || (m->most_rows && plan->mr > m->most_rows) ||
+      plan->nr / all->lanes > TN_MAX_TILE_VECTORS)
+    return false;
+  // The panels of block weights are short, so one row reads them in turn, as one long stream.
+  if (plan->mr == 1 && m->operands == TN_BLOCK_OPERANDS) return plan->nr == TN_PANEL_WIDTH;
+  return ((rows + 1) * vectors) + 2 <= all->p->planner->machine.vector_registers ||
+         (plan->mr == 1 && plan->nr == TN_PANEL_WIDTH);
+}
+
+static void offer_vector_tiles(const products *all, tn_plan plan) {
+  const tn_dim *rows = tn_contraction_rows(all->items);
+  int64_t most_rows = tn_dim_range(rows).high;
+  bool is_tallest = true;
+  for (plan.mr = TN_MAX_TILE_ROWS; plan.mr >= 1; plan.mr--) {
+    if ((plan.mr > most_rows && plan.mr > 1) || !fits_registers(all, &plan)) continue;
+    // With fewer rows than this, the sums wait on each other and the tile is no quicker.
+    int least = ((TN_FMA_PORTS * TN_FMA_LATENCY) - 1) / vectors_of(all, &plan) + 1;
+    plan.tail_mr = plan.mr <= TN_FEW_ROWS ? 1 : least > plan.mr / 2 ? least : plan.mr / 2;
+    if (plan.tail_mr > plan.mr) plan.tail_mr = plan.mr;
+    offer_blocks(all, plan, is_tallest);
+    is_tallest = false;
+  }
+  // Few rows leave registers for more panels. And the fewer instructions a line of weights takes,
+  // the more lines are in flight.
+  plan.mr = plan.microkernel->operands == TN_BLOCK_OPERANDS ? 1 : TN_FEW_ROWS;
+  plan.tail_mr = 1;
+  plan.when = tn_dim_le(rows, tn_planned_number(all->p, TN_FEW_ROWS));
+  if (most_rows > TN_FEW_ROWS && reads_weights(all) && fits_registers(all, &plan))
+    offer_blocks(all, plan, false);
+}
+
+static void offer_tiles(const products *all, const tn_microkernel *m) {
+  tn_plan plan = {.anchor = all->items->node, .microkernel = m};
+  int most_panels = m->matrices ? 2 : TN_MAX_TILE_PANELS;
+  for (plan.nr = most_panels * TN_PANEL_WIDTH; plan.nr > 0; plan.nr -= TN_PANEL_WIDTH) {
+    if (plan.nr > TN_PANEL_WIDTH && plan.nr - TN_PANEL_WIDTH >= tn_dim_range(all->widest).high)
+      continue;
+    if (!m->matrices) {
+      offer_vector_tiles(all, plan);
+      continue;
+    }
+    plan.kr = m->matrices->steps_at_once(all->items);
+    plan.tail_mr = TN_PANEL_WIDTH;
+    for (plan.mr = 2 * TN_PANEL_WIDTH; plan.kr && plan.mr > 0; plan.mr -= TN_PANEL_WIDTH)
+      offer_blocks(all, plan, false);
+  }
+}
+
+// ---- Operands
+
+static bool has_strides(const tn_contraction *c, const tn_value *operand) {
+  for (int axis = 0; axis < operand->type.rank; axis++)
+    if (!tn_stride_of(c->frame, operand, axis)) return false;
+  return true;
+}
+
+// What is packed first may come from anywhere.
+static bool can_read_operands(const tn_contraction *c) {
+  const tn_node *product = c->node;
+  const tn_value *left = tn_node_input(product, 0), *panels = tn_node_input(product, 1);
+  if (product->attributes.interleaved) {
+    for (int k = 1; k < product->inputs.count - !!c->interleaved.left_scales; k++)
+      if (!tn_is_dense_from(c->frame, tn_node_input(product, k), 0)) return false;
+    return true;
+  }
+  if (!has_strides(c, left)) return false;
+  // The zeros that stand for the padding are dense, and need a size.
+  if (c->bordered &&
+      !(tn_dim_is_constant(c->depth) && tn_is_dense_from(c->frame, left, left->type.rank - 1)))
+    return false;
+  return c->packs_panels ||
+         (tn_is_dense_from(c->frame, panels, tn_panel_axis(c) + 1) && tn_panel_stride(c));
+}
+
+static void offer(tn_planning *p) {
+  products all = {.p = p, .widest = tn_planned_number(p, 0)};
+  all.count = tn_describe_products(p->arena, p->frame, &p->box, all.items);
+  if (!all.count || (all.count == 1 && !p->is_stage && !tn_may_optimize(p))) return;
+  for (int k = 0; k < all.count; k++) {
+    const tn_contraction *c = &all.items[k];
+    const tn_type *result = &tn_node_result(c->node)->type;
+    bool splits_columns = !tn_box_is_whole(&c->box, result, result->rank - 1);
+    if (!can_read_operands(c) || (splits_columns && !p->aligns_columns)) return;
+    all.widest = tn_dim_max(all.widest, c->columns);
+  }
+  const tn_machine *machine = &p->planner->machine;
+  p->notes = &all;
+  for (const tn_microkernel *m = tn_microkernels; m->name; m++) {
+    all.lanes = m->matrices ? TN_PANEL_WIDTH : tn_tile_lanes(machine, all.items);
+    if (m->operands == tn_operands_of(all.items) && !(m->needs & ~machine->instructions) &&
+        (!m->fits || m->fits(all.items, all.lanes)))
+      offer_tiles(&all, m);
+  }
+  p->notes = NULL;
+}
+
+const tn_schedule tn_gemm_schedule = {"gemm", offer, cost, tn_emit_gemm, .walks_domain = true};

@@ -1,0 +1,133 @@
+// For a result whose inputs are contiguous along another axis than its own last, as
+// in a transpose. Squares of SIDE elements are computed as vectors along that axis, transposed in
+// registers, and stored as vectors along the last, so every access is a whole cache line.
+//
+//   [ outer axes ... ] [ the axis that is read along ] [ all later axes, as one ]
+#include "codegen/emit/elementwise.h"
+#include "codegen/schedules/schedule.h"
+#include "ir/index_map.h"
+
+enum { SIDE = 16, SHUFFLES = 4 };
+
+// Swaps the off-diagonal quarters, then theirs, and so on down to single elements.
+static void transpose_square(tn_lowering *l, tn_dtype dtype, tn_ref square) {
+  tn_loop_builder *b = l->b;
+  tn_ref lines[SIDE];
+  tn_ref addresses[SIDE];
+  for (int k = 0; k < SIDE; k++) {
+    addresses[k] = tn_loop_offset(b, square, tn_loop_int(b, k), SIDE * tn_dtype_size(dtype));
+    lines[k] = tn_loop_load(b, dtype, SIDE, addresses[k], 0);
+  }
+  for (int distance = SIDE / 2; distance > 0; distance /= 2) {
+    tn_ref bit = tn_loop_binary(b, TN_LOOP_AND, tn_loop_ramp(b, TN_I32, SIDE),
+                                tn_loop_bits(b, TN_I32, distance));
+    tn_ref is_low = tn_loop_binary(b, TN_LOOP_EQ, bit, tn_loop_bits(b, TN_I32, 0));
+    for (int k = 0; k < SIDE; k++) {
+      if (k & distance) continue;
+      tn_ref upper = lines[k];
+      tn_ref lower = lines[k + distance];
+      lines[k] = tn_loop_select(b, is_low, upper, tn_loop_swap(b, lower, distance));
+      lines[k + distance] = tn_loop_select(b, is_low, tn_loop_swap(b, upper, distance), lower);
+    }
+  }
+  for (int k = 0; k < SIDE; k++) tn_loop_store(b, addresses[k], lines[k], 0);
+}
+
+// One side of a square: which of the extent's runs of SIDE it covers.
+typedef struct side {
+  const tn_dim *extent;
+  const tn_dim *run;
+} side;
+
+// Loops over the lines across `s`. Returns the line's index, and where it starts in the square.
+static const tn_dim *for_each_line(tn_lowering *l, side s, const tn_dim **start) {
+  const tn_dim *first = tn_dim_scale(s.run, SIDE);
+  const tn_dim *line =
+      tn_lower_for(l, s.extent, first, tn_dim_min(tn_dim_offset(first, SIDE), s.extent));
+  *start = tn_dim_scale(tn_dim_sub(line, first), SIDE);
+  return line;
+}
+
+static tn_sweep sweep_along(side s) {
+  return (tn_sweep){s.extent, SIDE, .part = s.run, .part_size = SIDE};
+}
+
+// Its origin is the element at `within` the box.
+static tn_box located(const tn_box *box, const tn_dim *const *within) {
+  tn_box element = {.rank = box->rank};
+  for (int axis = 0; axis < box->rank; axis++) element.origin[axis] = within[axis];
+  tn_box_locate(box, 0, box->rank, element.origin);
+  return element;
+}
+
+static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
+  const tn_type *type = &l->root->type;
+  int axis = plan->axis;
+  int64_t squares_in_task = plan->nc->value / SIDE;
+  tn_dims *pool = l->graph->dims;
+  const tn_dim *const *later = box->size + axis + 1;
+  int later_rank = box->rank - axis - 1;
+  side read = {box->size[axis], NULL};
+  side written = {tn_dim_product(pool, later, later_rank), NULL};
+  const tn_dim *squares = tn_dim_ceil_div(written.extent, tn_number(l, SIDE));
+  tn_dtype dtype = tn_register_dtype(type->dtype);
+  tn_ref square = tn_loop_leaf(l->b, TN_LOOP_LOCAL, (int64_t)SIDE * SIDE * tn_dtype_size(dtype));
+
+  enum { OUTER, STRIP, READ };
+  const tn_dim *counts[] = {tn_dim_product(pool, box->size, axis),
+                            tn_dim_ceil_div(squares, tn_number(l, squares_in_task)),
+                            tn_dim_ceil_div(read.extent, tn_number(l, SIDE))};
+  const tn_dim *task[3];
+  const tn_dim *index[TN_MAX_RANK];
+  tn_lower_for_task_grid(l, counts, 3, task);
+  tn_index_unflatten(box->size, axis, task[OUTER], index);
+  read.run = task[READ];
+  const tn_dim *first = tn_dim_scale(task[STRIP], squares_in_task);
+  written.run =
+      tn_lower_for(l, squares, first, tn_dim_min(tn_dim_offset(first, squares_in_task), squares));
+
+  const tn_dim *start;
+  tn_index_unflatten(later, later_rank, for_each_line(l, written, &start), index + axis + 1);
+  for (tn_sweep s = sweep_along(read); tn_sweep_next(l, &s);) {
+    index[axis] = s.index;
+    tn_ref elements = tn_lower_element(l, l->root, located(box, index).origin);
+    l->lanes.mask = 0;  // The square has room for every lane.
+    tn_lower_store(l, square, tn_dim_add(start, l->lanes.lane), elements);
+  }
+  tn_lower_end(l);
+
+  transpose_square(l, dtype, square);
+  index[axis] = for_each_line(l, read, &start);
+  for (tn_sweep s = sweep_along(written); tn_sweep_next(l, &s);) {
+    tn_index_unflatten(later, later_rank, s.index, index + axis + 1);
+    tn_lower_store_result(l, located(box, index).origin,
+                          tn_lower_load(l, dtype, square, tn_dim_add(start, l->lanes.lane)));
+  }
+  for (int open = 0; open < 3; open++) tn_lower_end(l);
+}
+
+static const tn_dim *later_axes(const tn_planning *p, int axis) {
+  return tn_dim_product(p->planner->graph->dims, p->box.size + axis + 1, p->box.rank - axis - 1);
+}
+
+static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
+  double squares = tn_likely_count(p->planner, p->box.size, plan->axis) *
+                   tn_likely_blocks(p->planner, p->box.size[plan->axis], SIDE) *
+                   tn_likely_blocks(p->planner, later_axes(p, plan->axis), SIDE);
+  tn_cycles cycles = tn_effort_cycles(p, plan);
+  cycles.overhead = squares * SIDE * SIDE * SHUFFLES / tn_fmas_per_cycle(&p->planner->machine);
+  return cycles;
+}
+
+// Only where a map would gather, and this would not.
+static void offer(tn_planning *p) {
+  const tn_plan *map = p->offers.count ? &p->offers.items[p->offers.count - 1] : NULL;
+  if (!map || map->schedule != &tn_map_schedule || !map->irregular) return;
+  tn_plan plan = {.nc = tn_dim_scale(tn_planned_block(p, TN_TASK_SQUARES), SIDE)};
+  for (plan.axis = p->box.rank - 2; plan.axis >= 0; plan.axis--)
+    if (tn_dim_range(p->box.size[plan.axis]).high >= SIDE / 2 &&
+        tn_dim_range(later_axes(p, plan.axis)).high >= SIDE / 2 && !tn_count_irregular(p, &plan))
+      tn_offer_plan(p, plan);
+}
+
+const tn_schedule tn_transpose_schedule = {"transpose", offer, cost, emit, .competes = true};

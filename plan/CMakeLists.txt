@@ -1,0 +1,1 @@
+tenon_library(plan tn_ir m)

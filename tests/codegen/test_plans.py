@@ -1,0 +1,191 @@
+"""Plans can be printed and forced, and each gives ONNX Runtime's answer."""
+
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from tests.support.command import assert_close
+
+RNG = np.random.default_rng(0)
+
+
+def weights(*shape):
+    depth = shape[0] if len(shape) == 2 else np.prod(shape[1:])
+    return RNG.normal(0, depth**-0.5, shape).astype("f")
+
+
+def noise(*shape):
+    return RNG.normal(size=shape).astype("f")
+
+
+def chosen(tenon, model, *flags):
+    listing = tenon.call("compile", model, "--emit", "plan", *flags).stdout
+    return re.findall(r"^  (?:chosen|forced|drawn) +(.*)", listing, re.MULTILINE)
+
+
+def assert_agrees(tenon, model, flags, *cases):
+    artifact, peer = tenon.compile(model, 3, *flags), onnxruntime.InferenceSession(model)
+    for inputs in cases:
+        alone = tenon.run(artifact, "--threads", 1, **inputs)
+        for ours, theirs in zip(alone, peer.run(None, inputs), strict=True):
+            assert_close(ours, theirs, atol=1e-4)
+        for shared, ours in zip(tenon.run(artifact, "--threads", 3, **inputs), alone, strict=True):
+            np.testing.assert_array_equal(shared, ours)
+
+
+@pytest.fixture
+def deep(tenon):
+    graph = "g(float[m,901] x) => (float[m,150] y) { p = MatMul(x, w) y = Relu(p) }"
+    return tenon.model(graph, {"w": weights(901, 150)})
+
+
+def test_the_listing_gives_each_choice_with_its_reasons(tenon, deep):
+    listing = tenon.call("compile", deep, "--emit", "plan", "--target", "x86-64-v3").stdout
+    assert listing.startswith("m is likely 1, 128 or 1024\n")
+    assert re.search(r"chosen  gemm fma mr=2 .*, when m <= 2\n +cycles \S+ / - / -: ", listing)
+    assert re.search(
+        r"chosen  gemm fma mr=6 nr=16 .*\n +cycles .*% arithmetic, .*% memory", listing
+    )
+    assert re.search(r"not     gemm .*\n.*\n  and \d+ more", listing)
+
+
+@pytest.mark.parametrize("words", ["mr=3 nr=32", "nr=16 kc=384", "nc=128 kc=384", "kc=all"])
+def test_a_forced_plan_is_used(tenon, deep, words):
+    flags = "--tune", "x86-64-v4", "--plan", words
+    assert all(set(words.split()) <= set(plan.split()) for plan in chosen(tenon, deep, *flags)[-1:])
+    assert_agrees(tenon, deep, flags, *({"x": noise(m, 901)} for m in (1, 13, 700)))
+
+
+def test_a_wish_can_be_for_one_node(tenon):
+    graph = "g(float[m,40] x) => (float[m,40] y) { p = MatMul(x, w) y = MatMul(p, w) }"
+    model = tenon.model(graph, {"w": weights(40, 40)})
+    first, second = chosen(tenon, model, "--plan", "node=p mr=3; node=y mr=4")
+    assert ("mr=3" in first, "mr=4" in second) == (True, True)
+
+
+@pytest.mark.parametrize("words", ["gemm mr=99", "node=nowhere gemm", "random=x"])
+def test_a_wish_that_nothing_fits_is_refused(tenon, deep, words):
+    assert words.split("=")[-1] in tenon.refusal("compile", deep, "--plan", words, "-o", "out")
+    assert not (tenon.folder / "out").exists()
+
+
+def test_random_plans_differ_and_repeat(tenon, deep):
+    drawn = [tuple(chosen(tenon, deep, "--plan", f"random={seed}")) for seed in (1, 2, 3, 4, 1)]
+    assert len(set(drawn)) == 4
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "winograd tile=2", "winograd tile=4"])
+def test_a_convolutions_algorithm_can_be_forced(tenon, algorithm):
+    graph = "g(float[1,5,h,w] x) => (float[1,7,h,w] y) { y = Conv<pads=[1,1,1,1]>(x, k) }"
+    model, flags = (
+        tenon.model(graph, {"k": weights(7, 5, 3, 3)}),
+        ("--plan", f"algorithm={algorithm}"),
+    )
+    assert chosen(tenon, model, *flags)[0] == f"algorithm={algorithm}"
+    graph = tenon.call("compile", model, "--emit", "graph", *flags).stdout
+    assert ("winograd_input" in graph) == (algorithm != "direct")
+    assert_agrees(tenon, model, flags, {"x": noise(1, 5, 9, 14)})
+
+
+def test_another_target_changes_no_plan(tenon):
+    """This convolution is int8 only with dot products, and only AVX-512 packs in tiles."""
+    graph = """g(uint8[1,64,h,w] x, float[m,k] a, float[k,n] b) => (float[1,64,h,w] y, float[m,n] z)
+        <float s = {0.01}> { f = DequantizeLinear(x, s) w = DequantizeLinear(q, s)
+        y = Conv<pads=[1,1,1,1]>(f, w) z = MatMul(a, b) }"""
+    model = tenon.model(graph, {"q": RNG.integers(-99, 99, (64, 64, 3, 3), np.int8)})
+    assert chosen(tenon, model, "--target", "x86-64-v2")[0].startswith("algorithm=winograd")
+    assert chosen(tenon, model, "--target", "aarch64+dotprod")[0] == "algorithm=int8"
+
+    def kernels(targets):
+        """The names of x86-64-v2's, which end in their numbers."""
+        data = tenon.compile(model, 3, "--target", targets).read_bytes()
+        return sorted(set(re.findall(rb"\0(\w+_\d+)\.x86-64-v2\0", data)))
+
+    assert kernels("x86-64-v2,aarch64") == kernels("aarch64+dotprod,x86-64-v4+vnni,x86-64-v2") != []
+
+
+ATTENTION = """g(float[2,{m},{d}] q, float[2,{d},{n}] k, float[2,{n},{d}] v, float[1,{m},{n}] mask)
+    => (float[2,{m},{d}] y) <float zero = {{0}}> {{
+    s = MatMul(q, k) t = Add(s, mask) p = Softmax(t) {weights} y = MatMul(w, v) }}"""
+PLAIN, GUARDED = "w = Identity(p)", "bad = IsNaN(p) w = Where(bad, zero, p)"
+
+
+def attention_inputs(m, n, d):
+    """Rows that see everything, nothing, only the last keys, a NaN, and ever higher scores."""
+    mask = np.zeros((1, m, n), "f")
+    for row, value in enumerate([-np.inf, np.repeat([-np.inf, 0], [n - n // 9, n // 9])], 1):
+        mask[:, row : row + 1] = value
+    mask[:, 3:4, n // 2 :] = np.nan
+    mask[:, 4:5] = np.arange(n) / 4
+    return {"q": noise(2, m, d) * d**-0.5, "k": noise(2, d, n), "v": noise(2, n, d), "mask": mask}
+
+
+def attend(q, k, v, mask, is_guarded):
+    with np.errstate(invalid="ignore"):
+        scores = q.astype("d") @ k + mask
+        shares = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
+        shares /= shares.sum(-1, keepdims=True)
+    return ((np.nan_to_num(shares) if is_guarded else shares) @ v).astype("f")
+
+
+@pytest.mark.parametrize("schedule", ["attention", "stages"])
+@pytest.mark.parametrize(("spelling", "d"), [(PLAIN, 20), (GUARDED, 20), (PLAIN, 300)])
+def test_attention_of_any_length(tenon, schedule, spelling, d):
+    model = tenon.model(ATTENTION.format(m="m", n="n", d=d, weights=spelling))
+    assert chosen(tenon, model)[-1].startswith("attention")
+    artifact = tenon.compile(model, 3, "--plan", schedule)
+    for m, n in (1, 1), (1, 900), (5, 0), (31, 384), (130, 1001):
+        inputs = attention_inputs(m, n, d)
+        (y,) = tenon.run(artifact, **inputs)
+        assert_close(y, attend(**inputs, is_guarded=spelling == GUARDED), atol=1e-4)
+
+
+def test_fixing_attentions_length_keeps_its_plan(tenon):
+    model = tenon.model(ATTENTION.format(m="n", n="n", d=64, weights=PLAIN))
+    plans = chosen(tenon, model, "--tune", "x86-64-v4", "--dim", "n=1500")
+    assert plans[-1].startswith("attention")
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_inverted_residual_block_runs_in_stages(tenon, stride):
+    graph = f"""g(float[n,8,h,w] x) => (float[n,8,?,?] y) {{
+        a = Conv(x, up) b = Relu(a)
+        c = Conv<group=48, pads=[2,2,2,2], strides=[{stride},{stride}]>(b, taps) d = Relu(c)
+        y = Conv(d, down) }}"""
+    shapes = {"up": (48, 8, 1, 1), "taps": (48, 1, 5, 5), "down": (8, 48, 1, 1)}
+    model = tenon.model(graph, {name: weights(*shape) for name, shape in shapes.items()})
+    assert any(re.match(r"stages .*gemm .*depthwise .*gemm", plan) for plan in chosen(tenon, model))
+    sizes = (1, 1, 1), (2, 7, 5), (1, 67, 90), (1, 19, 3000)
+    assert_agrees(tenon, model, (), *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
+
+
+@pytest.mark.parametrize("taps", [9, 15])
+def test_a_large_depthwise_filter_keeps_its_schedule(tenon, taps):
+    graph = f"""g(float[1,20,h,w] x) => (float[1,20,h,w] y)
+        {{ c = Conv<group=20, pads={[taps // 2] * 4}>(x, k) y = Relu(c) }}"""
+    model = tenon.model(graph, {"k": weights(20, 1, taps, taps)})
+    assert any(plan.startswith("depthwise") for plan in chosen(tenon, model))
+    assert_agrees(tenon, model, (), {"x": noise(1, 20, 11, 23)})
+
+
+def test_siblings_are_one_kernel(tenon):
+    graph = """g(float[m,40] x) => (float[m,70] q, float[m,5] k, float[m,33] v) {
+        a = MatMul(x, wq) q = Relu(a) k = MatMul(x, wk) c = MatMul(x, wv) v = Tanh(c) }"""
+    model = tenon.model(graph, {"wq": weights(40, 70), "wk": weights(40, 5), "wv": weights(40, 33)})
+    assert tenon.call("compile", model, "--emit", "loops").stdout.count("kernel ") == 1
+    assert_agrees(tenon, model, (), *({"x": noise(m, 40)} for m in (1, 2, 300)))
+
+
+def test_concats_and_splits_copy_nothing(tenon):
+    graph = """g(float[1,4,h,w] x) => (float[1,4,h,w] y) {
+        first = Conv(x, k0) a, b = Split<axis=1, num_outputs=2>(first)
+        c = Conv<pads=[1,1,1,1]>(b, k1) two = Concat<axis=1>(a, b, c)
+        d = Conv(two, k2) all = Concat<axis=1>(a, b, c, d) y = Conv(all, k3) }"""
+    shapes = [(32, 4, 1, 1), (16, 16, 3, 3), (16, 48, 1, 1), (4, 64, 1, 1)]
+    model = tenon.model(graph, {f"k{k}": weights(*shape) for k, shape in enumerate(shapes)})
+    kernels = tenon.call("compile", model, "--emit", "loops").stdout
+    assert "concat" not in kernels
+    assert tenon.call("inspect", model, "-O3").stdout.count("in place ->") == 2
+    assert_agrees(tenon, model, (), {"x": noise(1, 4, 9, 14)}, {"x": noise(1, 4, 70, 33)})
