@@ -103,7 +103,7 @@ bool tn_can_follow(const tn_node *stage, const tn_value *passed) {
 
 // ---- Siblings
 
-static const tn_value *outer_input(const tn_node *kernel, const tn_value *inner) {
+const tn_value *tn_outer_input(const tn_node *kernel, const tn_value *inner) {
   if (!kernel->regions[0]) return inner;
   for (int k = 0; k < kernel->inputs.count; k++)
     if (kernel->regions[0]->parameters.items[k] == inner) return tn_node_input(kernel, k);
@@ -127,7 +127,7 @@ static bool have_same_form(const tn_node *a, const tn_node *b) {
 static bool are_equal(const tn_node *a, const tn_value *x, const tn_node *b, const tn_value *y,
                       int depth) {
   enum { DEEPEST = 8 };
-  const tn_value *outer[] = {outer_input(a, x), outer_input(b, y)};
+  const tn_value *outer[] = {tn_outer_input(a, x), tn_outer_input(b, y)};
   if (outer[0] || outer[1]) return outer[0] == outer[1];
   if (depth == DEEPEST || x->node->op == TN_OP_RANDOM || !tn_type_same_shape(&x->type, &y->type) ||
       !have_same_form(x->node, y->node))
@@ -148,7 +148,7 @@ static bool has_shared_panels(const tn_node *kernel, const tn_node *product) {
   // A convolution's padding is read from zeros, which need a size.
   bool has_size =
       product->op != TN_OP_CONV || tn_dim_is_constant(panels->type.dims[panels->type.rank - 2]);
-  return has_size && outer_input(kernel, panels);
+  return has_size && tn_outer_input(kernel, panels);
 }
 
 // In all but `axis`.

@@ -36,6 +36,8 @@ const tn_value *tn_kernel_domain(const tn_node *kernel);
 bool tn_moves_domain(const tn_node *kernel);
 // What stands for `outer` inside the kernel, if it is exactly one of the inputs; else NULL.
 const tn_value *tn_inner_input(const tn_node *kernel, const tn_value *outer);
+// The reverse: the input that a value inside stands for, or NULL if the kernel computes it.
+const tn_value *tn_outer_input(const tn_node *kernel, const tn_value *inner);
 
 // Whether the kernel can compute a box of its result by itself.
 bool tn_can_precede(const tn_node *stage);

@@ -146,9 +146,11 @@ static bool is_like_attention(const tn_node_list *stages) {
       return false;
     has_reduction |= reduces_rows(stage);
   }
-  const tn_type *panels = &tn_node_input(tn_kernel_product(stages->items[0]), 1)->type;
-  bool is_computed = tn_type_static_count(panels) < 0;
-  for (int axis = 0; axis < panels->rank - 3; axis++)
+  const tn_value *inner = tn_node_input(tn_kernel_product(stages->items[0]), 1);
+  const tn_value *keys = tn_outer_input(stages->items[0], inner);
+  const tn_type *panels = &inner->type;
+  bool is_computed = keys && !tn_made_by(keys, TN_OP_CONST);
+  for (int axis = 0; keys && axis < panels->rank - 3; axis++)
     is_computed |= !tn_dim_is(panels->dims[axis], 1);
   return is_computed && (has_reduction ||
                          tn_dim_range(panels->dims[panels->rank - 2]).high <= TN_MOST_STAGE_DEPTH);

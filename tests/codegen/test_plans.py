@@ -143,7 +143,7 @@ def test_attention_of_any_length(tenon, schedule, spelling, d):
 
 
 def test_fixing_attentions_length_keeps_its_plan(tenon):
-    model = tenon.model(ATTENTION.format(m="n", n="n", d=64, weights=PLAIN))
+    model = tenon.model(ATTENTION.replace("[2,", "[1,").format(m="n", n="n", d=64, weights=PLAIN))
     plans = chosen(tenon, model, "--tune", "x86-64-v4", "--dim", "n=1500")
     assert plans[-1].startswith("attention")
 
