@@ -1,17 +1,21 @@
 // check/check.h: does a subject compute what the model says?
 //
-//   cases.c ─▶ oracle.c: the evaluator in float64, in the model's types, and rounding otherwise
-//                 ▲
-//   levels.c      │  Tenon at each level      ─▶ blame.c, replay.c
-//   rival.c       │  another model's outputs  ─▶ pairing.c
-//   engine.c      │  another runtime's        ─▶ its first wrong value
+// check.c directs a check. Each line below uses only those under it:
 //
-// A mismatch then goes to reduce.c, and the whole to report.c or page.c.
+//   subjects/      Tenon at each level, another model, another runtime
+//   diagnose/      from a mismatch to the step that made it, and to a small model that shows it
+//   run/           compiling and running one level, in a process of its own
+//   examine.c      the table of findings, with a row for each case
+//   examination.c  a check in progress
+//   cases/         the shapes and values of inputs
+//   oracle/        the truth, and what counts as wrong
+//
+// report/ prints the result, and fuzz/ checks generated models.
 #ifndef TENON_CHECK_CHECK_H
 #define TENON_CHECK_CHECK_H
 
-#include "check/cases.h"
-#include "check/oracle.h"
+#include "check/cases/cases.h"
+#include "check/oracle/oracle.h"
 #include "codegen/llvm/kernel_cache.h"
 #include "frontend/import.h"
 
@@ -39,7 +43,7 @@ typedef struct tn_check_options {
   TN_LIST(tn_data_set) data_sets;  // With none, every input is generated.
   const char *reduce_to;           // A folder, or NULL.
   bool traces_error;
-  // Run just this one of the subject's levels, and report only the columns. For a reducer.
+  // Run just this one of the subject's levels. For a subgraph that is examined again.
   const char *only_level;
   tn_kernel_cache *cache;  // NULL for one of its own.
   void (*report_progress)(void *state, const char *stage, double fraction);  // May be NULL.

@@ -3,21 +3,25 @@
 #define TENON_CHECK_EXAMINATION_H
 
 #include "check/check.h"
-#include "check/child.h"
+#include "check/run/child.h"
 #include "frontend/edit/draft.h"
 
-typedef struct tn_examination {
+typedef struct tn_examination tn_examination;
+typedef void tn_column_maker(tn_examination *e);
+
+struct tn_examination {
   tn_arena *arena;  // The report's.
   tn_arena *scratch;
   const tn_graph *graph;
   const tn_check_options *options;
+  tn_column_maker *add_columns;  // The subject's, with which a subgraph is examined again.
   tn_kernel_cache *cache;
   tn_case_maker maker;                // Its cases are the report's rows.
   tn_oracle **oracles;                // By row; see tn_oracle_of().
-  const char *rival;                  // The path of the other model, once there is one.
+  const char *other_path;             // Of the other model, once there is one.
   const tn_outcome *engine_outcomes;  // By column, then by row.
   tn_check_report report;
-} tn_examination;
+};
 
 void tn_show_progress(const tn_examination *e, const char *stage, double fraction);
 tn_oracle *tn_oracle_of(tn_examination *e, int row);
@@ -30,25 +34,7 @@ const char *tn_keep(const tn_examination *e, const char *text);
 // For a file that goes with the scratch arena. It stays in memory unless another program needs it.
 const char *tn_temporary_path(tn_examination *e, const char *name);
 void tn_add_note(tn_examination *e, const char *format, ...) TN_PRINTF(2);
-
-// For each subject, the first adds its columns, and the second fills in the blame for a cell.
-void tn_examine_levels(tn_examination *e);
-void tn_blame_level(tn_examination *e, tn_blame *blame);
-void tn_examine_rival(tn_examination *e);
-void tn_blame_rival(tn_examination *e, tn_blame *blame);
-void tn_examine_engine(tn_examination *e);
-void tn_blame_engine(tn_examination *e, tn_blame *blame);
-
-// These fill in the report's steps for a cell.
-void tn_trace_level(tn_examination *e, int row, int column);
-void tn_trace_rival(tn_examination *e, int row);
 // Adds a step for each value of the model that `subject` has a point for, in the order of the run.
 void tn_add_error_steps(tn_examination *e, const tn_problem *problem, const tn_trace *subject);
-
-// Adds notes on how far --precision moves the outputs. (precision.c)
-void tn_note_precision(tn_examination *e);
-
-// Writes the smallest model that is still wrong as the blamed cell is. (reduce.c)
-void tn_reduce_mismatch(tn_examination *e);
 
 #endif

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "check/cases.h"
-#include "check/oracle.h"
-#include "ir/graph_text.h"
+#include "check/cases/cases.h"
+#include "check/oracle/oracle.h"
+#include "ir/text/text.h"
 
 static const tn_pass *find_pass(tn_arena *arena, const char *name) {
   const tn_pass *found = tn_pass_named(name);

@@ -5,7 +5,7 @@
 
 #include "base/output.h"
 #include "codegen/artifact/object.h"
-#include "ir/memory_plan.h"
+#include "ir/graph/memory_plan.h"
 
 static tn_lowering_options lowering_for(tn_graph *graph, const tn_codegen_options *options) {
   tn_planner *planner =

@@ -1,6 +1,6 @@
 // A kernel is its plans, each under its condition.
 #include "codegen/schedules/schedule.h"
-#include "ir/cost.h"
+#include "ir/analysis/cost.h"
 
 enum { MAX_NAMED_OPERATIONS = 4 };
 

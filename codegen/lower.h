@@ -4,7 +4,7 @@
 
 #include "codegen/emit/frame.h"
 #include "codegen/target.h"
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 #include "plan/planner.h"
 
 typedef struct tn_launch {

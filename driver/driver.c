@@ -7,8 +7,8 @@
 #include "base/overwrite.h"
 #include "codegen/artifact/object.h"
 #include "codegen/codegen.h"
-#include "ir/graph_text.h"
-#include "ir/workload.h"
+#include "ir/analysis/workload.h"
+#include "ir/text/text.h"
 #include "passes/passes.h"
 
 typedef struct job {

@@ -3,8 +3,8 @@
 // A step's outputs are the values that another step reads. So a node that import dissolved, as it
 // does those of a shape chain, is no step, and what an operator computes on its way is no output.
 #include "explain/parts.h"
-#include "ir/memory_plan.h"
-#include "ir/workload.h"
+#include "ir/analysis/workload.h"
+#include "ir/graph/memory_plan.h"
 
 typedef struct value_state {
   const tn_value *stands_for;  // Of a region's parameter or a free view, else NULL.

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "codegen/bytecode/program.h"
 #include "explain/parts.h"
-#include "ir/workload.h"
+#include "ir/analysis/workload.h"
 
 typedef struct study {
   tn_arena *arena;

@@ -2,7 +2,7 @@
 #ifndef TENON_FRONTEND_IMPORT_H
 #define TENON_FRONTEND_IMPORT_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 // --dim NAME=N or NAME=LO..HI
 typedef struct tn_dim_bound {

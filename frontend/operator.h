@@ -16,7 +16,7 @@
 #include <limits.h>
 
 #include "frontend/file/wire.h"
-#include "ir/known.h"
+#include "ir/analysis/known.h"
 
 typedef struct tn_onnx_node tn_onnx_node;
 

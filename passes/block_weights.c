@@ -6,9 +6,9 @@
 #include <math.h>
 
 #include "base/element.h"
-#include "ir/cost.h"
-#include "ir/index_map.h"
-#include "ir/known.h"
+#include "ir/analysis/cost.h"
+#include "ir/analysis/index_map.h"
+#include "ir/analysis/known.h"
 #include "passes/interleave.h"
 #include "passes/quantized.h"
 #include "passes/rewrite.h"

@@ -9,8 +9,8 @@
 // copy.
 #include <math.h>
 
-#include "ir/cache.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
+#include "ir/graph/kv_cache.h"
 #include "passes/rewrite.h"
 
 static bool is_view(const tn_value *value) {
@@ -33,7 +33,7 @@ static tn_value *scale_other_operand(tn_builder *b, tn_node *matmul) {
   for (int k = 0; mul && k < 2; k++) {
     tn_value *cached = tn_node_input(mul, k);
     double scale;
-    if (!tn_dtype_is(cached->type.dtype, TN_FLOAT) || !tn_is_from_cache(cached) ||
+    if (!tn_dtype_is(cached->type.dtype, TN_FLOAT) || !tn_is_from_kv_cache(cached) ||
         !tn_type_same_shape(&cached->type, &tn_node_result(mul)->type) ||
         !tn_is_number(b, tn_node_input(mul, 1 - k), &scale) || !isfinite(scale))
       continue;
@@ -132,7 +132,7 @@ static tn_value *read_in_place(void *context, tn_builder *b, tn_node *matmul) {
 // A reshape would share the memory and forget its layout.
 static tn_value *spell_out_reshape(void *state, tn_builder *b, tn_node *reshape) {
   (void)state;
-  if (reshape->op != TN_OP_RESHAPE || !tn_cache_of(tn_node_input(reshape, 0))) return NULL;
+  if (reshape->op != TN_OP_RESHAPE || !tn_kv_cache_of(tn_node_input(reshape, 0))) return NULL;
   tn_value *x = tn_node_input(reshape, 0);
   const tn_type *type = &tn_node_result(reshape)->type;
   const tn_dim *index[TN_MAX_RANK], *map[TN_MAX_RANK];
@@ -156,7 +156,7 @@ static bool needs_copy(const tn_node *node, int k) {
   tn_op_kind kind = tn_node_kind(node);
   bool asks_for_elements = kind < TN_PRODUCT || kind == TN_UPDATE;
   // An append must not read what it is overwriting.
-  return (node->op == TN_OP_APPEND ? k == 1 : !asks_for_elements) && tn_cache_of(x);
+  return (node->op == TN_OP_APPEND ? k == 1 : !asks_for_elements) && tn_kv_cache_of(x);
 }
 
 static void copy_for_dense_readers(tn_region *main) {
@@ -173,7 +173,7 @@ static void copy_for_dense_readers(tn_region *main) {
   b.origin = NULL;
   for (int k = 0; k < main->results.count; k++) {
     tn_value **result = &main->results.items[k];
-    const tn_node *append = tn_cache_of(*result);
+    const tn_node *append = tn_kv_cache_of(*result);
     if (append && append->attributes.output != k) *result = copy_of(&b, *result);
   }
   tn_dims_forget(main->graph->dims, b.facts_mark);

@@ -1,5 +1,5 @@
 // Common subexpression elimination: a node that repeats an earlier one gives way to it.
-#include "ir/node_key.h"
+#include "ir/analysis/node_key.h"
 #include "passes/rewrite.h"
 
 typedef struct eliminator {

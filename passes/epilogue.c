@@ -3,7 +3,7 @@
 // the bias, say, or after the whole of a spelled-out GELU, but not halfway through it.
 #include "passes/epilogue.h"
 
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 enum { MAX_EPILOGUE_NODES = 40 };
 

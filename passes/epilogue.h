@@ -2,7 +2,7 @@
 #ifndef TENON_PASSES_EPILOGUE_H
 #define TENON_PASSES_EPILOGUE_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 // For each node, by position, the packed product or winograd_output whose kernel it belongs in, or
 // NULL. That node belongs to itself. Only the last node of each such set is used outside it. Uses

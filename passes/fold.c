@@ -1,7 +1,7 @@
 // Constant folding, by the reference evaluator, so that it cannot disagree with it.
-#include "ir/cost.h"
-#include "ir/evaluate.h"
-#include "ir/known.h"
+#include "ir/analysis/cost.h"
+#include "ir/analysis/known.h"
+#include "ir/evaluate/evaluate.h"
 #include "passes/rewrite.h"
 
 enum { ALWAYS_FOLDED_ELEMENTS = 1024 };

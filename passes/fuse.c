@@ -1,7 +1,7 @@
 // Fusion: each value that must be stored becomes the root of one kernel, which takes in the
 // producers that passes/fusion_group.h chooses. Roots are taken from last to first, so a node is
 // only ever a root if something still wants it stored.
-#include "ir/memory_plan.h"
+#include "ir/graph/memory_plan.h"
 #include "passes/epilogue.h"
 #include "passes/fusion_group.h"
 #include "passes/outline.h"

@@ -3,8 +3,8 @@
 // of how each value that it wants is read.
 #include "passes/fusion_group.h"
 
-#include "ir/index_map.h"
-#include "ir/memory_plan.h"
+#include "ir/analysis/index_map.h"
+#include "ir/graph/memory_plan.h"
 #include "passes/placement.h"
 
 enum { MAX_GROUP_NODES = 64, MAX_FUSED_PARTS = 8, MAX_NESTED_VIEWS = 8 };

@@ -9,8 +9,8 @@
 #include <math.h>
 
 #include "base/element.h"
-#include "ir/cost.h"
-#include "ir/known.h"
+#include "ir/analysis/cost.h"
+#include "ir/analysis/known.h"
 #include "passes/interleave.h"
 #include "passes/quantized.h"
 #include "passes/rewrite.h"

@@ -1,7 +1,7 @@
 #include "passes/interleave.h"
 
-#include "ir/cost.h"
-#include "ir/index_map.h"
+#include "ir/analysis/cost.h"
+#include "ir/analysis/index_map.h"
 #include "passes/rewrite.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef TENON_PASSES_INTERLEAVE_H
 #define TENON_PASSES_INTERLEAVE_H
 
-#include "ir/build.h"
+#include "ir/graph/build/build.h"
 
 // Whether the product can be a left operand, with the terms along its last axis, times one matrix
 // of fixed size. It cannot where that would be slow: in a convolution of several groups, or of

@@ -5,7 +5,7 @@
 //   conv -> relu -> pool -> transpose -> transpose -> conv
 //
 // and the simplifier then cancels the pair.
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 #include "passes/rewrite.h"
 
 enum { SEARCH_STEPS = 64 };
@@ -56,7 +56,7 @@ static tn_value *channels_last(tn_builder *b, tn_value *value) {
   if (value->type.rank == 0) return value;
   tn_value *source = transposed_from(value);
   if (!source) return tn_move_axis(b, value, 1, value->type.rank - 1);
-  if (!source->turned_name) source->turned_name = value->name;
+  if (!source->channels_last_name) source->channels_last_name = value->name;
   return source;
 }
 
@@ -80,7 +80,7 @@ static tn_value *rebuild(tn_builder *b, const tn_node *node, const tn_attributes
   for (int k = 0; k < node->inputs.count; k++) inputs[k] = channels_last(b, tn_node_input(node, k));
   tn_type type = moved_type(&tn_node_result(node)->type);
   tn_value *result = tn_emit(b, node->op, inputs, node->inputs.count, attributes, &type);
-  result->turned_name = tn_node_result(node)->name;
+  result->channels_last_name = tn_node_result(node)->name;
   return tn_move_axis(b, result, type.rank - 1, 1);
 }
 

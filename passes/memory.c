@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/memory_plan.h"
+#include "ir/graph/memory_plan.h"
 #include "passes/placement.h"
 
 enum {

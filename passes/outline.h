@@ -2,7 +2,7 @@
 #ifndef TENON_PASSES_OUTLINE_H
 #define TENON_PASSES_OUTLINE_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 // A node of kind TN_KERNEL that computes copies of `members`, which are listed from last to first.
 // It takes over the last one's id and result, or for siblings every result, and the caller puts it

@@ -5,8 +5,8 @@
 //
 // This pass only adds the index map. Folding applies it to weights, and for an operand that is
 // computed, fusion joins it to whatever made that. Weights and caches of f16 and bf16 stay so.
-#include "ir/cache.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
+#include "ir/graph/kv_cache.h"
 #include "passes/interleave.h"
 #include "passes/rewrite.h"
 
@@ -18,7 +18,7 @@ static tn_value *with_packed_operand(tn_builder *b, const tn_node *product, tn_v
                                      tn_attributes attributes, const tn_type *shape,
                                      const tn_dim *const *map) {
   tn_value *right = tn_node_input(product, 1);
-  bool is_stored = tn_follows_from_constants(right) || tn_is_from_cache(right);
+  bool is_stored = tn_follows_from_constants(right) || tn_is_from_kv_cache(right);
   tn_value *narrow = is_stored ? tn_narrow_source(b, right) : NULL;
   if (narrow) right = narrow;
   tn_value *panels = tn_reindex(b, right, shape, map, tn_scalar_like(b, right, 0));

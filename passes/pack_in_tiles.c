@@ -3,8 +3,8 @@
 // cores.
 //
 // This comes after chains are formed, since a chain's tasks would each copy all of it.
-#include "ir/index_map.h"
-#include "ir/kernel.h"
+#include "ir/analysis/index_map.h"
+#include "ir/analysis/kernel.h"
 #include "passes/outline.h"
 #include "passes/passes.h"
 

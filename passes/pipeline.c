@@ -1,7 +1,7 @@
 // The table of passes, and running it.
 #include <string.h>
 
-#include "ir/verify.h"
+#include "ir/verify/verify.h"
 #include "passes/passes.h"
 
 // Folding comes late, once the transposes and the packing of each weight have become one index

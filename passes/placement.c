@@ -6,7 +6,7 @@
 #include "passes/placement.h"
 
 #include "ir/analysis/regions.h"
-#include "ir/memory_plan.h"
+#include "ir/graph/memory_plan.h"
 
 enum { MOST_PARTS = 64 };
 

@@ -1,6 +1,6 @@
 #include "passes/quantized.h"
 
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 enum { MOST_DEPTH = 12 };
 

@@ -2,7 +2,7 @@
 #ifndef TENON_PASSES_QUANTIZED_H
 #define TENON_PASSES_QUANTIZED_H
 
-#include "ir/build.h"
+#include "ir/graph/build/build.h"
 
 typedef struct tn_quantized {
   tn_value *integers;  // Of 8 bits or fewer, in the value's shape. NULL where it is no such value.

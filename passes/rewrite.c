@@ -1,7 +1,7 @@
 #include "passes/rewrite.h"
 
 #include "base/element.h"
-#include "ir/known.h"
+#include "ir/analysis/known.h"
 
 // Real graphs settle in two or three; this only ends rules that undo each other.
 enum { MAX_SWEEPS = 32 };
@@ -45,7 +45,8 @@ bool tn_sweep_region(tn_region *region, tn_replacer *replace, void *state) {
     tn_value *result = tn_node_result(node);
     replacement->uses += result->uses;
     if (!replacement->name) replacement->name = result->name;
-    if (!replacement->turned_name) replacement->turned_name = result->turned_name;
+    if (!replacement->channels_last_name)
+      replacement->channels_last_name = result->channels_last_name;
     if (!replacement->half) replacement->half = result->half;
     replacements[result->number] = replacement;
     changed = true;

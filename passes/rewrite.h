@@ -2,7 +2,7 @@
 #ifndef TENON_PASSES_REWRITE_H
 #define TENON_PASSES_REWRITE_H
 
-#include "ir/build.h"
+#include "ir/graph/build/build.h"
 #include "passes/passes.h"
 #include "plan/convolution.h"
 

@@ -1,7 +1,7 @@
 // Rewrites that put a broadcast off for as long as possible. Exporters expand masks and indices to
 // their full size at once; left small, they cost less to compute, and an index that is the same
 // along a row lets the row move as a vector.
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 #include "passes/rewrite.h"
 
 // The axes along which `value` is a reindex that only repeats itself.

@@ -1,7 +1,7 @@
 // Rewrites of the nodes that only move elements. A chain of them becomes one index map.
+#include "ir/analysis/index_map.h"
+#include "ir/analysis/known.h"
 #include "ir/analysis/regions.h"
-#include "ir/index_map.h"
-#include "ir/known.h"
 #include "passes/rewrite.h"
 
 enum { LONGEST_MAP = 1000 };  // Each reflection, say, would double the formula.

@@ -4,7 +4,7 @@
 //
 // The kernel takes the place of the first. What the others still need, such as their weights and
 // scales, moves up before it.
-#include "ir/kernel.h"
+#include "ir/analysis/kernel.h"
 #include "passes/outline.h"
 #include "passes/passes.h"
 

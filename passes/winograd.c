@@ -4,7 +4,7 @@
 //
 // The product in the middle is an ordinary one, which is packed and tiled like any other. The
 // output transform also gets x and w, for the tiles that hold an outlier.
-#include "ir/winograd.h"
+#include "ir/graph/winograd.h"
 
 #include "passes/rewrite.h"
 

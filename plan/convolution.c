@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ir/winograd.h"
+#include "ir/graph/winograd.h"
 
 enum { MOST_CANDIDATES = 5 };
 

@@ -7,7 +7,7 @@
 #define TENON_PLAN_PLANNER_H
 
 #include "base/map.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 #include "plan/machine.h"
 
 typedef enum tn_scenario { TN_SMALL, TN_USUAL, TN_LARGE, TN_SCENARIOS } tn_scenario;

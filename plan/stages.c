@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "ir/cost.h"
-#include "ir/index_map.h"
+#include "ir/analysis/cost.h"
+#include "ir/analysis/index_map.h"
 
 static const tn_node *last_of(const tn_node_list *stages) {
   return stages->items[stages->count - 1];

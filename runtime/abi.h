@@ -23,7 +23,7 @@ enum {
   TN_HUGE_PAGE_SIZE = 2 << 20,
   TN_FORMAT_MAX_RANK = 12,
   TN_MAX_SHADOWS = 3,
-  TN_CACHE_PANEL = 16,
+  TN_KV_CACHE_PANEL = 16,
 };
 
 // ---- The container
@@ -53,8 +53,8 @@ typedef enum tn_section_tag {
   // Of `compile --checked`: for each lower level in order, a whole artifact that starts at a
   // multiple of TN_ALIGNMENT. Its weights section is empty, and this file's serves.
   TN_SECTION_SHADOWS,
-  TN_SECTION_SUMMARY,  // For `tenon inspect`: lines of a word and a formula. A run needs none.
-  TN_SECTION_CACHES,   // tn_cache_record...; a file may lack it.
+  TN_SECTION_SUMMARY,    // For `tenon inspect`: lines of a word and a formula. A run needs none.
+  TN_SECTION_KV_CACHES,  // tn_kv_cache_record...; a file may lack it.
   TN_SECTION_TAG_END
 } tn_section_tag;
 
@@ -86,15 +86,16 @@ typedef struct tn_property_record {
 } tn_property_record;
 
 // An input that grows into an output in place. Both lie in the output's block, row-major, with
-// room along `axis` for a multiple of TN_CACHE_PANEL positions. Where the last two fields differ,
-// those axes are stored after the others, as [column / TN_CACHE_PANEL, depth, column % the same].
-typedef struct tn_cache_record {
+// room along `axis` for a multiple of TN_KV_CACHE_PANEL positions. Where the last two fields
+// differ, those axes are stored after the others, as
+// [column / TN_KV_CACHE_PANEL, depth, column % TN_KV_CACHE_PANEL].
+typedef struct tn_kv_cache_record {
   uint32_t input;
   uint32_t output;
   uint32_t axis;
   uint32_t depth_axis;
   uint32_t column_axis;
-} tn_cache_record;
+} tn_kv_cache_record;
 
 // ---- The program
 
@@ -181,7 +182,7 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
   X(PLAN, "plan", "rr")       /* Bytes of workspace, and more for each thread; or -1. */          \
   X(EXTERN, "extern", "xrr*") /* The words of base/c_call.h. */                                   \
   /* Address, room in panels; then the positions that are kept, needed, and worth allocating. */  \
-  X(CACHE, "cache", "wwcrrr")
+  X(KV_CACHE, "cache", "wwcrrr")
 
 typedef enum tn_opcode {
 #define TN_OPCODE(id, name, operands) TN_VM_##id,

@@ -59,7 +59,7 @@ typedef struct tn_site_profile {
   const char *kernel;
   const char *nodes;  // The ONNX nodes' names, separated by ", ".
   int64_t calls;
-  // Of all the calls together; ir/cost.h says what is counted. A builtin has only its time.
+  // Of all the calls together, as ir/analysis/cost.h counts. A builtin has only its time.
   int64_t nanoseconds;
   double operations;
   double bytes;

@@ -24,7 +24,7 @@ struct tenon_port {
   int part_count;
   const tn_port_record *record;  // Of the tensor, the sequence's data or the map's values.
   const char *strings;
-  const tn_cache_record *kv_cache;  // NULL unless it is a past or a present.
+  const tn_kv_cache_record *kv_cache;  // NULL unless it is a past or a present.
 };
 
 struct tenon_model {
@@ -35,7 +35,7 @@ struct tenon_model {
   TN_VIEW(tn_port_record) inputs;
   TN_VIEW(tn_port_record) outputs;
   TN_VIEW(tn_property_record) metadata;
-  TN_VIEW(tn_cache_record) kv_caches;
+  TN_VIEW(tn_kv_cache_record) kv_caches;
   TN_VIEW(char) text_section;
   TN_VIEW(char) weights;
   TN_VIEW(tn_frame_record) frame;

@@ -47,7 +47,7 @@ static tenon_port *free_port(tenon_port *ports, int count, uint32_t part) {
   return NULL;
 }
 
-static bool pair_ports(tenon_model *model, const tn_cache_record *cache) {
+static bool pair_ports(tenon_model *model, const tn_kv_cache_record *cache) {
   tenon_port *past = free_port(model->ports, model->input_count, cache->input);
   tenon_port *present =
       free_port(model->ports + model->input_count, model->output_count, cache->output);

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "check/child.h"
+#include "check/cases/test_folder.h"
 #include "check/fuzz/fuzz.h"
-#include "check/test_folder.h"
+#include "check/run/child.h"
 #include "driver/driver.h"
 
 enum { VERDICT, CULPRIT, STORY };

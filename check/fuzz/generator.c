@@ -1,147 +1,18 @@
 // Growing a model recipe by recipe, with the importer and the evaluator as the judges of each.
-#include "check/fuzz/generator.h"
-
 #include <math.h>
-#include <string.h>
 
 #include "base/element.h"
 #include "base/random.h"
-#include "check/inputs.h"
-#include "check/reference.h"
-#include "check/shapes.h"
+#include "check/cases/inputs.h"
+#include "check/cases/shapes.h"
+#include "check/fuzz/recipe.h"
+#include "check/oracle/reference.h"
 
-enum { MOST_ELEMENTS = 20000, MOST_RANK = 6, TRIES_PER_NODE = 20 };
+enum { MOST_ELEMENTS = 20000, TRIES_PER_NODE = 20 };
 static const double most_work = 3e6;  // For each node, at the sizes below.
 static const tn_recipe *const families[] = {tn_arithmetic_recipes, tn_movement_recipes,
                                             tn_layer_recipes,      tn_control_recipes,
                                             tn_pattern_recipes,    tn_quantized_recipes};
-const tn_term tn_left_out = {.name = ""};
-
-// ---- Chance
-
-int tn_draw(tn_generator *g, int low, int high) {
-  tn_insist(g, low <= high);
-  return low + (int)(tn_random_mix(g->key, g->draws++) % (uint64_t)(high - low + 1));
-}
-
-static int count_words(const char *words) {
-  int count = 0;
-  for (const char *c = words; *c; c++) count += *c != ' ' && (c == words || c[-1] == ' ');
-  return count;
-}
-
-const char *tn_draw_word(tn_generator *g, const char *words) {
-  char *rest = TN_SPELL(g, "%s", words);
-  for (int skipped = tn_draw(g, 1, count_words(words)); skipped > 1; skipped--)
-    strtok_r(rest, " ", &rest);
-  return strtok_r(rest, " ", &rest);
-}
-
-tn_dtype tn_draw_dtype(tn_generator *g, unsigned types) {
-  if (types & TN_ONLY(F32) && tn_draw(g, 0, 2)) return TN_F32;
-  for (int skipped = tn_draw(g, 1, __builtin_popcount(types)); skipped > 1; skipped--)
-    types &= types - 1;
-  return (tn_dtype)__builtin_ctz(types);
-}
-
-static const char *spell_list(tn_generator *g, const int *items, int count) {
-  tn_text text = {.arena = g->draft.arena};
-  for (int k = 0; k < count; k++) tn_text_printf(&text, "%s%d", k ? "," : "", items[k]);
-  return TN_SPELL(g, "[%s]", tn_text_string(&text));
-}
-
-const char *tn_draw_list(tn_generator *g, int count, int low, int high) {
-  int items[2 * TN_MAX_RANK];
-  for (int k = 0; k < count; k++) items[k] = tn_draw(g, low, high);
-  return spell_list(g, items, count);
-}
-
-const char *tn_draw_permutation(tn_generator *g, int rank) {
-  int items[TN_MAX_RANK] = {0};
-  for (int k = 0; k < rank; k++) {
-    int other = tn_draw(g, 0, k);
-    items[k] = items[other];
-    items[other] = k;
-  }
-  return spell_list(g, items, rank);
-}
-
-int tn_draw_axis(tn_generator *g, int rank) {
-  return tn_draw(g, -rank, rank - 1);
-}
-
-void tn_insist(tn_generator *g, bool condition) {
-  if (!condition) tn_raise(tn_arena_diag(g->draft.arena), TN_INVALID, "the recipe does not apply");
-}
-
-// ---- Nodes
-
-const char *tn_new_name(tn_generator *g, const char *stem) {
-  return TN_SPELL(g, "%s_%d", stem, g->names++);
-}
-
-tn_draft_node tn_new_node(tn_generator *g, const char *op_type, const char *attributes, int outputs,
-                          const tn_term *const *inputs) {
-  tn_arena *arena = g->draft.arena;
-  tn_draft_node node = {.op_type = op_type};
-  for (; *inputs; inputs++) TN_PUSH(arena, node.inputs, (*inputs)->name);
-  while (node.outputs.count < outputs) TN_PUSH(arena, node.outputs, tn_new_name(g, op_type));
-  tn_draft_add_attributes(arena, &node, attributes);
-  return node;
-}
-
-// The importer drops a branch's result that nothing reads.
-static tn_draft with_all_outputs(const tn_generator *g, tn_arena *arena) {
-  tn_draft draft = g->draft;
-  for (int n = 0; n < draft.graph.nodes.count; n++) {
-    const tn_names *outputs = &draft.graph.nodes.items[n].outputs;
-    for (int k = 0; k < outputs->count; k++)
-      TN_PUSH(arena, draft.graph.outputs, (tn_draft_port){.name = outputs->items[k]});
-  }
-  return draft;
-}
-
-static const tn_graph *import_exposed(const tn_generator *g, tn_arena *arena) {
-  tn_draft draft = with_all_outputs(g, arena);
-  tn_draft_write(&draft, g->path);
-  return tn_import_onnx(arena, g->path, &(tn_import_options){.exposes_values = true});
-}
-
-static const tn_dim *own_dim(tn_generator *g, const tn_dim *dim) {
-  if (tn_dim_is_constant(dim)) return tn_dim_constant(g->dims, dim->value);
-  const char *name = TN_SPELL(g, "%s", tn_dim_name(dim));
-  const tn_dim *known = tn_dims_find_symbol(g->dims, name);
-  return known ? known : tn_dim_symbol(g->dims, name, (tn_range){0, TN_MAX_EXTENT});
-}
-
-const tn_term *tn_add_node(tn_generator *g, const tn_draft_node *node) {
-  tn_arena *arena = g->draft.arena;
-  TN_PUSH(arena, g->draft.graph.nodes, *node);
-  tn_arena *scratch = tn_arena_child(arena);
-  const tn_graph *graph = import_exposed(g, scratch);
-  tn_term *terms = TN_NEW_ARRAY(arena, tn_term, node->outputs.count);
-  for (int k = 0; k < node->outputs.count; k++) {
-    terms[k].name = node->outputs.items[k];
-    // A sequence is not exposed, and has no type here.
-    for (int port = graph->outputs.count - 1; port >= 0 && !terms[k].type.dtype; port--)
-      if (!strcmp(graph->outputs.items[port].name, terms[k].name))
-        terms[k].type = graph->main->results.items[port]->type;
-    tn_type *type = &terms[k].type;
-    tn_insist(g, type->rank <= MOST_RANK);
-    for (int axis = 0; axis < type->rank; axis++) type->dims[axis] = own_dim(g, type->dims[axis]);
-    if (type->dtype) TN_PUSH(arena, g->terms, &terms[k]);
-  }
-  tn_arena_destroy(scratch);
-  return terms;
-}
-
-const tn_term *tn_apply(tn_generator *g, const char *op_type, const char *attributes, int outputs,
-                        const tn_term *const *inputs) {
-  tn_draft_node node = tn_new_node(g, op_type, attributes, outputs, inputs);
-  return tn_add_node(g, &node);
-}
-
-// ---- Recipes
 
 // Whether enough of it is ordinary numbers to show a fault.
 static bool is_tame(const tn_generator *g, const tn_tensor *x) {
@@ -157,7 +28,7 @@ static void try_out(tn_generator *g, tn_arena *arena) {
     const char *name;
     int64_t size;
   } sizes[] = {{"n", 2}, {"m", 7}, {"h", 5}, {"w", 9}, {"b", 1}};
-  const tn_graph *graph = import_exposed(g, arena);
+  const tn_graph *graph = tn_import_exposed(g, arena);
   int64_t *symbols = TN_NEW_ARRAY(arena, int64_t, tn_dims_symbols(graph->dims).count);
   for (int k = 0; k < TN_COUNT_OF(sizes); k++) {
     const tn_dim *symbol = tn_dims_find_symbol(graph->dims, sizes[k].name);
@@ -226,7 +97,7 @@ tn_draft tn_generate_model(tn_arena *arena, const tn_model_wish *wish, const cha
     if (status == TN_IO_ERROR || status == TN_NO_MEMORY) tn_reraise(diag);
     diag->status = TN_OK;
     // A finding already. The file holds the model that made it, and the check will meet it again.
-    if (status == TN_INTERNAL) return with_all_outputs(&g, arena);
+    if (status == TN_INTERNAL) return tn_with_all_outputs(&g, arena);
     if (status == TN_OK) continue;
     g.draft.graph = before;
     g.terms.count = terms;

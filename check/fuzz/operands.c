@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/element.h"
-#include "check/fuzz/generator.h"
+#include "check/fuzz/recipe.h"
 
 enum { FREE_SYMBOLS = 5, RECENT = 6 };
 

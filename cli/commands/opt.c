@@ -2,7 +2,7 @@
 #include "check/pass_test.h"
 #include "cli/command.h"
 #include "cli/terminal/print.h"
-#include "ir/graph_text.h"
+#include "ir/text/text.h"
 
 typedef struct test {
   tn_arena *arena;

@@ -100,7 +100,7 @@ static void add_program(layout *l, const tn_program *program, const tn_image *im
   ADD_LIST(l, TN_SECTION_CONSTANTS, program->constants);
   add_sites(l, program, image);
   ADD_LIST(l, TN_SECTION_BYTECODE, program->bytecode);
-  ADD_LIST(l, TN_SECTION_CACHES, program->caches);
+  ADD_LIST(l, TN_SECTION_KV_CACHES, program->caches);
 }
 
 static void add_variants(layout *l, tn_artifact *artifact) {

@@ -8,7 +8,7 @@
 #include <strings.h>
 
 #include "codegen/artifact/object.h"
-#include "ir/cache.h"
+#include "ir/graph/kv_cache.h"
 
 enum { LONGEST_STEM = 48 };
 
@@ -102,7 +102,7 @@ static ports read_ports(writer *w, const tn_port *parts, const tn_value_list *va
     if (k && tn_role_continues(parts[k - 1].role)) continue;
     port p = {.index = list.count, .name = parts[k].name};
     if (parts[k].role == TN_ROLE_TENSOR) p.type = &values->items[k]->type;
-    if (p.type && !parts[k].fallback && !tn_cache_of(values->items[k]) &&
+    if (p.type && !parts[k].fallback && !tn_kv_cache_of(values->items[k]) &&
         (takes_strings || p.type->dtype != TN_STRING))
       p.stem = make_stem(&taken, p.name);
     TN_PUSH(w->arena, list, p);

@@ -1,16 +1,15 @@
 // codegen/bytecode/cache.c: giving each cache its memory for this run, and describing it.
 //
 // That is done just before its first use rather than on entry, since a length may come from data.
-#include "ir/cache.h"
-
 #include "codegen/bytecode/emitter.h"
+#include "ir/graph/kv_cache.h"
 
-_Static_assert((int)TN_CACHE_PANEL == (int)TN_PANEL_WIDTH, "products read a cache's panels");
+_Static_assert((int)TN_KV_CACHE_PANEL == (int)TN_PANEL_WIDTH, "products read a cache's panels");
 
 static uint32_t add_record(tn_emitter *e, const tn_node *append) {
   const tn_attributes *attributes = &append->attributes;
-  tn_cache_record record = {.output = (uint32_t)attributes->output,
-                            .axis = (uint32_t)attributes->axis};
+  tn_kv_cache_record record = {.output = (uint32_t)attributes->output,
+                               .axis = (uint32_t)attributes->axis};
   while (e->graph->main->parameters.items[record.input] != tn_node_input(append, 0)) record.input++;
   if (attributes->layout.count) {
     record.depth_axis = (uint32_t)attributes->layout.items[TN_DEPTH_AXIS]->value;
@@ -27,18 +26,18 @@ static int64_t longest_past(const tn_dim *extent) {
 }
 
 static void open_cache(tn_emitter *e, const tn_node *append) {
-  const tn_dim *capacity = tn_cache_capacity(append);
+  const tn_dim *capacity = tn_kv_cache_capacity(append);
   if (tn_is_bound(e, capacity)) return;
   const tn_value *past = tn_node_input(append, 0), *present = tn_node_result(append);
   int64_t axis = append->attributes.axis;
   const tn_dim *length = tn_dim_max(present->type.dims[axis], past->type.dims[axis]);
-  tn_note_size(e, (uint32_t)append->attributes.output, tn_cache_bytes(append, length));
+  tn_note_size(e, (uint32_t)append->attributes.output, tn_kv_cache_bytes(append, length));
   const tn_dim *room =
       tn_dim_offset(tn_node_input(append, 1)->type.dims[axis], longest_past(past->type.dims[axis]));
-  tn_register sizes[] = {tn_emit_dim(e, tn_cache_kept(append)), tn_emit_dim(e, length),
+  tn_register sizes[] = {tn_emit_dim(e, tn_kv_cache_kept(append)), tn_emit_dim(e, length),
                          tn_emit_dim(e, room)};
   tn_register address = tn_new_register(e->program), panels = tn_new_register(e->program);
-  TN_ASSEMBLE(e->program, CACHE, address, panels, add_record(e, append), sizes[0], sizes[1],
+  TN_ASSEMBLE(e->program, KV_CACHE, address, panels, add_record(e, append), sizes[0], sizes[1],
               sizes[2]);
   tn_bind_symbol(e, capacity, panels);
   tn_state_of(e, past)->address = tn_state_of(e, present)->address = address;
@@ -46,7 +45,7 @@ static void open_cache(tn_emitter *e, const tn_node *append) {
 
 void tn_open_caches(tn_emitter *e, const tn_node *node) {
   for (int k = 0; k < node->inputs.count; k++) {
-    const tn_node *append = tn_cache_of(tn_node_input(node, k));
+    const tn_node *append = tn_kv_cache_of(tn_node_input(node, k));
     if (append) open_cache(e, append);
   }
 }

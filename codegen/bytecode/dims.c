@@ -1,7 +1,7 @@
 // codegen/bytecode/dims.c: dimension expressions as register arithmetic, and guards on them.
 //
-// Nothing here builds a condition with ir/dim.h: under a region's facts, the very condition that a
-// guard must check would simplify to true.
+// Nothing here builds a condition with ir/dim/dim.h: under a region's facts, the very condition
+// that a guard must check would simplify to true.
 #include <inttypes.h>
 
 #include "codegen/bytecode/emitter.h"

@@ -6,7 +6,7 @@
 #define TENON_CODEGEN_BYTECODE_H
 
 #include "codegen/bytecode/program.h"
-#include "ir/memory_plan.h"
+#include "ir/graph/memory_plan.h"
 
 #define TN_NO_BLOCK UINT32_MAX
 #define TN_SCRATCH (UINT32_MAX - 1)  // Stands for a block in a note.

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "codegen/bytecode/emitter.h"
-#include "ir/workload.h"
+#include "ir/analysis/workload.h"
 
 typedef struct input_extent {
   int input;

@@ -51,7 +51,7 @@ typedef struct tn_program {
   TN_LIST(tn_port_record) inputs;
   TN_LIST(tn_port_record) outputs;
   TN_LIST(tn_property_record) metadata;
-  TN_LIST(tn_cache_record) caches;
+  TN_LIST(tn_kv_cache_record) caches;
 
   // So that each is stored once.
   tn_map known_strings;

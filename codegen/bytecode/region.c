@@ -1,7 +1,7 @@
 // codegen/bytecode/region.c: one region: its guards, the places of its values, its nodes in order.
 #include "codegen/bytecode/emitter.h"
-#include "ir/cost.h"
-#include "ir/index_map.h"
+#include "ir/analysis/cost.h"
+#include "ir/analysis/index_map.h"
 
 typedef struct kernel_call {
   int position;

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "codegen/emit/elementwise.h"
 #include "codegen/emit/lowering.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 static size_t index_size(const tn_value *value) {
   return (size_t)value->type.rank * sizeof(tn_dim *);

@@ -4,8 +4,8 @@
 #define TENON_CODEGEN_ELEMENTWISE_H
 
 #include "codegen/target.h"
-#include "ir/loop.h"
-#include "ir/op.h"
+#include "ir/graph/op.h"
+#include "ir/loop/loop.h"
 
 // The loop IR's type for an element: itself, or the integer that holds a narrow type or a string.
 tn_dtype tn_register_dtype(tn_dtype dtype);

@@ -1,7 +1,7 @@
 // From an element that a schedule has computed itself, forward to the kernel's result.
 #include "codegen/emit/lowering.h"
-#include "ir/index_map.h"
-#include "ir/kernel.h"
+#include "ir/analysis/index_map.h"
+#include "ir/analysis/kernel.h"
 
 // Where the element of `node`'s input at `index` goes in its result.
 static void follow(const tn_lowering *l, const tn_node *node, const tn_value *input,

@@ -3,9 +3,9 @@
 // depthwise convolution.
 #include "codegen/emit/elementwise.h"
 #include "codegen/emit/lowering.h"
-#include "ir/cost.h"
-#include "ir/index_map.h"
-#include "ir/interleaved.h"
+#include "ir/analysis/cost.h"
+#include "ir/analysis/index_map.h"
+#include "ir/graph/interleaved.h"
 
 // A float32 sum loses digits as it grows, and all of them by 2^24 terms.
 tn_dtype tn_accumulator_dtype(const tn_node *reduce) {

@@ -1,8 +1,8 @@
 #include "codegen/emit/frame.h"
 
-#include "ir/cache.h"
-#include "ir/index_map.h"
-#include "ir/memory_plan.h"
+#include "ir/analysis/index_map.h"
+#include "ir/graph/kv_cache.h"
+#include "ir/graph/memory_plan.h"
 
 static tn_dims *pool_of(const tn_value *value) {
   return value->region->graph->dims;
@@ -14,8 +14,8 @@ static tn_view view_of(const tn_value *value, tn_argument_kind kind, int number)
   const tn_type *whole = &tn_placement_of(value).whole->type;
   const tn_dim *index[TN_MAX_RANK];
   tn_type_indices(&value->type, index);
-  if (tn_cache_of(value)) {
-    view.position = tn_cache_position(value, index);
+  if (tn_kv_cache_of(value)) {
+    view.position = tn_kv_cache_position(value, index);
   } else if (whole != &value->type) {
     view.position = tn_index_flatten(pool_of(value), whole->dims, whole->rank, index);
   }

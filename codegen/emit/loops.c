@@ -1,6 +1,6 @@
 // Loops, branches and vector sweeps.
 #include "codegen/emit/lowering.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 static void open_block(tn_lowering *l) {
   TN_PUSH(l->arena, l->block_starts, l->known.count);

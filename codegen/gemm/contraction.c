@@ -1,7 +1,7 @@
 #include "codegen/gemm/contraction.h"
 
 #include "codegen/emit/lowering.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 static tn_type axes_of(const tn_dim *const *extents, int first, int end) {
   tn_type part = {.rank = end - first};

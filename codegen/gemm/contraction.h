@@ -10,7 +10,7 @@
 #define TENON_CODEGEN_GEMM_CONTRACTION_H
 
 #include "codegen/emit/frame.h"
-#include "ir/interleaved.h"
+#include "ir/graph/interleaved.h"
 
 typedef struct tn_contraction {
   const tn_frame *frame;

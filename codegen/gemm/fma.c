@@ -1,7 +1,7 @@
 // The micro-kernels for a left operand that is read where it lies. Each step of k loads one row of
 // each panel, broadcasts one element of each left row, and does rows x vectors multiply-adds.
 #include "codegen/gemm/microkernel.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 typedef const tn_dim *row_indices[TN_MAX_TILE_ROWS][TN_MAX_RANK];
 

@@ -11,7 +11,7 @@
 #include "codegen/gemm/macrokernel.h"
 
 #include "codegen/gemm/packing.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 // A run of row tiles.
 typedef struct row_block {

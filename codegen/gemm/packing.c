@@ -4,7 +4,7 @@
 #include "codegen/gemm/packing.h"
 
 #include "codegen/emit/elementwise.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 enum { LEAST_LANES = 16 };
 

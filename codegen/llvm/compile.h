@@ -4,7 +4,7 @@
 
 #include "codegen/llvm/kernel_cache.h"
 #include "codegen/target.h"
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 
 // Position-independent code and constants, with no relocation left and no undefined symbol.
 typedef struct tn_image {

@@ -5,7 +5,7 @@
 #include <llvm-c/Core.h>
 
 #include "codegen/target.h"
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 
 // What an instruction has become.
 typedef struct tn_emitted {

@@ -4,7 +4,7 @@
 #ifndef TENON_CODEGEN_KERNEL_CACHE_H
 #define TENON_CODEGEN_KERNEL_CACHE_H
 
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 
 typedef struct tn_kernel_cache tn_kernel_cache;
 

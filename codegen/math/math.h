@@ -4,8 +4,8 @@
 #define TENON_CODEGEN_MATH_MATH_H
 
 #include "codegen/target.h"
-#include "ir/loop.h"
-#include "ir/op.h"
+#include "ir/graph/op.h"
+#include "ir/loop/loop.h"
 
 // One of exp, expm1, tanh, erf, log, log1p, sin, cos and atan of x, or pow or rem of x and y.
 tn_ref tn_math_function(tn_loop_builder *b, const tn_target *target, tn_op op, tn_ref x, tn_ref y);

@@ -1,7 +1,7 @@
 // For an append to a KV cache. What is kept lies in the result's memory already, so only the added
 // part is stored. A task is one row of that.
 #include "codegen/schedules/schedule.h"
-#include "ir/cache.h"
+#include "ir/graph/kv_cache.h"
 
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   (void)whole;
@@ -15,7 +15,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   for (tn_sweep s = tn_sweep_all(added->type.dims[last], lanes); tn_sweep_next(l, &s);) {
     index[last] = s.index;
     for (int k = 0; k <= last; k++) stored[k] = index[k];
-    stored[axis] = tn_dim_add(index[axis], tn_cache_kept(append));
+    stored[axis] = tn_dim_add(index[axis], tn_kv_cache_kept(append));
     tn_lower_store_result(l, stored, tn_lower_element(l, added, index));
   }
   tn_lower_end(l);

@@ -13,8 +13,8 @@
 #include "codegen/emit/elementwise.h"
 #include "codegen/gemm/macrokernel.h"
 #include "codegen/schedules/stages.h"
+#include "ir/analysis/index_map.h"
 #include "ir/analysis/softmax.h"
-#include "ir/index_map.h"
 
 enum { SCORES, SOFTMAX, SUMS, STAGES };
 enum { PEAK, TOTAL, DECAY, FIGURES };  // Of each row.

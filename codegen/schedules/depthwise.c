@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "codegen/schedules/schedule.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 enum { MOST_PIXELS = 8 };
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "codegen/schedules/schedule.h"
-#include "ir/cost.h"
+#include "ir/analysis/cost.h"
 
 int tn_count_irregular(const tn_planning *p, const tn_plan *plan) {
   tn_arena *scratch = tn_arena_child(p->arena);

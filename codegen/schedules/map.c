@@ -4,8 +4,8 @@
 //   [ outer axes ... ] [ one middle axis ] [ swept trailing axes ]
 //     one a task         a run of them       a vector loop over a part
 #include "codegen/schedules/schedule.h"
-#include "ir/index_map.h"
-#include "ir/memory_plan.h"
+#include "ir/analysis/index_map.h"
+#include "ir/graph/memory_plan.h"
 
 // Stores a box of `part` in the result, `offset` along `axis` from where the part has it.
 static void emit_part(tn_lowering *l, const tn_plan *plan, const tn_value *part, const tn_box *box,

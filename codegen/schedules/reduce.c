@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "codegen/schedules/schedule.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 enum { TERMS_IN_LANE = 128, TOTAL_BYTES = 8 };
 

@@ -1,6 +1,6 @@
 // For a scan. A task is one line of it, with the axes after it swept as vectors.
 #include "codegen/schedules/schedule.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   const tn_node *scan = plan->anchor;

@@ -4,7 +4,7 @@
 // a task is a strip of them, through all the updates. The rows lie anywhere in memory, and what a
 // later update will touch is prefetched.
 #include "codegen/schedules/schedule.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 // Whether the updates along the last axis go to a run of distinct elements.
 static bool updates_whole_runs(const tn_node *scatter) {

@@ -5,7 +5,7 @@
 //   [ outer axes ... ] [ the axis that is read along ] [ all later axes, as one ]
 #include "codegen/emit/elementwise.h"
 #include "codegen/schedules/schedule.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 enum { SIDE = 16, SHUFFLES = 4 };
 

@@ -1,11 +1,11 @@
 // Winograd's two transforms. A task is one tile; the channels are swept as vectors, and each
 // vector's whole block is transformed at once, with the matrix's entries as literals.
-#include "ir/winograd.h"
+#include "ir/graph/winograd.h"
 
 #include <math.h>
 
 #include "codegen/schedules/schedule.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
 
 enum { BATCH, ROW, COLUMN, CHANNEL, IMAGE_RANK };
 

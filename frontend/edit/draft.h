@@ -5,7 +5,7 @@
 #define TENON_FRONTEND_EDIT_DRAFT_H
 
 #include "base/map.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 typedef TN_LIST(const char *) tn_names;
 

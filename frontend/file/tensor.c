@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/element.h"
-#include "ir/dim.h"
+#include "ir/dim/dim.h"
 
 enum { COMPLEX64 = 14, COMPLEX128 = 15, EXTERNAL = 1 };
 

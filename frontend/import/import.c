@@ -15,7 +15,7 @@
 #include "frontend/import/scope.h"
 #include "frontend/import/settings.h"
 #include "frontend/survey/census.h"
-#include "ir/verify.h"
+#include "ir/verify/verify.h"
 
 typedef struct model_import {
   tn_graph *graph;

@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-#include "ir/build.h"
-#include "ir/cache.h"
+#include "ir/graph/build/build.h"
+#include "ir/graph/kv_cache.h"
 
 typedef struct pair {
   tn_graph *graph;
@@ -43,7 +43,7 @@ static tn_node *find_concat(const pair *p, const tn_value *past) {
     refuse_pair(p, "both must be plain tensors of numbers");
   if (input->fallback) refuse_pair(p, "the input has a default value");
   tn_node *maker = graph->main->results.items[p->output]->node;
-  if (tn_cache_of(past) || (maker && maker->op == TN_OP_APPEND))
+  if (tn_kv_cache_of(past) || (maker && maker->op == TN_OP_APPEND))
     refuse_pair(p, "one of them is in another pair");
   if (maker && maker->op == TN_OP_IF)
     refuse_pair(p, "the output comes from an If; choose its branch with --const");
@@ -92,7 +92,7 @@ static bool binds_length(const tn_node *node, const tn_node *append) {
   const tn_dim *length = tn_node_result(append)->type.dims[append->attributes.axis];
   for (int k = 0; k < node->attributes.binds.count; k++) {
     const tn_dim *symbol = node->attributes.binds.items[k];
-    if (tn_dim_contains(length, symbol) || tn_dim_contains(tn_cache_kept(append), symbol))
+    if (tn_dim_contains(length, symbol) || tn_dim_contains(tn_kv_cache_kept(append), symbol))
       return true;
   }
   return false;
@@ -104,7 +104,7 @@ static void check_readers(const pair *p, const tn_node *append, tn_arena *scratc
   const tn_region *main = p->graph->main;
   const tn_value *past = tn_node_input(append, 0);
   bool overwrites =
-      tn_dim_equal(tn_cache_kept(append), past->type.dims[append->attributes.axis]) != TN_YES;
+      tn_dim_equal(tn_kv_cache_kept(append), past->type.dims[append->attributes.axis]) != TN_YES;
   bool *from_past = TN_NEW_ARRAY(scratch, bool, p->graph->value_count);
   from_past[past->id] = true;
   bool is_read = false, is_appended = false, is_read_late = false;

@@ -2,7 +2,7 @@
 #ifndef TENON_FRONTEND_SURVEY_SURVEY_H
 #define TENON_FRONTEND_SURVEY_SURVEY_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 typedef struct tn_missing_operator {
   const char *name;    // After its domain, unless that is ONNX's own.

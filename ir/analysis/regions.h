@@ -6,7 +6,7 @@
 #ifndef TENON_IR_ANALYSIS_REGIONS_H
 #define TENON_IR_ANALYSIS_REGIONS_H
 
-#include "ir/kernel.h"
+#include "ir/analysis/kernel.h"
 
 // Along each axis, `size` elements from `origin`.
 typedef struct tn_box {

@@ -8,7 +8,7 @@
 #ifndef TENON_IR_ANALYSIS_SOFTMAX_H
 #define TENON_IR_ANALYSIS_SOFTMAX_H
 
-#include "ir/kernel.h"
+#include "ir/analysis/kernel.h"
 
 // All are values inside the kernel.
 typedef struct tn_softmax_form {

@@ -7,9 +7,9 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "ir/evaluate.h"
+#include "ir/evaluate/evaluate.h"
 #include "ir/evaluate/step.h"
-#include "ir/winograd.h"
+#include "ir/graph/winograd.h"
 
 // In units of the type's epsilon.
 enum { FUNCTION_ERROR = 4, WINOGRAD_ERROR = 4 };

@@ -5,7 +5,7 @@
 
 #include "base/element.h"
 #include "ir/evaluate/step.h"
-#include "ir/interleaved.h"
+#include "ir/graph/interleaved.h"
 
 // out[j] += the sum over k < depth of row[k] * matrix[k*stride + j], for each j < width.
 typedef void (*row_product)(void *out, const void *row, const void *matrix, int64_t depth,

@@ -6,7 +6,7 @@
 
 #include "base/element.h"
 #include "base/random.h"
-#include "ir/evaluate.h"
+#include "ir/evaluate/evaluate.h"
 #include "ir/evaluate/step.h"
 
 typedef struct node_state {

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "ir/evaluate.h"
+#include "ir/evaluate/evaluate.h"
 
 void tn_step_fail(const tn_step *step, tn_status status, const char *format, ...) {
   va_list arguments;

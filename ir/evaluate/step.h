@@ -2,7 +2,7 @@
 #ifndef TENON_IR_EVALUATE_STEP_H
 #define TENON_IR_EVALUATE_STEP_H
 
-#include "ir/evaluate.h"
+#include "ir/evaluate/evaluate.h"
 
 typedef struct tn_step {
   const tn_node *node;

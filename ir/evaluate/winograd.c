@@ -1,5 +1,5 @@
-// The two transforms of ir/winograd.h, one tile and channel at a time.
-#include "ir/winograd.h"
+// The two transforms of ir/graph/winograd.h, one tile and channel at a time.
+#include "ir/graph/winograd.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
 // The verifier takes on trust what it cannot decide: that a map stays inside its tensor, and that
 // the extents on both sides of a reshape or a region agree. Kernels check none of it, so here each
 // becomes a guard. Those fail only where a run would go wrong, so correct text keeps its meaning.
-#include "ir/graph_text.h"
-#include "ir/index_map.h"
+#include "ir/analysis/index_map.h"
+#include "ir/text/text.h"
 
 typedef struct guarding {
   tn_graph *graph;

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/map.h"
-#include "ir/graph_text.h"
 #include "ir/text/extern.h"
 #include "ir/text/literal.h"
 #include "ir/text/scanner.h"
-#include "ir/verify.h"
+#include "ir/text/text.h"
+#include "ir/verify/verify.h"
 
 typedef struct parser {
   tn_scanner *s;

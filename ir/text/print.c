@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "ir/graph_text.h"
 #include "ir/text/extern.h"
 #include "ir/text/literal.h"
+#include "ir/text/text.h"
 
 enum { MAX_LISTED_ELEMENTS = 64, MAX_UNELIDED_ELEMENTS = 16 };
 

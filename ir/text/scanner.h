@@ -5,7 +5,7 @@
 #ifndef TENON_IR_TEXT_SCANNER_H
 #define TENON_IR_TEXT_SCANNER_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 typedef struct tn_scanner {
   tn_graph *graph;

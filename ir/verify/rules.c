@@ -3,11 +3,11 @@
 // Extents that one loop nest walks together must be provably equal. Those that meet in a reshape
 // or at a region's boundary need only not be provably different: what shows them equal may be a
 // fact that holds on one side alone.
-#include "ir/cache.h"
-#include "ir/interleaved.h"
-#include "ir/kernel.h"
+#include "ir/analysis/kernel.h"
+#include "ir/graph/interleaved.h"
+#include "ir/graph/kv_cache.h"
+#include "ir/graph/winograd.h"
 #include "ir/verify/verifier.h"
-#include "ir/winograd.h"
 
 static const tn_type *input(const tn_verifier *v, int k) {
   return &tn_node_input(v->node, k)->type;
@@ -149,7 +149,7 @@ static void verify_append(const tn_verifier *v) {
             attributes->output >= 0 && attributes->output < outputs->count &&
                 outputs->items[attributes->output] == tn_node_result(v->node),
             "its result must be the graph's output number 'output'");
-  TN_DEMAND(v, !past->node && tn_cache_of(past) == v->node,
+  TN_DEMAND(v, !past->node && tn_kv_cache_of(past) == v->node,
             "needs an input of its own as its past");
   tn_dim_list layout = attributes->layout;
   bool fits = layout.count == 0 || (layout.count == 2 && layout.items[0] != layout.items[1]);

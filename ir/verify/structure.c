@@ -12,8 +12,8 @@
 // 6. A node has the inputs, results, attributes and regions that its row of ops.def allows. A
 //    fused region holds no control and no other fused node.
 // 7. A node's types follow its primitive's rule, under the guards of the regions around it.
-#include "ir/verify.h"
 #include "ir/verify/verifier.h"
+#include "ir/verify/verify.h"
 
 void tn_verifier_fail(const tn_verifier *v, const char *format, ...) {
   tn_diag *diag = v->graph->diag;

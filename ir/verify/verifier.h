@@ -2,7 +2,7 @@
 #ifndef TENON_IR_VERIFY_VERIFIER_H
 #define TENON_IR_VERIFY_VERIFIER_H
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 typedef struct tn_verifier {
   const tn_graph *graph;

@@ -145,7 +145,7 @@ tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *e
   TN_CHECK(choose_target(&file, flags, error));
   model->target = file.target;
   FIND(&file, TN_SECTION_SHADOWS, model->shadow_section);
-  FIND(&file, TN_SECTION_CACHES, model->kv_caches);
+  FIND(&file, TN_SECTION_KV_CACHES, model->kv_caches);
   if (!model->kv_caches.items) model->kv_caches.count = 0;
   bool complete = FIND(&file, TN_SECTION_STRINGS, model->strings) &&
                   FIND(&file, TN_SECTION_INPUTS, model->inputs) &&

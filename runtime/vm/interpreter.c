@@ -251,7 +251,7 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
     case TN_VM_OUTPUT: set_output(context, x); break;
     case TN_VM_RESERVE: return reserve(context, x, 0, error);
     case TN_VM_GROW: return reserve(context, x, r[x[3]], error);
-    case TN_VM_CACHE: return open_cache(context, x, error);
+    case TN_VM_KV_CACHE: return open_cache(context, x, error);
     case TN_VM_SWAP: tn_block_swap(&context->blocks[x[0]], &context->blocks[x[1]]); break;
     case TN_VM_CARVE: return tn_carve_block(context, x[0], r[x[1]], error);
     case TN_VM_PLAN:

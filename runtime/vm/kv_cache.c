@@ -21,7 +21,7 @@ tn_block *tn_kv_cache_block(const tn_kv_cache *cache) {
 }
 
 static int64_t panels_for(int64_t count) {
-  return (count / TN_CACHE_PANEL) + (count % TN_CACHE_PANEL != 0);
+  return (count / TN_KV_CACHE_PANEL) + (count % TN_KV_CACHE_PANEL != 0);
 }
 
 tn_kv_cache *tn_kv_cache_for(const tenon_context *context, const tenon_port *port) {
@@ -45,16 +45,16 @@ static void add_axis(layout *l, int axis, int64_t extent) {
 }
 
 static layout lay_out(const tn_kv_cache *cache, int64_t panels) {
-  const tn_cache_record *record = cache->record;
+  const tn_kv_cache_record *record = cache->record;
   int64_t room[TN_MAX_RANK], size = tn_dtype_size(past_record(cache)->dtype);
   layout l = {(int)past_record(cache)->rank, -1, size, .bytes = size};
   memcpy(room, cache->shape, sizeof room);
-  if (__builtin_mul_overflow(panels, TN_CACHE_PANEL, &room[record->axis])) l.bytes = -1;
+  if (__builtin_mul_overflow(panels, TN_KV_CACHE_PANEL, &room[record->axis])) l.bytes = -1;
   int depth_axis = -1;
   if (l.bytes > 0 && record->depth_axis != record->column_axis) {
     depth_axis = (int)record->depth_axis;
     l.column_axis = (int)record->column_axis;
-    l.bytes *= TN_CACHE_PANEL;
+    l.bytes *= TN_KV_CACHE_PANEL;
     add_axis(&l, depth_axis, room[depth_axis]);
     add_axis(&l, l.column_axis, panels_for(room[l.column_axis]));
   }
@@ -69,7 +69,7 @@ static char *transfer(const layout *l, const int64_t *shape, int axis, char *sto
   for (int64_t i = 0; i < shape[axis]; i++) {
     char *at = stored + (i * l->strides[axis]);
     if (axis == l->column_axis)
-      at = stored + (i / TN_CACHE_PANEL * l->strides[axis]) + (i % TN_CACHE_PANEL * l->size);
+      at = stored + (i / TN_KV_CACHE_PANEL * l->strides[axis]) + (i % TN_KV_CACHE_PANEL * l->size);
     if (axis + 1 < l->rank) {
       dense = transfer(l, shape, axis + 1, at, dense, stores);
       continue;
@@ -161,7 +161,7 @@ tenon_status tn_copy_pasts(tenon_context *context, tenon_error *error) {
 static void move_content(const tn_kv_cache *cache, char *to, int64_t panels) {
   uint32_t axis = cache->record->axis;
   layout old = lay_out(cache, cache->panels);
-  int64_t panel_bytes = old.strides[axis] * ((int)axis == old.column_axis ? 1 : TN_CACHE_PANEL);
+  int64_t panel_bytes = old.strides[axis] * ((int)axis == old.column_axis ? 1 : TN_KV_CACHE_PANEL);
   int64_t used = panels_for(cache->shape[axis]) * panel_bytes;
   const char *from = tn_kv_cache_block(cache)->data;
   for (int64_t at = 0; at < old.bytes; at += cache->panels * panel_bytes) {

@@ -9,12 +9,12 @@
 
 typedef struct tn_kv_cache {
   tenon_context *context;
-  const tn_cache_record *record;
+  const tn_kv_cache_record *record;
   bool has_shape;
   int64_t shape[TN_MAX_RANK];  // Of what it holds,
   int64_t intact;              // and how many of those positions no failed run has overwritten.
   bool is_spoiled;             // A run has overwritten what it held, and has not succeeded.
-  int64_t panels;              // The room along the axis, in units of TN_CACHE_PANEL.
+  int64_t panels;              // The room along the axis, in units of TN_KV_CACHE_PANEL.
   const void *dense;           // The last run's output, once it has been asked for.
 } tn_kv_cache;
 

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "check/compare.h"
-#include "check/inputs.h"
-#include "check/shapes.h"
-#include "ir/graph_text.h"
+#include "check/cases/inputs.h"
+#include "check/cases/shapes.h"
+#include "check/oracle/compare.h"
+#include "ir/text/text.h"
 #include "tests/support/test.h"
 
 enum { COUNT = 101 };

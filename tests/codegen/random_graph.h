@@ -7,7 +7,7 @@
 
 #include "base/element.h"
 #include "base/random.h"
-#include "ir/known.h"
+#include "ir/analysis/known.h"
 #include "tests/support/compiled.h"
 
 enum { SYMBOLS = 3, LARGEST_SYMBOL = 37, MOST_ELEMENTS = 400000, LARGEST_ELEMENT = 4 };

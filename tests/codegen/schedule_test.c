@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "ir/evaluate.h"
-#include "ir/graph_text.h"
+#include "ir/evaluate/evaluate.h"
+#include "ir/text/text.h"
 #include "passes/passes.h"
 #include "tests/codegen/random_graph.h"
 #include "tests/support/fence.h"

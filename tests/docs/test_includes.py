@@ -11,7 +11,7 @@ from tests.support.command import ROOT
 @pytest.mark.parametrize(
     ("file", "header", "is_allowed"),
     [
-        ("passes/a.c", '"ir/graph.h"', True),
+        ("passes/a.c", '"ir/graph/graph.h"', True),
         ("passes/a.c", '"base/map.h"', True),
         ("ir/deep/a.h", '"passes/passes.h"', False),
         ("ir/a.c", '"ir/../passes/passes.h"', False),

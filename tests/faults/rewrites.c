@@ -1,8 +1,8 @@
 // Plausible rewrites that are wrong, each in a way that an engine has been.
-#include "ir/index_map.h"
-#include "ir/known.h"
-#include "ir/memory_plan.h"
-#include "ir/winograd.h"
+#include "ir/analysis/index_map.h"
+#include "ir/analysis/known.h"
+#include "ir/graph/memory_plan.h"
+#include "ir/graph/winograd.h"
 #include "passes/rewrite.h"
 #include "tests/faults/faults.h"
 

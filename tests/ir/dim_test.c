@@ -1,7 +1,7 @@
 // Random expressions of every constructor, each carrying its values at many points as plain
 // integers. Whatever the algebra builds or claims must hold at every point where the expression
 // means something: no zero divisor, no misfit broadcast, no index into nothing, no broken fact.
-#include "ir/dim.h"
+#include "ir/dim/dim.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 // Each primitive on small operands, against values worked out by hand from ops.def.
-#include "ir/evaluate.h"
+#include "ir/evaluate/evaluate.h"
 
 #include <string.h>
 
 #include "base/random.h"
-#include "ir/graph_text.h"
 #include "ir/text/literal.h"
+#include "ir/text/text.h"
 #include "tests/support/test.h"
 
 typedef struct run {

@@ -1,11 +1,10 @@
 // The text form keeps everything, and refuses what the verifier or the grammar does, with a place.
-#include "ir/graph_text.h"
-
 #include <string.h>
 
 #include "base/random.h"
 #include "ir/text/literal.h"
-#include "ir/verify.h"
+#include "ir/text/text.h"
+#include "ir/verify/verify.h"
 #include "tests/support/test.h"
 
 // As the printer spells it. Text that earlier releases wrote must stay readable.

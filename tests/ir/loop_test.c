@@ -1,5 +1,5 @@
 // The loop IR's builder, text form and verifier.
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
 
 #include <math.h>
 

@@ -7,12 +7,12 @@
 
 #include "base/element.h"
 #include "base/random.h"
+#include "check/cases/inputs.h"
+#include "check/cases/shapes.h"
 #include "check/fuzz/fuzz.h"
-#include "check/inputs.h"
-#include "check/reference.h"
-#include "check/shapes.h"
-#include "ir/graph_text.h"
-#include "ir/loop.h"
+#include "check/oracle/reference.h"
+#include "ir/loop/loop.h"
+#include "ir/text/text.h"
 #include "passes/passes.h"
 #include "tests/support/compiled.h"
 

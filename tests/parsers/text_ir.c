@@ -1,8 +1,8 @@
 // The text of both IRs. What parses must print as text that parses too.
 #include <string.h>
 
-#include "ir/graph_text.h"
-#include "ir/loop.h"
+#include "ir/loop/loop.h"
+#include "ir/text/text.h"
 #include "tests/parsers/harness.h"
 
 typedef struct trip {

@@ -1,6 +1,6 @@
 // The memory planner, on seeded random graphs whose plans are checked at random symbol values.
 #include "base/random.h"
-#include "ir/memory_plan.h"
+#include "ir/graph/memory_plan.h"
 #include "passes/passes.h"
 #include "tests/support/compiled.h"
 

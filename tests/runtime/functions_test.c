@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/graph_text.h"
+#include "ir/text/text.h"
 #include "tests/support/compiled.h"
 
 #define MISSING                                                                           \

@@ -5,7 +5,7 @@
 
 #include "frontend/ops/axis.h"
 #include "frontend/ops/movement/selection.h"
-#include "ir/iterate.h"
+#include "ir/graph/build/iterate.h"
 #include "tests/support/compiled.h"
 
 enum { MOST_ROWS = 40, WIDTH = 3, SUMS = 0, RUNNING = 1, POSITIVES = 2, OUTPUTS = 3 };

@@ -3,7 +3,7 @@
 #define TENON_TESTS_SUPPORT_COMPILED_H
 
 #include "codegen/codegen.h"
-#include "ir/build.h"
+#include "ir/graph/build/build.h"
 #include "runtime/internal.h"
 #include "tests/support/test.h"
 

@@ -4,7 +4,7 @@
 // elements in different orders. One scatter or gather moves them all, whatever the chunks' number.
 #include "frontend/operator/sequence.h"
 #include "frontend/ops/axis.h"
-#include "ir/iterate.h"
+#include "ir/graph/build/iterate.h"
 
 enum { MAX_LISTED_CHUNKS = 256 };
 

@@ -1,6 +1,6 @@
 // Loop and Scan. If has only its row here, because it steers the walk: see import/branches.c.
 #include "frontend/import/scope.h"
-#include "ir/iterate.h"
+#include "ir/graph/build/iterate.h"
 
 static tn_value **inputs_from(tn_builder *b, tn_onnx_node *node, int first) {
   int count = node->input_count > first ? node->input_count - first : 0;

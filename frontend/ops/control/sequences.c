@@ -1,7 +1,7 @@
 // Sequences and optionals; frontend/operator/bundle.h says what they are made of.
 #include "frontend/import/scope.h"
 #include "frontend/operator/sequence.h"
-#include "ir/iterate.h"
+#include "ir/graph/build/iterate.h"
 
 static tn_value *give(tn_onnx_node *node, const tn_bundle *bundle) {
   tn_set_bundle_output(node, 0, bundle);

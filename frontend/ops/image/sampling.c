@@ -1,7 +1,7 @@
 // Operators that sample an image at coordinates which are themselves data.
 #include "frontend/ops/image/interpolation.h"
 #include "frontend/ops/layers/convolution.h"
-#include "ir/iterate.h"
+#include "ir/graph/build/iterate.h"
 
 // ---- GridSample and AffineGrid. A grid runs from -1 to 1, between the centres of the corner
 // elements or between their outer edges, and lists the innermost axis first.

@@ -5,8 +5,8 @@
 #include <math.h>
 
 #include "base/element.h"
-#include "ir/cost.h"
-#include "ir/evaluate.h"
+#include "ir/analysis/cost.h"
+#include "ir/evaluate/evaluate.h"
 
 enum { MOST_NODES = 100, BASE_TERMS = 1 << 16, TERMS_PER_ELEMENT = 16 };
 

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 #include "frontend/ops/layers/recurrent_activations.h"
-#include "ir/iterate.h"
+#include "ir/graph/build/iterate.h"
 
 enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };  // The inputs.
 enum { FORWARD, REVERSE, BIDIRECTIONAL };

@@ -1,6 +1,6 @@
 // Operators whose elements depend on where they stand along an axis or against a diagonal.
 #include "frontend/ops/axis.h"
-#include "ir/iterate.h"
+#include "ir/graph/build/iterate.h"
 
 static tn_value *accumulate(tn_builder *b, const tn_onnx_node *node, tn_value *x, int axis) {
   tn_op combine = (tn_op)node->op->variant;

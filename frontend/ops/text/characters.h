@@ -2,7 +2,7 @@
 #ifndef TENON_FRONTEND_OPS_TEXT_CHARACTERS_H
 #define TENON_FRONTEND_OPS_TEXT_CHARACTERS_H
 
-#include "ir/dim.h"
+#include "ir/dim/dim.h"
 
 enum { TN_LAST_ASCII = 0x7f, TN_LAST_CHARACTER = 0x10ffff };
 

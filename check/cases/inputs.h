@@ -1,0 +1,23 @@
+// check/cases/inputs.h: seeded values for a model's inputs that suit what it does with them.
+#ifndef TENON_CHECK_CASES_INPUTS_H
+#define TENON_CHECK_CASES_INPUTS_H
+
+#include "ir/graph/graph.h"
+
+typedef enum tn_flavor {
+  TN_SMOOTH,
+  TN_COARSE,   // Halves, signed zeros and specks, which make ties and near ties; negative indices.
+  TN_EXTREME,  // A few NaNs, infinities and huge integers among the smooth.
+  TN_LONE_EXTREME,  // Just one in each input, for a model that spreads them far.
+} tn_flavor;
+
+static inline bool tn_is_extreme(tn_flavor flavor) {
+  return flavor == TN_EXTREME || flavor == TN_LONE_EXTREME;
+}
+
+// A tensor for each input, at the given values of the symbols. Those in `given` that have an
+// element type are kept.
+tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
+                              const tn_tensor *given, tn_flavor flavor, uint64_t seed);
+
+#endif

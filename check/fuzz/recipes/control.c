@@ -1,0 +1,103 @@
+// Branches, loops and sequences. A body is a short chain that keeps its operand's type.
+#include "check/fuzz/recipe.h"
+
+static const tn_term *add_inside(tn_generator *g, tn_draft_graph *body, const char *op_type,
+                                 const char *attributes, const tn_term *x, const tn_term *y) {
+  tn_draft_node node = tn_new_node(g, op_type, attributes, 1, (const tn_term *const[]){x, y, NULL});
+  TN_PUSH(g->draft.arena, body->nodes, node);
+  return tn_arena_copy(g->draft.arena, &(tn_term){node.outputs.items[0], x->type}, sizeof *x);
+}
+
+static const tn_term *add_chain(tn_generator *g, tn_draft_graph *body, const tn_term *x) {
+  for (int k = tn_draw(g, 1, 3); k > 0; k--) {
+    bool is_binary = tn_maybe(g);
+    const char *op_type =
+        tn_draw_word(g, is_binary ? "Add Sub Mul Max" : "Tanh Neg Relu Sigmoid Identity");
+    x = add_inside(g, body, op_type, "", x, is_binary ? tn_operand_like(g, &x->type) : NULL);
+  }
+  return x;
+}
+
+static const tn_term *add_parameter(tn_generator *g, tn_draft_graph *body, const tn_type *type) {
+  const char *name = tn_new_name(g, "p");
+  TN_PUSH(g->draft.arena, body->inputs, tn_draft_port_of(g->draft.arena, name, type, true));
+  return tn_arena_copy(g->draft.arena, &(tn_term){name, *type}, sizeof(tn_term));
+}
+
+static void yield(tn_generator *g, tn_draft_graph *body, const tn_term *x) {
+  TN_PUSH(g->draft.arena, body->outputs, tn_draft_port_of(g->draft.arena, x->name, &x->type, true));
+}
+
+static void branch(tn_generator *g) {
+  const tn_term *x = tn_operand(g, 1, 4, 0);
+  const tn_term *measure = tn_maybe(g)
+                               ? TN_APPLY(g, "Squeeze", "", TN_APPLY(g, "Shape", "end=1", x))
+                               : TN_APPLY(g, "ReduceSum", "keepdims=0", x);
+  const char *comparison = tn_draw_word(g, "Less Equal Greater");
+  const tn_term *condition =
+      TN_APPLY(g, comparison, "", measure, tn_number(g, measure->type.dtype, tn_draw(g, 0, 4)));
+  tn_draft_node node = tn_new_node(g, "If", "", 1, (const tn_term *const[]){condition, NULL});
+  for (int k = 0; k < 2; k++) {
+    tn_draft_graph body = {0};
+    yield(g, &body, add_chain(g, &body, x));
+    tn_draft_add_graph(&g->draft, &node, k ? "else_branch" : "then_branch", &body);
+  }
+  tn_add_node(g, &node);
+}
+
+// Two values are carried, and trade places on each trip; the old one is scanned.
+static void loop(tn_generator *g) {
+  const tn_term *x = tn_operand(g, 1, 3, 0), *y = tn_operand_of(g, &x->type);
+  tn_draft_graph body = {0};
+  const tn_term *trip = add_parameter(g, &body, &(tn_type){.dtype = TN_I64});
+  const tn_term *go = add_parameter(g, &body, &(tn_type){.dtype = TN_BOOL});
+  const tn_term *first = add_parameter(g, &body, &x->type),
+                *second = add_parameter(g, &body, &x->type);
+  yield(g, &body, add_inside(g, &body, "Identity", "", go, NULL));
+  yield(g, &body, add_inside(g, &body, "Identity", "", second, NULL));
+  yield(g, &body, add_chain(g, &body, first));
+  yield(g, &body, add_inside(g, &body, "Identity", "", tn_maybe(g) ? trip : first, NULL));
+  const tn_term *trips =
+      tn_maybe(g) ? tn_number(g, TN_I64, tn_draw(g, 1, 4)) : tn_new_input(g, &trip->type);
+  tn_draft_node node = tn_new_node(
+      g, "Loop", "", 3, (const tn_term *const[]){trips, tn_number(g, TN_BOOL, 1), x, y, NULL});
+  tn_draft_add_graph(&g->draft, &node, "body", &body);
+  tn_add_node(g, &node);
+}
+
+static void scan(tn_generator *g) {
+  const tn_term *x = tn_operand(g, 2, 3, 0);
+  tn_type row = {x->type.dtype, x->type.rank - 1, {x->type.dims[1], x->type.dims[2]}};
+  const tn_term *start = tn_operand_of(g, &row);
+  tn_draft_graph body = {0};
+  const tn_term *state = add_parameter(g, &body, &row), *element = add_parameter(g, &body, &row);
+  state = add_inside(g, &body, "Add", "", state, element);
+  yield(g, &body, add_inside(g, &body, "Tanh", "", state, NULL));
+  yield(g, &body, add_chain(g, &body, state));
+  tn_draft_node node =
+      tn_new_node(g, "Scan", "num_scan_inputs=1", 2, (const tn_term *const[]){start, x, NULL});
+  tn_draft_add_graph(&g->draft, &node, "body", &body);
+  tn_add_node(g, &node);
+}
+
+static void sequence(tn_generator *g) {
+  const tn_term *x = tn_operand(g, 1, 3, 0), *y = tn_operand_of(g, &x->type);
+  const tn_term *all = tn_maybe(g) ? TN_APPLY(g, "SplitToSequence", "", x)
+                                   : TN_APPLY(g, "SequenceConstruct", "", x, y);
+  if (tn_maybe(g)) all = TN_APPLY(g, "SequenceInsert", "", all, y);
+  if (tn_maybe(g)) all = TN_APPLY(g, "SequenceErase", "", all, tn_number(g, TN_I64, 0));
+  if (tn_maybe(g)) TN_APPLY(g, "SequenceLength", "", all);
+  if (tn_maybe(g)) {
+    TN_APPLY(g, "SequenceAt", "", all, tn_number(g, TN_I64, -1));
+  } else {
+    TN_APPLY(g, "ConcatFromSequence", "axis=0", all);
+  }
+}
+
+const tn_recipe tn_control_recipes[] = {
+    {"If", TN_WIDE_FLOATS, branch, 4},
+    {"Loop", TN_WIDE_FLOATS, loop, 3},
+    {"Scan", TN_WIDE_FLOATS, scan, 2},
+    {"Sequence", TN_FLOATS | TN_INDICES, sequence, 3},
+    {0},
+};

@@ -1,0 +1,97 @@
+// Tenon as the subject, with a column for each level. The truth is made while the first one runs.
+#include <string.h>
+
+#include "check/diagnose/replay.h"
+#include "check/oracle/flow.h"
+#include "check/run/attempt.h"
+#include "check/subjects/subjects.h"
+#include "ir/graph/winograd.h"
+
+// ---- The columns
+
+static void allow_for_winograd(tn_examination *e) {
+  tn_node_list nodes = tn_all_nodes(e->scratch, e->graph);
+  bool suits = false;
+  for (int n = 0; n < nodes.count; n++) suits |= tn_suits_winograd(nodes.items[n]);
+  for (int row = 0; suits && row < e->maker.cases.count; row++)
+    tn_oracle_allow_winograd(tn_oracle_of(e, row));
+}
+
+// Amplified rounding could hide a fault in all that follows it, so such a case is replayed.
+static void look_behind_rounding(tn_examination *e, int level, tn_finding *findings) {
+  const tn_case *cases = e->maker.cases.items;
+  int row = -1;
+  for (int k = 0; k < e->maker.cases.count; k++) {
+    if (findings[k].verdict == TN_MISMATCH) return;
+    if (findings[k].verdict != TN_ILL_CONDITIONED) continue;
+    if (row < 0 || tn_shows_more(&cases[k], &cases[row])) row = k;
+  }
+  if (row < 0) return;
+  tn_replay replay = tn_replay_level(e, level, TN_ALL_REWRITES, true, row);
+  if (!replay.graph_is_wrong && !replay.kernel_is_wrong) return;
+  findings[row].verdict = TN_MISMATCH;
+  findings[row].reason =
+      tn_arena_format(e->arena, "on the reference's operands, %s", replay.reason);
+}
+
+void tn_examine_levels(tn_examination *e) {
+  static const char *const names[] = {"-O0", "-O1", "-O2", "-O3"};
+  const char *only = e->options->only_level;
+  tn_attempt *attempts = TN_NEW_ARRAY(e->scratch, tn_attempt, TN_MAX_LEVEL + 1);
+  int count = 0, rows = e->maker.cases.count;
+  for (int level = 0; level <= TN_MAX_LEVEL; level++)
+    if (!only || !strcmp(only, names[level]))
+      attempts[count++] = (tn_attempt){e, level, TN_ALL_REWRITES, true, .end_row = rows};
+  // One level ahead, and no more: each holds a copy of the weights.
+  tn_start_attempt(&attempts[0]);
+  for (int row = 0; row < rows; row++) {
+    tn_show_progress(e, "truth", (double)row / rows);
+    tn_oracle_of(e, row);
+  }
+  for (int k = 0; k < count; k++) {
+    int level = attempts[k].level;
+    tn_show_progress(e, "levels", (double)k / count);
+    if (k + 1 < count) tn_start_attempt(&attempts[k + 1]);
+    if (level == tn_pass_named("winograd")->level) allow_for_winograd(e);
+    tn_finding *findings = tn_add_column(e, names[level]);
+    tn_finish_attempt(&attempts[k], findings);
+    look_behind_rounding(e, level, findings);
+  }
+}
+
+// ---- The error along the graph
+
+typedef struct tracing {
+  tn_examination *e;
+  int row;
+  int level;
+  tn_trace *trace;
+} tracing;
+
+static void record(void *trace, int value, const tn_tensor *tensor) {
+  if (tensor->dtype != TN_STRING) tn_trace_add_copy(trace, value, tensor);
+}
+
+static void trace_kernels(tn_child *child, void *argument) {
+  const tracing *t = argument;
+  tn_pass_context passes = tn_prepare_passes(t->e, t->level, TN_ALL_REWRITES);
+  passes.keeps_values_dense = true;
+  tn_run_pipeline(&passes);
+  tn_run_model(t->e, tn_compile_graph(t->e, &passes), t->row, record, t->trace);
+  const tn_trace *matched = tn_trace_as_matched(t->e, passes.graph, t->trace);
+  for (int k = 0; k < matched->points.count; k++) {
+    const tn_point *point = &matched->points.items[k];
+    tn_child_send(child, &(tn_message){.key = point->key, .tensor = point->tensor});
+  }
+}
+
+void tn_trace_level(tn_examination *e, int row, int column) {
+  tn_child *child = TN_NEW(e->scratch, tn_child);
+  *child = (tn_child){e->scratch, e->graph->strings, .seconds = e->options->seconds};
+  tracing t = {e, row, tn_level_of(e, column), tn_trace_create(e->scratch)};
+  tn_child_start(child, trace_kernels, &t);
+  tn_child_result result = tn_child_finish(child);
+  for (int k = 0; k < result.messages.count; k++)
+    tn_trace_add(t.trace, result.messages.items[k].key, &result.messages.items[k].tensor);
+  tn_add_error_steps(e, &e->maker.cases.items[row].problem, t.trace);
+}

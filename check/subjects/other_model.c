@@ -1,0 +1,209 @@
+// Another model as the subject: one that is given, or one that a command makes of this one. The
+// evaluator runs it, so no engine's faults come into the comparison.
+#include <string.h>
+#include <unistd.h>
+
+#include "check/diagnose/pairing.h"
+#include "check/subjects/subjects.h"
+#include "driver/driver.h"
+#include "ir/text/literal.h"
+
+enum { SHOWN_NODES = 8, SHOWN_ELEMENTS = 8 };
+
+// The symbols may have other names over there.
+static tn_import_options other_options(const tn_examination *e) {
+  return (tn_import_options){.custom = e->options->import.custom,
+                             .freezes_defaults = e->options->import.freezes_defaults};
+}
+
+typedef struct loading {
+  tn_examination *e;
+  const tn_graph *graph;
+} loading;
+
+static void load(void *argument) {
+  loading *l = argument;
+  tn_import_options options = other_options(l->e);
+  l->graph = tn_load_graph(l->e->scratch, l->e->other_path, &options);
+}
+
+// What the command makes, or NULL and why not.
+static const tn_graph *transform(tn_examination *e, tn_finding *failed) {
+  e->other_path = tn_temporary_path(e, "transformed.onnx");
+  *failed = (tn_finding){TN_MISMATCH, .key = -1};
+  failed->reason = tn_run_command(
+      e->scratch, e->options->argument,
+      (const char *[]){"in", e->options->model, "out", e->other_path, NULL}, e->options->seconds);
+  if (!failed->reason && access(e->other_path, F_OK) != 0) failed->reason = "it wrote no model";
+  failed->reason = tn_keep(e, failed->reason);
+  loading l = {.e = e};
+  tn_diag *diag = e->graph->diag;
+  if (failed->reason || tn_try(diag, load, &l) == TN_OK) return l.graph;
+  if (diag->status != TN_INVALID) *failed = tn_not_run();
+  const char *message = diag->message;
+  if (!strncmp(message, e->other_path, strlen(e->other_path)))
+    message += strlen(e->other_path) + strlen(": ");
+  failed->reason = tn_arena_format(e->arena, "the model that it wrote cannot be used: %s", message);
+  diag->status = TN_OK;
+  return NULL;
+}
+
+static int find_output(const tn_graph *other, const tn_graph *graph, int k) {
+  const tn_port *port = &graph->outputs.items[k];
+  for (int j = 0; j < other->outputs.count; j++)
+    if (other->outputs.items[j].role == port->role &&
+        !strcmp(other->outputs.items[j].name, port->name))
+      return j;
+  return other->outputs.count == graph->outputs.count ? k : -1;
+}
+
+static tn_outcome run_other(const tn_examination *e, const tn_graph *other, int row) {
+  const tn_problem *problem = &e->maker.cases.items[row].problem;
+  tn_problem same_inputs = {other, tn_inputs_for(e->scratch, other, problem),
+                            .seed = problem->seed};
+  if (!same_inputs.inputs)
+    return (tn_outcome){.failure = "the other model has an input that this one lacks"};
+  tn_outcome outcome = tn_run_reference(e->scratch, &same_inputs, (tn_evaluation){0}).outcome;
+  const tn_trace *outputs = outcome.trace;
+  outcome.trace = tn_trace_create(e->scratch);
+  for (int k = 0; outputs->points.count && k < e->graph->outputs.count; k++) {
+    const tn_tensor *output = tn_trace_find(outputs, find_output(other, e->graph, k), 0);
+    if (!output)
+      return (tn_outcome){.failure =
+                              tn_arena_format(e->scratch, "the other model has no output '%s'",
+                                              e->graph->outputs.items[k].name)};
+    tn_tensor renumbered = tn_renumber(e->scratch, e->graph->strings, other->strings, output);
+    tn_trace_add(outcome.trace, k, &renumbered);
+  }
+  return outcome;
+}
+
+void tn_examine_other_model(tn_examination *e) {
+  tn_finding failed = {0};
+  loading given = {.e = e};
+  bool is_made = e->options->subject == TN_OPTIMIZER;
+  tn_show_progress(e, "other model", 0);
+  e->other_path = e->options->argument;
+  if (!is_made) load(&given);
+  const tn_graph *other = is_made ? transform(e, &failed) : given.graph;
+  tn_finding *findings = tn_add_column(e, is_made ? "transformed" : "other");
+  if (!other) e->other_path = NULL;
+  for (int row = 0; row < e->maker.cases.count; row++) {
+    tn_show_progress(e, "other model", (double)row / e->maker.cases.count);
+    if (other && e->maker.cases.items[row].reference.outcome.refusal) {
+      findings[row] = tn_not_run();
+    } else if (other) {
+      tn_outcome outcome = run_other(e, other, row);
+      findings[row] = tn_judge_row(e, row, &outcome);
+    } else {
+      findings[row] = failed;
+    }
+  }
+}
+
+// ---- The first divergence
+
+typedef struct comparison {
+  tn_recorded_model models[2];
+  tn_pairing pairing;
+} comparison;
+
+static comparison *lay_side_by_side(tn_examination *e, int row) {
+  comparison *c = TN_NEW(e->scratch, comparison);
+  tn_import_options options = other_options(e);
+  c->models[0] = tn_record_model(e, e->options->model, &e->options->import, row);
+  c->models[1] = tn_record_model(e, e->other_path, &options, row);
+  c->pairing = tn_pair_values(e->scratch, &c->models[0], &c->models[1]);
+  return c;
+}
+
+// The elements of the value's partner, or NULL.
+static const tn_tensor *partner_of(const comparison *c, const char *name) {
+  const char *partner = tn_map_find(&c->pairing.partners[0], name);
+  const tn_recorded_value *recorded = partner ? tn_map_find(&c->models[1].values, partner) : NULL;
+  return recorded && recorded->tensor && recorded->tensor->dtype != TN_STRING ? recorded->tensor
+                                                                              : NULL;
+}
+
+static tn_finding judge_value(tn_oracle *oracle, const comparison *c, const char *name) {
+  const tn_recorded_value *recorded = tn_map_find(&c->models[0].values, name);
+  tn_outcome outcome = {.trace = tn_trace_create(oracle->arena)};
+  if (recorded && partner_of(c, name))
+    tn_trace_add(outcome.trace, recorded->output, partner_of(c, name));
+  return tn_judge(oracle, &outcome);
+}
+
+static void print_constant(tn_text *text, const char *name, const tn_tensor *x) {
+  tn_text_printf(text, "    %s: ", name);
+  tn_print_tensor_type(text, x);
+  for (int64_t i = 0; i < tn_tensor_count(x) && i < SHOWN_ELEMENTS && x->dtype != TN_STRING; i++) {
+    tn_text_printf(text, i ? ", " : " = ");
+    tn_literal_print(text, x->dtype, (const char *)x->data + (i * tn_dtype_size(x->dtype)));
+  }
+  tn_text_printf(text, tn_tensor_count(x) > SHOWN_ELEMENTS ? ", ...\n" : "\n");
+}
+
+static const char *print_stretch(const tn_examination *e, const comparison *c, int side,
+                                 const char *name) {
+  tn_stretch stretch = tn_stretch_to(e->scratch, &c->pairing, side, name);
+  tn_text text = {.arena = e->arena};
+  if (stretch.nodes.count > SHOWN_NODES) tn_text_printf(&text, "  ...\n");
+  for (int n = (stretch.nodes.count < SHOWN_NODES ? stretch.nodes.count : SHOWN_NODES) - 1; n >= 0;
+       n--) {
+    const tn_draft_node *node = stretch.nodes.items[n];
+    tn_text_printf(&text, "  %s = %s(", node->outputs.items[0], node->op_type);
+    for (int k = 0; k < node->inputs.count; k++)
+      tn_text_printf(&text, "%s%s", k ? ", " : "", node->inputs.items[k]);
+    tn_text_printf(&text, *node->name ? ")  node '%s'\n" : ")%s\n", node->name);
+    for (int k = 0; k < node->inputs.count; k++) {
+      const tn_tensor *constant = tn_constant_named(&c->models[side], node->inputs.items[k]);
+      if (constant) print_constant(&text, node->inputs.items[k], constant);
+    }
+  }
+  return tn_text_string(&text);
+}
+
+// Walks back from the wrong output for as long as one of the nearest paired values is wrong too. A
+// name that an optimizer has given to something else cannot mislead that, unless it is on the way.
+void tn_blame_other_model(tn_examination *e, tn_blame *blame) {
+  int output = e->report.columns.items[blame->column].findings[blame->row].key;
+  if (output < 0) return;
+  const comparison *c = lay_side_by_side(e, blame->row);
+  tn_reference_run reference =
+      tn_run_reference(e->scratch, &c->models[0].problem, (tn_evaluation){0});
+  tn_oracle *oracle = tn_oracle_create(e->scratch, &c->models[0].problem, true, &reference);
+  const char *wrong = e->graph->outputs.items[output].name;
+  for (bool goes_back = true; goes_back;) {
+    tn_names sources = tn_stretch_to(e->scratch, &c->pairing, 0, wrong).sources;
+    goes_back = false;
+    for (int k = 0; k < sources.count && !goes_back; k++) {
+      tn_finding finding = judge_value(oracle, c, sources.items[k]);
+      goes_back = finding.verdict == TN_MISMATCH && finding.key >= 0;
+      if (!goes_back) continue;
+      wrong = sources.items[k];
+      blame->detail = tn_keep(e, finding.reason + strlen("output "));
+    }
+  }
+  const char *partner = tn_map_find(&c->pairing.partners[0], wrong);
+  const tn_draft_node *node = partner ? tn_map_find(&c->models[1].makers, partner) : NULL;
+  blame->value = tn_keep(e, wrong);
+  blame->before = print_stretch(e, c, 0, wrong);
+  if (!node) return;
+  blame->node =
+      tn_arena_format(e->arena, "node '%s' (%s)", tn_draft_node_name(node), node->op_type);
+  blame->after = print_stretch(e, c, 1, partner);
+}
+
+void tn_trace_other_model(tn_examination *e, int row) {
+  const tn_finding *finding = &e->report.columns.items[0].findings[row];
+  if (!e->other_path || finding->refused || (finding->verdict != TN_AGREE && finding->key < 0))
+    return;
+  const comparison *c = lay_side_by_side(e, row);
+  const tn_graph *graph = c->models[0].problem.graph;
+  tn_trace *trace = tn_trace_create(e->scratch);
+  for (int k = 0; k < graph->outputs.count; k++) {
+    const tn_tensor *partner = partner_of(c, graph->outputs.items[k].name);
+    if (partner) tn_trace_add(trace, graph->main->results.items[k]->id, partner);
+  }
+  tn_add_error_steps(e, &c->models[0].problem, trace);
+}

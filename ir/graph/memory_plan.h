@@ -1,0 +1,71 @@
+// ir/graph/memory_plan.h: where a region's values live.
+//
+// A stage is one block of workspace whose size follows from the symbols bound so far, so a new
+// one starts after each node that binds a symbol. The plan has no place for constants, for
+// parameters, or for what needs a block of its own because it outlives the region or is written
+// by another: the region's results, and those of an if or a loop.
+//
+// A value may be a box within a larger one, its whole. The parts of a concat are written straight
+// there and a slice is read there, so that neither is copied.
+#ifndef TENON_IR_GRAPH_MEMORY_PLAN_H
+#define TENON_IR_GRAPH_MEMORY_PLAN_H
+
+#include "base/map.h"
+#include "ir/graph/graph.h"
+
+typedef struct tn_stage {
+  int first_node;  // A position in the region.
+  const tn_dim *bytes;
+} tn_stage;
+
+typedef struct tn_placement {
+  const tn_value *whole;  // It is within no other.
+  const tn_dim *origin[TN_MAX_RANK];
+} tn_placement;
+
+// A value lies in the last stage that starts at or before its node.
+typedef struct tn_memory_plan {
+  TN_LIST(tn_stage) stages;
+  tn_map offsets;             // From a value's id.
+  tn_map placements;          // Likewise, for those within another.
+  const tn_dim **live_bytes;  // By position: what the placed values hold while that node runs.
+} tn_memory_plan;
+
+// In bytes, a multiple of 64; NULL where the plan has no place for the value.
+static inline const tn_dim *tn_planned_offset(const tn_memory_plan *plan, const tn_value *value) {
+  return tn_map_get(&plan->offsets, &value->id, sizeof value->id);
+}
+
+// A dense value is its own whole. So is any value before the plan is made.
+tn_placement tn_placement_of(const tn_value *value);
+bool tn_lies_at(const tn_value *value, tn_placement place);
+// The concat that is the kernel's result, or NULL.
+const tn_node *tn_kernel_concat(const tn_node *kernel);
+// The kernel's input that is that concat's part k, or NULL if the kernel computes it.
+const tn_value *tn_stored_part(const tn_node *kernel, int k);
+// Where that part belongs.
+tn_placement tn_place_of_part(const tn_node *kernel, int k);
+bool tn_part_is_in_place(const tn_node *kernel, int k);
+// Whether the node is a concat or a slice whose elements are all in place, with nothing to run.
+bool tn_is_in_place(const tn_node *node);
+
+// Whether the node's result is its first input's memory, so that there is nothing to run.
+static inline bool tn_is_alias(const tn_node *node) {
+  return node->op == TN_OP_RESHAPE || node->attributes.in_place;
+}
+
+// The value whose memory this is.
+static inline const tn_value *tn_memory_owner(const tn_value *value) {
+  while (value->node && tn_is_alias(value->node)) value = tn_node_input(value->node, 0);
+  return value;
+}
+
+// Whether a loop body's result k is its parameter k with more at the end, as a scan output is.
+// The VM appends such a value in place, so its concat must not be fused.
+static inline bool tn_is_appended(const tn_region *body, int k) {
+  const tn_node *concat = tn_made_by(tn_memory_owner(body->results.items[k]), TN_OP_CONCAT);
+  return concat && concat->attributes.axis == 0 && k < body->parameters.count &&
+         tn_memory_owner(tn_node_input(concat, 0)) == body->parameters.items[k];
+}
+
+#endif

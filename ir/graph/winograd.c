@@ -1,0 +1,132 @@
+// Toom-Cook: evaluate at span - 1 points and at infinity, multiply, and interpolate.
+#include "ir/graph/winograd.h"
+
+// The coefficients, lowest first, of the product of (x - point) over all points but `skipped`.
+static void expand_roots(const double *points, int count, int skipped, double *coefficients) {
+  coefficients[0] = 1;
+  for (int k = 0, degree = 0; k < count; k++) {
+    if (k == skipped) continue;
+    for (int power = ++degree; power >= 0; power--)
+      coefficients[power] = (power ? coefficients[power - 1] : 0) - points[k] * coefficients[power];
+  }
+}
+
+static tn_winograd derive(int size, int taps, int64_t dilation) {
+  // Nearly reciprocal pairs keep the entries close to 1, and so round far less than 1 and 2 do.
+  static const double points_by_span[][TN_MAX_WINOGRAD_SPAN] = {
+      [4] = {0, 1, -1}, [6] = {0, 0.625, -0.625, 1.5, -1.5}, [8] = {0, 1, -1, 0.5, -0.5, 2, -2}};
+  int span = size + taps - 1, count = span - 1;
+  const double *points = points_by_span[span];
+  tn_winograd w = {.size = size,
+                   .span = span,
+                   .dilation = dilation,
+                   .input = {span, span, {{0}}},
+                   .weights = {span, taps, {{0}}},
+                   .output = {size, span, {{0}}}};
+  // Two operands at least, so that one quiet pixel, or one of padding, does not mark its tile.
+  w.core_results = taps > size ? size : taps - (taps > 1);
+  w.cores = (size + w.core_results - 1) / w.core_results;
+  w.core_size = taps - w.core_results + 1;
+
+  for (int k = 0; k < count; k++) {
+    expand_roots(points, count, k, w.input.at[k]);
+    double scale = 1;
+    for (int other = 0; other < count; other++) scale *= other == k ? 1 : points[k] - points[other];
+    double power = 1;
+    for (int exponent = 0; exponent < span; exponent++) {
+      if (exponent < taps) w.weights.at[k][exponent] = power / scale;
+      if (exponent < size) w.output.at[exponent][k] = power;
+      power *= points[k];
+    }
+  }
+  expand_roots(points, count, count, w.input.at[count]);
+  w.weights.at[count][taps - 1] = 1;
+  w.output.at[size - 1][count] = 1;
+  return w;
+}
+
+tn_winograd tn_winograd_of(const tn_node *node, int axis) {
+  const tn_attributes *a = &node->attributes;
+  return derive((int)a->sizes.items[axis]->value, (int)a->taps.items[axis]->value,
+                a->dilations.items[axis]->value);
+}
+
+const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent) {
+  return tn_dim_scale(tn_dim_ceil_div(extent, tn_dim_constant(extent->pool, w->size * w->dilation)),
+                      w->dilation);
+}
+
+const tn_dim *tn_winograd_position(const tn_winograd *w, const tn_dim *tile, const tn_dim *k) {
+  const tn_dim *dilation = tn_dim_constant(tile->pool, w->dilation);
+  const tn_dim *step = tn_dim_add(tn_dim_scale(tn_dim_div(tile, dilation), w->size), k);
+  return tn_dim_add(tn_dim_mul(step, dilation), tn_dim_mod(tile, dilation));
+}
+
+int tn_winograd_core_of(const tn_winograd *w, int k) {
+  for (int core = 0; core < w->cores; core++) {
+    int first = ((core + 1) * w->core_results) - 1;
+    if (k >= first && k < first + w->core_size) return core;
+  }
+  return -1;
+}
+
+float tn_winograd_outlier_factor(const tn_winograd axes[2]) {
+  return (float)(TN_OUTLIER_RATIO * axes[0].span * axes[1].span) /
+         (float)(axes[0].core_size * axes[1].core_size);
+}
+
+// ---- Convolutions
+
+typedef struct filter {
+  int64_t taps[2];
+  int64_t dilations[2];
+} filter;
+
+static filter filter_of(const tn_node *conv) {
+  const tn_type *type = &tn_node_input(conv, 1)->type;
+  int spatial = type->rank - 2;
+  filter f = {{1, 1}, {1, 1}};
+  for (int axis = 0; axis < spatial; axis++) {
+    int place = axis + 2 - spatial;
+    f.taps[place] = type->dims[axis]->value;
+    if (f.taps[place] > 1) f.dilations[place] = conv->attributes.dilations.items[axis]->value;
+  }
+  return f;
+}
+
+// Then the sums are exact, and may be on their way back to integers.
+static bool holds_integers(const tn_value *x) {
+  while (x->node && tn_node_kind(x->node) == TN_MOVEMENT) x = tn_node_input(x->node, 0);
+  return tn_made_by(x, TN_OP_CAST) &&
+         tn_dtype_is(tn_node_input(x->node, 0)->type.dtype, TN_INTEGER);
+}
+
+bool tn_winograd_can_do(const tn_node *node, int tile) {
+  const tn_attributes *a = &node->attributes;
+  if (node->op != TN_OP_CONV || a->packed || a->groups != 1) return false;
+  const tn_type *type = &tn_node_input(node, 1)->type;
+  if (type->dtype != TN_F32 || a->strides.count < 1 || a->strides.count > 2 ||
+      tn_type_static_count(type) <= 0 || holds_integers(tn_node_input(node, 0)))
+    return false;
+  for (int axis = 0; axis < a->strides.count; axis++)
+    if (!tn_dim_is(a->strides.items[axis], 1) || !tn_dim_is_constant(a->dilations.items[axis]) ||
+        a->dilations.items[axis]->value > INT16_MAX)
+      return false;
+  filter f = filter_of(node);
+  int64_t taps = f.taps[0] > 1 ? f.taps[0] : f.taps[1], span = tile + taps - 1;
+  // Along two axes the rounding errors multiply, and only the shortest filter can afford that.
+  if (f.taps[0] > 1 && f.taps[1] > 1 && (f.taps[0] != 3 || f.taps[1] != 3)) return false;
+  return taps >= 3 && (span == 4 || span == 6 || span == 8);
+}
+
+bool tn_suits_winograd(const tn_node *node) {
+  for (int tile = 2; tile <= TN_LARGEST_WINOGRAD_TILE; tile++)
+    if (tn_winograd_can_do(node, tile)) return true;
+  return false;
+}
+
+void tn_winograd_for(const tn_node *conv, int tile, tn_winograd axes[2]) {
+  filter f = filter_of(conv);
+  for (int axis = 0; axis < 2; axis++)
+    axes[axis] = derive(f.taps[axis] > 1 ? tile : 1, (int)f.taps[axis], f.dilations[axis]);
+}
