@@ -64,7 +64,10 @@ static int64_t *nominal_values(const planner *p) {
 static buffer *add_buffer(planner *p, const tn_value *value, int position) {
   buffer *b = TN_NEW(p->scratch, buffer);
   *b = (buffer){.value = value, .first = position, .last = position};
-  b->lines = tn_dim_ceil_div(tn_type_bytes(p->dims, &value->type), tn_dim_constant(p->dims, LINE));
+  const tn_dim *bytes = tn_type_bytes(p->dims, &value->type);
+  int64_t skew = tn_placement_of(value).skew * tn_dtype_size(value->type.dtype);
+  if (skew) bytes = tn_dim_add(bytes, tn_dim_scale(value->type.dims[0], skew));
+  b->lines = tn_dim_ceil_div(bytes, tn_dim_constant(p->dims, LINE));
   if (!tn_dim_evaluate(b->lines, p->nominal, NULL, &b->nominal_lines))
     b->nominal_lines = TN_MAX_EXTENT;
   b->nominal_lines = clamp(b->nominal_lines, 1, TN_MAX_EXTENT);

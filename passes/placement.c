@@ -14,7 +14,7 @@ typedef struct placer {
   tn_pass_context *context;
   tn_region *region;
   bool *needs_own_memory;  // By value number: something reads it as a dense tensor.
-  bool *leaves_region;
+  bool *leaves_region, *has_parts;
   int *bindings_before;  // By position.
 } placer;
 
@@ -55,6 +55,7 @@ static void survey(placer *p, tn_arena *scratch) {
   int values = tn_region_number(p->region);
   p->needs_own_memory = TN_NEW_ARRAY(scratch, bool, values);
   p->leaves_region = TN_NEW_ARRAY(scratch, bool, values);
+  p->has_parts = TN_NEW_ARRAY(scratch, bool, values);
   p->bindings_before = TN_NEW_ARRAY(scratch, int, region->nodes.count + 1);
   for (int n = 0; n < region->nodes.count; n++) {
     const tn_node *node = region->nodes.items[n];
@@ -78,9 +79,10 @@ static bool is_free_to_place(const placer *p, const tn_value *value) {
 static void place(const placer *p, const tn_value *value, tn_placement where, const char *rewrite) {
   tn_map *placements = &p->region->memory->placements;
   p->context->subject = value;
-  if (tn_may_rewrite(p->context, rewrite))
-    *tn_map_place(placements, &value->id, sizeof value->id) =
-        tn_arena_copy(placements->arena, &where, sizeof where);
+  if (!tn_may_rewrite(p->context, rewrite)) return;
+  *tn_map_place(placements, &value->id, sizeof value->id) =
+      tn_arena_copy(placements->arena, &where, sizeof where);
+  p->has_parts[where.whole->number] = true;
 }
 
 // Where a later concat has put the parts side by side already, this one is there too.
@@ -125,6 +127,18 @@ static void place_slice(const placer *p, const tn_node *node, const tn_box *slic
   place(p, result, where, "slice-in-place");
 }
 
+// Winograd's planes are written side by side. For images of the usual sizes they would lie whole
+// pages apart, and so compete for one set of each cache.
+static void skew_planes(const placer *p, const tn_node *kernel) {
+  const tn_value *planes = tn_node_result(kernel);
+  if (!is_free_to_place(p, planes) || p->has_parts[planes->number] ||
+      !tn_made_by(tn_kernel_body_of(&kernel).result, TN_OP_WINOGRAD_INPUT))
+    return;
+  tn_placement where = tn_placement_of(planes);
+  where.skew = TN_PLANE_SKEW;
+  place(p, planes, where, "skew-planes");
+}
+
 void tn_place_in_wholes(tn_pass_context *context, tn_region *region) {
   tn_arena *scratch = tn_arena_child(region->graph->arena);
   placer p = {.context = context, .region = region};
@@ -140,5 +154,7 @@ void tn_place_in_wholes(tn_pass_context *context, tn_region *region) {
     if (tn_is_slice(region->nodes.items[n], &slice))
       place_slice(&p, region->nodes.items[n], &slice);
   }
+  for (int n = 0; n < region->nodes.count; n++)
+    if (region->nodes.items[n]->results.count) skew_planes(&p, region->nodes.items[n]);
   tn_arena_destroy(scratch);
 }

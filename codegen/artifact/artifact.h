@@ -37,7 +37,7 @@ void tn_artifact_write(const tn_artifact *artifact, tn_sink *sink, void *state);
 void tn_save(tn_arena *arena, const char *path, tn_source *source, const void *subject);
 void tn_artifact_save(const tn_artifact *artifact, const char *path);
 
-// ---- What lets a profiler read the file as ELF (artifact_elf.c)
+// ---- What lets a profiler read the file as ELF (elf.c)
 
 // Fills the first TN_HEADER_OFFSET bytes, and returns the symbols section, to lie at `offset`.
 tn_text tn_artifact_describe(tn_artifact *artifact, uint64_t offset);

@@ -11,13 +11,15 @@ static tn_dims *pool_of(const tn_value *value) {
 // A placed value's origin is part of its address, so that kernels can be shared.
 static tn_view view_of(const tn_value *value, tn_argument_kind kind, int number) {
   tn_view view = {.address = {.kind = kind, .number = number}};
-  const tn_type *whole = &tn_placement_of(value).whole->type;
+  tn_placement place = tn_placement_of(value);
+  const tn_type *whole = &place.whole->type;
   const tn_dim *index[TN_MAX_RANK];
   tn_type_indices(&value->type, index);
   if (tn_kv_cache_of(value)) {
     view.position = tn_kv_cache_position(value, index);
-  } else if (whole != &value->type) {
-    view.position = tn_index_flatten(pool_of(value), whole->dims, whole->rank, index);
+  } else if (place.whole != value || place.skew) {
+    view.position = tn_dim_add(tn_index_flatten(pool_of(value), whole->dims, whole->rank, index),
+                               tn_dim_scale(index[0], place.skew));
   }
   return view;
 }

@@ -388,7 +388,7 @@ static LLVMValueRef emit_matrix(const emitter *e, const tn_instruction *self) {
   LLVMValueRef access[] = {constant(e, TN_U8, number), operand(e, self, 0), operand(e, self, 1)};
   LLVMValueRef dot[] = {access[0], constant(e, TN_U8, TN_MATRIX_LEFT + (number / 2)),
                         constant(e, TN_U8, TN_MATRIX_RIGHT + (number % 2))};
-  // Left rows pass through once, and should not push the panels out of the first-level cache.
+  // Left rows pass through once, and should not push the panels out of L1.
   const char *load = number < TN_MATRIX_RIGHT ? "llvm.x86.tileloaddt164" : "llvm.x86.tileloadd64";
   switch (self->op) {
     case TN_LOOP_MATRIX_BEGIN: return call(e, "llvm.x86.ldtilecfg", NULL, 0, &access[1], 1);

@@ -19,9 +19,23 @@ const tn_node *tn_kernel_concat(const tn_node *kernel) {
   return kernel->op == TN_OP_CONCAT ? kernel : NULL;
 }
 
+// A U-Net joins extents such as height/2 and 8*(height/16), which only a guard makes equal. A
+// reindex then restates the one as the other, and moves nothing.
+static const tn_value *before_restating(const tn_value *value) {
+  tn_box slice;
+  if (!tn_is_slice(value->node, &slice)) return value;
+  const tn_value *source = tn_node_input(value->node, 0);
+  for (int axis = 0; axis < slice.rank; axis++)
+    if (!tn_dim_is(slice.origin[axis], 0) ||
+        tn_dim_equal(source->type.dims[axis], slice.size[axis]) != TN_YES)
+      return value;
+  return source;
+}
+
 const tn_value *tn_stored_part(const tn_node *kernel, int k) {
   const tn_value *part = tn_node_input(tn_kernel_concat(kernel), k);
   if (!kernel->regions[0]) return part;
+  part = before_restating(part);
   for (int input = 0; input < kernel->inputs.count; input++)
     if (kernel->regions[0]->parameters.items[input] == part) return tn_node_input(kernel, input);
   return NULL;

@@ -21,6 +21,8 @@ typedef struct tn_stage {
 typedef struct tn_placement {
   const tn_value *whole;  // It is within no other.
   const tn_dim *origin[TN_MAX_RANK];
+  int64_t
+      skew;  // Unused elements after each slice of the first axis, in a value that has no parts.
 } tn_placement;
 
 // A value lies in the last stage that starts at or before its node.

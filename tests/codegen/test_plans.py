@@ -189,3 +189,16 @@ def test_concats_and_splits_copy_nothing(tenon):
     assert "concat" not in kernels
     assert tenon.call("inspect", model, "-O3").stdout.count("in place ->") == 2
     assert_agrees(tenon, model, (), {"x": noise(1, 4, 9, 14)}, {"x": noise(1, 4, 70, 33)})
+
+
+def test_a_skip_connection_is_written_into_its_concat(tenon):
+    graph = """g(float[1,4,h,w] x) => (float[1,4,h,w] y) {
+        skip = Conv(x, k0) small = MaxPool<kernel_shape=[2,2], strides=[2,2]>(skip)
+        up = ConvTranspose<strides=[2,2]>(small, k1) both = Concat<axis=1>(up, skip)
+        y = Conv(both, k2) }"""
+    shapes = [(16, 4, 1, 1), (16, 16, 2, 2), (4, 32, 1, 1)]
+    model = tenon.model(graph, {f"k{k}": weights(*shape) for k, shape in enumerate(shapes)})
+    kernels = tenon.call("compile", model, "--emit", "loops").stdout.split("\nkernel ")
+    (concat,) = (kernel for kernel in kernels if "concat" in kernel.splitlines()[0])
+    assert concat.count(" store ") == 1
+    assert_agrees(tenon, model, (), {"x": noise(1, 4, 2, 6)}, {"x": noise(1, 4, 70, 34)})

@@ -1,8 +1,9 @@
-// codegen/bytecode/cache.c: giving each cache its memory for this run, and describing it.
+// codegen/bytecode/kv_cache.c: giving each KV cache its memory for this run, and describing it.
 //
 // That is done just before its first use rather than on entry, since a length may come from data.
-#include "codegen/bytecode/emitter.h"
 #include "ir/graph/kv_cache.h"
+
+#include "codegen/bytecode/emitter.h"
 
 _Static_assert((int)TN_KV_CACHE_PANEL == (int)TN_PANEL_WIDTH, "products read a cache's panels");
 
