@@ -1,6 +1,7 @@
 // For a depthwise convolution of a line or an image. It is short of loads rather than of
 // arithmetic, so a run of `mr` neighbouring pixels is computed at once: each weight is loaded once
-// for the run, and each input once for all the pixels that it reaches.
+// for the run, and each input once for all the pixels that it reaches. The filter's rows are
+// unrolled, or with `kc` they are a loop, which keeps the code of a large filter small.
 #include <math.h>
 
 #include "codegen/schedules/schedule.h"
@@ -45,47 +46,53 @@ static int first_use(const depthwise *d, int use) {
   return first;
 }
 
-// For each row and first use: where its pixel lies, in the input or in zeros.
-static tn_ref *point_at_inputs(tn_lowering *l, const depthwise *d, const tn_dim *const *index) {
+// For each first use in a row of the filter: where its pixel lies, in the input or in zeros.
+static tn_ref *point_at_inputs(tn_lowering *l, const depthwise *d, const tn_dim *const *index,
+                               const tn_dim *row) {
   const tn_value *x = tn_node_input(d->conv, 0);
   int uses = d->taps * d->pixels;
-  tn_ref *pointers = TN_NEW_ARRAY(l->arena, tn_ref, d->rows * uses);
+  tn_ref *pointers = TN_NEW_ARRAY(l->arena, tn_ref, uses);
   tn_ref zeros = tn_lower_zeros(l, d->conv->attributes.groups * tn_dtype_size(x->type.dtype));
   const tn_dim *read[TN_MAX_RANK] = {index[0]};
+  if (d->across > 1) read[1] = tn_slide(d->conv, 0, index[1], row);
   read[d->across + 1] = tn_number(l, 0);
   const tn_dim *start = tn_slide(d->conv, d->across - 1, index[d->across], tn_number(l, 0));
-  for (int row = 0; row < d->rows; row++) {
-    if (d->across > 1) read[1] = tn_slide(d->conv, 0, index[1], tn_number(l, row));
-    for (int use = 0; use < uses; use++) {
-      if (first_use(d, use) != use) continue;
-      read[d->across] = tn_dim_offset(start, reach_of(d, use));
-      tn_ref inside = tn_lower_condition(l, tn_index_inside(l->graph->dims, &x->type, read));
-      tn_ref pointer = tn_lower_address(l, x->type.dtype, tn_locate(l->frame, x, read));
-      pointers[(row * uses) + use] = tn_loop_select(l->b, inside, pointer, zeros);
-    }
+  for (int use = 0; use < uses; use++) {
+    if (first_use(d, use) != use) continue;
+    read[d->across] = tn_dim_offset(start, reach_of(d, use));
+    tn_ref inside = tn_lower_condition(l, tn_index_inside(l->graph->dims, &x->type, read));
+    tn_ref pointer = tn_lower_address(l, x->type.dtype, tn_locate(l->frame, x, read));
+    pointers[use] = tn_loop_select(l->b, inside, pointer, zeros);
   }
   return pointers;
 }
 
-static void sum_run(tn_lowering *l, const depthwise *d, const tn_ref *pointers,
+static void add_row(tn_lowering *l, const depthwise *d, const tn_ref *pointers, const tn_dim *row,
                     const tn_dim *channel, tn_ref *sums) {
   tn_dtype dtype = tn_node_result(d->conv)->type.dtype;
   int uses = d->taps * d->pixels;
   tn_ref *inputs = TN_NEW_ARRAY(l->arena, tn_ref, uses);
-  for (int pixel = 0; pixel < d->pixels; pixel++)
-    sums[pixel] = tn_loop_splat(l->b, tn_loop_bits(l->b, dtype, 0), l->lanes.count);
-  for (int row = 0; row < d->rows; row++) {
-    for (int use = 0; use < uses; use++) {
-      const tn_dim *at[] = {tn_number(l, row), tn_number(l, use / d->pixels), tn_number(l, 0),
-                            channel};
-      tn_ref weight = tn_lower_element(l, tn_node_input(d->conv, 1), at + (d->across == 1));
-      int first = first_use(d, use);
-      if (first == use)
-        inputs[use] = tn_lower_load(l, dtype, pointers[(row * uses) + use], channel);
-      tn_ref *sum = &sums[use % d->pixels];
-      *sum = tn_lower_multiply_add(l, inputs[first], weight, *sum);
-    }
+  for (int use = 0; use < uses; use++) {
+    const tn_dim *at[] = {row, tn_number(l, use / d->pixels), tn_number(l, 0), channel};
+    tn_ref weight = tn_lower_element(l, tn_node_input(d->conv, 1), at + (d->across == 1));
+    int first = first_use(d, use);
+    if (first == use) inputs[use] = tn_lower_load(l, dtype, pointers[use], channel);
+    tn_ref *sum = &sums[use % d->pixels];
+    *sum = tn_lower_multiply_add(l, inputs[first], weight, *sum);
   }
+}
+
+static void add_rows_in_loop(tn_lowering *l, const depthwise *d, const tn_dim *const *index,
+                             const tn_dim *channel, tn_ref *sums) {
+  tn_ref totals[MOST_PIXELS];
+  for (int pixel = 0; pixel < d->pixels; pixel++)
+    totals[pixel] = tn_loop_variable(l->b, sums[pixel]);
+  const tn_dim *row = tn_lower_for_all(l, tn_number(l, d->rows));
+  for (int pixel = 0; pixel < d->pixels; pixel++) sums[pixel] = tn_loop_get(l->b, totals[pixel]);
+  add_row(l, d, point_at_inputs(l, d, index, row), row, channel, sums);
+  for (int pixel = 0; pixel < d->pixels; pixel++) tn_loop_set(l->b, totals[pixel], sums[pixel]);
+  tn_lower_end(l);
+  for (int pixel = 0; pixel < d->pixels; pixel++) sums[pixel] = tn_loop_get(l->b, totals[pixel]);
 }
 
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
@@ -100,11 +107,19 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   for (int axis = 0; axis < d.across; axis++)
     index[axis] = tn_lower_named(l, result->type.dims[axis], index[axis]);
   const tn_dim *first = index[d.across] = tn_dim_scale(index[d.across], d.pixels);
-  const tn_ref *pointers = point_at_inputs(l, &d, index);
+  int unrolled = plan->kc ? 0 : d.rows;
+  const tn_ref **pointers = TN_NEW_ARRAY(l->arena, const tn_ref *, unrolled);
+  for (int row = 0; row < unrolled; row++)
+    pointers[row] = point_at_inputs(l, &d, index, tn_number(l, row));
 
   for (tn_sweep s = tn_sweep_all(channels, plan->nr); tn_sweep_next(l, &s);) {
     tn_ref sums[MOST_PIXELS];
-    sum_run(l, &d, pointers, s.index, sums);
+    for (int pixel = 0; pixel < d.pixels; pixel++)
+      sums[pixel] = tn_loop_splat(l->b, tn_loop_bits(l->b, result->type.dtype, 0), s.lanes);
+    for (int row = 0; row < unrolled; row++)
+      add_row(l, &d, pointers[row], tn_number(l, row), s.index, sums);
+    index[d.across] = first;
+    if (plan->kc) add_rows_in_loop(l, &d, index, s.index, sums);
     index[d.across + 1] = s.index;
     // What overhangs the edge is stored on the last pixel, before that pixel's own. Under a branch
     // instead, LLVM would sink each sum into its own, and they would no longer overlap.
@@ -138,9 +153,10 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   double runs = tn_likely_count(planner, p->box.size, d.across) *
                 tn_likely_blocks(planner, p->box.size[d.across], d.pixels);
   double vectors = runs * tn_likely_blocks(planner, p->box.size[d.across + 1], plan->nr);
-  double pointers = d.rows * inputs;  // Each is computed once, and loaded for each vector.
+  // Unrolled, each pointer is computed once for a run, and loaded for each vector.
+  double pointers = d.rows * inputs;
   tn_cycles cycles = {vectors * sums, vectors * (loads + pointers) / TN_LOAD_PORTS,
-                      runs * ((pointers * TN_TAP_CYCLES) + TN_LOOP_CYCLES)};
+                      (plan->kc ? vectors : runs) * ((pointers * TN_TAP_CYCLES) + TN_LOOP_CYCLES)};
   cycles.overhead += tn_total(cycles) * d.pixels * tn_percent(TN_UNROLLED_PIXEL_LOSS);
   return cycles;
 }
@@ -187,8 +203,13 @@ static void offer(tn_planning *p) {
   if (!tn_may_optimize(p) || !is_legal(p, plan.anchor)) return;
   plan.nr = tn_sweep_lanes(p->options, p->box.size[p->box.rank - 1]);
   depthwise d = describe(&plan);
-  for (plan.mr = MOST_PIXELS; plan.mr >= 1 && plan.nr > 1; plan.mr /= 2)
-    if ((int64_t)d.rows * d.taps * plan.mr <= TN_DEPTHWISE_CODE) tn_offer_plan(p, plan);
+  for (plan.mr = MOST_PIXELS; plan.mr >= 1 && plan.nr > 1; plan.mr /= 2) {
+    int64_t row_code = (int64_t)d.taps * plan.mr;
+    plan.kc = NULL;
+    if (d.rows * row_code <= TN_DEPTHWISE_CODE) tn_offer_plan(p, plan);
+    plan.kc = tn_planned_number(p, d.taps);
+    if (d.rows > 1 && row_code <= TN_DEPTHWISE_CODE) tn_offer_plan(p, plan);
+  }
 }
 
 const tn_schedule tn_depthwise_schedule = {"depthwise", offer, cost, emit, .competes = false};

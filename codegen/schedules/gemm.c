@@ -39,7 +39,8 @@ static double step_cycles(const products *all, const tn_plan *plan, double rows,
     arithmetic += TN_FMA_LATENCY * rows * vectors * c->interleaved.terms /
                   (double)c->interleaved.block / TN_FMA_PORTS;
   double loads = instructions * ((rows / fmax(1, m->loads_share)) + vectors) / TN_LOAD_PORTS;
-  double latency = m->most_rows == 1 ? 0 : instructions * TN_FMA_LATENCY;
+  // Sums that start anew with each block of weights overlap with the next block's.
+  double latency = m->most_rows == 1 || m->sums_blocks ? 0 : instructions * TN_FMA_LATENCY;
   // The panels pass through L1 once for each tile, so a tall one fetches least.
   double fetches = vectors * all->lanes * tn_dtype_size(c->panel_dtype) / TN_L2_BYTES_PER_CYCLE;
   return fmax(fmax(arithmetic, latency), loads) +
@@ -60,13 +61,23 @@ static double column_cycles(const products *all, const tn_plan *plan, double vec
   return ((tn_likely_blocks(planner, count, plan->mr) - 1) * full) + last;
 }
 
+// What is small in a small run is the rows, since no plan is special to few columns.
+static double blocks_across(const products *all, const tn_dim *columns, int width) {
+  tn_planner *planner = all->p->planner;
+  tn_scenario scenario = planner->scenario;
+  if (scenario == TN_SMALL) planner->scenario = TN_USUAL;
+  double blocks = tn_likely_blocks(planner, columns, width);
+  planner->scenario = scenario;
+  return blocks;
+}
+
 // The cycles of a step across all the columns, and how many tiles those are.
 static double cycles_across(const products *all, const tn_plan *plan, double *tiles) {
   int vectors = vectors_of(all, plan);
   double cycles = 0, whole = column_cycles(all, plan, vectors);
   for (int k = 0; k < all->count; k++) {
     const tn_dim *columns = tn_column_count(&all->items[k]);
-    double own = tn_likely_blocks(all->p->planner, columns, plan->nr);
+    double own = blocks_across(all, columns, plan->nr);
     int64_t rest = tn_dim_is_constant(columns) ? columns->value % plan->nr : 0;
     bool ends_in_half = rest && rest <= plan->nr / 2 && vectors * all->lanes == plan->nr &&
                         vectors % 2 == 0 && plan->mr > TN_FEW_ROWS;
@@ -130,15 +141,17 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   double outer = tn_likely_count(planner, c->outer.dims, c->outer.rank);
   tn_cycles cycles = {.arithmetic = outer * e.steps * cycles_across(all, plan, &e.column_tiles)};
   cycles.overhead = outer * overhead_of(all, plan, &e);
+  int loss = tn_dim_is_constant(all->widest) ? TN_WIDE_TILE_LOSS : TN_WIDE_TILE_RISK;
   if (!plan->microkernel->matrices)
-    cycles.overhead += cycles.arithmetic * vectors_of(all, plan) * tn_percent(TN_WIDE_TILE_LOSS);
+    cycles.overhead += cycles.arithmetic * vectors_of(all, plan) * tn_percent(loss);
   if (p->is_stage) return cycles;
   cycles.memory =
       outer * far_bytes(all, plan, &e) / TN_L3_BYTES_PER_CYCLE * tn_percent(TN_EXPOSED_TRAFFIC);
   double across =
       plan->nc ? ceil(e.column_tiles * plan->nr / (double)plan->nc->value) : e.column_tiles;
-  cycles.overhead +=
-      tn_total(cycles) * tn_imbalance(outer * e.row_blocks * across, tn_total(cycles));
+  // A short last block keeps a thread busy for only part of the time.
+  double down = plan->mc ? fmax(1, e.rows / tn_likely_extent(planner, plan->mc)) : 1;
+  cycles.overhead += tn_total(cycles) * tn_imbalance(outer * down * across, tn_total(cycles));
   return cycles;
 }
 
@@ -247,7 +260,8 @@ static void offer_vector_tiles(const products *all, tn_plan plan) {
   plan.mr = plan.microkernel->operands == TN_BLOCK_OPERANDS ? 1 : TN_FEW_ROWS;
   plan.tail_mr = 1;
   plan.when = tn_dim_le(rows, tn_planned_number(all->p, TN_FEW_ROWS));
-  if (most_rows > TN_FEW_ROWS && reads_weights(all) && fits_registers(all, &plan))
+  if (most_rows > TN_FEW_ROWS && (reads_weights(all) || all->items->packs_panels) &&
+      fits_registers(all, &plan))
     offer_blocks(all, plan, false);
 }
 

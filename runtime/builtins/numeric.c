@@ -66,12 +66,13 @@ static phasor root_of_unity(int64_t k, int64_t n) {
 
 // In place, for a size that is a power of two. `roots` holds the first half of that size's.
 static void radix_two(phasor *x, int64_t size, const phasor *roots, const atomic_bool *cancelled) {
+  enum { SWAPS_UNWATCHED = 1 << 16 };
   for (int64_t k = 1, reversed = 0; k < size; k++) {
+    if (k % SWAPS_UNWATCHED == 0 && tn_is_set(cancelled)) return;
     int64_t bit = size / 2;
     for (; reversed & bit; bit /= 2) reversed ^= bit;
     reversed |= bit;
     if (k >= reversed) continue;
-    if (tn_is_set(cancelled)) return;
     phasor displaced = x[k];
     x[k] = x[reversed];
     x[reversed] = displaced;

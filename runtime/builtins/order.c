@@ -48,8 +48,11 @@ static void sort_heap(heap h) {
 
 // The first item from `item` on that precedes the root, or `end`. Most of a top-k is spent here.
 static int64_t find_better(heap h, int64_t item, int64_t end) {
-  int64_t root = h.items[0];
-  while (item < end && !precedes(&h, item, root)) item++;
+  int64_t root = h.items[0], bar = h.width ? h.keys[root * h.width] : 0;
+  for (; item < end; item++) {
+    while (h.width && item < end - 1 && h.keys[item * h.width] > bar) item++;
+    if (precedes(&h, item, root)) break;
+  }
   return item;
 }
 

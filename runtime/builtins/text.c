@@ -78,31 +78,34 @@ static bool is_blank(char c) {
   return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
-// The bytes of the whitespace character at `at`, or 0. These are the ones that Python splits at.
-static size_t space_size(const char *at, const char *end) {
+static size_t wide_space_size(const char *at, const char *end) {
   static const char *const wide[] = {"\xc2\x85", "\u00a0", "\u1680", "\u2000", "\u2001",
                                      "\u2002",   "\u2003", "\u2004", "\u2005", "\u2006",
                                      "\u2007",   "\u2008", "\u2009", "\u200a", "\u2028",
                                      "\u2029",   "\u202f", "\u205f", "\u3000", NULL};
-  if (at == end) return 0;
-  if ((unsigned char)*at < 0x80) return is_blank(*at) || (*at >= 0x1c && *at <= 0x1f);
   for (const char *const *space = wide; *space; space++) {
+    if (**space != *at) continue;
     size_t size = strlen(*space);
     if (size <= (size_t)(end - at) && memcmp(at, *space, size) == 0) return size;
   }
   return 0;
 }
 
-// The end of the word at `at`, or with `of_all` that of the last word.
-static const char *word_end(const char *at, const char *end, bool of_all) {
-  const char *stop = at;
-  while (at < end) {
-    size_t size = space_size(at, end);
-    if (size && !of_all) break;
-    at += size ? size : 1;
-    if (!size) stop = at;
-  }
-  return stop;
+// The bytes of the whitespace character at `at`, or 0. These are the ones that Python splits at.
+static inline size_t space_size(const char *at, const char *end) {
+  if (at == end) return 0;
+  if ((unsigned char)*at >= 0x80) return wide_space_size(at, end);
+  return *at <= ' ' && (is_blank(*at) || *at >= 0x1c);
+}
+
+static const char *word_end(const char *at, const char *end) {
+  while (at < end && !space_size(at, end)) at++;
+  return at;
+}
+
+static const char *skip_spaces(const char *at, const char *end) {
+  for (size_t size; (size = space_size(at, end));) at += size;
+  return at;
 }
 
 // Takes the next piece off `rest`, whose bytes are NULL after the last. False where there is none.
@@ -113,9 +116,10 @@ static bool take_piece(tn_string *rest, tn_string delimiter, bool is_last, tn_st
     const char *found = is_last ? NULL : memmem(start, rest->size, delimiter.bytes, delimiter.size);
     if (found) stop = found;
   } else {
-    for (size_t size; (size = space_size(start, end));) start += size;
+    start = skip_spaces(start, end);
     if (start == end) return false;
-    stop = word_end(start, end, is_last);
+    stop = word_end(start, end);
+    while (is_last && skip_spaces(stop, end) < end) stop = word_end(skip_spaces(stop, end), end);
   }
   *piece = (tn_string){start, (size_t)(stop - start)};
   *rest = stop == end || is_last
@@ -211,27 +215,44 @@ static bool word_goes_on(const char *at, const char *end) {
   return false;
 }
 
+// Whether a cased letter comes before `at`, in a text that is valid up to there.
+static bool word_has_begun(const char *start, const char *at) {
+  for (const char *end = at; end > start; end = at) {
+    do at--;
+    while ((*at & 0xc0) == 0x80);
+    wchar_t code = 0;
+    (void)mbrtowc(&code, at, (size_t)(end - at), &(mbstate_t){0});
+    if (!is_case_ignorable((wint_t)code)) return is_cased((wint_t)code);
+  }
+  return false;
+}
+
 // Unicode has two rules of lower case that towlower() cannot follow: a sigma that ends a word has
 // its own form, and a dotted I keeps its dot as a second character.
 static tenon_status change_one_case(const tn_text_call *call, int64_t k, bool upper) {
   tn_string text = read_text(call, 0, k);
   TN_CHECK(reserve_scratch(call, text.size * MB_CUR_MAX));
   char *to = call->scratch->data;
-  bool is_in_word = false;
   for (size_t at = 0; at < text.size;) {
     TN_CHECK(unless_cancelled(call));
+    char first = text.bytes[at];
+    if ((unsigned char)first < 0x80) {
+      bool changes = upper ? first >= 'a' && first <= 'z' : first >= 'A' && first <= 'Z';
+      *to++ = (char)(changes ? first ^ ('a' - 'A') : first);
+      at++;
+      continue;
+    }
     wchar_t code;
     size_t taken = mbrtowc(&code, text.bytes + at, text.size - at, &(mbstate_t){0});
     if (taken > text.size - at)
       return TN_FAIL(call->error, TENON_INVALID_ARGUMENT, "string %" PRId64 " is not UTF-8", k);
-    at += taken ? taken : 1;
+    at += taken;
     wchar_t changed = (wchar_t)(upper ? towupper((wint_t)code) : towlower((wint_t)code));
-    if (!upper && code == L'Σ' && is_in_word &&
+    if (!upper && code == L'Σ' && word_has_begun(text.bytes, text.bytes + at - taken) &&
         !word_goes_on(text.bytes + at, text.bytes + text.size))
       changed = L'ς';
     to += wcrtomb(to, changed, &(mbstate_t){0});
     if (!upper && code == L'İ') to += wcrtomb(to, L'\u0307', &(mbstate_t){0});
-    if (!is_case_ignorable((wint_t)code)) is_in_word = is_cased((wint_t)code);
   }
   return write_text(call, k, call->scratch->data, (size_t)(to - call->scratch->data));
 }
