@@ -19,18 +19,20 @@ static bool nonzero(const tn_tensor *inputs, tn_tensor *results, const atomic_bo
       result->shape[0] != mask->rank)
     return false;
 
-  const uint8_t *elements = mask->data;
   int64_t index[TN_MAX_RANK] = {0};
-  int64_t room = result->shape[1], found = 0;
-  for (int64_t k = 0, count = tn_tensor_count(mask); k < count; k++) {
-    if (elements[k]) {
+  int last = mask->rank - 1;
+  int64_t room = result->shape[1], found = 0, width = last < 0 ? 1 : mask->shape[last];
+  tn_loose_int *places = result->data;
+  for (int64_t start = 0, count = tn_tensor_count(mask); start < count; start += width) {
+    const uint8_t *line = (const uint8_t *)mask->data + start;
+    for (int64_t k = 0; k < width; k++) {
+      if (!line[k]) continue;
       if (found == room || tn_is_set(cancelled)) return false;
-      for (int axis = 0; axis < mask->rank; axis++)
-        memcpy((char *)result->data + (((axis * room) + found) * sizeof *index), &index[axis],
-               sizeof *index);
+      for (int axis = 0; axis <= last; axis++)
+        places[(axis * room) + found] = axis == last ? k : index[axis];
       found++;
     }
-    for (int axis = mask->rank - 1; axis >= 0 && ++index[axis] == mask->shape[axis]; axis--)
+    for (int axis = last - 1; axis >= 0 && ++index[axis] == mask->shape[axis]; axis--)
       index[axis] = 0;
   }
   return found == room;

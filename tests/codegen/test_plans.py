@@ -161,7 +161,7 @@ def test_an_inverted_residual_block_runs_in_stages(tenon, stride):
     assert_agrees(tenon, model, (), *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
 
 
-@pytest.mark.parametrize("taps", [9, 15])
+@pytest.mark.parametrize("taps", [9, 15, 31])
 def test_a_large_depthwise_filter_keeps_its_schedule(tenon, taps):
     graph = f"""g(float[1,20,h,w] x) => (float[1,20,h,w] y)
         {{ c = Conv<group=20, pads={[taps // 2] * 4}>(x, k) y = Relu(c) }}"""
