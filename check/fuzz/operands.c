@@ -169,3 +169,8 @@ const tn_term *tn_operand_like(tn_generator *g, const tn_type *type) {
     TN_PUSH(arena, g->draft.graph.inputs, tn_draft_port_of(arena, constant->name, &smaller, false));
   return constant;
 }
+
+const tn_term *tn_operand_shaped(tn_generator *g, const char *shape) {
+  tn_type type = tn_spell_type(g, TN_F32, shape);
+  return tn_operand_of(g, &type);
+}

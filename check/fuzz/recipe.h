@@ -56,6 +56,7 @@ extern const tn_recipe tn_movement_recipes[];
 extern const tn_recipe tn_layer_recipes[];
 extern const tn_recipe tn_control_recipes[];
 extern const tn_recipe tn_pattern_recipes[];
+extern const tn_recipe tn_planned_recipes[];
 extern const tn_recipe tn_quantized_recipes[];
 
 // ---- Chance (chance.c)
@@ -85,6 +86,8 @@ const tn_term *tn_operand(tn_generator *g, int least_rank, int most_rank, tn_axe
 const tn_term *tn_new_input(tn_generator *g, const tn_type *type);
 // "n,3,h" has the generator's symbols: n, m, h, w, and b, which is tried at 1.
 tn_type tn_spell_type(tn_generator *g, tn_dtype dtype, const char *shape);
+// A float32 value or input of that shape.
+const tn_term *tn_operand_shaped(tn_generator *g, const char *shape);
 // A value, an input or a constant that broadcasts to `type`.
 const tn_term *tn_operand_like(tn_generator *g, const tn_type *type);
 // A value or an input of just that type.

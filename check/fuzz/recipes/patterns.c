@@ -9,11 +9,6 @@ static const tn_term *any(tn_generator *g, int least_rank) {
   return tn_operand(g, least_rank, 4, 0);
 }
 
-static const tn_term *input(tn_generator *g, const char *shape) {
-  tn_type type = tn_spell_type(g, TN_F32, shape);
-  return tn_operand_of(g, &type);
-}
-
 static const tn_term *number_among(tn_generator *g, const tn_term *x, const char *numbers) {
   return tn_number(g, x->type.dtype, strtod(tn_draw_word(g, numbers), NULL));
 }
@@ -109,7 +104,8 @@ static void shared_divisor(tn_generator *g) {
 // ---- Views
 
 static void transposes(tn_generator *g) {
-  const tn_term *x = tn_maybe(g) ? input(g, tn_draw_word(g, "h,h,h 3,3,3 m,1,m")) : any(g, 2);
+  const tn_term *x =
+      tn_maybe(g) ? tn_operand_shaped(g, tn_draw_word(g, "h,h,h 3,3,3 m,1,m")) : any(g, 2);
   x = shuffled(g, x);
   shuffled(g, tn_maybe(g) ? x : TN_APPLY(g, "Neg", "", x));
 }
@@ -135,7 +131,7 @@ static void view_chain(tn_generator *g) {
 }
 
 static void pad_then_slide(tn_generator *g) {
-  const tn_term *x = input(g, tn_draw_word(g, "n,2,h,w 1,16,h,w"));
+  const tn_term *x = tn_operand_shaped(g, tn_draw_word(g, "n,2,h,w 1,16,h,w"));
   x = TN_APPLY(g, "Pad", "", x, tn_integers(g, "[0,0,1,1,0,0,1,1]"), number_among(g, x, "0 0 1"));
   if (tn_draw(g, 0, 2)) {
     TN_APPLY(g, g->op_type, "kernel_shape=[2,2] strides=[2,2]", x);
@@ -179,11 +175,11 @@ static void convolutions(tn_generator *g) {
   if (tn_maybe(g)) tn_add_convolution(g, x);
 }
 
-// Around the least size that Winograd's algorithm takes.
+// Around the sizes at which Winograd's algorithm starts to pay.
 static void wide_convolution(tn_generator *g) {
   bool is_line = tn_maybe(g);
   const char *channels = tn_draw_word(g, is_line ? "31 32 33 65 147" : "31 32 33 40");
-  const tn_term *x = input(g, TN_SPELL(g, is_line ? "n,%s,w" : "1,%s,h,w", channels));
+  const tn_term *x = tn_operand_shaped(g, TN_SPELL(g, is_line ? "n,%s,w" : "1,%s,h,w", channels));
   const char *taps = tn_draw_word(g, is_line ? "3 4 5 5 6 7" : "3,3 3,3 3,3 5,1 1,5");
   const tn_term *w = tn_weights(
       g, TN_F32, TN_SPELL(g, "%s,%s,%s", is_line && tn_maybe(g) ? channels : "34", channels, taps),
@@ -197,7 +193,7 @@ static void wide_convolution(tn_generator *g) {
 
 // Tokens made an image, as a vision transformer's head does.
 static void resized_tokens(tn_generator *g) {
-  const tn_term *x = TN_APPLY(g, "Transpose", "perm=[0,2,1]", input(g, "n,12,5"));
+  const tn_term *x = TN_APPLY(g, "Transpose", "perm=[0,2,1]", tn_operand_shaped(g, "n,12,5"));
   x = TN_APPLY(g, "Reshape", "", x,
                tn_integers(g, tn_draw_word(g, "[0,5,3,4] [0,0,2,6] [0,3,5,4]")));
   x = TN_APPLY(g, "Resize", tn_draw_word(g, "mode=linear mode=nearest"), x, &tn_left_out,
@@ -206,9 +202,10 @@ static void resized_tokens(tn_generator *g) {
 }
 
 static void attention(tn_generator *g) {
-  const tn_term *queries = input(g, "n,2,m,8");
-  const char *shape = tn_draw_word(g, "n,2,m,8 n,2,w,8 n,1,w,8");
-  const tn_term *keys = input(g, shape), *values = input(g, shape);
+  const char *head = tn_draw_word(g, "8 8 16 21");
+  const tn_term *queries = tn_operand_shaped(g, TN_SPELL(g, "n,2,m,%s", head));
+  const char *shape = TN_SPELL(g, "%s,%s", tn_draw_word(g, "n,2,m n,2,w n,1,w"), head);
+  const tn_term *keys = tn_operand_shaped(g, shape), *values = tn_operand_shaped(g, shape);
   const tn_term *x =
       TN_APPLY(g, "MatMul", "", queries, TN_APPLY(g, "Transpose", "perm=[0,1,3,2]", keys));
   x = with_number(g, tn_draw_word(g, "Div Mul"), x, "2.828 0.25");
@@ -231,10 +228,10 @@ static void spelled_normalization(tn_generator *g) {
 }
 
 static void message_passing(tn_generator *g) {
-  const tn_term *x = input(g, tn_draw_word(g, "h,3 h,16 h,70"));
+  const tn_term *x = tn_operand_shaped(g, tn_draw_word(g, "h,3 h,16 h,70"));
   tn_type type = tn_spell_type(g, TN_I64, "w");
   const tn_term *messages = TN_APPLY(g, "Gather", "", x, tn_new_input(g, &type));
-  messages = TN_APPLY(g, "Mul", "", messages, input(g, "w,1"));
+  messages = TN_APPLY(g, "Mul", "", messages, tn_operand_shaped(g, "w,1"));
   type = tn_spell_type(g, TN_I64, "w,1");
   const tn_term *targets = tn_new_input(g, &type);
   targets = TN_APPLY(g, "Expand", "", targets, TN_APPLY(g, "Shape", "", messages));

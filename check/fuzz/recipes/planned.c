@@ -1,0 +1,62 @@
+// What only some plans take: siblings, blocks of the depth, stages, and concats in place.
+#include "check/fuzz/recipe.h"
+
+static const tn_term *activation(tn_generator *g, const tn_term *x) {
+  return tn_maybe(g) ? x : TN_APPLY(g, tn_draw_word(g, "Relu Sigmoid HardSwish"), "", x);
+}
+
+static const tn_term *dense(tn_generator *g, const tn_term *x) {
+  const char *shape = TN_SPELL(g, "%d,%s", tn_fixed(x, -1), tn_draw_word(g, "5 16 33 64 70"));
+  return activation(g, TN_APPLY(g, "MatMul", "", x, tn_weights(g, TN_F32, shape, -0.5, 0.5)));
+}
+
+// The image keeps its size.
+static const tn_term *convolve(tn_generator *g, const tn_term *x, int filters) {
+  int pad = !tn_draw(g, 0, 2), taps = (2 * pad) + 1;
+  const char *shape = TN_SPELL(g, "%d,%d,%d,%d", filters, tn_fixed(x, 1), taps, taps);
+  return activation(g, TN_APPLY(g, "Conv", TN_SPELL(g, "pads=%s", tn_draw_list(g, 4, pad, pad)), x,
+                                tn_weights(g, TN_F32, shape, -0.3, 0.3)));
+}
+
+static void siblings(tn_generator *g) {
+  const tn_term *x = tn_operand_shaped(g, tn_draw_word(g, "n,m,24 m,40 m,130 m,500"));
+  for (int k = tn_draw(g, 1, 4); k > 0; k--) {
+    const tn_term *y = dense(g, x);
+    if (!tn_draw(g, 0, 3)) dense(g, y);
+  }
+}
+
+static void inverted_residual(tn_generator *g) {
+  const tn_term *x = tn_operand_shaped(g, tn_draw_word(g, "n,8,h,w 1,5,h,w"));
+  int wide = tn_maybe(g) ? 32 : tn_draw(g, 17, 40), taps = tn_draw(g, 2, 5);
+  const tn_term *y = convolve(g, x, wide);
+  const char *attributes =
+      TN_SPELL(g, "group=%d strides=%s", wide, tn_draw_list(g, 2, 1, tn_draw(g, 1, 2)));
+  attributes = TN_SPELL(g, "%s pads=%s", attributes, tn_draw_list(g, 4, (taps - 1) / 2, taps / 2));
+  y = TN_APPLY(g, "Conv", attributes, y,
+               tn_weights(g, TN_F32, TN_SPELL(g, "%d,1,%d,%d", wide, taps, taps), -0.5, 0.5));
+  y = convolve(g, activation(g, y), tn_fixed(x, 1));
+  if (tn_type_same_shape(&x->type, &y->type)) TN_APPLY(g, "Add", "", x, y);
+}
+
+// As in DenseNet, or with a slice as in YOLO.
+static void growing_concat(tn_generator *g) {
+  const tn_term *all = convolve(g, tn_operand_shaped(g, "n,3,h,w"), tn_maybe(g) ? 32 : 20);
+  for (int k = tn_draw(g, 1, 2); k > 0; k--) {
+    const tn_term *read = all;
+    if (tn_maybe(g))
+      read = TN_APPLY(g, "Slice", "", all, tn_integers(g, "[-16]"), tn_integers(g, "[99]"),
+                      tn_integers(g, "[1]"));
+    const tn_term *more = convolve(g, read, tn_maybe(g) ? 16 : 19);
+    bool leads = !tn_draw(g, 0, 3);
+    all = TN_APPLY(g, "Concat", "axis=1", leads ? more : all, leads ? all : more);
+  }
+  convolve(g, all, 4);
+}
+
+const tn_recipe tn_planned_recipes[] = {
+    {"MatMul", TN_ONLY(F32), siblings, 4},
+    {"Conv", TN_ONLY(F32), inverted_residual, 4},
+    {"Concat", TN_ONLY(F32), growing_concat, 4},
+    {0},
+};
