@@ -60,7 +60,7 @@ static void find_halo(tn_stage_box *stage, const tn_dim *block) {
 tn_stage_box *tn_stage_boxes(tn_arena *arena, const tn_node_list *stages, const tn_dim *rows,
                              const tn_dim *const *task) {
   int row_axis = tn_row_axis(stages), last = stages->count - 1;
-  const tn_dim *any[TN_MAX_RANK];
+  const tn_dim *any[TN_MAX_RANK] = {0};
   if (!task) {
     tn_count_stage_tasks(stages, rows, any);
     for (int axis = 0; axis <= row_axis; axis++)

@@ -372,6 +372,7 @@ static void pack_if_new(tn_gemm *g, row_block block, tn_ref packed_block) {
 
 void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   tn_gemm *g = tn_gemm_begin(l, l->frame, plan, box);
+  if (!g->count) return;
   const tn_contraction *c = g->products;
   const tn_microkernel *microkernel = plan->microkernel;
   if (!plan->kc)

@@ -84,7 +84,7 @@ static void add_row(tn_lowering *l, const depthwise *d, const tn_ref *pointers, 
 
 static void add_rows_in_loop(tn_lowering *l, const depthwise *d, const tn_dim *const *index,
                              const tn_dim *channel, tn_ref *sums) {
-  tn_ref totals[MOST_PIXELS];
+  tn_ref totals[MOST_PIXELS] = {0};
   for (int pixel = 0; pixel < d->pixels; pixel++)
     totals[pixel] = tn_loop_variable(l->b, sums[pixel]);
   const tn_dim *row = tn_lower_for_all(l, tn_number(l, d->rows));
@@ -113,7 +113,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
     pointers[row] = point_at_inputs(l, &d, index, tn_number(l, row));
 
   for (tn_sweep s = tn_sweep_all(channels, plan->nr); tn_sweep_next(l, &s);) {
-    tn_ref sums[MOST_PIXELS];
+    tn_ref sums[MOST_PIXELS] = {0};
     for (int pixel = 0; pixel < d.pixels; pixel++)
       sums[pixel] = tn_loop_splat(l->b, tn_loop_bits(l->b, result->type.dtype, 0), s.lanes);
     for (int row = 0; row < unrolled; row++)

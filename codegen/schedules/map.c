@@ -77,7 +77,7 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
 static void offer(tn_planning *p) {
   const tn_kernel_body *body = &p->frame->body;
   if (!tn_may_optimize(p) || tn_joins_kernels(p->frame->node)) return;
-  int64_t widest = TN_SWEEP_REGISTERS * p->planner->machine.vector_bytes / (int64_t)sizeof(float);
+  int64_t widest = p->planner->machine.vector_bytes / (int64_t)sizeof(float) * TN_SWEEP_REGISTERS;
   tn_plan plan = {.mc = tn_planned_block(p, TN_TASK_ROWS),
                   .nc = tn_dim_scale(tn_planned_block(p, TN_TASK_ELEMENTS / widest), widest)};
   if (tn_box_is_whole(&p->box, &body->result->type, 0))

@@ -136,7 +136,8 @@ static tn_ref sum_lanes_together(tn_loop_builder *b, tn_ref *vectors, int count)
 static void mark_if_outlier(transform *t, const energies totals) {
   tn_lowering *l = t->l;
   tn_loop_builder *b = l->b;
-  tn_ref window = tn_loop_get(b, totals[RIM]), zero = tn_loop_float(b, TN_F32, 0), margins[RIM];
+  tn_ref window = tn_loop_get(b, totals[RIM]), zero = tn_loop_float(b, TN_F32, 0);
+  tn_ref margins[RIM] = {0};
   int count = t->w[0].cores * t->w[1].cores;
   for (int k = 0; k < count; k++)
     window = tn_loop_binary(b, TN_LOOP_ADD, window, tn_loop_get(b, totals[k]));

@@ -128,7 +128,7 @@ static bool are_equal(const tn_node *a, const tn_value *x, const tn_node *b, con
                       int depth) {
   enum { DEEPEST = 8 };
   const tn_value *outer[] = {tn_outer_input(a, x), tn_outer_input(b, y)};
-  if (outer[0] || outer[1]) return outer[0] == outer[1];
+  if (!a->regions[0] || !b->regions[0] || outer[0] || outer[1]) return outer[0] == outer[1];
   if (depth == DEEPEST || x->node->op == TN_OP_RANDOM || !tn_type_same_shape(&x->type, &y->type) ||
       !have_same_form(x->node, y->node))
     return false;

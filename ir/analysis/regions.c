@@ -52,7 +52,8 @@ static void set_interval(tn_box *box, int axis, interval along) {
 }
 
 static void copy_interval(tn_box *to, int axis, const tn_box *from, int from_axis) {
-  set_interval(to, axis, (interval){from->origin[from_axis], from->size[from_axis]});
+  to->origin[axis] = from->origin[from_axis];
+  to->size[axis] = from->size[from_axis];
 }
 
 static interval affine_interval(const tn_dim *entry, const tn_type *walked, const tn_box *box) {

@@ -12,7 +12,7 @@
 #include "ir/graph/winograd.h"
 
 // In units of the type's epsilon.
-enum { FUNCTION_ERROR = 4, WINOGRAD_ERROR = 4 };
+enum { FUNCTION_ERROR = 4, WINOGRAD_ERROR = 4, WINOGRAD_TILE_ERROR = 64 };
 
 static bool is_sum(const tn_node *node) {
   tn_op_kind kind = tn_node_kind(node);
@@ -72,41 +72,50 @@ static double count_terms(const tn_step *step) {
   }
 }
 
+// For each element, the sum of its terms' absolute values, or of their squares.
+static double *sum_sizes(const tn_step *step, bool squares) {
+  const tn_node *node = step->node;
+  tn_tensor *sizes = TN_NEW_ARRAY(step->scratch, tn_tensor, node->inputs.count);
+  for (int k = 0; k < node->inputs.count; k++) {
+    sizes[k] = step->inputs[k];
+    if (sizes[k].dtype != TN_F64) continue;
+    double *data = tn_arena_copy(step->scratch, sizes[k].data, tn_bytes_of(&sizes[k]));
+    for (int64_t i = 0, count = tn_tensor_count(&sizes[k]); i < count; i++)
+      data[i] = squares ? data[i] * data[i] : fabs(data[i]);
+    sizes[k].data = data;
+  }
+  tn_tensor sums = *step->result;
+  tn_step_allocate(step, &sums, step->scratch);
+  tn_step_compute(
+      &(tn_step){node, sizes, &sums, step->symbols, step->scratch, .sums_magnitudes = true});
+  return sums.data;
+}
+
 // Winograd's algorithm rounds even exact terms, and each filter by the size of all that its
-// position reads. What lies outside that receptive field gives no latitude.
-static void allow_for_winograd(sum_terms *terms, const tn_tensor *result) {
-  int64_t filters = result->shape[result->rank - 1];
-  for (double *at = terms->magnitudes, *end = at + tn_tensor_count(result); at < end;
-       at += filters) {
+// position reads. What lies outside that receptive field gives no latitude. The tile's rounding
+// goes by the root of the sum of squares, as the bound in docs/numerics.md does, and is the larger
+// where there are few terms, as in a corner.
+static void allow_for_winograd(const tn_step *step, sum_terms *terms) {
+  int64_t filters = step->result->shape[step->result->rank - 1];
+  const double *squares = sum_sizes(step, true);
+  for (int64_t at = 0, end = tn_tensor_count(step->result); at < end; at += filters) {
     double largest = 0;
-    for (int64_t k = 0; k < filters; k++) largest = fmax(largest, at[k]);
-    // A tile with such terms is computed directly.
-    if (WINOGRAD_ERROR * largest > FLT_MAX) continue;
-    for (int64_t k = 0; k < filters; k++) at[k] = WINOGRAD_ERROR * largest;
+    for (int64_t k = at; k < at + filters; k++)
+      largest = fmax(largest, fmax(WINOGRAD_ERROR * terms->magnitudes[k],
+                                   WINOGRAD_TILE_ERROR * sqrt(squares[k])));
+    if (largest > FLT_MAX) continue;  // A tile with such terms is computed directly.
+    for (int64_t k = at; k < at + filters; k++) terms->magnitudes[k] = largest;
   }
   terms->grain = 0;
 }
 
 static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude) {
   const tn_node *node = step->node;
-  sum_terms terms = {.grain = 1, .count = count_terms(step)};
-  tn_tensor *absolute = TN_NEW_ARRAY(step->scratch, tn_tensor, node->inputs.count);
-  for (int k = 0; k < node->inputs.count; k++) {
-    absolute[k] = step->inputs[k];
-    if (absolute[k].dtype != TN_F64) continue;
-    terms.grain *= grain_of(&step->inputs[k]);
-    int64_t count = tn_tensor_count(&absolute[k]);
-    double *data = tn_arena_copy(step->scratch, absolute[k].data, tn_bytes_of(&absolute[k]));
-    for (int64_t i = 0; i < count; i++) data[i] = fabs(data[i]);
-    absolute[k].data = data;
-  }
-  tn_tensor magnitudes = *step->result;
-  tn_step_allocate(step, &magnitudes, step->scratch);
-  tn_step_compute(&(tn_step){node, absolute, &magnitudes, step->symbols, step->scratch,
-                             .sums_magnitudes = true});
-  terms.magnitudes = magnitudes.data;
+  sum_terms terms = {sum_sizes(step, false), .grain = 1, .count = count_terms(step)};
+  for (int k = 0; k < node->inputs.count; k++)
+    if (step->inputs[k].dtype == TN_F64) terms.grain *= grain_of(&step->inputs[k]);
   if (tn_node_kind(node) == TN_TRANSFORM) terms.grain = 0;
-  if (latitude->has_winograd && tn_suits_winograd(node)) allow_for_winograd(&terms, &magnitudes);
+  if (latitude->has_winograd && tn_suits_winograd(node)) allow_for_winograd(step, &terms);
   return terms;
 }
 

@@ -95,3 +95,11 @@ def test_an_infinite_weight_keeps_its_sign(tenon):
     (y,) = tenon.run(model, x=x)
     np.testing.assert_array_equal(y[0, 5], np.inf * x[0, 7, 1:-1, 2:])
     assert np.isfinite(np.delete(y, 5, axis=1)).all()
+
+
+def test_check_allows_the_bound_in_corners(tenon):
+    """A corner sums three terms, and is rounded as if it had read its whole tile."""
+    weights = np.random.default_rng(4).uniform(-1, 1, (5, 3, 3, 3)).astype("f")
+    graph = "g(float[400,3,2,2] x) => (float[400,5,4,4] y) { y = Conv<pads=[2,2,2,2]>(x, k) }"
+    model = tenon.model(graph, {"k": weights})
+    assert "verdict: agree" in tenon.call("check", model, "--plan", "tile=4").stdout
