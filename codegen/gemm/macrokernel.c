@@ -27,17 +27,19 @@ int tn_describe_products(tn_arena *arena, const tn_frame *frame, const tn_box *b
     products[0] = tn_describe_contraction(frame, box);
     return 1;
   }
-  for (int k = 0; k < frame->body.nodes.count; k++) {
+  int count = frame->body.nodes.count;
+  for (int k = 0; k < count; k++) {
     tn_box whole = tn_whole_box(&tn_kernel_domain(frame->body.nodes.items[k])->type);
     products[k] = tn_describe_contraction(tn_inner_frame(arena, frame, k), &whole);
   }
-  return frame->body.nodes.count;
+  return count;
 }
 
 tn_gemm *tn_gemm_begin(tn_lowering *l, const tn_frame *frame, const tn_plan *plan,
                        const tn_box *box) {
   tn_gemm *g = TN_NEW(l->arena, tn_gemm);
-  *g = (tn_gemm){.l = l, .plan = plan};
+  g->l = l;
+  g->plan = plan;
   g->count = tn_describe_products(l->arena, frame, box, g->products);
   g->tile = (tn_tile){g->products, plan, tn_tile_lanes(&l->options->target->machine, g->products),
                       .panel_count = plan->nr / TN_PANEL_WIDTH};
@@ -372,7 +374,6 @@ static void pack_if_new(tn_gemm *g, row_block block, tn_ref packed_block) {
 
 void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   tn_gemm *g = tn_gemm_begin(l, l->frame, plan, box);
-  if (!g->count) return;
   const tn_contraction *c = g->products;
   const tn_microkernel *microkernel = plan->microkernel;
   if (!plan->kc)

@@ -128,7 +128,7 @@ static bool are_equal(const tn_node *a, const tn_value *x, const tn_node *b, con
                       int depth) {
   enum { DEEPEST = 8 };
   const tn_value *outer[] = {tn_outer_input(a, x), tn_outer_input(b, y)};
-  if (!a->regions[0] || !b->regions[0] || outer[0] || outer[1]) return outer[0] == outer[1];
+  if (outer[0] || outer[1]) return outer[0] == outer[1];
   if (depth == DEEPEST || x->node->op == TN_OP_RANDOM || !tn_type_same_shape(&x->type, &y->type) ||
       !have_same_form(x->node, y->node))
     return false;
@@ -166,8 +166,8 @@ bool tn_are_siblings(const tn_node *a, const tn_node *b) {
   const tn_value *left_scales = p->attributes.interleaved ? tn_interleaved_of(p).left_scales : NULL;
   for (int k = 0; k < p->inputs.count; k++) {
     const tn_value *x = tn_node_input(p, k), *y = tn_node_input(q, k);
-    if (k == 0 || x == left_scales ? !are_equal(a, x, b, y, 0)
-                                   : !are_alike(&x->type, y->type, panel_axis))
+    if (k == 0 || (left_scales && x == left_scales) ? !are_equal(a, x, b, y, 0)
+                                                    : !are_alike(&x->type, y->type, panel_axis))
       return false;
   }
   return true;

@@ -96,7 +96,7 @@ static interval slide(const tn_node *node, int k, const tn_dim *taps, const tn_b
 
 // Along the first `rank` axes, where the operand is not broadcast.
 static void follow(tn_box *region, const tn_box *result, int rank) {
-  for (int axis = 0; axis < rank; axis++)
+  for (int axis = 0; axis < rank && axis < region->rank; axis++)
     if (!tn_dim_is(region->size[axis], 1)) copy_interval(region, axis, result, axis);
 }
 

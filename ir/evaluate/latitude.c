@@ -72,8 +72,16 @@ static double count_terms(const tn_step *step) {
   }
 }
 
-// For each element, the sum of its terms' absolute values, or of their squares.
-static double *sum_sizes(const tn_step *step, bool squares) {
+static double square(double x) {
+  return x * x;
+}
+
+static double at_least_one(double x) {
+  return fmax(1, fabs(x));
+}
+
+// The step's result on the sizes of its operands' elements.
+static double *on_sizes(const tn_step *step, double (*size_of)(double)) {
   const tn_node *node = step->node;
   tn_tensor *sizes = TN_NEW_ARRAY(step->scratch, tn_tensor, node->inputs.count);
   for (int k = 0; k < node->inputs.count; k++) {
@@ -81,7 +89,7 @@ static double *sum_sizes(const tn_step *step, bool squares) {
     if (sizes[k].dtype != TN_F64) continue;
     double *data = tn_arena_copy(step->scratch, sizes[k].data, tn_bytes_of(&sizes[k]));
     for (int64_t i = 0, count = tn_tensor_count(&sizes[k]); i < count; i++)
-      data[i] = squares ? data[i] * data[i] : fabs(data[i]);
+      data[i] = size_of(data[i]);
     sizes[k].data = data;
   }
   tn_tensor sums = *step->result;
@@ -97,7 +105,7 @@ static double *sum_sizes(const tn_step *step, bool squares) {
 // where there are few terms, as in a corner.
 static void allow_for_winograd(const tn_step *step, sum_terms *terms) {
   int64_t filters = step->result->shape[step->result->rank - 1];
-  const double *squares = sum_sizes(step, true);
+  const double *squares = on_sizes(step, square);
   for (int64_t at = 0, end = tn_tensor_count(step->result); at < end; at += filters) {
     double largest = 0;
     for (int64_t k = at; k < at + filters; k++)
@@ -111,7 +119,7 @@ static void allow_for_winograd(const tn_step *step, sum_terms *terms) {
 
 static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude) {
   const tn_node *node = step->node;
-  sum_terms terms = {sum_sizes(step, false), .grain = 1, .count = count_terms(step)};
+  sum_terms terms = {on_sizes(step, fabs), .grain = 1, .count = count_terms(step)};
   for (int k = 0; k < node->inputs.count; k++)
     if (step->inputs[k].dtype == TN_F64) terms.grain *= grain_of(&step->inputs[k]);
   if (tn_node_kind(node) == TN_TRANSFORM) terms.grain = 0;
@@ -143,11 +151,16 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
   bool picks = node->op == TN_OP_MIN || node->op == TN_OP_MAX ||
                node->attributes.combine == TN_OP_MIN || node->attributes.combine == TN_OP_MAX;
   sum_terms terms = is_sum(node) ? measure_terms(step, latitude) : (sum_terms){0};
+  // Like a sum, a product may overflow in one order and not in another.
+  bool multiplies = node->op == TN_OP_REDUCE && node->attributes.combine == TN_OP_MUL;
+  const double *peaks = multiplies ? on_sizes(step, at_least_one) : NULL;
+  double largest = tn_node_result(node)->type.dtype == TN_F32 ? FLT_MAX : DBL_MAX;
   double *data = result->data;
   for (int64_t i = 0, count = tn_tensor_count(result); i < count; i++) {
     uint64_t bits = tn_random_mix(key, (uint64_t)i);
     double sign = (bits ^ latitude->sample) & 1 ? -1 : 1;
     double reach = picks ? 0 : reach_of(step, &terms, i, data[i]);
+    if (peaks && peaks[i] > largest && fabs(data[i]) <= largest) reach = INFINITY;
     // What cancels may well cancel exactly, and the order of a fold decides its zero's sign.
     bool is_zero = reach > 0 ? reach > fabs(data[i]) && bits >> 1 & 1
                              : data[i] == 0 && (picks || terms.magnitudes);

@@ -153,6 +153,13 @@ def test_an_overflow_on_float16_hardware_is_named(tenon):
     assert f"overflow: 'square' of {node} reaches 90000 at n=2" in text
 
 
+def test_a_product_that_overflows_in_some_orders_is_ill_conditioned(tenon):
+    """In order, the zero comes first. In vector lanes, it meets an infinity."""
+    model = tenon.model("g(float[n] x) => (float[1] y) { y = ReduceProd(x) }")
+    assert check(tenon, model, f"x={[0] + [1e10] * 255}")["verdict"] == "ill-conditioned"
+    assert check(tenon, model, f"x={[0] + [1.25] * 255}")["verdict"] == "agree"
+
+
 def test_symbols_are_equal_and_unequal(tenon):
     model = tenon.model("g(float[a] x, float[b] z) => (float[?] y) { y = Concat<axis=0>(x, z) }")
     shapes = {case["shape"].partition(",")[0] for case in check(tenon, model)["cases"]}
