@@ -22,6 +22,7 @@ from tests.support.command import BUILD, ROOT, TIME_LIMIT_S, Tenon
 from tests.support.one_node import agrees, noise
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BESIDE_THE_README = [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
 RUN = re.compile(r"(tenon|build/tenon|cc|hf|make|cd|\./\w+)( |$)")
 SHELL = f"""set -e
 make() {{ command make --dry-run -C '{ROOT}' "$@" >/dev/null; }}
@@ -197,7 +198,7 @@ def test_help_shows_examples_that_run_and_flags_that_the_manual_has(reader):
         reader.type("\n".join(examples))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, *BESIDE_THE_README], ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`(?!\])", "", page.read_text(), flags=re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -206,4 +207,4 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
-    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page == PAGES[0] or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
