@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdio.h>
 
-#include "base/message.h"
+#include "base/text/message.h"
 
 tn_status tn_try(tn_diag *diag, void (*body)(void *), void *argument) {
   jmp_buf handler;

@@ -30,7 +30,7 @@ typedef struct tn_diag {
   tn_status status;
   char message[TN_MESSAGE_CAPACITY];
   jmp_buf *handler;
-  struct tn_map *outputs;  // For base/overwrite.h.
+  struct tn_map *outputs;  // For base/system/overwrite.h.
 } tn_diag;
 
 // Runs `body` and returns TN_OK, or the status that it raised.

@@ -1,6 +1,6 @@
 #include "check/examination.h"
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "check/oracle/flow.h"
 
 void tn_show_progress(const tn_examination *e, const char *stage, double fraction) {

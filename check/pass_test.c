@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "check/cases/cases.h"
 #include "check/oracle/oracle.h"
 #include "ir/text/text.h"

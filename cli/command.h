@@ -69,6 +69,7 @@ typedef struct tn_command {
   const char *summary;
   const char *flags;  // The names of those that it takes, each between spaces.
   enum { TN_NO_OPERAND, TN_ONE_MODEL, TN_MODEL_AND_INPUTS, TN_FILES } takes;
+  bool writes_folder;  // -o names a folder of outputs, and not a file.
   tn_exit (*run)(tn_arena *arena, const tn_request *request);
   const char *details;  // A paragraph for its help.
   struct {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "cli/terminal/terminal.h"
 
 // The 8-bit floats are quantized, which no cast does for the user.

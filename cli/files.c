@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <link.h>
 
-#include "base/overwrite.h"
+#include "base/system/overwrite.h"
 #include "runtime/vm/functions.h"
 
 static const char *output_suffix(const tn_request *request) {
@@ -70,7 +70,7 @@ static void declare_libraries(tn_arena *arena, const tn_paths *libraries) {
 
 void tn_declare_files(tn_arena *arena, const tn_command *command, const tn_request *request) {
   const char *outputs[] = {request->output, request->report, request->drawing, request->trace};
-  if (request->output && command->run == tn_command_run) {
+  if (request->output && command->writes_folder) {
     declare_series(arena, request->output, "output", output_suffix(request));
     outputs[0] = NULL;
   }

@@ -4,7 +4,8 @@
 
 #include "cli/command.h"
 
-// Declares the request's outputs to base/overwrite.h, and the inputs that no reader of ours opens.
+// Declares the request's outputs to base/system/overwrite.h, and the inputs that no reader of ours
+// opens.
 void tn_declare_files(tn_arena *arena, const tn_command *command, const tn_request *request);
 
 // Where `tenon run` writes an output.

@@ -10,9 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/output.h"
-#include "base/suggest.h"
+#include "base/system/file.h"
+#include "base/system/output.h"
+#include "base/text/suggest.h"
 #include "cli/formats/json.h"
 #include "cli/formats/npy.h"
 #include "frontend/file/value_file.h"

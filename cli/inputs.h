@@ -2,8 +2,8 @@
 #ifndef TENON_CLI_INPUTS_H
 #define TENON_CLI_INPUTS_H
 
-#include "base/datum.h"
-#include "base/intern.h"
+#include "base/values/datum.h"
+#include "base/values/intern.h"
 #include "cli/command.h"
 
 typedef struct tn_input {

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/process.h"
-#include "base/suggest.h"
+#include "base/system/file.h"
+#include "base/system/process.h"
+#include "base/text/suggest.h"
 #include "cli/files.h"
 #include "cli/help/help.h"
 #include "cli/terminal/print.h"

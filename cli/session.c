@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "cli/convert.h"
 #include "cli/terminal/progress.h"
 #include "runtime/abi.h"

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/output.h"
+#include "base/system/output.h"
 #include "codegen/artifact/object.h"
 #include "ir/graph/memory_plan.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/message.h"
+#include "base/text/message.h"
 #include "driver/driver.h"
 #include "driver/tenon_compiler.h"
 #include "passes/passes.h"

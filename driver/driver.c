@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
-#include "base/overwrite.h"
+#include "base/system/file.h"
+#include "base/system/overwrite.h"
 #include "codegen/artifact/object.h"
 #include "codegen/codegen.h"
 #include "ir/analysis/workload.h"

@@ -58,7 +58,8 @@ tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_opti
 // The second step: the passes that `options` ask for, on the planner's graph. Raises.
 void tn_optimize(tn_planner *planner, const tn_compile_options *options);
 
-// Declares an output to base/overwrite.h. Raises if it is a C header that Tenon did not write.
+// Declares an output to base/system/overwrite.h. Raises if it is a C header that Tenon did not
+// write.
 void tn_reserve_output(tn_arena *arena, const char *path);
 
 // What `options->target` and `tune` name. Raises.

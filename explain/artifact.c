@@ -1,6 +1,6 @@
 // A compiled model: its signature, the plan in its bytecode, and the summary that the compiler
 // left. A dimension that is given a size is a constant from the start, so formulas become numbers.
-#include "base/suggest.h"
+#include "base/text/suggest.h"
 #include "explain/parts.h"
 #include "ir/text/scanner.h"
 #include "runtime/model.h"

@@ -3,9 +3,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/process.h"
-#include "base/utf8.h"
+#include "base/system/file.h"
+#include "base/system/process.h"
+#include "base/text/utf8.h"
 #include "explain/explain.h"
 
 enum { LINE_CHARACTERS = 56, WRAP_BYTES = 36, MOST_OUTPUTS = 3 };

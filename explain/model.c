@@ -1,8 +1,8 @@
 // A model that is not compiled yet goes through all of the compiler but LLVM.
 #include <inttypes.h>
 
-#include "base/element.h"
-#include "base/file.h"
+#include "base/system/file.h"
+#include "base/values/element.h"
 #include "codegen/bytecode/program.h"
 #include "explain/parts.h"
 #include "ir/analysis/workload.h"

@@ -10,7 +10,7 @@
 
 tn_figure tn_figure_of(tn_arena *arena, const tn_dim *dim);  // `dim` may be NULL.
 tn_shown_value tn_show_tensor(tn_arena *arena, const char *name, const tn_type *type);
-// Takes the ports in order: a value that is not a tensor is several, as base/role.h says.
+// Takes the ports in order: a value that is not a tensor is several, as base/values/role.h says.
 void tn_show_port(tn_arena *arena, tn_shown_values *values, const tn_port *port,
                   const tn_port *previous, const tn_type *type);
 // Notes the symbols in `dim` from the number `first` on, which are those that no input binds.

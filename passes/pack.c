@@ -7,7 +7,7 @@
 // computed, fusion joins it to whatever made that. Weights and caches of f16 and bf16 stay so.
 #include "ir/analysis/index_map.h"
 #include "ir/graph/kv_cache.h"
-#include "passes/interleave.h"
+#include "passes/precision/interleave.h"
 #include "passes/rewrite.h"
 
 static const tn_dim *panel_count(tn_builder *b, const tn_dim *columns) {

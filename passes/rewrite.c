@@ -1,6 +1,6 @@
 #include "passes/rewrite.h"
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/analysis/known.h"
 
 // Real graphs settle in two or three; this only ends rules that undo each other.

@@ -5,7 +5,7 @@
 #ifndef TENON_PLAN_MACHINE_H
 #define TENON_PLAN_MACHINE_H
 
-#include "base/cpu.h"
+#include "base/system/cpu.h"
 
 enum {
 #define TN_TUNE(name, value) TN_##name = (value),

@@ -30,8 +30,10 @@ if(TENON_HAS_AVX2_FLAG)
 endif()
 add_library(tn_runtime_error OBJECT error.c)
 # Of base, only what describes values and CPUs.
-add_library(tn_runtime_base OBJECT ../base/cpu.c ../base/datum.c ../base/dtype.c ../base/element.c
-                                   ../base/float_format.c ../base/strings.c)
+add_library(
+  tn_runtime_base OBJECT ../base/system/cpu.c ../base/values/datum.c ../base/values/dtype.c
+                         ../base/values/element.c ../base/values/float_format.c
+                         ../base/values/strings.c)
 
 add_library(tenon_rt_static STATIC)
 merge_objects(tenon_rt.o tn_runtime_core tn_runtime_error tn_runtime_base)

@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-#include "base/cpu.h"
+#include "base/system/cpu.h"
 
 #define TN_MAGIC "TENON\r\n\x1a"
 

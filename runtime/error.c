@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/message.h"
+#include "base/text/message.h"
 
 void tn_explain(tenon_error *error, const char *format, ...) {
   if (!error) return;

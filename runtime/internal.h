@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 #include "base/builtin.h"
-#include "base/datum.h"
-#include "base/strings.h"
+#include "base/values/datum.h"
+#include "base/values/strings.h"
 #include "runtime/tenon.h"
 
 // Fills the data of `results`, whose types, shapes and memory the caller provides. New texts are

@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "base/datum.h"
-#include "base/strings.h"
+#include "base/values/datum.h"
+#include "base/values/strings.h"
 #include "runtime/abi.h"
 #include "runtime/error.h"
 #include "runtime/load/source.h"

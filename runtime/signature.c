@@ -6,7 +6,7 @@
 
 // ---- Reading it
 
-// Whether the records from `first` to `last` are one value, as base/role.h has them.
+// Whether the records from `first` to `last` are one value, as base/values/role.h has them.
 static bool is_value(const tn_port_record *first, const tn_port_record *last) {
   if (first->role == TN_ROLE_PRESENCE) {
     if (first->dtype != TN_BOOL || first->rank != 0) return false;

@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "check/cases/shapes.h"
 #include "check/oracle/flow.h"
 #include "ir/analysis/known.h"

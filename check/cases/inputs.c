@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 
 enum { MOST_LANDMARKS = 4 };
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "frontend/file/value_file.h"
 
 static const char *file_of(tn_arena *arena, const char *folder, const char *kind, int number) {

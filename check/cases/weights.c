@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "check/check.h"
 #include "frontend/edit/draft.h"
 

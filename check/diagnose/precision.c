@@ -2,7 +2,7 @@
 // their own effect shows only beside the model as it was written.
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "check/diagnose/diagnose.h"
 #include "check/diagnose/subgraph.h"
 #include "driver/driver.h"

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/element.h"
-#include "base/file.h"
+#include "base/system/file.h"
+#include "base/values/element.h"
 #include "check/cases/test_folder.h"
 #include "check/diagnose/diagnose.h"
 #include "check/diagnose/subgraph.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "check/cases/test_folder.h"
 #include "check/fuzz/fuzz.h"
 #include "check/run/child.h"

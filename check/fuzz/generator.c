@@ -1,8 +1,8 @@
 // Growing a model recipe by recipe, with the importer and the evaluator as the judges of each.
 #include <math.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "check/cases/inputs.h"
 #include "check/cases/shapes.h"
 #include "check/fuzz/recipe.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "check/fuzz/recipe.h"
 
 enum { FREE_SYMBOLS = 5, RECENT = 6 };

@@ -14,8 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/element.h"
-#include "base/float_format.h"
+#include "base/values/element.h"
+#include "base/values/float_format.h"
 #include "ir/text/literal.h"
 
 enum {

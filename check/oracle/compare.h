@@ -2,8 +2,8 @@
 #ifndef TENON_CHECK_ORACLE_COMPARE_H
 #define TENON_CHECK_ORACLE_COMPARE_H
 
-#include "base/dtype.h"
-#include "base/text.h"
+#include "base/text/text.h"
+#include "base/values/dtype.h"
 
 typedef struct tn_expectation {
   tn_tensor truth;      // The evaluator's, in float64.

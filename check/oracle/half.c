@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "base/element.h"
-#include "base/float_format.h"
 #include "base/random.h"
+#include "base/values/element.h"
+#include "base/values/float_format.h"
 #include "check/oracle/flow.h"
 
 bool tn_holds_halves(tn_arena *arena, const tn_graph *graph) {

@@ -1,6 +1,6 @@
 #include "check/oracle/reference.h"
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "runtime/internal.h"
 #include "runtime/vm/functions.h"
 

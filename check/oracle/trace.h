@@ -4,8 +4,8 @@
 #ifndef TENON_CHECK_ORACLE_TRACE_H
 #define TENON_CHECK_ORACLE_TRACE_H
 
-#include "base/dtype.h"
 #include "base/map.h"
+#include "base/values/dtype.h"
 
 typedef struct tn_point {
   int key;

@@ -14,9 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/overwrite.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "base/system/overwrite.h"
+#include "base/system/process.h"
+#include "base/text/text.h"
 
 enum { RAISED = -1 };  // The tag of a child's last message, whose key is the status.
 

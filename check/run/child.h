@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/intern.h"
+#include "base/values/intern.h"
 #include "check/oracle/trace.h"
 
 // What a child tells its parent: each message has a tag and a key of the caller's choosing.

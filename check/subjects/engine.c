@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/element.h"
-#include "base/file.h"
+#include "base/system/file.h"
+#include "base/values/element.h"
 #include "check/cases/test_folder.h"
 #include "check/diagnose/subgraph.h"
 #include "check/subjects/subjects.h"

@@ -1,5 +1,5 @@
 // cli/commands/compile.c: `tenon compile`.
-#include "base/file.h"
+#include "base/system/file.h"
 #include "cli/command.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/progress.h"

@@ -1,7 +1,7 @@
 // cli/commands/run.c: `tenon run`.
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "cli/files.h"
 #include "cli/formats/npy.h"
 #include "cli/session.h"

@@ -34,6 +34,7 @@ static const tn_command commands[] = {
         .summary = "Run a model, and print its outputs or write them to a folder.",
         .flags = SESSION_FLAGS " -o --verify --checked --format --seed ",
         .takes = TN_MODEL_AND_INPUTS,
+        .writes_folder = true,
         .run = tn_command_run,
         .details = "MODEL is a .tenon file, or an .onnx file that is compiled first. " ABOUT_INPUTS,
         .examples = {{"model.onnx 'ids=[[101,7592,102]]'",

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "frontend/file/value_file.h"
 
 // From here on, two integers may share a double.

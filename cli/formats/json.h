@@ -5,9 +5,9 @@
 
 #include <cjson/cJSON.h>
 
-#include "base/datum.h"
-#include "base/intern.h"
-#include "base/text.h"
+#include "base/text/text.h"
+#include "base/values/datum.h"
+#include "base/values/intern.h"
 
 // Hands `json` to the arena. NULL means that cJSON ran out of memory.
 cJSON *tn_own_json(tn_arena *arena, cJSON *json);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/utf8.h"
+#include "base/text/utf8.h"
 #include "cli/formats/json.h"
 
 cJSON *tn_new_json_object(tn_arena *arena) {

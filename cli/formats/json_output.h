@@ -5,7 +5,7 @@
 
 #include <cjson/cJSON.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 cJSON *tn_new_json_object(tn_arena *arena);
 cJSON *tn_append_json_object(cJSON *array);

@@ -2,8 +2,8 @@
 #ifndef TENON_CLI_FORMATS_NPY_H
 #define TENON_CLI_FORMATS_NPY_H
 
-#include "base/dtype.h"
-#include "base/text.h"
+#include "base/text/text.h"
+#include "base/values/dtype.h"
 
 typedef struct tn_named_tensor {
   const char *name;  // "" where the file gives none.

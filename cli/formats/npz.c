@@ -2,7 +2,7 @@
 #include <string.h>
 #include <zip.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "cli/formats/npy.h"
 
 static void discard_archive(void *archive) {

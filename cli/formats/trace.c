@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "cli/formats/json_output.h"
 #include "cli/terminal/terminal.h"
 

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/element.h"
-#include "base/utf8.h"
+#include "base/text/utf8.h"
+#include "base/values/element.h"
 
 enum { SHOWN_VALUES = 40 };
 

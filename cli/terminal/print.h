@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "base/datum.h"
-#include "base/strings.h"
+#include "base/values/datum.h"
+#include "base/values/strings.h"
 
 // Text that may come from a user's file, with its control characters as \xNN.
 void tn_print_name(FILE *stream, const char *name);

@@ -33,7 +33,7 @@ void tn_write_zeros(tn_sink *sink, void *state, uint64_t size);
 // Hands every byte to `sink`, in order.
 void tn_artifact_write(const tn_artifact *artifact, tn_sink *sink, void *state);
 
-// These write all or nothing, as base/output.h does. They raise TN_IO_ERROR.
+// These write all or nothing, as base/system/output.h does. They raise TN_IO_ERROR.
 void tn_save(tn_arena *arena, const char *path, tn_source *source, const void *subject);
 void tn_artifact_save(const tn_artifact *artifact, const char *path);
 

@@ -4,7 +4,7 @@
 
 #include <elf.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "runtime/abi.h"
 
 typedef struct tn_elf_tables {

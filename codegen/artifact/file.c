@@ -1,5 +1,5 @@
 // codegen/artifact/file.c: saving an artifact, or an object that holds one.
-#include "base/output.h"
+#include "base/system/output.h"
 #include "codegen/artifact/artifact.h"
 
 static void write_to_file(void *out, const void *bytes, size_t size) {

@@ -1,7 +1,7 @@
 // codegen/bytecode/print.c: a listing of the bytecode, with constants shown as their values.
 #include <inttypes.h>
 
-#include "base/utf8.h"
+#include "base/text/utf8.h"
 #include "codegen/bytecode/program.h"
 
 static const struct {

@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "codegen/math/math.h"
 
 tn_dtype tn_register_dtype(tn_dtype dtype) {

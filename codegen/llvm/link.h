@@ -2,7 +2,7 @@
 #ifndef TENON_CODEGEN_LLVM_LINK_H
 #define TENON_CODEGEN_LLVM_LINK_H
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 typedef struct tn_linked_function {
   size_t offset;  // In the image.

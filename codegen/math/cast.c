@@ -1,6 +1,7 @@
 // A cast first widens its operand, exactly, to a type that kernels compute in, and then rounds
-// once. Narrow floats are taken apart and put together as base/float_format.h describes them.
-#include "base/float_format.h"
+// once. Narrow floats are taken apart and put together as base/values/float_format.h describes
+// them.
+#include "base/values/float_format.h"
 #include "codegen/emit/elementwise.h"
 #include "codegen/math/formula.h"
 

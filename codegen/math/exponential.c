@@ -1,6 +1,6 @@
 // The functions that rest on e^x = 2^n e^r, with |r| <= ln(2)/2, and on ln(2^n m) = n ln(2) +
 // ln(m), with m between sqrt(1/2) and sqrt(2).
-#include "base/element.h"
+#include "base/values/element.h"
 #include "codegen/math/formula.h"
 
 // ---- Exponentials

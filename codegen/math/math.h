@@ -10,7 +10,7 @@
 // One of exp, expm1, tanh, erf, log, log1p, sin, cos and atan of x, or pow or rem of x and y.
 tn_ref tn_math_function(tn_loop_builder *b, const tn_target *target, tn_op op, tn_ref x, tn_ref y);
 
-// As base/element.h casts, between the registers of two element types.
+// As base/values/element.h casts, between the registers of two element types.
 tn_ref tn_math_cast(tn_loop_builder *b, const tn_target *target, tn_ref x, tn_dtype from,
                     tn_dtype to);
 // The low bits of an integer as a value of `to`, in its register.

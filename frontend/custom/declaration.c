@@ -3,7 +3,7 @@
 // A name is declared before it is used, so all that can be wrong without a model is found here.
 #include "frontend/custom/declaration.h"
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "ir/text/scanner.h"
 
 #define ELLIPSIS "..."

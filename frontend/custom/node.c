@@ -2,7 +2,7 @@
 // declaration's names their values, and what it says of them becomes guards.
 #include "frontend/custom/node.h"
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "frontend/import/scope.h"
 #include "ir/text/scanner.h"
 

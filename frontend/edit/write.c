@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "frontend/edit/draft.h"
 #include "frontend/file/tensor.h"
 #include "frontend/import/scope.h"

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/overwrite.h"
+#include "base/system/overwrite.h"
 
 static void unmap(void *mapping) {
   const tn_bytes *bytes = mapping;

@@ -2,8 +2,8 @@
 #ifndef TENON_FRONTEND_FILE_MODEL_FILE_H
 #define TENON_FRONTEND_FILE_MODEL_FILE_H
 
-#include "base/intern.h"
 #include "base/map.h"
+#include "base/values/intern.h"
 #include "frontend/file/wire.h"
 
 // From this IR version on, an initializer that is also an input is only its default.

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/dim/dim.h"
 
 enum { COMPLEX64 = 14, COMPLEX128 = 15, EXTERNAL = 1 };

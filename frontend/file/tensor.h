@@ -2,8 +2,8 @@
 #ifndef TENON_FRONTEND_FILE_TENSOR_H
 #define TENON_FRONTEND_FILE_TENSOR_H
 
-#include "base/dtype.h"
-#include "base/text.h"
+#include "base/text/text.h"
+#include "base/values/dtype.h"
 #include "frontend/file/model_file.h"
 
 // The element type that ONNX numbers so. Raises where there is none, or Tenon lacks it.

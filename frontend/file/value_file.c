@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "frontend/file/tensor.h"
 
 // What a SequenceProto or an OptionalProto says that it holds.

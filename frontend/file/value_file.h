@@ -2,9 +2,9 @@
 #ifndef TENON_FRONTEND_FILE_VALUE_FILE_H
 #define TENON_FRONTEND_FILE_VALUE_FILE_H
 
-#include "base/datum.h"
-#include "base/intern.h"
-#include "base/text.h"
+#include "base/text/text.h"
+#include "base/values/datum.h"
+#include "base/values/intern.h"
 
 // A file does not say which message it is, so `declared` gives the kind. The result lives in
 // `arena` and may point into `bytes`. `*name` is "" for a value without one. Raises TN_INVALID or

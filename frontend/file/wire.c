@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 enum {
   MAX_DEPTH = 200,  // A subgraph takes three levels.

@@ -4,7 +4,7 @@
 
 #include <onnx.pb-c.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 // In a file, and also once each function is spelled out where it is called.
 enum { TN_MAX_NODES = 500000 };

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "base/suggest.h"
+#include "base/text/suggest.h"
 #include "frontend/file/tensor.h"
 #include "frontend/import/functions.h"
 #include "frontend/import/half.h"

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/suggest.h"
+#include "base/text/suggest.h"
 #include "frontend/file/tensor.h"
 
 void tn_check_setting_names(tn_builder *b, const tn_import_options *options,

@@ -1,13 +1,13 @@
 // frontend/operator/bundle.h: ONNX's values, as bundles of tensors.
 //
 // Sequences, optionals and maps exist only in the importer: each is a few plain tensors, laid out
-// as base/role.h says, and a form that says what is known of it when compiling. To take a value
-// through a branch or a loop, join the forms of all that it may be, flatten it to that form on one
-// side, and rebuild it on the other. A plain tensor is a bundle of one part.
+// as base/values/role.h says, and a form that says what is known of it when compiling. To take a
+// value through a branch or a loop, join the forms of all that it may be, flatten it to that form
+// on one side, and rebuild it on the other. A plain tensor is a bundle of one part.
 #ifndef TENON_FRONTEND_OPERATOR_BUNDLE_H
 #define TENON_FRONTEND_OPERATOR_BUNDLE_H
 
-#include "base/role.h"
+#include "base/values/role.h"
 #include "frontend/operator.h"
 
 enum { TN_ANY_RANK = (1 << (TN_MAX_RANK + 1)) - 1 };

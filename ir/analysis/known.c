@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/analysis/cost.h"
 #include "ir/analysis/index_map.h"
 #include "ir/evaluate/evaluate.h"

@@ -1,6 +1,6 @@
 #include "ir/analysis/softmax.h"
 
-#include "base/element.h"
+#include "base/values/element.h"
 
 // Operand k of the node that makes `value`, if that is an `op`; else NULL.
 static const tn_value *operand(const tn_value *value, tn_op op, int k) {

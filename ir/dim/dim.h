@@ -15,7 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 // The largest extent that a tensor may have, and so the default upper bound of a symbol.
 #define TN_MAX_EXTENT (INT64_C(1) << 40)

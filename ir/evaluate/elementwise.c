@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/evaluate/step.h"
 
 enum { BLOCK = 512 };

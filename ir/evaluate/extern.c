@@ -2,7 +2,7 @@
 // however the evaluator holds the values.
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/evaluate/step.h"
 
 static void convert(tn_tensor *to, const tn_tensor *from) {

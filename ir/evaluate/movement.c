@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/evaluate/step.h"
 
 // coordinate[a] = start[a] + the sum over k of slopes[a][k] * index[k]

@@ -3,7 +3,7 @@
 // Packed operands are unpacked first, and integers are summed in 64 bits.
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/evaluate/step.h"
 #include "ir/graph/interleaved.h"
 

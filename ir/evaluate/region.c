@@ -4,8 +4,8 @@
 // borrows its arguments and hands back copies of its results.
 #include <inttypes.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "ir/evaluate/evaluate.h"
 #include "ir/evaluate/step.h"
 

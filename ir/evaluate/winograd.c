@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/evaluate/step.h"
 
 enum { BATCH, ROW, COLUMN, CHANNEL, IMAGE_RANK };

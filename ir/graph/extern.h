@@ -3,7 +3,7 @@
 #define TENON_IR_GRAPH_EXTERN_H
 
 #include "base/c_call.h"
-#include "base/dtype.h"
+#include "base/values/dtype.h"
 #include "ir/dim/dim.h"
 
 typedef enum tn_passing {

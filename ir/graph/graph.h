@@ -8,8 +8,8 @@
 #ifndef TENON_IR_GRAPH_GRAPH_H
 #define TENON_IR_GRAPH_GRAPH_H
 
-#include "base/intern.h"
-#include "base/role.h"
+#include "base/values/intern.h"
+#include "base/values/role.h"
 #include "ir/graph/op.h"
 
 typedef struct tn_graph tn_graph;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 
 const tn_op_info tn_ops[TN_OP_COUNT] = {
     [TN_OP_NONE] = {.name = "none"},

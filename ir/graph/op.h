@@ -3,7 +3,7 @@
 #define TENON_IR_GRAPH_OP_H
 
 #include "base/builtin.h"
-#include "base/dtype.h"
+#include "base/values/dtype.h"
 #include "ir/dim/dim.h"
 #include "ir/graph/extern.h"
 

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 
 const tn_loop_op_info tn_loop_ops[TN_LOOP_OP_COUNT] = {
 #define TN_LOOP_OP(id, name, operands, effect) {name, operands, TN_EFFECT_##effect},

@@ -7,9 +7,9 @@
 #ifndef TENON_IR_LOOP_LOOP_H
 #define TENON_IR_LOOP_LOOP_H
 
-#include "base/dtype.h"
 #include "base/map.h"
-#include "base/text.h"
+#include "base/text/text.h"
+#include "base/values/dtype.h"
 
 typedef enum tn_loop_op {
 #define TN_LOOP_OP(id, ...) TN_LOOP_##id,

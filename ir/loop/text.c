@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/loop/loop.h"
 
 static bool has_immediate(tn_loop_op op) {

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 
 const char *const tn_role_spellings[] = {"tensor", "presence", "data", "table", "keys", "values"};
 

@@ -3,8 +3,8 @@
 #define TENON_IR_TEXT_LITERAL_H
 
 #include "base/builtin.h"
-#include "base/role.h"
-#include "base/text.h"
+#include "base/text/text.h"
+#include "base/values/role.h"
 
 enum {
   // Text that is valid keeps its meaning in every later release; see tests/ir/version_1. New words
@@ -25,7 +25,7 @@ bool tn_builtin_spelled(const char *name, tn_builtin *builtin);
 void tn_literal_print(tn_text *text, tn_dtype dtype, const void *element);
 // False unless `word` is a value of `dtype`.
 bool tn_literal_read(const char *word, tn_dtype dtype, void *element);
-// Whether the bytes are in the form that base/dtype.def gives.
+// Whether the bytes are in the form that base/values/dtype.def gives.
 bool tn_literal_is_valid(tn_dtype dtype, const void *element);
 
 void tn_base64_print(tn_text *text, const void *bytes, size_t size);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/text/literal.h"
 
 #define DIGITS "0123456789"

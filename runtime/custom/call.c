@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/c_call.h"
-#include "base/dtype.h"
+#include "base/values/dtype.h"
 #include "runtime/vm/functions.h"
 
 // NULL where C has no such number.

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/message.h"
 #include "base/random.h"
+#include "base/text/message.h"
 #include "runtime/builtins/builtins.h"
 #include "runtime/context.h"
 #include "runtime/threads/thread.h"

@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/element.h"
-#include "base/float_format.h"
+#include "base/values/element.h"
+#include "base/values/float_format.h"
 #include "runtime/context.h"
 
 enum { NARROW_STEPS = 4 };

@@ -1,5 +1,6 @@
-// base/element.c against facts from ml_dtypes and numpy, and against the definition of rounding.
-#include "base/element.h"
+// base/values/element.c against facts from ml_dtypes and numpy, and against the definition of
+// rounding.
+#include "base/values/element.h"
 
 #include <math.h>
 

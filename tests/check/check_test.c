@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "check/cases/inputs.h"
 #include "check/cases/shapes.h"
 #include "check/oracle/compare.h"

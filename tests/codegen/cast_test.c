@@ -1,10 +1,10 @@
-// Generated casts against base/element.c, between every two types: from every value of a type of
-// up to 16 bits, and from values on and beside the rounding boundaries for the wider ones.
+// Generated casts against base/values/element.c, between every two types: from every value of a
+// type of up to 16 bits, and from values on and beside the rounding boundaries for the wider ones.
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "tests/codegen/kernel_harness.h"
 
 enum { WIDE_SAMPLES = 1 << 15 };

@@ -1,7 +1,7 @@
 // The exact element-wise primitives, on every pair of awkward values, against C.
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "tests/codegen/kernel_harness.h"
 
 __extension__ typedef __int128 wide;

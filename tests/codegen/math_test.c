@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "tests/codegen/kernel_harness.h"
 
 static int64_t sample_count = 1 << 15;

@@ -5,8 +5,8 @@
 #ifndef TENON_TESTS_CODEGEN_RANDOM_GRAPH_H
 #define TENON_TESTS_CODEGEN_RANDOM_GRAPH_H
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "ir/analysis/known.h"
 #include "tests/support/compiled.h"
 

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "driver/tenon_compiler.h"
 #include "tests/support/compiled.h"
 

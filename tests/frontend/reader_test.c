@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "frontend/file/tensor.h"
 #include "frontend/file/value_file.h"
 #include "tests/support/test.h"

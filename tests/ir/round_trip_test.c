@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/element.h"
 #include "base/random.h"
+#include "base/values/element.h"
 #include "check/cases/inputs.h"
 #include "check/cases/shapes.h"
 #include "check/fuzz/fuzz.h"

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 // Each harness defines this. It may refuse the bytes by raising; TN_INTERNAL is a finding.
 void tn_harness_read(tn_arena *arena, const uint8_t *bytes, size_t size);

@@ -1,7 +1,7 @@
 // Gives files to a harness without libFuzzer, so that any compiler can replay a corpus.
 #include <stdio.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "tests/parsers/harness.h"
 
 typedef struct replay {

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/random.h"
+#include "base/system/file.h"
 #include "runtime/threads/thread.h"
 #include "tests/support/test.h"
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/element.h"
 #include "base/map.h"
 #include "base/random.h"
-#include "base/suggest.h"
+#include "base/text/suggest.h"
+#include "base/values/element.h"
 
 // ---- Sizes
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "cli/commands/check/data_sets.h"
 #include "cli/formats/json_output.h"
 #include "cli/terminal/print.h"

@@ -1,7 +1,7 @@
 // cli/commands/inspect/inspect.c: the command `tenon inspect`; explain/ does the work.
 #include "cli/commands/inspect/inspect.h"
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "cli/session.h"
 #include "cli/terminal/progress.h"
 

@@ -2,7 +2,7 @@
 // is the summary.
 #include <inttypes.h>
 
-#include "base/utf8.h"
+#include "base/text/utf8.h"
 #include "cli/commands/inspect/inspect.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/terminal.h"

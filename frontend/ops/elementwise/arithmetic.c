@@ -1,5 +1,5 @@
 // Element-wise arithmetic.
-#include "base/element.h"
+#include "base/values/element.h"
 #include "frontend/ops/elementwise/elementwise.h"
 
 static tn_value *import_variadic(tn_builder *b, tn_onnx_node *node) {

@@ -2,7 +2,7 @@
 // which follow small tensors of places and weights for that axis; the data is only gathered.
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "frontend/ops/image/interpolation.h"
 
 typedef enum transform {

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/analysis/cost.h"
 #include "ir/evaluate/evaluate.h"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "frontend/operator/bundle.h"
 #include "frontend/ops/elementwise/casts.h"
 #include "frontend/ops/ml/ml.h"

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/element.h"
 #include "base/forest.h"
+#include "base/values/element.h"
 #include "frontend/ops/ml/ml.h"
 
 typedef struct forest {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/element.h"
+#include "base/values/element.h"
 #include "ir/analysis/known.h"
 #include "ir/analysis/node_key.h"
 #include "ir/graph/build/internal.h"

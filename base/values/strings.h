@@ -1,0 +1,46 @@
+// base/values/strings.h: interned texts. An element of a string tensor is the number of one.
+//
+// Equal texts have equal numbers, so kernels move and compare strings as integers. The runtime
+// uses this too, which is why it has no arena and never raises.
+#ifndef TENON_BASE_VALUES_STRINGS_H
+#define TENON_BASE_VALUES_STRINGS_H
+
+#include "base/allocator.h"
+#include "base/values/dtype.h"
+
+// Any bytes, and after them a NUL that `size` does not count.
+typedef struct tn_string {
+  const char *bytes;
+  size_t size;
+} tn_string;
+
+// Start it zeroed. "" is 0, and the others count up from 1 in the order in which they came.
+typedef struct tn_strings {
+  // NULL, or a table whose texts come first. It has no base itself, and must not change.
+  const struct tn_strings *base;
+  const tn_allocator *allocator;  // May be NULL.
+  tn_string *items;
+  size_t count;
+  uint32_t *slots;  // Open addressing; 0 is free, and k + 1 is items[k].
+  size_t slot_count;
+  struct tn_string_chunk *chunk;
+} tn_strings;
+
+// The bytes stay where they are until the table is cleared. A number that no text has gives "".
+tn_string tn_strings_get(const tn_strings *strings, uint64_t number);
+// False where memory is short.
+bool tn_strings_intern(tn_strings *strings, const void *bytes, size_t size, uint64_t *number);
+// Writes to `numbers` what the elements of `tensor`, which are numbers in `from`, are in `to`.
+bool tn_strings_translate(tn_strings *to, const tn_strings *from, const tn_tensor *tensor,
+                          uint64_t *numbers);
+// The text of a string tensor's k-th element.
+tn_string tn_string_at(const tn_strings *strings, const tn_tensor *tensor, int64_t k);
+
+// Forgets the table's own texts but keeps memory, so that a steady state allocates nothing.
+void tn_strings_clear(tn_strings *strings);
+// Gives the memory back too. The table can still be used.
+void tn_strings_release(tn_strings *strings);
+// The memory that it holds, to within a factor of two.
+size_t tn_strings_bytes(const tn_strings *strings);
+
+#endif

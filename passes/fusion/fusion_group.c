@@ -1,0 +1,250 @@
+// A kernel computes its root on demand, so a producer may join it wherever that does not compute
+// the producer's elements over and over. The group grows backward from the root, and keeps track
+// of how each value that it wants is read.
+#include "passes/fusion/fusion_group.h"
+
+#include "ir/analysis/index_map.h"
+#include "ir/graph/memory_plan.h"
+#include "passes/memory/placement.h"
+
+enum { MAX_GROUP_NODES = 64, MAX_FUSED_PARTS = 8, MAX_NESTED_VIEWS = 8 };
+
+typedef enum frequency {
+  ONCE,          // Each element, in each pass over a row.
+  ONCE_PER_ROW,  // Broadcast along trailing axes, where it is a loop invariant.
+  REPEATEDLY,
+} frequency;
+
+typedef struct demand {
+  tn_value *value;
+  frequency how_often;
+  const tn_node *frame;  // The last member to change the index on the way; NULL for the root's.
+  int owned_uses;        // By members that are computed nowhere else.
+  int nested_views;      // On the way; see nesting_of().
+  bool is_left_operand;  // Of a packed product, which reads by strides.
+  bool is_packed;        // Or by an interleaved one, which takes any view and any cheap conversion.
+  bool needs_memory;     // Its user does not compute it on demand.
+  bool decided;
+} demand;
+
+typedef struct group {
+  tn_arena *arena;
+  const tn_fusion_tables *tables;
+  const tn_node *root;
+  const tn_node *product;  // Whose epilogue the root ends.
+  int row_start;           // The first axis that the group's row reductions fold, or -1.
+  tn_node_list members;
+  TN_LIST(demand) demands;
+} group;
+
+static bool is_row_statistic(const tn_type *operand, const tn_type *result) {
+  int axis = 0;
+  while (axis < operand->rank && operand->dims[axis] == result->dims[axis]) axis++;
+  while (axis < operand->rank && tn_dim_is(operand->dims[axis], 1)) axis++;
+  return axis == operand->rank;
+}
+
+// Whether the view reads each element at most once, give or take a border.
+static bool is_injective(const tn_node *view) {
+  const tn_type *type = &tn_node_result(view)->type;
+  tn_dim_list map = view->attributes.map;
+  if (view->op == TN_OP_RESHAPE || view->op == TN_OP_CONCAT) return true;
+  if (!tn_map_is_affine(map)) return false;
+  for (int axis = 0; axis < type->rank; axis++) {
+    bool moves = tn_dim_is(type->dims[axis], 1);
+    for (int k = 0; k < map.count && !moves; k++)
+      moves =
+          tn_dim_holds(tn_dim_stride(map.items[k], tn_dim_index(axis, type->dims[axis]))) == TN_YES;
+    if (!moves) return false;
+  }
+  return true;
+}
+
+// Whether the view makes rows too short for a vector, as of an image's colours, from longer ones.
+// What it reads is better computed before, in vectors.
+static bool interleaves_few(const tn_node *view) {
+  const tn_type *type = &tn_node_result(view)->type;
+  return view->op == TN_OP_REINDEX && !tn_keeps_last_axis(view) &&
+         tn_dim_range(type->dims[type->rank - 1]).high < TN_LEAST_LANES;
+}
+
+static bool is_read_twice(const tn_node *user, int k) {
+  for (int other = 0; other < k; other++)
+    if (tn_node_input(user, other) == tn_node_input(user, k)) return true;
+  return false;
+}
+
+// A view that divides or reflects multiplies the size of the index's formula. One whose own formula
+// is long counts as all that a kernel may nest.
+static int nesting_of(const tn_node *node) {
+  enum { LONG_FORMULA = 100 };
+  tn_dim_list map = node->attributes.map;
+  if (node->op != TN_OP_REINDEX || tn_map_is_affine(map)) return node->op == TN_OP_RESHAPE;
+  for (int k = 0; k < map.count; k++)
+    if (!tn_dim_is_short(map.items[k], LONG_FORMULA)) return MAX_NESTED_VIEWS;
+  return 1;
+}
+
+// How `user`, itself read as `own`, reads its input k.
+static demand demand_of(const group *g, const tn_node *user, demand own, int k) {
+  demand d = {.value = tn_node_input(user, k), .how_often = own.how_often, .frame = user};
+  const tn_type *result = &tn_node_result(user)->type;
+  d.nested_views = own.nested_views + nesting_of(user);
+  bool once = false;
+  if (tn_node_kind(user) == TN_ELEMENTWISE) {
+    d.frame = own.frame;
+    once = tn_type_same_shape(&d.value->type, result);
+    if (!once && !own.frame && own.how_often != REPEATEDLY &&
+        is_row_statistic(&d.value->type, result)) {
+      d.how_often = ONCE_PER_ROW;
+      return d;
+    }
+  } else if (user->op == TN_OP_REDUCE) {
+    if (tn_row_start(user) >= 0 && tn_row_start(user) == g->row_start) d.frame = NULL;
+    d.how_often = ONCE;
+    once = true;
+  } else if (user->op == TN_OP_GATHER) {
+    once = k > 0 && tn_type_same_shape(&d.value->type, result);
+  } else if (tn_node_kind(user) == TN_MOVEMENT) {
+    once = !is_read_twice(user, k) && is_injective(user) && !interleaves_few(user);
+  } else if (user->attributes.packed || tn_node_kind(user) == TN_TRANSFORM) {
+    d.is_packed = k == 0 && user->attributes.interleaved;
+    d.is_left_operand = k == 0 && user->op == TN_OP_MATMUL && !d.is_packed;
+    d.needs_memory = !d.is_left_operand && !d.is_packed;
+  } else {
+    once = tn_node_kind(user) == TN_UPDATE;
+  }
+  if (!once) d.how_often = REPEATEDLY;
+  return d;
+}
+
+static void add_demand(group *g, demand added) {
+  for (int k = 0; k < g->demands.count; k++) {
+    demand *d = &g->demands.items[k];
+    if (d->value != added.value) continue;
+    if (added.how_often > d->how_often) d->how_often = added.how_often;
+    if (added.frame != d->frame) d->how_often = REPEATEDLY;
+    if (added.nested_views > d->nested_views) d->nested_views = added.nested_views;
+    d->owned_uses += added.owned_uses;
+    d->is_left_operand |= added.is_left_operand;
+    d->is_packed |= added.is_packed;
+    d->needs_memory |= added.needs_memory;
+    return;
+  }
+  TN_PUSH(g->arena, g->demands, added);
+}
+
+static void add_member(group *g, tn_node *node, demand own, bool owned) {
+  TN_PUSH(g->arena, g->members, node);
+  if (node->op == TN_OP_REDUCE && g->row_start < 0) g->row_start = tn_row_start(node);
+  for (int k = 0; k < node->inputs.count; k++) {
+    demand d = demand_of(g, node, own, k);
+    d.owned_uses = owned;
+    // What lies under the strides must be memory.
+    d.needs_memory |= own.is_left_operand;
+    d.is_packed |= own.is_packed;
+    add_demand(g, d);
+  }
+}
+
+// Whether it only restates each element of one tensor, at no more cost than reading it. A cast is
+// better left to its operand's kernel, unless that operand is stored anyway.
+static bool converts(const tn_node *node) {
+  if (node->op == TN_OP_CAST)
+    return tn_node_input(node, 0)->uses > 1 || !tn_node_input(node, 0)->node;
+  return node->op == TN_OP_BITCAST || (node->op == TN_OP_XOR && !tn_node_input(node, 1)->type.rank);
+}
+
+// These two return what keeps a value out of the group, in a user's words, or else NULL.
+
+static const char *fold_obstacle(const group *g, const tn_node *fold, const demand *d) {
+  static const char other_axes[] = "the next kernel does not walk the rows that it reduces";
+  const tn_type *root = &tn_node_result(g->root)->type;
+  const tn_type *type = &d->value->type;
+  if (g->product) return "a reduction does not fit into a product's tiles";
+  if (d->frame || tn_node_kind(g->root) == TN_UPDATE) return other_axes;
+  int start = tn_row_start(fold);
+  if (start < 0)  // A loop around each vector.
+    return d->how_often == ONCE && g->row_start < 0 ? NULL : other_axes;
+
+  // A pass of its own over each row.
+  if (g->row_start >= 0 && g->row_start != start) return other_axes;
+  for (int axis = 0; axis < start; axis++)
+    if (type->dims[axis] != root->dims[axis]) return other_axes;
+  return NULL;
+}
+
+// Whether the parts are stored whatever happens to the concat, so that it need cost nothing.
+static bool joins_in_place(const group *g, const tn_node *concat) {
+  for (int k = 0; k < concat->inputs.count; k++) {
+    const tn_value *part = tn_node_input(concat, k);
+    if (!part->node || tn_node_kind(part->node) == TN_SOURCE ||
+        tn_node_kind(part->node) == TN_CONTROL || tn_is_alias(part->node) ||
+        !tn_suits_placing(g->tables->planner, &part->type, (int)concat->attributes.axis) ||
+        (part->uses == 1 && !g->tables->epilogues[part->node->position]))
+      return false;
+  }
+  return true;
+}
+
+static const char *obstacle(const group *g, const demand *d) {
+  static const char operand[] = "a product reads its operands from memory";
+  static const char repeated[] = "each element would be computed many times";
+  const tn_node *node = d->value->node;
+  const tn_node *product = g->tables->epilogues[node->position];
+  if (product && product == g->product) return NULL;
+  if (d->needs_memory) return operand;
+  if (product && (d->is_left_operand || d->is_packed)) return operand;
+  if (product) return d->value->unfused ? d->value->unfused : "it ends a product's kernel";
+  if (d->is_left_operand) {
+    bool has_strides = node->op == TN_OP_REINDEX && node->inputs.count == 1 &&
+                       tn_map_is_affine(node->attributes.map);
+    return has_strides ? NULL : operand;
+  }
+  if (d->is_packed && node->op != TN_OP_CONST)
+    return node->op == TN_OP_REINDEX || converts(node) ? NULL : operand;
+  if (node->op == TN_OP_CONST)
+    return tn_type_static_count(&d->value->type) == 1 ? NULL : "it is a weight";
+  if (g->members.count >= MAX_GROUP_NODES || d->nested_views + nesting_of(node) > MAX_NESTED_VIEWS)
+    return "the next kernel is as large as one may be";
+  if (node->op == TN_OP_IOTA) return NULL;
+  if (node->op == TN_OP_REINDEX)
+    return tn_keeps_last_axis(node) || (d->how_often != REPEATEDLY && g->row_start < 0)
+               ? NULL
+               : "it moves the last axis, and is read more than once";
+
+  if (d->owned_uses < d->value->uses) return "it is needed in more than one place";
+  if (tn_node_kind(node) >= TN_UPDATE) return "it cannot be computed one element at a time";
+  if (d->how_often == REPEATEDLY) return repeated;
+  if (node->op == TN_OP_RESHAPE) return NULL;
+  if (tn_node_kind(node) >= TN_FOLD) return fold_obstacle(g, node, d);
+  if (node->op == TN_OP_CONCAT && joins_in_place(g, node)) return "its parts are written in place";
+  return node->inputs.count <= MAX_FUSED_PARTS ? NULL : "it joins too many parts";
+}
+
+// The undecided demand that comes last, so that every user in the group has been seen.
+static demand *next_demand(const group *g) {
+  demand *next = NULL;
+  for (int k = 0; k < g->demands.count; k++) {
+    demand *d = &g->demands.items[k];
+    if (d->decided || !d->value->node) continue;
+    if (!next || d->value->node->position > next->value->node->position) next = d;
+  }
+  return next;
+}
+
+tn_node_list tn_choose_group(tn_node *root, const tn_fusion_tables *tables, tn_arena *arena) {
+  group g = {arena, tables, root, tables->epilogues[root->position], .row_start = -1};
+  add_member(&g, root, (demand){.how_often = ONCE}, true);
+  if (root->inputs.count > MAX_GROUP_NODES) return g.members;
+  for (demand *d; (d = next_demand(&g));) {
+    d->decided = true;
+    const char *reason = obstacle(&g, d);
+    if (reason) {
+      d->value->unfused = reason;
+    } else {
+      add_member(&g, d->value->node, *d, d->owned_uses == d->value->uses);
+    }
+  }
+  return g.members;
+}

@@ -1,0 +1,93 @@
+#include "passes/precision/quantized.h"
+
+#include "ir/analysis/index_map.h"
+
+enum { MOST_DEPTH = 12 };
+
+// A zero point or a scale as the view shows it, with an extent of 1 where it plainly does not vary.
+static tn_value *view_parameter(tn_builder *b, const tn_node *view, tn_value *p) {
+  if (!p) return NULL;
+  tn_type shape = tn_node_result(view)->type;
+  shape.dtype = p->type.dtype;
+  int64_t count = tn_type_static_count(&p->type);
+  if (count == 1) return tn_emit_reshape(b, p, &(tn_type){.dtype = shape.dtype});
+  if (view->op == TN_OP_RESHAPE) {
+    const tn_dim *last = p->type.dims[p->type.rank - 1];
+    if (shape.rank && tn_dim_is(last, count) && last == shape.dims[shape.rank - 1]) {
+      for (int axis = 0; axis < shape.rank - 1; axis++) shape.dims[axis] = tn_extent(b, 1);
+    } else {
+      p = tn_broadcast_to(b, p, &tn_node_input(view, 0)->type);
+    }
+    return tn_emit_reshape(b, p, &shape);
+  }
+  const tn_dim *map[TN_MAX_RANK];
+  tn_index_broadcast(&p->type, view->attributes.map.items, map);
+  for (int axis = 0; axis < shape.rank; axis++) {
+    bool varies = false;
+    for (int k = 0; k < p->type.rank; k++)
+      varies |= tn_dim_contains(map[k], tn_dim_index(axis, shape.dims[axis]));
+    if (!varies) shape.dims[axis] = tn_extent(b, 1);
+  }
+  return tn_reindex(b, p, &shape, map, NULL);
+}
+
+static tn_quantized match(tn_builder *b, tn_value *value, int depth);
+
+static tn_quantized match_view(tn_builder *b, const tn_node *view, int depth) {
+  tn_quantized q = match(b, tn_node_input(view, 0), depth);
+  if (!q.integers) return q;
+  q.zero = view_parameter(b, view, q.zero);
+  q.scale = view_parameter(b, view, q.scale);
+  tn_type type = tn_node_result(view)->type;
+  type.dtype = q.integers->type.dtype;
+  q.integers = tn_emit(b, view->op, &q.integers, 1, &view->attributes, &type);
+  return q;
+}
+
+// Operand k of the node, unless broadcasting enlarges it.
+static tn_quantized match_operand(tn_builder *b, const tn_node *node, int k, int depth) {
+  tn_value *operand = tn_node_input(node, k);
+  return tn_type_same_shape(&operand->type, &tn_node_result(node)->type) ? match(b, operand, depth)
+                                                                         : (tn_quantized){0};
+}
+
+static tn_quantized match_difference(tn_builder *b, const tn_node *sub, int depth) {
+  tn_quantized q = match_operand(b, sub, 0, depth);
+  if (!q.integers || q.zero || q.scale) return (tn_quantized){0};
+  tn_quantized zero = match(b, tn_node_input(sub, 1), depth);
+  if (!zero.integers || zero.zero || zero.scale ||
+      zero.integers->type.dtype != q.integers->type.dtype)
+    return (tn_quantized){0};
+  q.zero = zero.integers;
+  return q;
+}
+
+static tn_quantized match_scaling(tn_builder *b, const tn_node *mul, int depth) {
+  for (int k = 0; k < 2 && tn_node_result(mul)->type.dtype == TN_F32; k++) {
+    tn_quantized q = match_operand(b, mul, k, depth);
+    if (q.integers && !q.scale)
+      return (tn_quantized){q.integers, q.zero, tn_node_input(mul, 1 - k)};
+  }
+  return (tn_quantized){0};
+}
+
+// The value is i32 or f32, either of which holds any difference of bytes.
+static tn_quantized match(tn_builder *b, tn_value *value, int depth) {
+  const tn_node *node = value->node;
+  if (!node || depth++ == MOST_DEPTH) return (tn_quantized){0};
+  if (node->op == TN_OP_RESHAPE || (node->op == TN_OP_REINDEX && node->inputs.count == 1))
+    return match_view(b, node, depth);
+  if (node->op == TN_OP_SUB) return match_difference(b, node, depth);
+  if (node->op == TN_OP_MUL) return match_scaling(b, node, depth);
+  if (node->op != TN_OP_CAST) return (tn_quantized){0};
+  tn_value *source = tn_node_input(node, 0);
+  if (tn_dtype_is(source->type.dtype, TN_ANY_SIGNED | TN_UNSIGNED | TN_NARROW_UNSIGNED) &&
+      tn_dtype_bits(source->type.dtype) <= 8)
+    return (tn_quantized){.integers = source};
+  return source->type.dtype == TN_I32 ? match(b, source, depth) : (tn_quantized){0};
+}
+
+tn_quantized tn_as_quantized(tn_builder *b, tn_value *value) {
+  bool holds_integers = value->type.dtype == TN_I32 || value->type.dtype == TN_F32;
+  return holds_integers ? match(b, value, 0) : (tn_quantized){0};
+}
