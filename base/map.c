@@ -13,16 +13,21 @@ struct tn_map_entry {
   char key[];
 };
 
+// Their number is a power of two.
+static tn_map_entry **bucket_of(const tn_map *map, uint64_t hash) {
+  return &map->buckets[hash & (map->bucket_count - 1)];
+}
+
 static tn_map_entry *find(const tn_map *map, const void *key, size_t size, uint64_t hash) {
   if (!map->bucket_count) return NULL;
-  for (tn_map_entry *entry = map->buckets[hash % map->bucket_count]; entry; entry = entry->next)
+  for (tn_map_entry *entry = *bucket_of(map, hash); entry; entry = entry->next)
     if (entry->hash == hash && entry->size == size && (!size || !memcmp(entry->key, key, size)))
       return entry;
   return NULL;
 }
 
 static void insert(tn_map *map, tn_map_entry *entry) {
-  tn_map_entry **bucket = &map->buckets[entry->hash % map->bucket_count];
+  tn_map_entry **bucket = bucket_of(map, entry->hash);
   entry->next = *bucket;
   *bucket = entry;
 }

@@ -4,6 +4,7 @@
 #include "codegen/llvm/compile.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -14,12 +15,13 @@
 
 #include "codegen/llvm/emit.h"
 #include "codegen/llvm/link.h"
+#include "ir/loop/transform.h"
 
 enum { MAX_THREADS = 16 };
 
 // Schedules have already vectorized and unrolled, so this only tidies up and hoists.
 static const char pipeline[] =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "function(mem2reg,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(licm),early-cse)";
 
 typedef enum output_form { OBJECT, ASSEMBLY, OPTIMIZED_IR } output_form;
@@ -113,7 +115,17 @@ static void release_jobs(void *argument) {
   }
 }
 
+// These passes take over a third of the code generator's time, and gain kernels nothing: addresses
+// come regrouped, and every target reorders instructions itself. LLVM has only process-wide
+// switches for them, and ignores one that it does not know.
+static void leave_out_passes(void) {
+  static const char *const words[] = {"tenon", "-disable-lsr", "-disable-post-ra",
+                                      "-disable-x86-domain-reassignment"};
+  LLVMParseCommandLineOptions(TN_COUNT_OF(words), words, "");
+}
+
 static void register_backends(void) {
+  leave_out_passes();
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
@@ -172,8 +184,8 @@ static const job *translate(tn_arena *arena, const tn_target *target, tn_kernel 
   for (int i = 0; i < count; i++) {
     check_name(&names, kernels[i]->name);
     check_kernel(arena, kernels[i]);
-    work->jobs[i].kernel = kernels[i];
-    work->jobs[i].scratch = TN_NEW_ARRAY(arena, tn_emitted, kernels[i]->instructions.count + 1);
+    const tn_kernel *kernel = work->jobs[i].kernel = tn_regroup_addresses(arena, kernels[i]);
+    work->jobs[i].scratch = TN_NEW_ARRAY(arena, tn_emitted, kernel->instructions.count + 1);
   }
   run_jobs(work);
   for (int i = 0; i < count; i++)

@@ -72,7 +72,10 @@ const tn_dim *tn_dim_intern(tn_dim_kind kind, const tn_dim *a, const tn_dim *b, 
 }
 
 const tn_dim *tn_dim_constant(tn_dims *pool, int64_t value) {
-  return intern(pool, &(tn_dim){.kind = TN_DIM_CONSTANT, .value = value});
+  const tn_dim **recent = &pool->recent_constants[(uint64_t)value % TN_RECENT_CONSTANTS];
+  if (!*recent || (*recent)->value != value)
+    *recent = intern(pool, &(tn_dim){.kind = TN_DIM_CONSTANT, .value = value});
+  return *recent;
 }
 
 const tn_dim *tn_dim_symbol(tn_dims *pool, const char *name, tn_range range) {

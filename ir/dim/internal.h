@@ -9,7 +9,8 @@ enum {
   TN_MAX_TERMS = 256,
   TN_MAX_FACTORS = 32,
   TN_MAX_DIM_DEPTH = 256,
-  TN_MAX_TREE_SIZE = 1 << 20
+  TN_MAX_TREE_SIZE = 1 << 20,
+  TN_RECENT_CONSTANTS = 509
 };
 
 // What the facts of the moment say of one expression.
@@ -39,6 +40,7 @@ typedef struct tn_undo {
 struct tn_dims {
   tn_arena *arena;
   tn_map interned;
+  const tn_dim *recent_constants[TN_RECENT_CONSTANTS];  // Quicker than the map.
   tn_map symbols_by_name;
   TN_LIST(const tn_dim *) symbols;
   TN_LIST(tn_undo) undo;

@@ -408,3 +408,12 @@ void tn_loop_fault(tn_loop_builder *b, tn_ref condition, int number) {
   condition = tn_loop_any(b, condition);
   act(b, (tn_instruction){.op = TN_LOOP_FAULT, .operands = {condition}, .immediate = number});
 }
+
+tn_ref tn_loop_copy(tn_loop_builder *b, tn_instruction instruction, const tn_ref *copies) {
+  for (int k = 0; k < TN_COUNT_OF(instruction.operands); k++)
+    instruction.operands[k] = copies[instruction.operands[k]];
+  tn_loop_op op = instruction.op;
+  if (op == TN_LOOP_ELSE || op == TN_LOOP_END) close_block(b);
+  if (op == TN_LOOP_ELSE || op == TN_LOOP_FOR || op == TN_LOOP_IF) open_block(b);
+  return emit(b, instruction);
+}

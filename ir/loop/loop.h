@@ -112,6 +112,10 @@ void tn_loop_else(tn_loop_builder *b);
 void tn_loop_end(tn_loop_builder *b);
 void tn_loop_fault(tn_loop_builder *b, tn_ref condition, int number);
 
+// An instruction of another kernel, whose operands stand here for what `copies` has at their
+// tn_ref.
+tn_ref tn_loop_copy(tn_loop_builder *b, tn_instruction instruction, const tn_ref *copies);
+
 // Raises TN_INVALID on a kernel that breaks a rule of loop.def.
 void tn_kernel_verify(const tn_kernel *kernel, tn_arena *scratch);
 void tn_kernel_print(tn_text *text, const tn_kernel *kernel);
