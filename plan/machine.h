@@ -21,6 +21,8 @@ typedef enum tn_instructions {
   TN_DOT_S8S8 = 1 << 2,
   TN_DOT_BF16 = 1 << 3,  // Likewise two of bfloat16.
   TN_AMX = 1 << 4,
+  TN_DOT_I16 = 1 << 5,    // Two instructions add two products of 16-bit integers to each lane.
+  TN_DOT_SMALL = 1 << 6,  // No fewer than three add four of bytes, and a pair may saturate.
 } tn_instructions;
 
 typedef struct tn_machine {

@@ -3,128 +3,14 @@
 // lanes that nobody wants may hold anything.
 #include "codegen/llvm/emit.h"
 
-#include <assert.h>
 #include <llvm-c/DebugInfo.h>
 #include <llvm/Config/llvm-config.h>
-#include <string.h>
+
+#include "codegen/llvm/emitter.h"
 
 enum { LOOP_ALIGNMENT = 32 };
 
-typedef struct emitter {
-  const tn_target *target;
-  const tn_kernel *kernel;
-  tn_emitted *emitted;  // By tn_ref.
-  tn_ref block;         // What opened the innermost block, or 0.
-  LLVMContextRef context;
-  LLVMModuleRef module;
-  LLVMValueRef function;
-  LLVMBuilderRef entry;  // For stack slots and arguments.
-  LLVMBuilderRef b;
-} emitter;
-
-static const tn_instruction *at(const emitter *e, tn_ref ref) {
-  return &e->kernel->instructions.items[ref - 1];
-}
-
-// NULL for an absent mask.
-static LLVMValueRef operand(const emitter *e, const tn_instruction *self, int k) {
-  return e->emitted[self->operands[k]].value;
-}
-
-static LLVMTypeRef type_of(const emitter *e, tn_dtype dtype, int64_t lanes) {
-  LLVMTypeRef scalar;
-  switch (dtype) {
-    case TN_POINTER: scalar = LLVMPointerTypeInContext(e->context, 0); break;
-    case TN_F16: scalar = LLVMHalfTypeInContext(e->context); break;
-    case TN_F32: scalar = LLVMFloatTypeInContext(e->context); break;
-    case TN_F64: scalar = LLVMDoubleTypeInContext(e->context); break;
-    default: scalar = LLVMIntTypeInContext(e->context, (unsigned)tn_dtype_bits(dtype));
-  }
-  return lanes == 1 ? scalar : LLVMVectorType(scalar, (unsigned)lanes);
-}
-
-static LLVMTypeRef result_type(const emitter *e, const tn_instruction *self) {
-  return type_of(e, self->dtype, self->lanes);
-}
-
-static LLVMValueRef constant(const emitter *e, tn_dtype dtype, int64_t bits) {
-  unsigned width = (unsigned)tn_dtype_bits(dtype);
-  uint64_t low = (uint64_t)bits & (UINT64_MAX >> (64 - width));
-  LLVMValueRef integer = LLVMConstInt(LLVMIntTypeInContext(e->context, width), low, false);
-  return LLVMConstBitCast(integer, type_of(e, dtype, 1));
-}
-
-static LLVMValueRef splat(const emitter *e, LLVMValueRef x, int64_t lanes) {
-  if (lanes == 1) return x;
-  LLVMValueRef none = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(x), (unsigned)lanes));
-  LLVMValueRef first = LLVMBuildInsertElement(e->b, none, x, constant(e, TN_I32, 0), "");
-  return LLVMBuildShuffleVector(e->b, first, none, LLVMConstNull(type_of(e, TN_I32, lanes)), "");
-}
-
-// Lane k is the i32 (k xor `flip`).
-static LLVMValueRef lane_numbers(const emitter *e, int64_t lanes, int64_t flip) {
-  if (lanes == 1) return constant(e, TN_I32, 0);
-  LLVMValueRef numbers = LLVMConstNull(type_of(e, TN_I32, lanes));
-  for (int64_t k = 0; k < lanes; k++)
-    numbers =
-        LLVMConstInsertElement(numbers, constant(e, TN_I32, k ^ flip), constant(e, TN_I32, k));
-  return numbers;
-}
-
-static LLVMValueRef call(const emitter *e, const char *intrinsic, LLVMTypeRef *overloads,
-                         size_t overload_count, LLVMValueRef *arguments, unsigned count) {
-  unsigned id = LLVMLookupIntrinsicID(intrinsic, strlen(intrinsic));
-  assert(id != 0);
-  LLVMValueRef callee = LLVMGetIntrinsicDeclaration(e->module, id, overloads, overload_count);
-  // How an intrinsic divides a register into lanes differs between LLVM's versions.
-  for (unsigned k = 0; k < count; k++)
-    arguments[k] = LLVMBuildBitCast(e->b, arguments[k], LLVMTypeOf(LLVMGetParam(callee, k)), "");
-  return LLVMBuildCall2(e->b, LLVMGlobalGetValueType(callee), callee, arguments, count, "");
-}
-
-// For an intrinsic that is overloaded on its first argument alone.
-static LLVMValueRef call_on(const emitter *e, const char *intrinsic, LLVMValueRef *arguments,
-                            unsigned count) {
-  return call(e, intrinsic, (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, 1, arguments, count);
-}
-
 // ---- Arithmetic
-
-typedef enum number_class { FLOAT, SIGNED, UNSIGNED } number_class;
-
-static number_class class_of(tn_dtype dtype) {
-  if (tn_dtype_is(dtype, TN_ANY_FLOAT)) return FLOAT;
-  return tn_dtype_is(dtype, TN_SIGNED) ? SIGNED : UNSIGNED;
-}
-
-static const LLVMOpcode opcodes[TN_LOOP_OP_COUNT][3] = {
-    [TN_LOOP_ADD] = {LLVMFAdd, LLVMAdd, LLVMAdd},
-    [TN_LOOP_SUB] = {LLVMFSub, LLVMSub, LLVMSub},
-    [TN_LOOP_MUL] = {LLVMFMul, LLVMMul, LLVMMul},
-    [TN_LOOP_DIV] = {LLVMFDiv, LLVMSDiv, LLVMUDiv},
-    [TN_LOOP_REM] = {[SIGNED] = LLVMSRem, LLVMURem},
-    [TN_LOOP_AND] = {[SIGNED] = LLVMAnd, LLVMAnd},
-    [TN_LOOP_OR] = {[SIGNED] = LLVMOr, LLVMOr},
-    [TN_LOOP_XOR] = {[SIGNED] = LLVMXor, LLVMXor},
-    [TN_LOOP_SHL] = {[SIGNED] = LLVMShl, LLVMShl},
-    [TN_LOOP_SHR] = {[SIGNED] = LLVMAShr, LLVMLShr},
-};
-
-static LLVMValueRef binary(const emitter *e, tn_loop_op op, number_class kind, LLVMValueRef x,
-                           LLVMValueRef y) {
-  return LLVMBuildBinOp(e->b, opcodes[op][kind], x, y, "");
-}
-
-static LLVMValueRef compare(const emitter *e, tn_loop_op op, number_class kind, LLVMValueRef x,
-                            LLVMValueRef y) {
-  static const LLVMRealPredicate real[] = {LLVMRealOEQ, LLVMRealUNE, LLVMRealOLT, LLVMRealOLE};
-  static const LLVMIntPredicate integer[][4] = {
-      [SIGNED] = {LLVMIntEQ, LLVMIntNE, LLVMIntSLT, LLVMIntSLE},
-      [UNSIGNED] = {LLVMIntEQ, LLVMIntNE, LLVMIntULT, LLVMIntULE},
-  };
-  if (kind == FLOAT) return LLVMBuildFCmp(e->b, real[op - TN_LOOP_EQ], x, y, "");
-  return LLVMBuildICmp(e->b, integer[kind][op - TN_LOOP_EQ], x, y, "");
-}
 
 static LLVMValueRef convert(const emitter *e, LLVMValueRef x, tn_dtype from, tn_dtype to,
                             int64_t lanes) {
@@ -142,106 +28,6 @@ static LLVMValueRef convert(const emitter *e, LLVMValueRef x, tn_dtype from, tn_
   return opcode == LLVMFPToSI || opcode == LLVMFPToUI ? LLVMBuildFreeze(e->b, result, "") : result;
 }
 
-// ---- Instructions that only some targets have. The others spell them out.
-
-// NULL where the target has none of that width.
-static const char *own_intrinsic(const tn_target *target, const tn_instruction *self) {
-  static const struct {
-    tn_loop_op op;
-    int lanes;
-    tn_cpu_features any_of;
-    const char *name;
-  } intrinsics[] = {
-      {TN_LOOP_DOT_EVEN, 4, TN_CPU_X86_64_V2, "llvm.x86.sse2.pmadd.wd"},
-      {TN_LOOP_DOT_EVEN, 8, TN_CPU_X86_64_V3, "llvm.x86.avx2.pmadd.wd"},
-      {TN_LOOP_DOT_EVEN, 16, TN_CPU_X86_64_V4, "llvm.x86.avx512.pmaddw.d.512"},
-      {TN_LOOP_DOT, 8, TN_CPU_AVX_VNNI | TN_CPU_AVX512_VNNI, "llvm.x86.avx512.vpdpbusd.256"},
-      {TN_LOOP_DOT, 16, TN_CPU_AVX512_VNNI, "llvm.x86.avx512.vpdpbusd.512"},
-      {TN_LOOP_DOT_SIGNED, 4, TN_CPU_DOTPROD, "llvm.aarch64.neon.sdot"},
-      {TN_LOOP_DOT_BFLOATS, 16, TN_CPU_AVX512_BF16, "llvm.x86.avx512bf16.dpbf16ps.512"},
-      {TN_LOOP_LOOKUP, 16, TN_CPU_X86_64_V4, "llvm.x86.avx512.permvar.sf.512"},
-  };
-  tn_loop_op op = self->op == TN_LOOP_DOT_ODD ? TN_LOOP_DOT_EVEN : self->op;
-  for (int k = 0; k < TN_COUNT_OF(intrinsics); k++)
-    if (intrinsics[k].op == op && intrinsics[k].lanes == self->lanes &&
-        intrinsics[k].any_of & tn_target_features(target->id))
-      return intrinsics[k].name;
-  return NULL;
-}
-
-// Part `number` of each lane, counting from the low bits, in a lane of its own.
-static LLVMValueRef part_of(const emitter *e, LLVMValueRef x, tn_dtype lane, int64_t lanes,
-                            tn_dtype part, int number) {
-  int64_t spare = tn_dtype_bits(lane) - tn_dtype_bits(part);
-  int64_t above = spare - ((int64_t)number * tn_dtype_bits(part));
-  x = LLVMBuildBitCast(e->b, x, type_of(e, lane, lanes), "");
-  if (above) x = LLVMBuildShl(e->b, x, splat(e, constant(e, lane, above), lanes), "");
-  return binary(e, TN_LOOP_SHR, class_of(part), x, splat(e, constant(e, lane, spare), lanes));
-}
-
-// `sum` plus the products of the parts of x's and y's lanes.
-static LLVMValueRef spelled_out_dot(const emitter *e, const tn_instruction *self, LLVMValueRef x,
-                                    tn_dtype x_part, LLVMValueRef y, tn_dtype y_part) {
-  LLVMValueRef sum = operand(e, self, 2);
-  number_class kind = class_of(self->dtype);
-  for (int number = 0; number < 4 / tn_dtype_size(x_part); number++) {
-    LLVMValueRef factors[] = {part_of(e, x, TN_I32, self->lanes, x_part, number),
-                              part_of(e, y, TN_I32, self->lanes, y_part, number)};
-    for (int k = 0; kind == FLOAT && k < 2; k++) {
-      factors[k] =
-          LLVMBuildShl(e->b, factors[k], splat(e, constant(e, TN_I32, 16), self->lanes), "");
-      factors[k] = LLVMBuildBitCast(e->b, factors[k], result_type(e, self), "");
-    }
-    sum = binary(e, TN_LOOP_ADD, kind, sum, binary(e, TN_LOOP_MUL, kind, factors[0], factors[1]));
-  }
-  return sum;
-}
-
-// Empty assembly. LLVM would regroup integer sums to shorten their chains, and so spill a tile.
-static LLVMValueRef pinned(const emitter *e, LLVMValueRef x) {
-  static const char constraints[] = "=v,0";
-  LLVMTypeRef type = LLVMFunctionType(LLVMTypeOf(x), (LLVMTypeRef[]){LLVMTypeOf(x)}, 1, false);
-  LLVMValueRef nothing = LLVMGetInlineAsm(type, "", 0, constraints, strlen(constraints), true,
-                                          false, LLVMInlineAsmDialectATT, false);
-  return LLVMBuildCall2(e->b, type, nothing, &x, 1, "");
-}
-
-static LLVMValueRef emit_dot_of_pairs(const emitter *e, const tn_instruction *self) {
-  LLVMValueRef pairs[] = {
-      operand(e, self, 0),
-      part_of(e, operand(e, self, 1), TN_I16, 2 * self->lanes, TN_I8, self->op == TN_LOOP_DOT_ODD)};
-  const char *intrinsic = own_intrinsic(e->target, self);
-  if (!intrinsic) return spelled_out_dot(e, self, pairs[0], TN_I16, pairs[1], TN_I16);
-  return pinned(e,
-                LLVMBuildAdd(e->b, operand(e, self, 2), call(e, intrinsic, NULL, 0, pairs, 2), ""));
-}
-
-static LLVMValueRef emit_dot(const emitter *e, const tn_instruction *self) {
-  LLVMValueRef arguments[] = {operand(e, self, 2), operand(e, self, 0), operand(e, self, 1)};
-  LLVMTypeRef overloads[] = {result_type(e, self), type_of(e, TN_I8, 4 * self->lanes)};
-  const char *intrinsic = own_intrinsic(e->target, self);
-  bool is_signed = self->op == TN_LOOP_DOT_SIGNED;
-  if (intrinsic) return call(e, intrinsic, overloads, is_signed ? 2 : 0, arguments, 3);
-  if (self->op == TN_LOOP_DOT_BFLOATS)
-    return spelled_out_dot(e, self, arguments[1], TN_U16, arguments[2], TN_U16);
-  return spelled_out_dot(e, self, arguments[1], is_signed ? TN_I8 : TN_U8, arguments[2], TN_I8);
-}
-
-static LLVMValueRef emit_lookup(const emitter *e, const tn_instruction *self) {
-  LLVMValueRef table = operand(e, self, 0), indices = operand(e, self, 1), found = table;
-  const char *intrinsic = self->dtype == TN_F32 ? own_intrinsic(e->target, self) : NULL;
-  if (intrinsic) return call(e, intrinsic, NULL, 0, (LLVMValueRef[]){table, indices}, 2);
-  indices =
-      LLVMBuildAnd(e->b, indices, splat(e, constant(e, TN_I32, self->lanes - 1), self->lanes), "");
-  for (int64_t k = 0; k < self->lanes; k++) {
-    LLVMValueRef lane = constant(e, TN_I32, k),
-                 index = LLVMBuildExtractElement(e->b, indices, lane, "");
-    found = LLVMBuildInsertElement(e->b, found, LLVMBuildExtractElement(e->b, table, index, ""),
-                                   lane, "");
-  }
-  return found;
-}
-
 static LLVMValueRef emit_lanewise(const emitter *e, const tn_instruction *self) {
   LLVMValueRef x = operand(e, self, 0);
   LLVMValueRef y = operand(e, self, 1);
@@ -254,11 +40,13 @@ static LLVMValueRef emit_lanewise(const emitter *e, const tn_instruction *self) 
         return call_on(e, "llvm.fma", (LLVMValueRef[]){x, y, z}, 3);
       return binary(e, TN_LOOP_ADD, kind, binary(e, TN_LOOP_MUL, kind, x, y), z);
     case TN_LOOP_DOT_EVEN:
-    case TN_LOOP_DOT_ODD: return emit_dot_of_pairs(e, self);
+    case TN_LOOP_DOT_ODD:
+    case TN_LOOP_DOT_PAIRS:
+    case TN_LOOP_DOT_SMALL:
     case TN_LOOP_DOT:
     case TN_LOOP_DOT_SIGNED:
-    case TN_LOOP_DOT_BFLOATS: return emit_dot(e, self);
-    case TN_LOOP_LOOKUP: return emit_lookup(e, self);
+    case TN_LOOP_DOT_BFLOATS: return tn_llvm_dot(e, self);
+    case TN_LOOP_LOOKUP: return tn_llvm_lookup(e, self);
     case TN_LOOP_MIN: return LLVMBuildSelect(e->b, compare(e, TN_LOOP_LT, kind, y, x), y, x, "");
     case TN_LOOP_MAX: return LLVMBuildSelect(e->b, compare(e, TN_LOOP_LT, kind, x, y), y, x, "");
     case TN_LOOP_NEG: return kind == FLOAT ? LLVMBuildFNeg(e->b, x, "") : LLVMBuildNeg(e->b, x, "");
@@ -291,11 +79,6 @@ static LLVMValueRef emit_lanewise(const emitter *e, const tn_instruction *self) 
 
 static tn_dtype stored_dtype(tn_dtype dtype) {
   return dtype == TN_BOOL ? TN_U8 : dtype;
-}
-
-static LLVMValueRef aligned(LLVMValueRef value, unsigned bytes) {
-  LLVMSetAlignment(value, bytes);
-  return value;
 }
 
 // The pointer of a load or store, or the vector of pointers of a gather or scatter.
@@ -518,6 +301,7 @@ static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
     case TN_LOOP_OFFSET: return emit_offset(e, self);
     case TN_LOOP_LOAD:
     case TN_LOOP_GATHER: return emit_read(e, self);
+    case TN_LOOP_TABLE: return tn_llvm_table(e, self);
     case TN_LOOP_STORE:
     case TN_LOOP_SCATTER: return emit_write(e, self);
     case TN_LOOP_PREFETCH: return emit_prefetch(e, x);

@@ -96,7 +96,8 @@ static tn_ref saturate(const tn_formula *f, tn_ref x, tn_dtype to) {
   bool is_signed = tn_dtype_is(to, TN_ANY_SIGNED);
   int bits = tn_dtype_bits(to) - is_signed;
   double end = ldexp(1, bits);
-  x = at_least(f, pick(f, equal(f, x, x), x, number(f, 0)), number(f, is_signed ? -end : 0));
+  x = is_signed ? at_least(f, pick(f, equal(f, x, x), x, number(f, 0)), number(f, -end))
+                : at_least(f, number(f, 0), x);  // This way round, it makes 0 of a NaN.
   if (bits <= f->mantissa_bits && bits < 32) {
     tn_ref word = tn_loop_convert(f->b, at_most(f, x, number(f, end - 1)), TN_I32);
     return tn_loop_convert(f->b, word, tn_register_dtype(to));

@@ -338,6 +338,11 @@ tn_ref tn_loop_gather(tn_loop_builder *b, tn_dtype dtype, tn_ref pointer, tn_ref
   return emit(b, (tn_instruction){TN_LOOP_GATHER, dtype, lanes, {pointer, vectors[0], mask}, 0});
 }
 
+tn_ref tn_loop_table(tn_loop_builder *b, tn_ref pointer, tn_ref offsets) {
+  return emit(b,
+              (tn_instruction){TN_LOOP_TABLE, TN_U8, at(b, offsets).lanes, {pointer, offsets}, 0});
+}
+
 void tn_loop_scatter(tn_loop_builder *b, tn_ref pointer, tn_ref offsets, tn_ref value,
                      tn_ref mask) {
   tn_ref vectors[] = {offsets, value, mask};

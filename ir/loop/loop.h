@@ -94,6 +94,7 @@ tn_ref tn_loop_load(tn_loop_builder *b, tn_dtype dtype, int lanes, tn_ref pointe
 void tn_loop_store(tn_loop_builder *b, tn_ref pointer, tn_ref value, tn_ref mask);
 tn_ref tn_loop_gather(tn_loop_builder *b, tn_dtype dtype, tn_ref pointer, tn_ref offsets,
                       tn_ref mask);
+tn_ref tn_loop_table(tn_loop_builder *b, tn_ref pointer, tn_ref offsets);
 void tn_loop_scatter(tn_loop_builder *b, tn_ref pointer, tn_ref offsets, tn_ref value, tn_ref mask);
 void tn_loop_prefetch(tn_loop_builder *b, tn_ref pointer);
 

@@ -165,6 +165,8 @@ static void check_types(const verifier *v) {
       break;
     case TN_LOOP_DOT:
     case TN_LOOP_DOT_SIGNED:
+    case TN_LOOP_DOT_SMALL:
+    case TN_LOOP_DOT_PAIRS:
     case TN_LOOP_DOT_EVEN:
     case TN_LOOP_DOT_ODD:
       require_result(v, TN_I32, self->lanes);
@@ -220,6 +222,11 @@ static void check_types(const verifier *v) {
       break;
     case TN_LOOP_LOAD:
     case TN_LOOP_GATHER: check_access(v, self); break;
+    case TN_LOOP_TABLE:
+      require_operand(v, 0, TN_POINTER, 1);
+      require_result(v, TN_U8, self->lanes);
+      check_uniform(v, 1);
+      break;
     case TN_LOOP_STORE: check_access(v, operand(v, 1)); break;
     case TN_LOOP_SCATTER: check_access(v, operand(v, 2)); break;
     case TN_LOOP_PREFETCH:
