@@ -25,6 +25,9 @@ void tn_unmap(tn_mapping mapping) {
 }
 
 tn_mapping tn_map_memory(size_t size) {
+  // Small pages lie anywhere, and so crowd some sets of L2: weights that should fit there do not.
+  if (size % TN_HUGE_PAGE_SIZE >= TN_HUGE_PAGE_SIZE / 4)
+    size = tn_round_up(size, TN_HUGE_PAGE_SIZE);
   if (size < TN_HUGE_PAGE_SIZE) return map_anonymous(size, PROT_READ | PROT_WRITE, MAP_PRIVATE);
   // The system only gives a huge page to an aligned range, so map more and trim the ends.
   size = tn_round_up(size, tn_page_size());

@@ -18,7 +18,7 @@ static inline size_t tn_round_up(size_t size, size_t unit) {
 
 // Each of these is empty where the system refuses, and errno then says why.
 
-// Writable, and in huge pages as far as they fit.
+// Writable, and in huge pages as far as a quarter of each is used.
 tn_mapping tn_map_memory(size_t size);
 // Part of a file, with mmap()'s protection. `offset` is a multiple of the page size.
 tn_mapping tn_map_file(int descriptor, size_t offset, size_t size, int protection);
