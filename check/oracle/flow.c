@@ -1,6 +1,7 @@
 // Across a region's border both walks are coarse: any input may reach any result.
 #include "check/oracle/flow.h"
 
+#include "ir/analysis/product_order.h"
 #include "ir/evaluate/evaluate.h"
 
 static void list_nodes(tn_arena *arena, const tn_region *region, tn_node_list *nodes) {
@@ -26,6 +27,18 @@ const tn_value **tn_values_by_id(tn_arena *arena, const tn_graph *graph) {
     for (int k = 0; k < results->count; k++) values[results->items[k]->id] = results->items[k];
   }
   return values;
+}
+
+bool *tn_find_chained(tn_arena *arena, const tn_graph *graph) {
+  bool *is_chained = TN_NEW_ARRAY(arena, bool, graph->node_count);
+  tn_node_list nodes = tn_all_nodes(arena, graph);
+  for (int n = 0; n < nodes.count; n++) {
+    for (int k = 0; k < 2 && tn_is_plain_product(nodes.items[n]); k++) {
+      const tn_node *inner = tn_product_under(tn_node_input(nodes.items[n], k), &(bool){false});
+      if (inner) is_chained[inner->id] = true;
+    }
+  }
+  return is_chained;
 }
 
 static bool any_of(const bool *table, const bool *except, const tn_value_list *values) {

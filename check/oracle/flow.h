@@ -9,6 +9,8 @@
 tn_node_list tn_all_nodes(tn_arena *arena, const tn_graph *graph);
 // The results of those nodes; NULL for any other id.
 const tn_value **tn_values_by_id(tn_arena *arena, const tn_graph *graph);
+// By node id: whether it is a product whose result another multiplies.
+bool *tn_find_chained(tn_arena *arena, const tn_graph *graph);
 
 // The values whose bits may differ between correct implementations. Those of `given`, which may be
 // NULL, are the same for all wherever they are read.

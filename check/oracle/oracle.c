@@ -13,6 +13,7 @@ tn_oracle *tn_oracle_create(tn_arena *arena, const tn_problem *problem, bool is_
   tn_oracle *o = TN_NEW(arena, tn_oracle);
   *o = (tn_oracle){arena, *problem, {.is_foreign = is_foreign}, .explanations.arena = arena};
   o->values = tn_values_by_id(arena, graph);
+  o->latitude.is_chained = tn_find_chained(arena, graph);
   o->reference = *reference;
   o->truth = tn_run_reference(arena, problem, (tn_evaluation){.in_float64 = true}).outcome;
   o->is_disputed = !o->truth.refusal != !o->reference.outcome.refusal;

@@ -11,7 +11,8 @@
 typedef struct tn_latitude {
   uint64_t sample;
   bool has_winograd;
-  bool is_foreign;  // Another engine may also fuse or regroup plain arithmetic.
+  const bool *is_chained;  // By node id, or NULL: a product that another order would not make.
+  bool is_foreign;         // Another engine may also fuse or regroup plain arithmetic.
 } tn_latitude;
 
 // Whether two correct implementations may give this node different bits from the same operands.

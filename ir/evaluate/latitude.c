@@ -123,6 +123,8 @@ static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude)
   for (int k = 0; k < node->inputs.count; k++)
     if (step->inputs[k].dtype == TN_F64) terms.grain *= grain_of(&step->inputs[k]);
   if (tn_node_kind(node) == TN_TRANSFORM) terms.grain = 0;
+  // Any order's error goes by the terms of the whole chain, however exactly this part cancels.
+  if (latitude->is_chained && latitude->is_chained[node->id]) terms.grain = 0;
   if (latitude->has_winograd && tn_suits_winograd(node)) allow_for_winograd(step, &terms);
   return terms;
 }

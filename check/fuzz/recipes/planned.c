@@ -54,8 +54,29 @@ static void growing_concat(tn_generator *g) {
   convolve(g, all, 4);
 }
 
+// Written in an order that is poor at some sizes.
+static void product_chain(tn_generator *g) {
+  const tn_term *a = tn_operand_shaped(g, tn_draw_word(g, "90,80 m,80 n,m,80 2,50,80"));
+  const tn_term *b =
+      tn_maybe(g) ? tn_weights(g, TN_F32, "80,100", -0.3, 0.3) : tn_operand_shaped(g, "80,100");
+  const tn_term *c = tn_operand_shaped(g, tn_draw_word(g, "100,1 100,2 100,h"));
+  if (!tn_draw(g, 0, 3)) {
+    TN_APPLY(g, "Einsum", "equation=...j,kl,jk->...l", a, c, b);
+    return;
+  }
+  const tn_term *ab = TN_APPLY(g, "MatMul", "", a, b);
+  if (ab->type.rank > 2 && tn_maybe(g))
+    ab = TN_APPLY(g, "Reshape", "", ab, tn_integers(g, "[-1,100]"));
+  if (ab->type.rank > 2 || tn_maybe(g)) {
+    TN_APPLY(g, "MatMul", "", ab, c);
+  } else {
+    TN_APPLY(g, "Gemm", "transA=1 transB=1", c, ab);
+  }
+}
+
 const tn_recipe tn_planned_recipes[] = {
     {"MatMul", TN_ONLY(F32), siblings, 4},
+    {"MatMul", TN_ONLY(F32), product_chain, 3},
     {"Conv", TN_ONLY(F32), inverted_residual, 4},
     {"Concat", TN_ONLY(F32), growing_concat, 4},
     {0},
