@@ -78,14 +78,23 @@ static const char *compare_answers(tn_arena *arena, const tn_graph *before, cons
   return ran || may_refuse ? NULL : "every input was refused";
 }
 
+static const char *rest_of_line(tn_arena *arena, const char *text) {
+  return tn_arena_format(arena, "%.*s", (int)strcspn(text, "\r\n"), text);
+}
+
 const char *tn_run_pass_test(tn_arena *arena, const char *path) {
   tn_text file = tn_read_file(arena, path);
   size_t split = (size_t)(find_directive(&file, "; expect:") - file.bytes);
   const char *names = find_directive(&file, "; pass:") + strlen("; pass:");
   const tn_graph *before = tn_graph_parse(arena, file.bytes, split);
   tn_graph *after = tn_graph_parse(arena, file.bytes, split);
-  tn_run_named_passes(&(tn_pass_context){.graph = after, .level = TN_MAX_LEVEL, .verify = true},
-                      tn_arena_format(arena, "%.*s", (int)strcspn(names, "\r\n"), names), NULL);
+  tn_text subjects = {.arena = arena};
+  tn_pass_context context = {after, TN_MAX_LEVEL, .verify = true, .subjects = &subjects};
+  tn_run_named_passes(&context, rest_of_line(arena, names), NULL);
+  const char *listed = strstr(file.bytes, "; rewritten:");
+  if (listed &&
+      strcmp(rest_of_line(arena, strchr(listed, ':') + 1), tn_text_string(&subjects)) != 0)
+    return tn_arena_format(arena, "the passes rewrote:%s", tn_text_string(&subjects));
 
   const char *actual = bare_text(arena, after);
   const char *expected = bare_text(arena, parse_expected(arena, &file, split));

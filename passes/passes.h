@@ -23,7 +23,8 @@ typedef struct tn_pass_context {
   // The value that the next rewrite would replace, where a pass says so, and that of the last.
   const tn_value *subject;
   const tn_value *last_subject;
-  const struct tn_pass *pass;       // The one that is running,
+  tn_text *subjects;           // May be NULL. Gains the name of each that has one, after a space.
+  const struct tn_pass *pass;  // The one that is running,
   const struct tn_pass *last_pass;  // and the one that made the last rewrite.
   // NULL for no particular target: the passes then plan for AVX-512 without extensions.
   tn_planner *planner;
@@ -51,6 +52,7 @@ void tn_round_products(tn_graph *graph);
 // A pass asks before each optional rewrite, once it knows that the rewrite applies.
 bool tn_may_rewrite(tn_pass_context *context, const char *name);
 
+void tn_pass_reorder_products(tn_pass_context *context, tn_region *region);
 void tn_pass_simplify(tn_pass_context *context, tn_region *region);
 void tn_pass_fold(tn_pass_context *context, tn_region *region);
 void tn_pass_cse(tn_pass_context *context, tn_region *region);
@@ -64,6 +66,9 @@ void tn_pass_winograd(tn_pass_context *context, tn_region *region);
 void tn_pass_pack(tn_pass_context *context, tn_region *region);
 void tn_pass_cache_scales(tn_pass_context *context, tn_region *region);
 void tn_pass_caches(tn_pass_context *context, tn_region *region);
+void tn_pass_carried_layout(tn_pass_context *context, tn_region *region);
+void tn_pass_order_updates(tn_pass_context *context, tn_region *region);
+void tn_pass_in_place(tn_pass_context *context, tn_region *region);
 void tn_pass_fuse(tn_pass_context *context, tn_region *region);
 void tn_pass_chain(tn_pass_context *context, tn_region *region);
 void tn_pass_pack_in_tiles(tn_pass_context *context, tn_region *region);

@@ -7,8 +7,10 @@
 // Folding comes late, once the transposes and the packing of each weight have become one index
 // map, so that a weight is copied only once.
 const tn_pass tn_pipeline[] = {
+    {"reorder", "multiply a chain of products in a cheaper order", 2, tn_pass_reorder_products},
     {"layout", "keep convolutions' neighbours channels-last", 3, tn_pass_layout},
     {"simplify", "algebraic rewrites, and merging of views", 1, tn_pass_simplify},
+    {"carried-layout", "put the axis that a loop appends to first", 1, tn_pass_carried_layout},
     {"reciprocals", "multiply where a division's last bit cannot matter", 2, tn_pass_reciprocals},
     {"bytes", "multiply quantized operands in int8", 2, tn_pass_int8},
     {"blocks", "keep weights of a few bits packed", 2, tn_pass_block_weights},
@@ -21,10 +23,12 @@ const tn_pass tn_pipeline[] = {
     {"fold", "compute what depends only on constants", 1, tn_pass_fold},
     {"dce", "drop what nothing uses", 1, tn_pass_dce},
     {"caches", "lay each KV cache out for its readers", 0, tn_pass_caches},
+    {"order-updates", "update a tensor after its other readers", 1, tn_pass_order_updates},
     {"fuse", "gather nodes into kernels", 2, tn_pass_fuse},
     {"chain", "run kernels as stages, a box at a time", 3, tn_pass_chain},
     {"pack-in-tiles", "let a product pack its own large operand", 2, tn_pass_pack_in_tiles},
     {"siblings", "products of one left operand as one kernel", 3, tn_pass_siblings},
+    {"in-place", "let scatters and concats overwrite their operand", 0, tn_pass_in_place},
     {"plan-memory", "place each value in the workspace", 0, tn_pass_plan_memory},
     {0},
 };
@@ -73,6 +77,8 @@ bool tn_may_rewrite(tn_pass_context *context, const char *name) {
   context->rewrites++;
   context->last_rewrite = name;
   context->last_subject = subject;
+  if (context->subjects && subject && subject->name)
+    tn_text_printf(context->subjects, " %s", subject->name);
   context->last_pass = context->pass;
   return true;
 }

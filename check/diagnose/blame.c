@@ -41,7 +41,7 @@ static void tell_history(tn_child *child, void *argument) {
   s.passes.verify = false;
   for (bool goes_on = true; goes_on && s.pass->name; s.pass++) {
     if (s.pass->level > h->level) continue;
-    if (s.pass->run == tn_pass_plan_memory)
+    if (s.pass->run == tn_pass_in_place)
       tn_child_send(child, &(tn_message){BEFORE_MEMORY, .key = (int)s.passes.rewrites});
     goes_on = tn_try(s.passes.graph->diag, run_pass, &s) == TN_OK && s.pass != h->last;
     if (!s.passes.rewrites) continue;

@@ -2,7 +2,7 @@
 //
 // Both branches of an if write to the same blocks. A loop's carried value has two: the body reads
 // one and writes the other, and they are swapped between trips. One that is only passed on or
-// appended to stays in the first.
+// updated in place stays in the first, which branches and loops within may then take over.
 #include "codegen/bytecode/emitter.h"
 
 // Registers that hold a tensor whose address and extents depend on the path taken.
@@ -52,7 +52,9 @@ static void bind_captured(tn_emitter *e, const tn_node *node, const tn_region *r
   for (int k = 0; k < count; k++) {
     const tn_value *outer = tn_node_input(node, node->inputs.count - count + k);
     varying argument = describe(e, tn_address_of(e, outer), &outer->type);
-    bind_parameter(e, region->parameters.items[region->parameters.count - count + k], &argument);
+    const tn_value *parameter = region->parameters.items[region->parameters.count - count + k];
+    *tn_state_of(e, parameter) = *tn_state_of(e, outer);
+    bind_parameter(e, parameter, &argument);
   }
 }
 
@@ -106,13 +108,8 @@ typedef struct loop {
 
 // The block that the body writes carried value k to, or TN_NO_BLOCK where it stays in its own.
 static uint32_t next_block(tn_emitter *e, const loop *l, int k) {
-  const tn_value *parameter = l->body->parameters.items[1 + k];
-  const tn_value *next = tn_memory_owner(l->body->results.items[1 + k]);
-  if (next == parameter) return TN_NO_BLOCK;
-  if (!tn_is_appended(l->body, 1 + k)) return tn_new_block(e->program);
-  *tn_state_of(e, next) =
-      (tn_value_state){.has_block = true, .appends = true, .block = l->blocks[k]};
-  return TN_NO_BLOCK;
+  bool stays = tn_memory_owner(l->body->results.items[1 + k]) == l->body->parameters.items[1 + k];
+  return stays ? TN_NO_BLOCK : tn_new_block(e->program);
 }
 
 // Reads all that is new before it writes anything old: one carried value may become another.
@@ -147,7 +144,9 @@ static void emit_trip(tn_emitter *e, const loop *l) {
   uint32_t *blocks = TN_NEW_ARRAY(e->arena, uint32_t, 1 + l->count);
   blocks[0] = TN_NO_BLOCK;
   for (int k = 0; k < l->count; k++) {
-    bind_parameter(e, l->body->parameters.items[1 + k], &l->carried[k]);
+    const tn_value *parameter = l->body->parameters.items[1 + k];
+    *tn_state_of(e, parameter) = (tn_value_state){.has_block = true, .block = l->blocks[k]};
+    bind_parameter(e, parameter, &l->carried[k]);
     blocks[1 + k] = next_block(e, l, k);
   }
   bind_captured(e, l->node, l->body, l->body->parameters.count - 1 - l->count);
@@ -170,8 +169,10 @@ void tn_emit_loop(tn_emitter *e, const tn_node *node) {
     l.blocks[k] = tn_block_of(e, node->results.items[k]);
     // An output's block may be the caller's buffer, which can neither trade places nor grow.
     if (tn_is_output_block(e, l.blocks[k])) l.blocks[k] = tn_new_block(program);
-    tn_register copy = tn_emit_copy(e, l.blocks[k], initial);
-    l.carried[k] = duplicate(e, describe(e, copy, &initial->type), initial->type.rank);
+    tn_register address = node->results.items[k]->overwrites
+                              ? tn_address_of(e, initial)
+                              : tn_emit_copy(e, l.blocks[k], initial);
+    l.carried[k] = duplicate(e, describe(e, address, &initial->type), initial->type.rank);
   }
   tn_register limit = tn_emit_load(e, tn_node_input(node, 0));
   l.go = tn_emit_load(e, tn_node_input(node, 1));
@@ -182,6 +183,7 @@ void tn_emit_loop(tn_emitter *e, const tn_node *node) {
   tn_register next =
       tn_assemble_binary(program, TN_VM_ADD, l.trip, tn_program_constant(program, 1));
   int finished = tn_jump_unless(program, tn_assemble_binary(program, TN_VM_LE, next, limit));
+  if (!e->trips.count) e->grows_in_front = tn_grows_in_front(node);
   emit_trip(e, &l);
   TN_ASSEMBLE(program, MOVE, l.trip, next);
   TN_ASSEMBLE(program, JUMP, top);

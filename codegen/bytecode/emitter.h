@@ -14,7 +14,6 @@
 typedef struct tn_value_state {
   tn_register address;
   bool has_block;  // Its node writes it to `block`.
-  bool appends;    // It is a concat whose first input lies in `block` already.
   uint32_t block;
 } tn_value_state;
 
@@ -52,7 +51,8 @@ typedef struct tn_emitter {
   int input_symbols;                   // The first so many symbols come from the inputs' extents.
   const tn_origin *origin;             // Of the node at hand.
   TN_LIST(tn_size_note) sizes;
-  tn_words swapped;  // Pairs of blocks.
+  tn_words swapped;     // Pairs of blocks.
+  bool grows_in_front;  // In the loops at hand, a carried tensor may start anywhere in its block.
 } tn_emitter;
 
 static inline bool tn_follows_from_shapes(const tn_emitter *e, const tn_dim *dim) {
@@ -120,6 +120,12 @@ tn_register tn_emit_reserve(tn_emitter *e, uint32_t block, const tn_dim *bytes);
 // Returns the copy's address.
 tn_register tn_emit_copy(tn_emitter *e, uint32_t block, const tn_value *value);
 tn_register tn_emit_load(tn_emitter *e, const tn_value *scalar);
+
+// ---- Concats in place (growth.c)
+
+// Whether the node, or one within it, puts a part before the one that stays in place.
+bool tn_grows_in_front(const tn_node *node);
+void tn_emit_growth(tn_emitter *e, const tn_node *concat);
 
 // ---- Caches (cache.c)
 

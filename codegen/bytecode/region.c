@@ -121,6 +121,7 @@ static const tn_dim *bytes_before(const tn_emitter *e, const tn_value *value) {
 }
 
 static tn_register emit_place(tn_emitter *e, const region_walk *walk, const tn_value *value) {
+  if (value->overwrites) return tn_address_of(e, value);
   const tn_dim *offset = tn_planned_offset(walk->region->memory, tn_placement_of(value).whole);
   if (!offset)
     return tn_emit_reserve(e, tn_block_of(e, value), tn_type_bytes(e->graph->dims, &value->type));
@@ -153,27 +154,9 @@ static void emit_bind(tn_emitter *e, const tn_node *node) {
                       tn_arena_format(e->arena, "%sa value", prefix_of(e, node->origin)));
 }
 
-// The block may move. The first input's register follows it, and so stays good for other readers.
-static void emit_append(tn_emitter *e, const tn_node *concat) {
-  tn_value_state *result = tn_state_of(e, tn_node_result(concat));
-  result->address = tn_address_of(e, tn_node_input(concat, 0));
-  tn_register kept = tn_emit_bytes(e, &tn_node_input(concat, 0)->type);
-  tn_register total = tn_emit_bytes(e, &tn_node_result(concat)->type);
-  tn_note_size(e, result->block, tn_type_bytes(e->graph->dims, &tn_node_result(concat)->type));
-  TN_ASSEMBLE(e->program, GROW, result->address, result->block, total, kept);
-
-  tn_register end = result->address, bytes = kept;
-  for (int k = 1; k < concat->inputs.count; k++) {
-    const tn_value *part = tn_node_input(concat, k);
-    end = tn_assemble_binary(e->program, TN_VM_ADD, end, bytes);
-    bytes = tn_emit_bytes(e, &part->type);
-    TN_ASSEMBLE(e->program, COPY, end, tn_address_of(e, part), bytes);
-  }
-}
-
 static void emit_call(tn_emitter *e, region_walk *walk, const tn_node *node) {
-  if (node->op == TN_OP_CONCAT && tn_state_of(e, tn_node_result(node))->appends) {
-    emit_append(e, node);
+  if (node->op == TN_OP_CONCAT && tn_node_result(node)->overwrites) {
+    tn_emit_growth(e, node);
     return;
   }
   // An append has its cache's address, and is no dense tensor that an observer could be shown.

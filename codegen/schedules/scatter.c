@@ -88,8 +88,9 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   const tn_dim *strip = tn_lower_for_tasks(
       l, plan->nc ? tn_dim_ceil_div(whole->size[whole->rank - 1], plan->nc) : tn_number(l, 1));
   if (!plan->nc) strip = NULL;
-  for (walk w = open_walk(l, plan, &base->type, strip, true); next_in_walk(l, &w);)
-    tn_lower_store_result(l, w.index, tn_lower_element(l, base, w.index));
+  if (!tn_node_result(l->frame->node)->overwrites)
+    for (walk w = open_walk(l, plan, &base->type, strip, true); next_in_walk(l, &w);)
+      tn_lower_store_result(l, w.index, tn_lower_element(l, base, w.index));
 
   walk w = open_walk(l, plan, &tn_node_input(scatter, 1)->type, strip, updates_whole_runs(scatter));
   while (next_in_walk(l, &w)) {

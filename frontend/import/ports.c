@@ -1,6 +1,8 @@
 // The names in a container's declared type bind nothing: each of its sizes is a symbol of its own.
 #include "frontend/import/ports.h"
 
+#include "frontend/operator/sequence.h"
+
 static const tn_dim *new_size(tn_builder *b, const char *owner, const char *what) {
   tn_graph *graph = b->graph;
   const char *name = tn_arena_format(graph->arena, "%s.%s", owner, what);
@@ -52,6 +54,7 @@ const tn_bundle *tn_declare_container(tn_builder *b, const TnPb__ValueInfo *inpu
 void tn_yield_output(tn_builder *b, const TnPb__ValueInfo *output, const tn_bundle *value) {
   if (output->type)
     value = output->type->optional_type ? tn_optional_of(b, value) : tn_optional_value(b, value);
+  value = tn_unshifted(b, value);
   tn_parts parts = tn_bundle_flatten(b, value, &value->form);
   for (int k = 0; k < parts.count; k++) {
     tn_builder_yield(b, parts.items[k]);

@@ -52,7 +52,9 @@ bool tn_form_join(tn_builder *b, tn_form *form, const tn_form *other, int symbol
   const tn_form old = *form;
   form->is_optional |= other->is_optional;
   form->ranks |= other->ranks;
-  bool changed = form->is_optional != old.is_optional || form->ranks != old.ranks;
+  form->is_shifted |= other->is_shifted;
+  bool changed = form->is_optional != old.is_optional || form->ranks != old.ranks ||
+                 form->is_shifted != old.is_shifted;
   for (int axis = 0; axis < TN_MAX_RANK; axis++) {
     const tn_dim *extent = (old.ranks ? &old : other)->extents[axis];
     const tn_dim *other_extent = other->ranks ? other->extents[axis] : extent;

@@ -22,6 +22,9 @@ typedef struct tn_form {
   unsigned ranks;
   // Where there is one rank: what all elements share, or NULL. Of a plain tensor, all NULL.
   const tn_dim *extents[TN_MAX_RANK];
+  // The offsets in a sequence's table count from its first row's, which need not be 0. So a new
+  // first element leaves the other rows alone.
+  bool is_shifted;
 } tn_form;
 
 // Never changed once it is made.

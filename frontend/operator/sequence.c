@@ -49,6 +49,36 @@ const tn_bundle *tn_sequence_of(tn_builder *b, tn_dtype dtype, tn_value *const *
   return tn_new_bundle(b, &sequence);
 }
 
+// ---- Shifted offsets
+
+// i64[]: the offset that stands for the start of the data.
+static tn_value *origin_of(tn_builder *b, const tn_bundle *sequence) {
+  const tn_dim *index[] = {tn_extent(b, 0), tn_extent(b, TN_ROW_OFFSET)};
+  return tn_reindex(b, sequence->index, &(tn_type){.rank = 0}, index, tn_scalar_int(b, TN_I64, 0));
+}
+
+static tn_value *shift_rows(tn_builder *b, tn_value *rows, tn_value *distance) {
+  const tn_dim *is_offset[TN_ROW_WIDTH];
+  for (int column = 0; column < TN_ROW_WIDTH; column++)
+    is_offset[column] = tn_extent(b, column == TN_ROW_OFFSET);
+  return tn_add(b, rows, tn_mul(b, distance, tn_dim_vector(b, is_offset, TN_ROW_WIDTH)));
+}
+
+// For an element that is to start `offset` from the present start of the data.
+static tn_value *new_row(tn_builder *b, const tn_bundle *sequence, const tn_value *element,
+                         const tn_dim *offset) {
+  tn_value *row = row_of(b, element, offset);
+  return sequence->form.is_shifted ? shift_rows(b, row, origin_of(b, sequence)) : row;
+}
+
+const tn_bundle *tn_unshifted(tn_builder *b, const tn_bundle *bundle) {
+  if (!bundle->form.is_shifted) return bundle;
+  tn_bundle plain = *bundle;
+  plain.form.is_shifted = false;
+  plain.index = shift_rows(b, bundle->index, tn_neg(b, origin_of(b, bundle)));
+  return tn_new_bundle(b, &plain);
+}
+
 // ---- Reading
 
 const tn_dim *tn_sequence_length(const tn_bundle *sequence) {
@@ -78,7 +108,8 @@ int tn_sequence_rank(tn_builder *b, const tn_bundle *sequence) {
 const tn_dim *tn_sequence_entry(tn_builder *b, const tn_bundle *sequence, const tn_dim *row,
                                 int column) {
   const tn_dim *index[] = {row, tn_extent(b, column)};
-  const tn_dim *known = tn_known_element(b, sequence->index, index);
+  bool is_shifted = column == TN_ROW_OFFSET && sequence->form.is_shifted;
+  const tn_dim *known = is_shifted ? NULL : tn_known_element(b, sequence->index, index);
   if (known) return known;
   static const char *const fields[] = {"offset", "size", "rank"};
   tn_arena *arena = b->graph->arena;
@@ -87,6 +118,7 @@ const tn_dim *tn_sequence_entry(tn_builder *b, const tn_bundle *sequence, const 
           ? tn_arena_format(arena, "%s.%s", b->origin->name, fields[column])
           : tn_arena_format(arena, "%s.%d", b->origin->name, column - TN_ROW_EXTENTS);
   tn_value *entry = tn_reindex(b, sequence->index, &(tn_type){.rank = 0}, index, NULL);
+  if (is_shifted) entry = tn_sub(b, entry, origin_of(b, sequence));
   return tn_bind(b, entry, name, (tn_range){0, TN_MAX_EXTENT});
 }
 
@@ -139,12 +171,22 @@ static bool stays_listed(const tn_bundle *sequence, const tn_dim *row) {
 const tn_bundle *tn_sequence_append(tn_builder *b, const tn_bundle *sequence, tn_value *element) {
   tn_bundle longer = {.form = sequence->form};
   admit(b, &longer.form, element);
-  tn_value *row = row_of(b, element, tn_size(sequence->data, 0));
+  tn_value *row = new_row(b, sequence, element, tn_size(sequence->data, 0));
   longer.data = tn_concat(b, (tn_value *[]){sequence->data, tn_flatten(b, element)}, 2, 0);
   longer.index = tn_concat(b, (tn_value *[]){sequence->index, row}, 2, 0);
   longer.is_listed = stays_listed(sequence, tn_sequence_length(sequence));
   if (longer.is_listed)
     longer.elements = spliced_list(b, sequence->elements, sequence->elements.count, 0, element);
+  return tn_new_bundle(b, &longer);
+}
+
+static const tn_bundle *prepend(tn_builder *b, const tn_bundle *sequence, tn_value *element) {
+  tn_bundle longer = {.form = sequence->form};
+  admit(b, &longer.form, element);
+  longer.form.is_shifted = true;
+  tn_value *row = new_row(b, sequence, element, tn_dim_scale(size_of(b, element), -1));
+  longer.data = tn_concat(b, (tn_value *[]){tn_flatten(b, element), sequence->data}, 2, 0);
+  longer.index = tn_concat(b, (tn_value *[]){row, sequence->index}, 2, 0);
   return tn_new_bundle(b, &longer);
 }
 
@@ -165,6 +207,8 @@ static const tn_bundle *splice(tn_builder *b, const tn_bundle *sequence, const t
     tn_value_list list = spliced_list(b, sequence->elements, (int)row->value, !element, element);
     return tn_sequence_of(b, sequence->form.dtype, list.items, list.count);
   }
+  if (element && tn_dim_is(row, 0)) return prepend(b, sequence, element);
+  sequence = tn_unshifted(b, sequence);
   const tn_dim *zero = tn_extent(b, 0);
   const tn_dim *next = tn_dim_offset(row, !element);
   const tn_dim *start = offset_of(b, sequence, row);
@@ -174,10 +218,8 @@ static const tn_bundle *splice(tn_builder *b, const tn_bundle *sequence, const t
                     .index = between(b, sequence->index, zero, row)};
   if (element) head = *tn_sequence_append(b, &head, element);
 
-  const tn_dim *shift[TN_ROW_WIDTH] = {tn_dim_sub(tn_size(head.data, 0), end)};
-  for (int column = TN_ROW_OFFSET + 1; column < TN_ROW_WIDTH; column++) shift[column] = zero;
   tn_value *rows = between(b, sequence->index, next, tn_sequence_length(sequence));
-  rows = tn_add(b, rows, tn_dim_vector(b, shift, TN_ROW_WIDTH));
+  rows = shift_rows(b, rows, tn_dim_scalar(b, tn_dim_sub(tn_size(head.data, 0), end)));
   tn_value *rest = between(b, sequence->data, end, tn_size(sequence->data, 0));
   head.data = tn_concat(b, (tn_value *[]){head.data, rest}, 2, 0);
   head.index = tn_concat(b, (tn_value *[]){head.index, rows}, 2, 0);

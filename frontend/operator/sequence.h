@@ -16,6 +16,8 @@ const tn_bundle *tn_sequence_insert(tn_builder *b, const tn_bundle *sequence, tn
                                     const tn_dim *position);
 // Two concats on axis 0, which a loop does in place.
 const tn_bundle *tn_sequence_append(tn_builder *b, const tn_bundle *sequence, tn_value *element);
+// The same value, with offsets that count from 0. It may be of any kind.
+const tn_bundle *tn_unshifted(tn_builder *b, const tn_bundle *bundle);
 
 // The rank of every element; raises TN_UNSUPPORTED where that cannot be told when compiling.
 int tn_sequence_rank(tn_builder *b, const tn_bundle *sequence);

@@ -37,6 +37,8 @@ struct tn_value {
   const char *name;                // The ONNX value that this is, or NULL.
   const char *channels_last_name;  // The ONNX value that this is, with its axis 1 moved last.
   const char *unfused;             // Why fusion left it in memory, for people to read; or NULL.
+  // The version before this one and the one after, where they share memory; see passes/updates.
+  const tn_value *overwrites, *overwritten_by;
   tn_dtype half;  // Of an operator's f32 result: the 16-bit type that the model gives it.
   int uses;       // As of the last tn_region_count_uses().
   int number;     // Dense in the region, as of the last tn_region_number().

@@ -2,8 +2,8 @@
 //
 // A stage is one block of workspace whose size follows from the symbols bound so far, so a new
 // one starts after each node that binds a symbol. The plan has no place for constants, for
-// parameters, or for what needs a block of its own because it outlives the region or is written
-// by another: the region's results, and those of an if or a loop.
+// parameters, for updates in place, or for what needs a block of its own because it outlives the
+// region or is written by another: the region's results, and those of an if or a loop.
 //
 // A value may be a box within a larger one, its whole. The parts of a concat are written straight
 // there and a slice is read there, so that neither is copied.
@@ -58,16 +58,9 @@ static inline bool tn_is_alias(const tn_node *node) {
 
 // The value whose memory this is.
 static inline const tn_value *tn_memory_owner(const tn_value *value) {
-  while (value->node && tn_is_alias(value->node)) value = tn_node_input(value->node, 0);
+  while (value->overwrites || (value->node && tn_is_alias(value->node)))
+    value = value->overwrites ? value->overwrites : tn_node_input(value->node, 0);
   return value;
-}
-
-// Whether a loop body's result k is its parameter k with more at the end, as a scan output is.
-// The VM appends such a value in place, so its concat must not be fused.
-static inline bool tn_is_appended(const tn_region *body, int k) {
-  const tn_node *concat = tn_made_by(tn_memory_owner(body->results.items[k]), TN_OP_CONCAT);
-  return concat && concat->attributes.axis == 0 && k < body->parameters.count &&
-         tn_memory_owner(tn_node_input(concat, 0)) == body->parameters.items[k];
 }
 
 #endif

@@ -7,17 +7,10 @@
 #include "passes/fusion/outline.h"
 #include "passes/passes.h"
 
-// Fused, it would copy all that a loop has gathered on every trip.
-static bool is_append(const tn_region *region, const tn_node *node) {
-  if (node->op != TN_OP_CONCAT || region == region->graph->main) return false;
-  for (int k = 1; k < region->results.count; k++)
-    if (tn_memory_owner(region->results.items[k])->node == node && tn_is_appended(region, k))
-      return true;
-  return false;
-}
-
-// An append stays alone: what it took in might read the memory that it writes.
+// An append stays alone: what it took in might read the memory that it writes. A concat in place is
+// left to the VM.
 static bool needs_kernel(const tn_node *node) {
+  if (node->op == TN_OP_CONCAT && tn_node_result(node)->overwrites) return false;
   return tn_node_kind(node) < TN_KERNEL && node->op != TN_OP_CONST && !tn_is_alias(node) &&
          node->op != TN_OP_APPEND && tn_node_result(node)->uses > 0;
 }
@@ -30,7 +23,7 @@ void tn_pass_fuse(tn_pass_context *context, tn_region *region) {
 
   for (int n = region->nodes.count - 1; n >= 0; n--) {
     tn_node *root = region->nodes.items[n];
-    if (!needs_kernel(root) || is_append(region, root)) continue;
+    if (!needs_kernel(root)) continue;
     tn_node_list members = tn_choose_group(root, &tables, scratch);
     if (members.count == 1 || !tn_may_rewrite(context, "fuse")) continue;
     region->nodes.items[n] = tn_outline(TN_OP_FUSED, &members, scratch);

@@ -187,6 +187,17 @@ static bool joins_in_place(const group *g, const tn_node *concat) {
   return true;
 }
 
+// Whether an update in place will have changed one of the node's operands when the root runs.
+static bool reads_overwritten(const group *g, const tn_node *node) {
+  for (int k = 0; k < node->inputs.count; k++) {
+    const tn_value *operand = tn_node_input(node, k);
+    while (tn_made_by(operand, TN_OP_RESHAPE)) operand = tn_node_input(operand->node, 0);
+    if (operand->overwritten_by && operand->overwritten_by->node->position <= g->root->position)
+      return true;
+  }
+  return false;
+}
+
 static const char *obstacle(const group *g, const demand *d) {
   static const char operand[] = "a product reads its operands from memory";
   static const char repeated[] = "each element would be computed many times";
@@ -194,6 +205,8 @@ static const char *obstacle(const group *g, const demand *d) {
   const tn_node *product = g->tables->epilogues[node->position];
   if (product && product == g->product) return NULL;
   if (d->needs_memory) return operand;
+  if (d->value->overwrites) return "it is an update in place";
+  if (reads_overwritten(g, node)) return "it reads what is then updated in place";
   if (product && (d->is_left_operand || d->is_packed)) return operand;
   if (product) return d->value->unfused ? d->value->unfused : "it ends a product's kernel";
   if (d->is_left_operand) {

@@ -98,6 +98,7 @@ static buffer_list find_buffers(planner *p) {
       if (read) read->last = position;
     }
     for (int k = 0; writes_workspace(node) && k < node->results.count; k++) {
+      if (node->results.items[k]->overwrites) continue;
       const tn_value *value = tn_placement_of(node->results.items[k]).whole;
       buffer *begun = tn_map_get(&p->buffers, &value->id, sizeof value->id);
       if (begun) begun->last = position;

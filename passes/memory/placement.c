@@ -29,17 +29,12 @@ static bool is_kernel(const tn_node *node) {
          node->op != TN_OP_APPEND && !tn_is_alias(node);
 }
 
-// Kernels read through views, but panels are one stream. The VM itself may join along the first
-// axis.
+// Kernels read through views, but panels are one stream. The VM joins dense parts in place.
 static bool takes_view(const tn_node *node, int k) {
   const tn_region *body = node->regions[0];
   if (!is_kernel(node)) return node->op == TN_OP_APPEND;
-  if (!body) {
-    const tn_region *region = tn_node_result(node)->region;
-    bool may_append =
-        node->op == TN_OP_CONCAT && !node->attributes.axis && region != region->graph->main;
-    return !may_append && (k == 0 || !node->attributes.packed);
-  }
+  if (node->op == TN_OP_CONCAT && tn_node_result(node)->overwrites) return false;
+  if (!body) return k == 0 || !node->attributes.packed;
   for (int n = 0; n < body->nodes.count; n++) {
     const tn_node *user = body->nodes.items[n];
     for (int input = 0; input < user->inputs.count; input++)
@@ -68,7 +63,8 @@ static void survey(placer *p, tn_arena *scratch) {
 }
 
 static bool is_in_workspace(const placer *p, const tn_value *value) {
-  return is_kernel(value->node) && !p->leaves_region[value->number];
+  return is_kernel(value->node) && !p->leaves_region[value->number] && !value->overwrites &&
+         !value->overwritten_by;
 }
 
 static bool is_free_to_place(const placer *p, const tn_value *value) {

@@ -112,7 +112,7 @@ static void rename_everything(trial *t, tn_graph *graph) {
 }
 
 // One more output, which is printed as one number, a list or base64.
-static void add_odd_floats(trial *t, tn_graph *graph) {
+static void add_odd_constants(trial *t, tn_graph *graph) {
   tn_tensor floats = {.rank = 1, .shape = {(const int[]){1, 20, 70}[draw(t, 3)]}};
   while (!tn_dtype_is(floats.dtype, TN_ANY_FLOAT)) floats.dtype = (tn_dtype)draw(t, TN_DTYPE_END);
   tn_text bytes = {.arena = t->arena};
@@ -122,6 +122,7 @@ static void add_odd_floats(trial *t, tn_graph *graph) {
   floats.data = bytes.bytes;
   tn_builder b = tn_builder_open(graph->main);
   tn_test_output(&b, "floats", tn_constant(&b, &floats));
+  if (t->seed % 8 == 0) tn_test_output(&b, "text", tn_scalar_string(&b, "a\"b\n", 4));
   tn_dims_forget(graph->dims, b.facts_mark);
 }
 
@@ -154,7 +155,7 @@ static bool expect_same_answers(const trial *t, const tn_graph *graph, const tn_
 
 // Returns the text, and adds to `*runs` those that gave answers.
 static const char *graph_reads_back(trial *t, tn_graph *graph, int *runs) {
-  add_odd_floats(t, graph);
+  add_odd_constants(t, graph);
   if (t->seed % 2) tn_run_pipeline(&(tn_pass_context){.graph = graph, .level = TN_MAX_LEVEL});
   rename_everything(t, graph);
   const char *text = graph_text(t, graph);
