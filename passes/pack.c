@@ -6,6 +6,7 @@
 // This pass only adds the index map. Folding applies it to weights, and for an operand that is
 // computed, fusion joins it to whatever made that. Weights and caches of f16 and bf16 stay so.
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 #include "ir/graph/kv_cache.h"
 #include "passes/precision/interleave.h"
 #include "passes/rewrite.h"
@@ -90,7 +91,7 @@ static tn_value *pad_input(tn_builder *b, const tn_node *conv, tn_attributes *at
 static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
   tn_attributes attributes = conv->attributes;
   tn_type from = tn_type_of(tn_node_input(conv, 1));
-  if (attributes.packed || from.rank + 2 > TN_MAX_RANK) return NULL;
+  if (attributes.packed || tn_conv_fill(conv) || from.rank + 2 > TN_MAX_RANK) return NULL;
   const tn_dim *groups = tn_extent(b, attributes.groups);
   const tn_dim *columns = tn_dim_div(from.dims[from.rank - 1], groups);
   if (tn_algorithm_of(b, conv, false).algorithm == TN_DEPTHWISE) return NULL;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ir/graph/winograd.h"
+#include "plan/int8.h"
 
 enum { MOST_CANDIDATES = 5 };
 
@@ -57,13 +58,19 @@ static tn_cycles depthwise_cycles(const sizes *s) {
   return (tn_cycles){terms / fmin(s->peak, s->groups), .overhead = terms / s->peak};
 }
 
-static tn_cycles int8_cycles(const tn_planner *planner, const sizes *s) {
+static tn_cycles int8_cycles(const tn_planner *planner, const sizes *s, const tn_node *conv) {
   bool has_dot = planner->machine.instructions & (TN_DOT_U8S8 | TN_DOT_S8S8);
   double speed = s->peak * tn_percent(has_dot ? TN_INT8_SPEED_WITH_DOT : TN_INT8_SPEED);
-  double terms = s->taps * s->channels, weights = terms * in_panels(s->filters);
-  // Packing stands in for dequantizing, which the other algorithms need too.
-  double packing = s->positions * (terms - s->channels) * TN_INT8_PACKING_COST / s->peak;
-  return with_weights(s->positions * weights / speed, packing, weights);
+  tn_int8_form form = tn_int8_form_of(conv);
+  if (form.is_depthwise)
+    return (tn_cycles){.arithmetic = s->positions * s->groups * s->taps / s->peak};
+  double terms =
+      s->taps * (double)form.groups * ceil((double)form.channels / TN_LANE_BYTES) * TN_LANE_BYTES;
+  double weights = terms * in_panels((double)form.filters);
+  // The other algorithms have to dequantize their input first.
+  double moved = terms - (s->groups * s->channels * TN_DEQUANTIZING_COST);
+  return with_weights(s->positions * weights / speed,
+                      s->positions * fmax(0, moved) * TN_INT8_PACKING_COST / s->peak, weights);
 }
 
 static tn_cycles winograd_cycles(const sizes *s, const tn_node *conv, int tile) {
@@ -115,7 +122,7 @@ static tn_candidate weigh(tn_planner *planner, const tn_node *conv, tn_convoluti
       case TN_DIRECT: *cycles = direct_cycles(&s); break;
       case TN_DEPTHWISE: *cycles = depthwise_cycles(&s); break;
       case TN_WINOGRAD: *cycles = winograd_cycles(&s, conv, plan.tile); break;
-      case TN_INT8: *cycles = int8_cycles(planner, &s); break;
+      case TN_INT8: *cycles = int8_cycles(planner, &s, conv); break;
     }
   }
   planner->scenario = TN_USUAL;

@@ -4,6 +4,7 @@
 
 #include "ir/analysis/cost.h"
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 
 static const tn_node *last_of(const tn_node_list *stages) {
   return stages->items[stages->count - 1];
@@ -161,7 +162,9 @@ static bool is_like_attention(const tn_node_list *stages) {
 static bool is_separable(const tn_node_list *stages) {
   for (int n = 0; n < stages->count; n++) {
     const tn_node *conv = tn_kernel_product(stages->items[n]);
-    if (!conv || conv->op != TN_OP_CONV || conv->attributes.strides.count != 2) return false;
+    if (!conv || conv->op != TN_OP_CONV || conv->attributes.strides.count != 2 ||
+        tn_conv_fill(conv))
+      return false;
     const tn_type *x = &tn_node_input(conv, 0)->type;
     bool is_packed = conv->attributes.packed;
     if (!tn_dim_is_constant(x->dims[3]) || (is_packed && tn_terms_per_element(conv) != x->dims[3]))

@@ -5,6 +5,7 @@
 #include "codegen/emit/elementwise.h"
 #include "codegen/emit/lowering.h"
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 
 static size_t index_size(const tn_value *value) {
   return (size_t)value->type.rank * sizeof(tn_dim *);
@@ -145,7 +146,7 @@ void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const
   tn_index_apply(node->attributes.map, index, rank, pointed);
   for (int axis = 0, next = node->op == TN_OP_GATHER ? 1 : 2; axis < type->rank; axis++) {
     if (pointed[axis]) continue;
-    tn_ref given = operand_at(l, node, next++, index);
+    tn_ref given = tn_loop_convert(b, operand_at(l, node, next++, index), TN_I64);
     tn_ref extent = tn_lower_dim(l, type->dims[axis]);
     tn_ref from_end = tn_loop_binary(b, TN_LOOP_ADD, given, extent);
     tn_ref position =
@@ -157,6 +158,13 @@ void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const
                tn_arena_format(l->arena, "an index is out of range for an axis of size %s", size));
     pointed[axis] = tn_lower_counter(l, type->dims[axis], position);
   }
+}
+
+static tn_ref looked_up(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
+  tn_location table =
+      tn_locate(l->frame, tn_node_input(node, 0), (const tn_dim *[]){tn_number(l, 0)});
+  tn_ref start = tn_lower_address(l, TN_U8, table);
+  return tn_loop_table(l->b, start, operand_at(l, node, 1, index));
 }
 
 static tn_ref compute(tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
@@ -177,6 +185,8 @@ static tn_ref compute(tn_lowering *l, const tn_value *value, const tn_dim *const
       tn_index_reshape(&value->type, index, &tn_node_input(node, 0)->type, read);
       return tn_lower_element(l, tn_node_input(node, 0), read);
     case TN_OP_GATHER:
+      if (tn_is_lookup(node) && tn_is_dense_from(l->frame, tn_node_input(node, 0), 0))
+        return looked_up(l, node, index);
       tn_lower_positions(l, node, index, value->type.rank, read);
       return tn_lower_element(l, tn_node_input(node, 0), read);
     default: break;

@@ -2,6 +2,7 @@
 #include "codegen/emit/lowering.h"
 #include "ir/analysis/index_map.h"
 #include "ir/analysis/kernel.h"
+#include "ir/graph/int8.h"
 
 // Where the element of `node`'s input at `index` goes in its result.
 static void follow(const tn_lowering *l, const tn_node *node, const tn_value *input,
@@ -14,7 +15,7 @@ static void follow(const tn_lowering *l, const tn_node *node, const tn_value *in
     tn_index_reshape(&input->type, before, type, index);
   } else if (tn_is_transpose(node, permutation) && tn_node_input(node, 0) == input) {
     for (int axis = 0; axis < type->rank; axis++) index[axis] = before[permutation[axis]];
-  } else if (tn_node_kind(node) != TN_ELEMENTWISE || !tn_type_same_shape(type, &input->type)) {
+  } else if (!tn_maps_elements(node) || !tn_type_same_shape(type, &input->type)) {
     tn_raise(l->graph->diag, TN_INVALID, "%s cannot follow a product in a fused node",
              tn_ops[node->op].name);
   }

@@ -5,6 +5,7 @@
 #include "codegen/emit/lowering.h"
 #include "ir/analysis/cost.h"
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 #include "ir/graph/interleaved.h"
 
 // A float32 sum loses digits as it grows, and all of them by 2^24 terms.
@@ -191,13 +192,13 @@ static void conv(folding *f) {
   const tn_dim *read[TN_MAX_RANK];
   const tn_dim *weight[TN_MAX_RANK];
   const tn_dim **taps = packed ? weight + 2 : weight;
-  const tn_dim *const *tap_extents = packed ? weights->type.dims + 2 : weights->type.dims;
+  tn_type filter = tn_filter_of(f->node);
   tn_type_indices(f->type, read);
-  walk_taps(f, tap_extents, last, taps);
+  walk_taps(f, filter.dims, last, taps);
   for (int axis = 1; axis < last; axis++)
     read[axis] = tn_slide(f->node, axis - 1, read[axis], taps[axis - 1]);
   const tn_dim *columns = tn_dim_div(f->type->dims[last], tn_number(l, f->node->attributes.groups));
-  read[last] = tn_dim_add(tn_dim_mul(tn_dim_div(read[last], columns), tap_extents[last - 1]),
+  read[last] = tn_dim_add(tn_dim_mul(tn_dim_div(read[last], columns), filter.dims[last - 1]),
                           taps[last - 1]);
 
   taps[last] = f->index[last];
@@ -207,12 +208,17 @@ static void conv(folding *f) {
     weight[1] = tn_dim_div(column, tn_number(l, TN_PANEL_WIDTH));
     taps[last] = tn_dim_mod(column, tn_number(l, TN_PANEL_WIDTH));
   }
+  if (f->node->attributes.interleaved) {
+    taps[last + 1] = tn_dim_mod(taps[last - 1], tn_number(l, TN_LANE_BYTES));
+    taps[last - 1] = tn_dim_div(taps[last - 1], tn_number(l, TN_LANE_BYTES));
+  }
   // Padding is multiplied like any zero, since a weight may be infinite.
-  tn_ref zero = tn_loop_bits(l->b, f->type->dtype, 0);
+  const tn_value *fill = tn_conv_fill(f->node);
+  tn_ref zero = fill ? term(f, fill, read) : tn_loop_bits(l->b, f->type->dtype, 0);
   tn_ref x = tn_loop_variable(l->b, tn_loop_splat(l->b, zero, tn_loop_lanes(l->b, f->total)));
   tn_ref inside = locate(f, read);
   tn_ref outer_mask = tn_lower_where(l, inside);
-  tn_ref element = tn_lower_element(l, tn_node_input(f->node, 0), read);
+  tn_ref element = term(f, tn_node_input(f->node, 0), read);
   if (tn_loop_lanes(l->b, inside) > 1) element = tn_loop_select(l->b, inside, element, zero);
   tn_loop_set(l->b, x, tn_loop_splat(l->b, element, tn_loop_lanes(l->b, x)));
   tn_lower_end_where(l, outer_mask);

@@ -11,6 +11,7 @@ static tn_dims *pool_of(const tn_value *value) {
 // A placed value's origin is part of its address, so that kernels can be shared.
 static tn_view view_of(const tn_value *value, tn_argument_kind kind, int number) {
   tn_view view = {.address = {.kind = kind, .number = number}};
+  if (tn_made_by(value, TN_OP_CONST)) view.constant = value->node->attributes.data;
   tn_placement place = tn_placement_of(value);
   const tn_type *whole = &place.whole->type;
   const tn_dim *index[TN_MAX_RANK];
@@ -99,6 +100,11 @@ tn_location tn_locate(const tn_frame *frame, const tn_value *value, const tn_dim
   if (!tn_made_by(value, TN_OP_REINDEX) || value->node->inputs.count > 1) return (tn_location){0};
   tn_index_apply(value->node->attributes.map, index, value->type.rank, read);
   return tn_locate(frame, tn_node_input(value->node, 0), read);
+}
+
+const void *tn_constant_elements(const tn_frame *frame, const tn_value *value) {
+  const tn_view *view = input_view(frame, value);
+  return view ? view->constant : NULL;
 }
 
 tn_location tn_locate_result(const tn_frame *frame, const tn_dim *const *index) {

@@ -28,6 +28,7 @@ typedef struct tn_view {
   const tn_dim
       *scratch_offset;     // unless this is set: then so far into the thread's scratch memory.
   const tn_dim *position;  // In elements, over the indices #0, #1, ...; NULL if dense.
+  const void *constant;    // The elements, where they are known.
 } tn_view;
 
 // A box of `type`, densely but for its rows, which start `row_stride` elements apart.
@@ -55,6 +56,8 @@ typedef struct tn_location {
 // Where an element lies, if the value is an input, or a reshape or a reindex of one without a fill.
 tn_location tn_locate(const tn_frame *frame, const tn_value *value, const tn_dim *const *index);
 tn_location tn_locate_result(const tn_frame *frame, const tn_dim *const *index);
+// Those of an input that is a constant; else NULL.
+const void *tn_constant_elements(const tn_frame *frame, const tn_value *value);
 // The elements from one index to the next along `axis`; NULL if that varies, or the value is
 // computed.
 const tn_dim *tn_stride_of(const tn_frame *frame, const tn_value *value, int axis);

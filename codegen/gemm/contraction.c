@@ -1,6 +1,7 @@
 #include "codegen/gemm/contraction.h"
 
 #include "codegen/emit/lowering.h"
+#include "ir/analysis/cost.h"
 #include "ir/analysis/index_map.h"
 
 static tn_type axes_of(const tn_dim *const *extents, int first, int end) {
@@ -25,11 +26,50 @@ static void describe_matmul(tn_contraction *c) {
       c->frame->node != c->node && tn_made_by(tn_node_input(c->node, 1), TN_OP_REINDEX);
 }
 
+// Whether each position reads just the pixel at its own index.
+static bool is_pointwise(const tn_node *conv) {
+  const tn_type *x = &tn_node_input(conv, 0)->type, *result = &tn_node_result(conv)->type;
+  tn_type filter = tn_filter_of(conv);
+  for (int axis = 0; axis < filter.rank - 1; axis++)
+    if (!tn_dim_is(filter.dims[axis], 1) || !tn_dim_is(conv->attributes.strides.items[axis], 1) ||
+        !tn_dim_is(conv->attributes.pads.items[axis], 0) ||
+        tn_dim_equal(x->dims[1 + axis], result->dims[1 + axis]) != TN_YES)
+      return false;
+  return true;
+}
+
+static const tn_dim *row_stride_of(const tn_contraction *c) {
+  const tn_value *left = tn_node_input(c->node, 0);
+  int last = c->rows.rank;
+  if (left->type.dtype != TN_U8 || !tn_is_dense_from(c->frame, left, last) ||
+      !tn_dim_is(tn_dim_mod(left->type.dims[last], tn_dim_constant(c->depth->pool, TN_LANE_BYTES)),
+                 0) ||
+      (c->node->op == TN_OP_CONV && !is_pointwise(c->node)))
+    return NULL;
+  const tn_dim *row_stride = NULL, *rows = tn_dim_constant(c->depth->pool, 1);
+  for (int axis = last - 1; axis >= 0; axis--) {
+    const tn_dim *stride = tn_stride_of(c->frame, left, axis);
+    if (tn_dim_is(c->rows.dims[axis], 1)) continue;
+    if (!stride || (row_stride && tn_dim_equal(stride, tn_dim_mul(row_stride, rows)) != TN_YES))
+      return NULL;
+    if (!row_stride) row_stride = stride;
+    rows = tn_dim_mul(rows, c->rows.dims[axis]);
+  }
+  return row_stride ? row_stride : tn_dim_constant(c->depth->pool, 0);
+}
+
+// A convolution's taps are part of its depth, since its windows are packed.
 static void describe_interleaved(tn_contraction *c) {
   c->interleaved = tn_interleaved_of(c->node);
   c->panel_dtype = TN_I32;
   c->rows = axes_of(c->box.size, 0, c->box.rank - 1);
-  c->depth = panels_of(c)->dims[1];
+  int first = tn_panel_axis(c) + 1;
+  c->depth =
+      tn_dim_product(c->columns->pool, panels_of(c)->dims + first, panels_of(c)->rank - 2 - first);
+  c->row_stride = row_stride_of(c);
+  if (c->node->op != TN_OP_CONV) return;
+  c->outer = axes_of(panels_of(c)->dims, 0, 1);
+  c->columns = tn_dim_div(c->columns, c->outer.dims[0]);
 }
 
 static void describe_conv(tn_contraction *c) {
@@ -125,12 +165,14 @@ tn_location tn_contraction_panels(const tn_contraction *c, const tn_dim *const *
     index[axis] = axis < c->outer.rank ? outer[axis] : tn_dim_constant(c->depth->pool, 0);
   if (c->node->op == TN_OP_MATMUL) tn_box_locate(&c->box, 0, c->outer.rank, index);
   tn_index_broadcast(&panels->type, index, index);
-  return tn_locate(c->frame, panels, index);
+  tn_location start = tn_locate(c->frame, panels, index);
+  if (c->node->attributes.interleaved)  // Its elements are counted in lanes.
+    start.position = tn_dim_div(start.position, panels->type.dims[panels->type.rank - 1]);
+  return start;
 }
 
 int tn_panel_axis(const tn_contraction *c) {
-  if (c->node->attributes.interleaved) return 0;
-  return c->node->op == TN_OP_CONV ? 1 : panels_of(c)->rank - 3;
+  return tn_panel_axis_of(c->node);
 }
 
 const tn_dim *tn_panel_stride(const tn_contraction *c) {

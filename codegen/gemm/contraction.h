@@ -26,7 +26,9 @@ typedef struct tn_contraction {
   tn_type taps;
   const tn_dim *depth;    // The extent of k.
   const tn_dim *columns;  // All of them, or of one group. The box's start at a tile's edge.
-  tn_axes bordered;       // The tap axes along which a read may fall in the padding.
+  // Of a left operand in bytes, whose rows are whole steps and lie evenly in memory; else NULL.
+  const tn_dim *row_stride;
+  tn_axes bordered;  // The tap axes along which a read may fall in the padding.
 } tn_contraction;
 
 // `frame` holds a packed product.

@@ -1,5 +1,7 @@
 // The micro-kernels for int8 and bfloat16. A step of k takes one 32-bit lane of each column, which
 // is a single instruction where the target has a dot product, and two otherwise.
+#include <stdlib.h>
+
 #include "codegen/gemm/microkernel.h"
 #include "codegen/gemm/packing.h"
 
@@ -13,6 +15,23 @@ tn_ref tn_widen_bfloats(tn_loop_builder *b, tn_ref pairs, int instruction) {
   pairs = instruction ? tn_loop_binary(b, TN_LOOP_AND, pairs, tn_loop_bits(b, TN_I32, 0xffff0000))
                       : tn_loop_binary(b, TN_LOOP_SHL, pairs, tn_loop_bits(b, TN_I32, 16));
   return tn_loop_bitcast(b, pairs, TN_F32);
+}
+
+// Whether the weights are constants of which no two neighbours, times any bytes, add up to more
+// than an i16 holds. Weights of 7 bits never do.
+bool tn_has_small_pairs(const tn_contraction *c, int lanes) {
+  enum { LARGEST_SUM = -INT16_MIN / UINT8_MAX, BLOCK = TN_PANEL_WIDTH * TN_LANE_BYTES };
+  (void)lanes;
+  const tn_value *panels = tn_node_input(c->node, 1);
+  const int8_t *weights = tn_constant_elements(c->frame, panels);
+  if (!weights) return false;
+  for (const int8_t *end = weights + tn_type_static_count(&panels->type); weights < end;
+       weights += BLOCK) {
+    int saturates = 0;
+    for (int k = 0; k < BLOCK; k += 2) saturates |= abs(weights[k] + weights[k + 1]) > LARGEST_SUM;
+    if (saturates) return false;
+  }
+  return true;
 }
 
 // `shifts` is NULL, or sums what was lost by packing each byte as itself less 128.

@@ -362,12 +362,13 @@ static void pack_if_new(tn_gemm *g, row_block block, tn_ref packed_block) {
   g->tile.packed_rows = tn_lower_scratch(
       l, tn_reserve_scratch(l, tn_dim_mul(rows->has_index ? g->plan->mc : rows, bytes)));
   g->tile.first_packed_row = tn_dim_scale(block.first, g->plan->mr);
-  tn_ref wanted = tn_lower_dim(l, block.first);
+  const tn_dim *group = g->products->outer.rank ? g->tile.outer[0] : tn_number(l, 0);
+  tn_ref wanted = tn_lower_dim(l, tn_dim_add(tn_dim_mul(group, row_tiles_of(g)), block.first));
   tn_lower_if(l, tn_loop_binary(l->b, TN_LOOP_NE, tn_loop_get(l->b, packed_block), wanted));
   tn_loop_set(l->b, packed_block, wanted);
   const tn_frame *outer = l->frame;
   tn_lower_enter(l, g->products->frame);
-  tn_pack_rows(l, &g->tile, rows);
+  (g->products->node->op == TN_OP_CONV ? tn_pack_windows : tn_pack_rows)(l, &g->tile, rows);
   tn_lower_enter(l, outer);
   tn_lower_end(l);
 }
@@ -394,8 +395,8 @@ void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   if (microkernel->matrices) microkernel->matrices->begin(l, plan);
   tn_lower_for_task_grid(l, counts, 3, task);
   row_block block = {tn_dim_mul(task[BLOCK], most), most};
-  if (microkernel->lhs) pack_if_new(g, block, packed_block);
   tn_index_unflatten(c->outer.dims, c->outer.rank, task[OUTER], g->tile.outer);
+  if (tn_packs_rows(microkernel, c)) pack_if_new(g, block, packed_block);
   if (plan->kc) {
     emit_depth_blocks(g, block, tn_dim_mul(task[COLUMNS], tiles_in_task), tiles_in_task);
   } else {

@@ -30,6 +30,7 @@ typedef struct tn_microkernel {
 
   // The type that blocks of left rows are packed in, or none where they are read in place.
   tn_dtype lhs;
+  bool takes_bytes;  // Rows of u8 that lie evenly in memory need no packing, though.
   bool shifts_lhs;  // Each is packed as itself less 128, and a further row of sums makes that good.
   // Puts a vector of them in the order that the instructions want. May be NULL, like the next two.
   tn_ref (*reorder)(tn_loop_builder *b, const tn_contraction *c, tn_ref terms);
@@ -43,6 +44,7 @@ typedef struct tn_microkernel {
 
   // For the cost model.
   int unpacking;     // Instructions for each vector of the right operand that is multiplied.
+  int summing;       // And for each product, beside the one that makes it.
   int loads_share;   // So many steps take their left terms from one load.
   bool sums_blocks;  // A block's sums take registers beside the whole's.
 } tn_microkernel;
@@ -57,6 +59,7 @@ void tn_sum_by_lane(tn_tile_sums *t);
 
 tn_ref tn_evens_first(tn_loop_builder *b, const tn_contraction *c, tn_ref terms);
 tn_ref tn_widen_bfloats(tn_loop_builder *b, tn_ref pairs, int instruction);
+bool tn_has_small_pairs(const tn_contraction *c, int lanes);
 void tn_sum_dots(tn_tile_sums *t);
 
 bool tn_dots_blocks(const tn_contraction *c, int lanes);

@@ -29,7 +29,22 @@ const tn_dim *tn_packed_row_bytes(const tn_microkernel *m, const tn_contraction 
   return tn_dim_add(bytes_of_terms(m, c), whole_lines(tn_dim_scale(blocks, TN_PACKED_BLOCK_BYTES)));
 }
 
+// Rows past the last repeat it.
+static tn_ref row_in_place(tn_lowering *l, const tn_tile *tile, const tn_dim *row) {
+  const tn_contraction *c = tile->contraction;
+  const tn_dim *index[TN_MAX_RANK];
+  for (int axis = 0; axis < c->rows.rank; axis++) index[axis] = c->box.origin[axis];
+  index[c->rows.rank] = c->outer.rank
+                            ? tn_dim_scale(tn_dim_mul(tile->outer[0], c->depth), TN_LANE_BYTES)
+                            : tn_number(l, 0);
+  tn_location first = tn_locate(c->frame, tn_node_input(c->node, 0), index);
+  row = tn_dim_min(row, tn_dim_offset(tn_contraction_rows(c), -1));
+  first.position = tn_dim_add(first.position, tn_dim_mul(row, c->row_stride));
+  return tn_lower_address(l, TN_U8, first);
+}
+
 tn_ref tn_packed_row(tn_lowering *l, const tn_tile *tile, const tn_dim *row) {
+  if (!tn_packs_rows(tile->plan->microkernel, tile->contraction)) return row_in_place(l, tile, row);
   const tn_dim *offset =
       tn_dim_mul(tn_dim_sub(row, tile->first_packed_row),
                  tn_packed_row_bytes(tile->plan->microkernel, tile->contraction));
@@ -48,6 +63,12 @@ tn_ref tn_exchange_lane_bits(tn_loop_builder *b, tn_ref terms, int low, int high
                                  tn_loop_bits(b, TN_U8, 1 << low));
   return tn_loop_select(b, tn_loop_convert(b, differ, TN_BOOL),
                         tn_loop_swap(b, terms, (1 << low) | (1 << high)), terms);
+}
+
+tn_ref tn_arrange_terms(tn_loop_builder *b, const tn_tile *tile, tn_ref terms) {
+  const tn_microkernel *m = tile->plan->microkernel;
+  if (m->shifts_lhs) terms = tn_loop_binary(b, TN_LOOP_XOR, terms, tn_loop_bits(b, TN_U8, 128));
+  return m->reorder ? m->reorder(b, tile->contraction, terms) : terms;
 }
 
 // ---- Rows
@@ -105,11 +126,9 @@ static void pack_run(packed_row *row, const tn_dim *run, const tn_dim *length) {
                                 &(tn_elementwise){TN_OP_CAST, left->type.dtype, dtype, {terms}});
     if (scale) terms = tn_loop_binary(b, TN_LOOP_MUL, terms, scale);
     if (l->lanes.mask) terms = tn_loop_select(b, l->lanes.mask, terms, tn_loop_bits(b, held, 0));
-    if (row->m->shifts_lhs)
-      terms = tn_loop_binary(b, TN_LOOP_XOR, terms, tn_loop_bits(b, held, 128));
     tn_ref at = tn_lower_dim(l, tn_lower_first_lane(l, tn_lower_in_lanes(l, k)));
     tn_loop_store(b, tn_loop_offset(b, row->start, at, tn_dtype_size(dtype)),
-                  row->m->reorder ? row->m->reorder(b, c, terms) : terms, 0);
+                  tn_arrange_terms(b, row->tile, terms), 0);
   }
 }
 

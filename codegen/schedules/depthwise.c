@@ -2,10 +2,12 @@
 // arithmetic, so a run of `mr` neighbouring pixels is computed at once: each weight is loaded once
 // for the run, and each input once for all the pixels that it reaches. The filter's rows are
 // unrolled, or with `kc` they are a loop, which keeps the code of a large filter small.
+#include "codegen/schedules/depthwise.h"
+
 #include <math.h>
 
-#include "codegen/schedules/schedule.h"
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 
 enum { MOST_PIXELS = 8 };
 
@@ -95,6 +97,14 @@ static void add_rows_in_loop(tn_lowering *l, const depthwise *d, const tn_dim *c
   for (int pixel = 0; pixel < d->pixels; pixel++) sums[pixel] = tn_loop_get(l->b, totals[pixel]);
 }
 
+void tn_store_depthwise(tn_lowering *l, const tn_node *conv, const tn_dim *const *index,
+                        tn_ref sum) {
+  int known = l->known.count;
+  tn_lower_remember(l, tn_node_result(conv), index, sum);
+  tn_lower_store_result(l, index, tn_lower_element(l, l->root, index));
+  l->known.count = known;
+}
+
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   depthwise d = describe(plan);
   const tn_value *result = tn_node_result(d.conv);
@@ -126,10 +136,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
     for (int pixel = d.pixels - 1; pixel >= 0; pixel--) {
       const tn_dim *column = tn_dim_min(tn_dim_offset(first, pixel), tn_dim_offset(width, -1));
       index[d.across] = tn_lower_counter(l, width, tn_lower_dim(l, column));
-      int known = l->known.count;  // Two pixels may have one index, but not the same elements.
-      tn_lower_remember(l, result, index, sums[pixel]);
-      tn_lower_store_result(l, index, tn_lower_element(l, l->root, index));
-      l->known.count = known;
+      tn_store_depthwise(l, d.conv, index, sums[pixel]);
     }
   }
   tn_lower_end(l);
@@ -166,7 +173,7 @@ static bool leads_straight_to_root(const tn_kernel_body *body, const tn_node *co
   for (int n = 0; n < body->nodes.count; n++) {
     const tn_node *node = body->nodes.items[n];
     if (node != conv && tn_node_kind(node) >= TN_FOLD) return false;
-    if (tn_node_kind(node) != TN_MOVEMENT) continue;
+    if (tn_node_kind(node) != TN_MOVEMENT || tn_is_lookup(node)) continue;
     for (int k = 0; k < node->inputs.count; k++) {
       const tn_node *maker = tn_node_input(node, k)->node;
       if (maker && maker->op != TN_OP_CONST) return false;
@@ -184,8 +191,7 @@ static bool is_legal(const tn_planning *p, const tn_node *conv) {
   const tn_value *x = tn_node_input(conv, 0);
   const tn_type *result = &tn_node_result(conv)->type;
   int last = result->rank - 1;
-  if (last < 2 || last > 3 || !tn_dtype_is(result->dtype, TN_FLOAT) ||
-      x->type.dims[last] != result->dims[last] ||
+  if (last < 2 || last > 3 || x->type.dims[last] != result->dims[last] ||
       !tn_dim_is(result->dims[last], conv->attributes.groups))
     return false;
   for (int axis = 0; axis < last - 1; axis++)
@@ -198,9 +204,14 @@ static bool is_legal(const tn_planning *p, const tn_node *conv) {
          tn_box_is_whole(&p->box, result, last - 1);
 }
 
+const tn_node *tn_depthwise_anchor(const tn_planning *p) {
+  const tn_node *conv = tn_kernel_product(p->frame->node);
+  return tn_may_optimize(p) && is_legal(p, conv) ? conv : NULL;
+}
+
 static void offer(tn_planning *p) {
-  tn_plan plan = {.anchor = tn_kernel_product(p->frame->node)};
-  if (!tn_may_optimize(p) || !is_legal(p, plan.anchor)) return;
+  tn_plan plan = {.anchor = tn_depthwise_anchor(p)};
+  if (!plan.anchor || !tn_dtype_is(tn_node_result(plan.anchor)->type.dtype, TN_FLOAT)) return;
   plan.nr = tn_sweep_lanes(p->options, p->box.size[p->box.rank - 1]);
   depthwise d = describe(&plan);
   for (plan.mr = MOST_PIXELS; plan.mr >= 1 && plan.nr > 1; plan.mr /= 2) {

@@ -34,7 +34,8 @@ static double step_cycles(const products *all, const tn_plan *plan, double rows,
   double instructions = m->lhs ? (double)tn_packed_step_bytes(m, c) / TN_LANE_BYTES : 1;
   // Other ports take half of the unpacking.
   double unpacking = m->pack_rhs ? 0 : m->unpacking / 2.0;
-  double arithmetic = instructions * (rows + m->shifts_lhs + unpacking) * vectors / TN_FMA_PORTS;
+  double arithmetic = instructions * ((rows * (1 + m->summing)) + m->shifts_lhs + unpacking) *
+                      vectors / TN_FMA_PORTS;
   if (m->sums_blocks)
     arithmetic += TN_FMA_LATENCY * rows * vectors * c->interleaved.terms /
                   (double)c->interleaved.block / TN_FMA_PORTS;
@@ -297,7 +298,8 @@ static bool can_read_operands(const tn_contraction *c) {
   if (product->attributes.interleaved) {
     for (int k = 1; k < product->inputs.count - !!c->interleaved.left_scales; k++)
       if (!tn_is_dense_from(c->frame, tn_node_input(product, k), 0)) return false;
-    return true;
+    return product->op != TN_OP_CONV ||
+           (has_strides(c, left) && tn_is_dense_from(c->frame, left, left->type.rank - 1));
   }
   if (!has_strides(c, left)) return false;
   // The zeros that stand for the padding are dense, and need a size.
@@ -306,6 +308,12 @@ static bool can_read_operands(const tn_contraction *c) {
     return false;
   return c->packs_panels ||
          (tn_is_dense_from(c->frame, panels, tn_panel_axis(c) + 1) && tn_panel_stride(c));
+}
+
+static bool fits_all(const products *all, const tn_microkernel *m) {
+  for (int k = 0; k < all->count; k++)
+    if (m->fits && !m->fits(&all->items[k], all->lanes)) return false;
+  return true;
 }
 
 static void offer(tn_planning *p) {
@@ -324,7 +332,7 @@ static void offer(tn_planning *p) {
   for (const tn_microkernel *m = tn_microkernels; m->name; m++) {
     all.lanes = m->matrices ? TN_PANEL_WIDTH : tn_tile_lanes(machine, all.items);
     if (m->operands == tn_operands_of(all.items) && !(m->needs & ~machine->instructions) &&
-        (!m->fits || m->fits(all.items, all.lanes)))
+        fits_all(&all, m))
       offer_tiles(&all, m);
   }
   p->notes = NULL;

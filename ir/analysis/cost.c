@@ -15,8 +15,16 @@ const tn_dim *tn_terms_per_element(const tn_node *node) {
   if (tn_node_kind(node) != TN_PRODUCT) return tn_dim_constant(pool, 1);
   const tn_type *left = &tn_node_input(node, 0)->type;
   if (node->op == TN_OP_MATMUL) return tn_dim_simplify(left->dims[left->rank - 1]);
-  const tn_dim *const *taps = tn_node_input(node, 1)->type.dims + (node->attributes.packed ? 2 : 0);
-  return tn_dim_product(pool, taps, left->rank - 1);
+  return tn_dim_product(pool, tn_filter_of(node).dims, left->rank - 1);
+}
+
+tn_type tn_filter_of(const tn_node *conv) {
+  const tn_dim *const *dims = tn_node_input(conv, 1)->type.dims + (conv->attributes.packed ? 2 : 0);
+  tn_type filter = {.rank = tn_node_result(conv)->type.rank - 1};
+  for (int axis = 0; axis < filter.rank; axis++) filter.dims[axis] = dims[axis];
+  if (conv->attributes.interleaved)
+    filter.dims[filter.rank - 1] = tn_dim_scale(filter.dims[filter.rank - 1], TN_LANE_BYTES);
+  return filter;
 }
 
 // The value whose every element the node visits.

@@ -17,6 +17,8 @@ typedef struct tn_cost {
 tn_cost tn_node_cost(const tn_node *node);
 // The terms in each element of a window or a product; 1 for any other node.
 const tn_dim *tn_terms_per_element(const tn_node *node);
+// The shape of a convolution's terms: its taps, and the channels of a group.
+tn_type tn_filter_of(const tn_node *conv);
 // For a node whose sizes are all constant: the terms that evaluating it takes, in all.
 double tn_static_terms(const tn_node *node);
 

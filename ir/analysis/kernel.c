@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "ir/analysis/node_key.h"
+#include "ir/graph/int8.h"
 #include "ir/graph/interleaved.h"
 #include "ir/graph/memory_plan.h"
 
@@ -45,6 +46,11 @@ const tn_node *tn_kernel_product(const tn_node *kernel) {
   return NULL;
 }
 
+int tn_panel_axis_of(const tn_node *product) {
+  if (product->op == TN_OP_CONV) return 1;
+  return product->attributes.interleaved ? 0 : tn_node_input(product, 1)->type.rank - 3;
+}
+
 const tn_value *tn_kernel_domain(const tn_node *kernel) {
   if (tn_joins_kernels(kernel)) return tn_kernel_domain(kernel->regions[0]->results.items[0]->node);
   const tn_node *product = tn_kernel_product(kernel);
@@ -69,8 +75,7 @@ bool tn_moves_domain(const tn_node *kernel) {
   const tn_value *domain = tn_node_result(product);
   for (int n = 0; n < body.nodes.count; n++) {
     const tn_value *result = tn_node_result(body.nodes.items[n]);
-    if (result != domain && tn_node_kind(result->node) != TN_ELEMENTWISE &&
-        tn_depends_on(&body, result, domain))
+    if (result != domain && !tn_maps_elements(result->node) && tn_depends_on(&body, result, domain))
       return true;
   }
   return !tn_type_same_shape(&body.result->type, &domain->type);
@@ -142,8 +147,7 @@ static bool are_equal(const tn_node *a, const tn_value *x, const tn_node *b, con
 static bool has_shared_panels(const tn_node *kernel, const tn_node *product) {
   if (!product || !product->attributes.packed || !is_stage(kernel)) return false;
   const tn_value *panels = tn_node_input(product, 1);
-  int outer_axes = product->op == TN_OP_CONV ? 1 : panels->type.rank - 3;
-  for (int axis = 0; axis < outer_axes && !product->attributes.interleaved; axis++)
+  for (int axis = 0; axis < tn_panel_axis_of(product); axis++)
     if (!tn_dim_is(panels->type.dims[axis], 1)) return false;
   // A convolution's padding is read from zeros, which need a size.
   bool has_size =
@@ -160,14 +164,13 @@ static bool are_alike(const tn_type *x, tn_type y, int axis) {
 bool tn_are_siblings(const tn_node *a, const tn_node *b) {
   const tn_node *p = tn_kernel_product(a), *q = tn_kernel_product(b);
   if (!has_shared_panels(a, p) || !has_shared_panels(b, q) || !have_same_form(p, q)) return false;
-  const tn_type *result = &tn_node_result(p)->type, *panels = &tn_node_input(p, 1)->type;
-  int panel_axis = p->attributes.interleaved ? 0 : p->op == TN_OP_CONV ? 1 : panels->rank - 3;
+  const tn_type *result = &tn_node_result(p)->type;
   if (!are_alike(result, tn_node_result(q)->type, result->rank - 1)) return false;
   const tn_value *left_scales = p->attributes.interleaved ? tn_interleaved_of(p).left_scales : NULL;
   for (int k = 0; k < p->inputs.count; k++) {
     const tn_value *x = tn_node_input(p, k), *y = tn_node_input(q, k);
-    if (k == 0 || (left_scales && x == left_scales) ? !are_equal(a, x, b, y, 0)
-                                                    : !are_alike(&x->type, y->type, panel_axis))
+    bool is_left = k == 0 || x == left_scales || x == tn_conv_fill(p);
+    if (is_left ? !are_equal(a, x, b, y, 0) : !are_alike(&x->type, y->type, tn_panel_axis_of(p)))
       return false;
   }
   return true;

@@ -29,6 +29,8 @@ bool tn_depends_on(const tn_kernel_body *body, const tn_value *user, const tn_va
 
 // The kernel's last product, or NULL.
 const tn_node *tn_kernel_product(const tn_node *kernel);
+// The axis of a packed product's right operand that counts its panels.
+int tn_panel_axis_of(const tn_node *product);
 // What a kernel's loops run over: the result of its packed product, which the nodes after that may
 // still move, or else its own. Of a chain or siblings, that of the kernel behind its first result.
 const tn_value *tn_kernel_domain(const tn_node *kernel);

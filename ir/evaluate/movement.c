@@ -149,7 +149,8 @@ tn_tensor tn_step_broadcast(const tn_step *step, int k, const tn_tensor *like) {
 
 static int64_t read_position(const tn_step *step, int k, const int64_t *index, int64_t extent) {
   const tn_tensor *positions = &step->inputs[k];
-  int64_t at = tn_element_as_int(TN_I64, positions->data, tn_broadcast_position(positions, index));
+  int64_t at =
+      tn_element_as_int(positions->dtype, positions->data, tn_broadcast_position(positions, index));
   if (at < -extent || at >= extent)
     tn_step_fail(step, TN_INVALID, "index %" PRId64 " is out of range for an axis of %" PRId64, at,
                  extent);

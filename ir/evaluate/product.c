@@ -97,6 +97,23 @@ static tn_tensor unpack(const tn_step *step, int panel_axis, int64_t width) {
   return plain;
 }
 
+// Likewise from [groups, panel, depth / 4, TN_PANEL_WIDTH, 4].
+static tn_tensor unpack_bytes(const tn_step *step, int64_t width) {
+  const tn_tensor *packed = &step->inputs[1];
+  int64_t panels = packed->shape[1], steps = tn_extents_between(packed, 2, packed->rank - 2);
+  if (panels * TN_PANEL_WIDTH < width) tn_step_expect(step, panels * TN_PANEL_WIDTH, width);
+  tn_tensor plain = {TN_I8, 3, {packed->shape[0], steps * TN_LANE_BYTES, width}, NULL};
+  tn_step_allocate(step, &plain, step->scratch);
+  int64_t at[3] = {0};
+  int8_t *next = plain.data;
+  do {
+    int64_t row = ((at[0] * panels + at[2] / TN_PANEL_WIDTH) * steps) + (at[1] / TN_LANE_BYTES);
+    int64_t lane = (row * TN_PANEL_WIDTH) + (at[2] % TN_PANEL_WIDTH);
+    *next++ = ((const int8_t *)packed->data)[(lane * TN_LANE_BYTES) + (at[1] % TN_LANE_BYTES)];
+  } while (tn_next_index(at, plain.shape, 3));
+  return plain;
+}
+
 // Where row `row` of a column lies, in an operand that is laid out [panel, row, TN_PANEL_WIDTH].
 static int64_t place_in_panels(const tn_tensor *panels, int64_t row, int64_t column) {
   return (column / TN_PANEL_WIDTH * panels->shape[1] + row) * TN_PANEL_WIDTH +
@@ -228,7 +245,9 @@ static void convolve(const tn_step *step, const convolution *c, const int64_t *t
   tn_step_slides(step, slides);
   int64_t channels = c->groups * c->depth;
   int64_t image = tn_extents_between(&p->x, 1, rank + 1);
-  const char *zeros = tn_arena_alloc(step->scratch, (size_t)channels, (size_t)p->size);
+  char *padding = tn_arena_alloc(step->scratch, (size_t)channels, (size_t)p->size);
+  for (int64_t k = 0; step->node->inputs.count > 2 && k < channels; k++)
+    tn_element_set_int(p->x.dtype, padding, k, *(const uint8_t *)step->inputs[2].data);
   int64_t index[TN_MAX_RANK] = {0};
   int64_t tap[TN_MAX_RANK] = {0};
   char *out = p->out.data;
@@ -236,7 +255,7 @@ static void convolve(const tn_step *step, const convolution *c, const int64_t *t
     int64_t number = 0;
     do {
       int64_t at = tn_tap_position(slides, p->x.shape + 1, rank, index + 1, tap);
-      add_tap(c, out, at < 0 ? zeros : element(p, &p->x, (index[0] * image + at) * channels),
+      add_tap(c, out, at < 0 ? padding : element(p, &p->x, (index[0] * image + at) * channels),
               number++);
     } while (tn_next_index(tap, taps, rank));
     out += c->groups * c->width * p->size;
@@ -250,6 +269,8 @@ void tn_step_conv(const tn_step *step) {
   int last = out->rank - 1;
   bool packed = step->node->attributes.packed;
   convolution c = {.groups = step->node->attributes.groups, .depth = w.shape[w.rank - 2]};
+  bool interleaved = step->node->attributes.interleaved;
+  if (interleaved) c.depth = w.shape[w.rank - 3] * TN_LANE_BYTES;
   c.width = out->shape[last] / c.groups;
   tn_step_expect(step, x->shape[0], out->shape[0]);
   tn_step_expect(step, c.groups * c.depth, x->shape[last]);
@@ -258,7 +279,7 @@ void tn_step_conv(const tn_step *step) {
   if (!packed) tn_step_expect(step, w.shape[last], out->shape[last]);
   if (tn_tensor_count(out) == 0 || tn_tensor_count(&w) == 0) return;
 
-  if (packed) w = unpack(step, 1, c.width);
+  if (packed) w = interleaved ? unpack_bytes(step, c.width) : unpack(step, 1, c.width);
   c.group_stride = packed ? w.shape[1] * c.width : c.width;
   c.row_stride = packed ? c.width : out->shape[last];
   c.p = start_product(step, &w);

@@ -3,7 +3,9 @@
 // Extents that one loop nest walks together must be provably equal. Those that meet in a reshape
 // or at a region's boundary need only not be provably different: what shows them equal may be a
 // fact that holds on one side alone.
+#include "ir/analysis/cost.h"
 #include "ir/analysis/kernel.h"
+#include "ir/graph/int8.h"
 #include "ir/graph/interleaved.h"
 #include "ir/graph/kv_cache.h"
 #include "ir/graph/winograd.h"
@@ -90,7 +92,7 @@ static void verify_map(const tn_verifier *v, int entries, const tn_type *walked,
   TN_DEMAND(v, open == positions, "the map leaves %d entries open for %d positions", open,
             positions);
   for (int k = first; k < v->node->inputs.count; k++) {
-    has_dtype(v, input(v, k), TN_I64);
+    has_dtype(v, input(v, k), tn_is_lookup(v->node) ? TN_U8 : TN_I64);
     broadcasts(v, input(v, k), walked);
   }
 }
@@ -117,6 +119,14 @@ static void verify_elementwise(const tn_verifier *v, int first) {
             tn_dtype_is(to, TN_ANY_NUMBER) &&
                 (node->op != TN_OP_BITCAST || tn_dtype_bits(from) == tn_dtype_bits(to)),
             "cannot make %s of %s", tn_dtype_name(to), tn_dtype_name(from));
+}
+
+static void verify_gather(const tn_verifier *v) {
+  verify_map(v, input(v, 0)->rank, result(v), 1);
+  if (!tn_is_lookup(v->node)) return;
+  has_form(v, input(v, 0), TN_U8, 1);
+  same_extent(v, input(v, 0)->dims[0], constant(v, TN_BYTE_VALUES));
+  same_shape(v, input(v, 1), result(v));
 }
 
 static void verify_concat(const tn_verifier *v) {
@@ -267,6 +277,19 @@ static void verify_matmul(const tn_verifier *v) {
   if (!packed) same_extent(v, b->dims[row + 1], out->dims[row + 1]);
 }
 
+static void verify_int8_conv(const tn_verifier *v) {
+  const tn_type *w = input(v, 1);
+  bool packed = v->node->attributes.packed;
+  TN_DEMAND(v, v->node->inputs.count == 3, "takes 3 operands in int8");
+  TN_DEMAND(v, packed == v->node->attributes.interleaved, "needs 'grouped' with 'packed' in int8");
+  has_dtype(v, input(v, 0), TN_U8);
+  has_form(v, w, !packed && w->dtype == TN_I16 ? TN_I16 : TN_I8,
+           result(v)->rank + (packed ? 3 : 0));
+  has_form(v, input(v, 2), TN_U8, 0);
+  has_dtype(v, result(v), TN_I32);
+  if (packed) same_extent(v, w->dims[w->rank - 1], constant(v, TN_LANE_BYTES));
+}
+
 static void verify_conv(const tn_verifier *v) {
   const tn_type *x = input(v, 0);
   const tn_type *w = input(v, 1);
@@ -275,12 +298,16 @@ static void verify_conv(const tn_verifier *v) {
   TN_DEMAND(v, out->rank >= 2, "needs a rank of 2 or more");
   TN_DEMAND(v, attributes->groups >= 1, "'groups' must be positive");
   has_rank(v, x, out->rank);
-  has_panels_or_weights(v, out->rank + (attributes->packed ? 2 : 0));
+  if (tn_conv_fill(v->node) || attributes->interleaved) {
+    verify_int8_conv(v);
+  } else {
+    has_panels_or_weights(v, out->rank + (attributes->packed ? 2 : 0));
+  }
   verify_slides(v, out->rank - 2);
   int last = out->rank - 1;
   const tn_dim *groups = constant(v, attributes->groups);
   same_extent(v, x->dims[0], out->dims[0]);
-  same_extent(v, x->dims[last], tn_dim_mul(groups, w->dims[w->rank - 2]));
+  same_extent(v, x->dims[last], tn_dim_mul(groups, tn_filter_of(v->node).dims[last - 1]));
   TN_DEMAND(v, tn_dim_equal(tn_dim_mod(out->dims[last], groups), constant(v, 0)) != TN_NO,
             "'groups' does not divide the result's channels");
   if (attributes->packed) {
@@ -527,7 +554,7 @@ static void verify_shapes(const tn_verifier *v) {
   const tn_node *node = v->node;
   const tn_type *x = input(v, 0);
   const tn_type *out = result(v);
-  if (!node->attributes.interleaved) has_dtype(v, out, x->dtype);
+  if (!node->attributes.interleaved && !tn_conv_fill(node)) has_dtype(v, out, x->dtype);
   if (tn_ops[node->op].attributes & TN_HAS(COMBINE))
     if (node->op != TN_OP_SCATTER || node->attributes.combine != TN_OP_NONE) verify_combine(v);
   switch (node->op) {
@@ -542,7 +569,7 @@ static void verify_shapes(const tn_verifier *v) {
       break;
     case TN_OP_APPEND: verify_append(v); break;
     case TN_OP_CONCAT: verify_concat(v); break;
-    case TN_OP_GATHER: verify_map(v, x->rank, out, 1); break;
+    case TN_OP_GATHER: verify_gather(v); break;
     case TN_OP_REDUCE: verify_reduce(v); break;
     case TN_OP_WINDOW:
       has_rank(v, out, x->rank);

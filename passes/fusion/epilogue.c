@@ -4,6 +4,7 @@
 #include "passes/fusion/epilogue.h"
 
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 
 enum { MAX_EPILOGUE_NODES = 40 };
 
@@ -59,7 +60,7 @@ static bool keeps_panels_whole(const tn_node *view) {
 static const char *obstacle(const finder *f, const epilogue *e, const tn_node *user) {
   const tn_value *last = tn_node_result(e->nodes[e->count - 1]);
   if (f->owners[user->position]) return "the next node is in another product's kernel";
-  if (tn_node_kind(user) == TN_ELEMENTWISE)
+  if (tn_maps_elements(user))
     return tn_type_same_shape(&tn_node_result(user)->type, &last->type)
                ? NULL
                : "the next node broadcasts it";
@@ -67,6 +68,28 @@ static const char *obstacle(const finder *f, const epilogue *e, const tn_node *u
     return "only element-wise work and transposes can follow a product in its kernel";
   if (last->uses != 1 || !only_last_is_wanted(e)) return needed_elsewhere;
   return keeps_panels_whole(user) ? NULL : "the next view would break up the product's columns";
+}
+
+bool tn_is_dequantized(const tn_value *value) {
+  enum { MOST_STEPS = 4 };
+  for (int step = 0; step < MOST_STEPS && value->node && !tn_is_byte(value); step++) {
+    const tn_node *node = value->node;
+    bool is_affine = node->op == TN_OP_ADD || node->op == TN_OP_SUB || node->op == TN_OP_MUL;
+    if (is_affine ? tn_type_static_count(&tn_node_input(node, 1)->type) != 1
+                  : node->op != TN_OP_CAST)
+      return false;
+    value = tn_node_input(node, 0);
+    if (tn_is_byte(value)) return true;
+  }
+  return false;
+}
+
+// Whether its bytes are better stored than itself, since all its readers can start from those.
+static bool stays_quantized(const finder *f, const tn_value *value) {
+  const position_list *users = &f->users[value->number];
+  for (int k = 0; k < users->count; k++)
+    if (tn_node_kind(f->region->nodes.items[users->items[k]]) > TN_FOLD) return false;
+  return users->count == value->uses && tn_is_dequantized(value);
 }
 
 static bool has_epilogue(const tn_node *node) {
@@ -84,7 +107,9 @@ static void claim_epilogue(finder *f, tn_node *product) {
       for (int input = 0; input < user->inputs.count; input++)
         e.uses_taken[k] += tn_node_input(user, input)->node == e.nodes[k];
     e.nodes[e.count++] = user;
-    if (user->op != TN_OP_RESHAPE && only_last_is_wanted(&e)) kept = e.count;
+    if (user->op != TN_OP_RESHAPE && only_last_is_wanted(&e) &&
+        !stays_quantized(f, tn_node_result(user)))
+      kept = e.count;
   }
   for (int k = 0; k < kept; k++) f->owners[e.nodes[k]->position] = product;
   tn_value *end = tn_node_result(e.nodes[kept - 1]);

@@ -9,4 +9,7 @@
 // must be counted. It numbers the region.
 tn_node **tn_find_epilogues(tn_region *region, tn_arena *arena);
 
+// Whether it is made of bytes by a cast and a few scalars, which is quicker than reading it.
+bool tn_is_dequantized(const tn_value *value);
+
 #endif

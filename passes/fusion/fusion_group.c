@@ -4,7 +4,9 @@
 #include "passes/fusion/fusion_group.h"
 
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 #include "ir/graph/memory_plan.h"
+#include "passes/fusion/epilogue.h"
 #include "passes/memory/placement.h"
 
 enum { MAX_GROUP_NODES = 64, MAX_FUSED_PARTS = 8, MAX_NESTED_VIEWS = 8 };
@@ -22,6 +24,7 @@ typedef struct demand {
   int owned_uses;        // By members that are computed nowhere else.
   int nested_views;      // On the way; see nesting_of().
   bool is_left_operand;  // Of a packed product, which reads by strides.
+  bool is_image;         // And of an int8 convolution, whose channels must be neighbours.
   bool is_packed;        // Or by an interleaved one, which takes any view and any cheap conversion.
   bool needs_memory;     // Its user does not compute it on demand.
   bool decided;
@@ -91,7 +94,9 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
   const tn_type *result = &tn_node_result(user)->type;
   d.nested_views = own.nested_views + nesting_of(user);
   bool once = false;
-  if (tn_node_kind(user) == TN_ELEMENTWISE) {
+  if (tn_is_lookup(user) && k == 0) {
+    d.needs_memory = true;
+  } else if (tn_maps_elements(user)) {
     d.frame = own.frame;
     once = tn_type_same_shape(&d.value->type, result);
     if (!once && !own.frame && own.how_often != REPEATEDLY &&
@@ -107,6 +112,9 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
     once = k > 0 && tn_type_same_shape(&d.value->type, result);
   } else if (tn_node_kind(user) == TN_MOVEMENT) {
     once = !is_read_twice(user, k) && is_injective(user) && !interleaves_few(user);
+  } else if (tn_conv_fill(user)) {
+    d.is_left_operand = d.is_image = k == 0;
+    d.needs_memory = k > 0;
   } else if (user->attributes.packed || tn_node_kind(user) == TN_TRANSFORM) {
     d.is_packed = k == 0 && user->attributes.interleaved;
     d.is_left_operand = k == 0 && user->op == TN_OP_MATMUL && !d.is_packed;
@@ -127,6 +135,7 @@ static void add_demand(group *g, demand added) {
     if (added.nested_views > d->nested_views) d->nested_views = added.nested_views;
     d->owned_uses += added.owned_uses;
     d->is_left_operand |= added.is_left_operand;
+    d->is_image |= added.is_image;
     d->is_packed |= added.is_packed;
     d->needs_memory |= added.needs_memory;
     return;
@@ -153,6 +162,15 @@ static bool converts(const tn_node *node) {
   if (node->op == TN_OP_CAST)
     return tn_node_input(node, 0)->uses > 1 || !tn_node_input(node, 0)->node;
   return node->op == TN_OP_BITCAST || (node->op == TN_OP_XOR && !tn_node_input(node, 1)->type.rank);
+}
+
+// Whether a vector of the view's last axis is one of its input's.
+static bool keeps_channels(const tn_node *view) {
+  const tn_type *type = &tn_node_result(view)->type;
+  tn_dim_list map = view->attributes.map;
+  const tn_dim *channel = tn_dim_index(type->rank - 1, type->dims[type->rank - 1]);
+  return map.count && tn_keeps_last_axis(view) && !tn_dim_is_constant(channel) &&
+         tn_dim_is(tn_dim_stride(map.items[map.count - 1], channel), 1);
 }
 
 // These two return what keeps a value out of the group, in a user's words, or else NULL.
@@ -212,7 +230,7 @@ static const char *obstacle(const group *g, const demand *d) {
   if (d->is_left_operand) {
     bool has_strides = node->op == TN_OP_REINDEX && node->inputs.count == 1 &&
                        tn_map_is_affine(node->attributes.map);
-    return has_strides ? NULL : operand;
+    return has_strides && (!d->is_image || keeps_channels(node)) ? NULL : operand;
   }
   if (d->is_packed && node->op != TN_OP_CONST)
     return node->op == TN_OP_REINDEX || converts(node) ? NULL : operand;
@@ -226,7 +244,8 @@ static const char *obstacle(const group *g, const demand *d) {
                ? NULL
                : "it moves the last axis, and is read more than once";
 
-  if (d->owned_uses < d->value->uses) return "it is needed in more than one place";
+  if (d->owned_uses < d->value->uses && !tn_is_dequantized(d->value))
+    return "it is needed in more than one place";
   if (tn_node_kind(node) >= TN_UPDATE) return "it cannot be computed one element at a time";
   if (d->how_often == REPEATEDLY) return repeated;
   if (node->op == TN_OP_RESHAPE) return NULL;

@@ -4,18 +4,16 @@
 //
 // The first sum is that GEMM, the second folds where the weights are constant, and the
 // third goes where they are symmetric. All is exact, even where it wraps. The scales of a
-// dequantized product then apply to the sums. A convolution is that over a view of its windows,
-// whose padding holds the zero point.
+// dequantized product then apply to the sums. A convolution's padding holds the zero point.
+#include "passes/precision/int8.h"
+
 #include <math.h>
 
 #include "base/values/element.h"
 #include "ir/analysis/cost.h"
 #include "ir/analysis/known.h"
 #include "passes/precision/interleave.h"
-#include "passes/precision/quantized.h"
-#include "passes/rewrite.h"
-
-enum { LARGEST_TERM = 255 * 255 };
+#include "plan/int8.h"
 
 // ---- When it applies
 
@@ -55,12 +53,19 @@ typedef struct operands {
   tn_quantized x, w;
 } operands;
 
+static bool has_fixed_weights(const tn_node *product) {
+  if (product->op == TN_OP_MATMUL) return tn_has_one_matrix(product);
+  const tn_type *w = &tn_node_input(product, 1)->type;
+  return !product->attributes.packed && !tn_conv_fill(product) && tn_type_static_count(w) > 0 &&
+         w->rank + 3 <= TN_MAX_RANK && !tn_follows_from_constants(tn_node_result(product));
+}
+
 static bool find_operands(tn_builder *b, const tn_node *product, operands *found) {
   tn_value *result = tn_node_result(product), *w = tn_node_input(product, 1);
   int last = result->type.rank - 1;
   bool wraps_alike = result->type.dtype == TN_I32;
-  if (!tn_has_one_matrix(product) ||
-      !has_terms_up_to(product, wraps_alike ? INT32_MAX : INT32_MAX / LARGEST_TERM))
+  if (!has_fixed_weights(product) ||
+      !has_terms_up_to(product, wraps_alike ? INT32_MAX : INT32_MAX / TN_LARGEST_TERM))
     return false;
   *found = (operands){tn_as_quantized(b, tn_node_input(product, 0)), tn_as_quantized(b, w)};
   return factors_out(found->x, tn_axes_between(product->op == TN_OP_CONV ? 0 : last, last + 1)) &&
@@ -74,9 +79,8 @@ static bool find_operands(tn_builder *b, const tn_node *product, operands *found
 static tn_quantized moved_into(tn_builder *b, tn_quantized q, tn_dtype dtype) {
   if (!q.zero) q.zero = tn_scalar_like(b, q.integers, 0);
   if (q.integers->type.dtype != dtype) {
-    tn_value *sign = tn_scalar_int(b, dtype, dtype == TN_U8 ? 128 : -128);
-    q.integers = tn_binary(b, TN_OP_XOR, tn_bitcast(b, q.integers, dtype), sign);
-    q.zero = tn_binary(b, TN_OP_XOR, tn_bitcast(b, q.zero, dtype), sign);
+    q.integers = tn_flip_sign(b, q.integers);
+    q.zero = tn_flip_sign(b, q.zero);
   }
   if (is_zero_or_between(b, q.zero, 0, 0)) q.zero = NULL;
   return q;
@@ -105,33 +109,48 @@ static tn_value *sum_rows(tn_builder *b, const tn_node *product, tn_quantized x)
   return tn_window(b, TN_OP_ADD, sums, axes);
 }
 
-static tn_value *multiply_in_int8(tn_builder *b, tn_node *product) {
+tn_int8_product tn_multiply_in_int8(tn_builder *b, tn_node *product) {
   operands found;
-  if (!find_operands(b, product, &found) ||
-      (product->op == TN_OP_CONV && tn_algorithm_of(b, product, true).algorithm != TN_INT8))
-    return NULL;
+  if (!find_operands(b, product, &found)) return (tn_int8_product){0};
   tn_quantized x = moved_into(b, found.x, TN_U8), w = moved_into(b, found.w, TN_I8);
-  tn_value *rows = tn_as_rows(b, product, x.integers, x.zero);
-  tn_value *matrix = tn_as_matrix(b, product, w.integers);
-  tn_value *sums = tn_multiply_interleaved(b, product, rows, matrix, TN_I32);
-  if (x.zero) {
-    tn_value *columns = tn_reduce(b, TN_OP_ADD, tn_cast(b, matrix, TN_I32), 1);
-    sums = tn_sub(b, sums, tn_mul(b, columns, tn_cast(b, x.zero, TN_I32)));
+  tn_value *sums;
+  if (product->op == TN_OP_MATMUL) {
+    w.integers = tn_as_matrix(b, product, w.integers);
+    sums = tn_multiply_interleaved(b, product, x.integers, w.integers, TN_I32);
+  } else {
+    if (w.zero && tn_int8_form_of(product).is_depthwise)
+      w = (tn_quantized){centered(b, w, TN_I16), .scale = w.scale};
+    if ((w.zero && product->attributes.groups > 1) ||
+        tn_algorithm_of(b, product, true).algorithm != TN_INT8)
+      return (tn_int8_product){0};
+    tn_value *fill = x.zero ? tn_emit_reshape(b, x.zero, &(tn_type){.dtype = TN_U8})
+                            : tn_scalar_int(b, TN_U8, 0);
+    sums = tn_convolve_in_int8(b, product, x.integers, fill, w.integers);
   }
   if (w.zero)
     sums = tn_sub(b, sums, tn_mul(b, sum_rows(b, product, x), tn_cast(b, w.zero, TN_I32)));
-  sums = tn_cast(b, sums, tn_node_result(product)->type.dtype);
-  tn_value *scale = x.scale ? x.scale : w.scale;
-  if (x.scale && w.scale) scale = tn_mul(b, x.scale, w.scale);
-  return scale ? tn_mul(b, sums, scale) : sums;
+  if (x.zero) {
+    tn_axes terms = tn_axes_between(0, w.integers->type.rank - 1);
+    tn_value *columns = tn_reduce(b, TN_OP_ADD, tn_cast(b, w.integers, TN_I32), terms);
+    sums = tn_sub(b, sums, tn_mul(b, columns, tn_cast(b, x.zero, TN_I32)));
+  }
+  if (x.scale && w.scale) return (tn_int8_product){sums, tn_mul(b, x.scale, w.scale)};
+  return (tn_int8_product){sums, x.scale ? x.scale : w.scale};
 }
 
-// Depthwise convolutions and those of few channels, in float32, whose multiplier is far quicker.
+static tn_value *multiply_in_int8(tn_builder *b, tn_node *product) {
+  tn_int8_product p = tn_multiply_in_int8(b, product);
+  if (!p.sums) return NULL;
+  tn_value *sums = tn_cast(b, p.sums, tn_node_result(product)->type.dtype);
+  return p.scale ? tn_mul(b, sums, p.scale) : sums;
+}
+
+// The integer convolutions that are left, in float32, whose multiplier is far quicker.
 // When: every partial sum is an integer below 2^24.
 static tn_value *convolve_exactly_in_floats(tn_builder *b, tn_node *conv) {
   tn_type type = tn_node_result(conv)->type;
-  if (type.dtype != TN_I32 || conv->attributes.packed ||
-      !has_terms_up_to(conv, (1 << 24) / LARGEST_TERM))
+  if (type.dtype != TN_I32 || conv->attributes.packed || tn_conv_fill(conv) ||
+      !has_terms_up_to(conv, (1 << 24) / TN_LARGEST_TERM))
     return NULL;
   tn_value *inputs[2];
   for (int k = 0; k < 2; k++) {
@@ -142,6 +161,15 @@ static tn_value *convolve_exactly_in_floats(tn_builder *b, tn_node *conv) {
   return tn_cast(b, tn_emit(b, TN_OP_CONV, inputs, 2, &conv->attributes, &type), TN_I32);
 }
 
+static bool has_bytes(const tn_region *region) {
+  for (int n = 0; n < region->nodes.count; n++) {
+    const tn_node *cast = region->nodes.items[n];
+    if (cast->op == TN_OP_CAST && tn_is_byte(tn_node_input(cast, 0))) return true;
+  }
+  return false;
+}
+
+// Each step takes apart a spelling that those before it look for.
 void tn_pass_int8(tn_pass_context *context, tn_region *region) {
   static const tn_rule rules[] = {
       {.name = "multiply-bytes", .root = TN_OP_MATMUL, .apply = multiply_in_int8},
@@ -151,5 +179,8 @@ void tn_pass_int8(tn_pass_context *context, tn_region *region) {
        .apply = convolve_exactly_in_floats},
       {0},
   };
-  tn_apply_rules(context, region, (const tn_rule *[]){rules, NULL});
+  if (!has_bytes(region)) return;
+  const tn_rule *steps[] = {tn_requantizing_rules, rules, tn_lookup_rules, tn_sign_rules};
+  for (int k = 0; k < TN_COUNT_OF(steps); k++)
+    tn_apply_rules(context, region, (const tn_rule *[]){steps[k], NULL});
 }

@@ -1,6 +1,10 @@
 #include "passes/precision/quantized.h"
 
+#include <math.h>
+
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
+#include "passes/rewrite.h"
 
 enum { MOST_DEPTH = 12 };
 
@@ -31,6 +35,12 @@ static tn_value *view_parameter(tn_builder *b, const tn_node *view, tn_value *p)
   return tn_reindex(b, p, &shape, map, NULL);
 }
 
+tn_value *tn_emit_as(tn_builder *b, const tn_node *node, tn_value *const *inputs) {
+  tn_type type = tn_node_result(node)->type;
+  type.dtype = inputs[0]->type.dtype;
+  return tn_emit(b, node->op, inputs, node->inputs.count, &node->attributes, &type);
+}
+
 static tn_quantized match(tn_builder *b, tn_value *value, int depth);
 
 static tn_quantized match_view(tn_builder *b, const tn_node *view, int depth) {
@@ -38,9 +48,7 @@ static tn_quantized match_view(tn_builder *b, const tn_node *view, int depth) {
   if (!q.integers) return q;
   q.zero = view_parameter(b, view, q.zero);
   q.scale = view_parameter(b, view, q.scale);
-  tn_type type = tn_node_result(view)->type;
-  type.dtype = q.integers->type.dtype;
-  q.integers = tn_emit(b, view->op, &q.integers, 1, &view->attributes, &type);
+  q.integers = tn_emit_as(b, view, &q.integers);
   return q;
 }
 
@@ -90,4 +98,52 @@ static tn_quantized match(tn_builder *b, tn_value *value, int depth) {
 tn_quantized tn_as_quantized(tn_builder *b, tn_value *value) {
   bool holds_integers = value->type.dtype == TN_I32 || value->type.dtype == TN_F32;
   return holds_integers ? match(b, value, 0) : (tn_quantized){0};
+}
+
+static int sign_bit(tn_dtype dtype) {
+  return dtype == TN_U8 ? -INT8_MIN : INT8_MIN;
+}
+
+tn_value *tn_flip_sign(tn_builder *b, tn_value *bytes) {
+  tn_value *source = tn_flipped_from(b, bytes);
+  if (source) return source;
+  tn_dtype dtype = bytes->type.dtype == TN_U8 ? TN_I8 : TN_U8;
+  tn_value *sign = tn_scalar_int(b, dtype, sign_bit(dtype));
+  return tn_binary(b, TN_OP_XOR, tn_bitcast(b, bytes, dtype), sign);
+}
+
+// The first operand of the node that makes `value`, if that is an `op` by one constant number.
+static tn_value *operand_beside(tn_builder *b, const tn_value *value, tn_op op, double *number) {
+  const tn_node *node = tn_made_by(value, op);
+  if (!node || !tn_type_same_shape(&tn_node_input(node, 0)->type, &value->type)) return NULL;
+  return tn_is_number(b, tn_node_input(node, 1), number) ? tn_node_input(node, 0) : NULL;
+}
+
+tn_value *tn_flipped_from(tn_builder *b, const tn_value *value) {
+  double sign = 0;
+  const tn_value *bits = tn_is_byte(value) ? operand_beside(b, value, TN_OP_XOR, &sign) : NULL;
+  if (!bits || sign != sign_bit(value->type.dtype) || !tn_made_by(bits, TN_OP_BITCAST)) return NULL;
+  tn_value *source = tn_node_input(bits->node, 0);
+  return tn_is_byte(source) && source->type.dtype != value->type.dtype ? source : NULL;
+}
+
+tn_quantization tn_as_quantization(tn_builder *b, const tn_node *cast) {
+  if (!cast || cast->op != TN_OP_CAST || !tn_is_byte(tn_node_result(cast)) ||
+      tn_node_input(cast, 0)->type.dtype != TN_F32)
+    return (tn_quantization){0};
+  double zero = 0, scale = 1, factor = 0;
+  const tn_value *steps = operand_beside(b, tn_node_input(cast, 0), TN_OP_ADD, &zero);
+  const tn_node *round = tn_made_by(steps ? steps : tn_node_input(cast, 0), TN_OP_ROUND);
+  if (tn_node_result(cast)->type.dtype == TN_I8) zero -= INT8_MIN;
+  if (!round || zero != floor(zero) || zero < 0 || zero > UINT8_MAX) return (tn_quantization){0};
+
+  // A division by a power of two has become a product by now.
+  tn_value *real = operand_beside(b, tn_node_input(round, 0), TN_OP_MUL, &factor);
+  if (real && frexp(factor, &(int){0}) == 0.5) {
+    scale = 1 / factor;
+  } else if (!(real = operand_beside(b, tn_node_input(round, 0), TN_OP_DIV, &scale))) {
+    real = tn_node_input(round, 0);
+  }
+  return (tn_quantization){scale > 0x1p-60 && scale < 0x1p60 ? real : NULL, (float)scale,
+                           (int)zero};
 }

@@ -377,6 +377,57 @@ static tn_value *grow_dense_block(generator *g, tn_value *x) {
   return convolve_image(g, x, 1, 1, tn_extent(b, 5));
 }
 
+// Constant bytes less a zero point. With `most` of 64 or less, no two products overflow 16 bits.
+static tn_value *any_int8_weights(generator *g, tn_type type, int most, int zero) {
+  type.dtype = TN_I8;
+  int64_t count = tn_type_static_count(&type);
+  int8_t *bytes = TN_NEW_ARRAY(g->b->graph->arena, int8_t, count);
+  for (int64_t k = 0; k < count; k++) bytes[k] = (int8_t)(draw(g, 2 * most + 1) - most);
+  tn_tensor weights = tn_tensor_of_type(&type, bytes);
+  return tn_sub(g->b, tn_cast(g->b, tn_constant(g->b, &weights), TN_I32),
+                tn_cast(g->b, tn_scalar_int(g->b, TN_I8, zero), TN_I32));
+}
+
+// A convolution of bytes, dense, grouped or depthwise, and perhaps a function of its result's
+// bytes.
+static tn_value *grow_int8_conv(generator *g, tn_value *x) {
+  tn_builder *b = g->b;
+  int spatial = 1 + (draw(g, 4) > 0), last = spatial + 1;
+  int64_t channels = (const int[]){3, 8, 12, 16, 24, 35, 64}[draw(g, 7)];
+  int64_t groups = (const int64_t[]){1, 1, channels, channels, channels % 4 ? 1 : 4}[draw(g, 5)];
+  tn_type image = {.rank = last + 1,
+                   .dims = {tn_extent(b, 1 + draw(g, 2)), g->symbols[0], g->symbols[1]}};
+  image.dims[last] = tn_extent(b, channels + 4 * draw(g, 2));
+  x = tn_cast(b, tn_mul(b, tn_cast(b, fresh(g, image), TN_I32), tn_scalar_int(b, TN_I32, 31)),
+              draw(g, 2) ? TN_U8 : TN_I8);
+  tn_value *zero = tn_scalar_int(b, x->type.dtype, draw(g, 2) * 101);
+  x = tn_slice(b, x, last, tn_dim_offset(image.dims[last], -channels), tn_extent(b, channels),
+               tn_extent(b, 1));
+  x = tn_sub(b, tn_cast(b, x, TN_I32), tn_cast(b, zero, TN_I32));
+
+  tn_sliding axes[2];
+  tn_type weights = {.rank = last + 1};
+  const tn_dim *one = tn_extent(b, 1);
+  bool is_pointwise = draw(g, 4) == 0;
+  for (int axis = 0; axis < spatial; axis++) {
+    axes[axis] = is_pointwise ? (tn_sliding){one, one, one, tn_extent(b, 0), image.dims[1 + axis]}
+                              : any_sliding(g, image.dims[1 + axis]);
+    weights.dims[axis] = axes[axis].size;
+  }
+  weights.dims[spatial] = tn_extent(b, channels / groups);
+  weights.dims[last] =
+      tn_dim_scale(groups > 4 ? tn_extent(b, 1 + !draw(g, 4)) : any_fixed_extent(g), groups);
+  int most = draw(g, 2) ? 64 : 127;
+  x = tn_conv(b, x, any_int8_weights(g, weights, most, draw(g, 4) ? 0 : -9), axes, groups);
+  if (draw(g, 2)) {
+    x = tn_cast(b, tn_cast(b, x, TN_U8), TN_F32);
+    x = tn_div(b, tn_mul(b, x, x), tn_scalar(b, TN_F32, 256));
+    x = tn_cast(b, tn_cast(b, tn_unary(b, TN_OP_ROUND, x), TN_U8), TN_I32);
+  }
+  return tn_cast(b, tn_binary(b, TN_OP_REM, x, tn_scalar_like(b, x, LARGEST_ELEMENT + 1)),
+                 g->dtype);
+}
+
 static tn_value *(*const growers[])(generator *, tn_value *) = {
     grow_elementwise,  grow_elementwise, grow_late_broadcast,
     grow_transpose,    grow_transpose,   grow_reshape,
@@ -386,6 +437,7 @@ static tn_value *(*const growers[])(generator *, tn_value *) = {
     grow_conv,         grow_conv,        grow_wide_conv,
     grow_attention,    grow_attention,   grow_softmax_attention,
     grow_siblings,     grow_separable,   grow_dense_block,
+    grow_int8_conv,    grow_int8_conv,
 };
 
 // The same seed gives the same graph. The builder is left open.

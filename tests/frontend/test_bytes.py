@@ -1,6 +1,9 @@
 """Products of quantized operands, which run on their bytes from -O2, against numpy's integers."""
 
+import re
+
 import numpy as np
+import onnxruntime
 import pytest
 
 from tests.support.command import assert_close
@@ -57,16 +60,10 @@ def test_integer_sums_are_exact(tenon, left, right, depth, width, flags):
 
 
 @pytest.mark.parametrize(
-    ("channels", "taps", "stride", "pad", "dilation", "on_bytes"),
-    [
-        (32, 3, 1, 1, 1, True),
-        (16, 3, 2, 2, 2, True),
-        (5, 1, 2, 0, 1, True),
-        (3, 7, 2, 3, 1, False),
-        (33, 3, 1, 1, 1, False),
-    ],
+    ("channels", "taps", "stride", "pad", "dilation"),
+    [(32, 3, 1, 1, 1), (16, 3, 2, 2, 2), (5, 1, 2, 0, 1), (3, 7, 2, 3, 1), (33, 3, 1, 1, 1)],
 )
-def test_padding_stands_for_the_zero_point(tenon, channels, taps, stride, pad, dilation, on_bytes):
+def test_padding_stands_for_the_zero_point(tenon, channels, taps, stride, pad, dilation):
     w = draw(np.int8, 34, channels, taps, taps)
     geometry = f"strides={[stride] * 2}, pads={[pad] * 4}, dilations={[dilation] * 2}"
     model = tenon.model(
@@ -74,7 +71,7 @@ def test_padding_stands_for_the_zero_point(tenon, channels, taps, stride, pad, d
             y = ConvInteger<{geometry}>(x, weights, zero) }}""",
         {"weights": w},
     )
-    assert runs_on_bytes(tenon, model) == on_bytes
+    assert runs_on_bytes(tenon, model)
     with Session(tenon.compile(model)) as session:
         for batch, height, width in (1, 1, 1), (2, 5, 9), (1, 23, 14):
             x = draw(np.uint8, batch, channels, height, width)
@@ -97,3 +94,67 @@ def test_scales_move_only_past_sums_that_they_are_constant_in(tenon, axis, size,
     x = draw(np.int8, 9, 20)
     expected = ((np.float64(x) + 3) * 0.5) @ (w * np.expand_dims(np.float64(scales), 1 - axis))
     assert_close(tenon.run(model, x=x)[0] / size, np.float32(expected / size), rtol=1e-5, atol=0.05)
+
+
+def quantized(name, source, scale, zero, dtype):
+    """Text that makes `name`, as `source` looks after a quantization, and its bytes `name`_q."""
+    shift = 128 if dtype == "int8" else 0
+    return f"""{name}_s = Constant<value = float {{{scale}}}>()
+        {name}_z = Constant<value = {dtype} {{{zero - shift}}}>()
+        {name}_q = QuantizeLinear({source}, {name}_s, {name}_z)
+        {name} = DequantizeLinear({name}_q, {name}_s, {name}_z) """
+
+
+def as_written(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(str(model), options).run(None, inputs)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize(("scale", "divides"), [(0.0547, False), (0.0842, True)])
+def test_a_sum_of_any_two_bytes_keeps_its_result(tenon, dtype, scale, divides):
+    """A scale that is twice an operand's makes exact ties, which need the division."""
+    nodes = quantized("a", "x", 0.0421, 123, dtype) + quantized("b", "y", 0.0371, 7, dtype)
+    nodes += "sum = Add(a, b) positive = Relu(sum) " + quantized("z", "positive", scale, 33, dtype)
+    model = tenon.model(f"g(float[n,1] x, float[1,m] y) => (float[n,m] z) {{ {nodes} }}")
+    assert tenon.call("compile", model, "--emit", "graph").stdout.count("= div ") == 2 + divides
+    steps = np.arange(256, dtype=np.float32)
+    inputs = {"x": (steps[:, None] - 123) * 0.0421, "y": (steps[None] - 7) * 0.0371}
+    np.testing.assert_array_equal(tenon.run(model, **inputs)[0], as_written(model, inputs)[0])
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_block_of_a_detector_stays_in_bytes(tenon, dtype):
+    nodes = [
+        quantized("image", "x", 0.0369, 129, dtype),
+        "w = DequantizeLinear<axis=0>(w8, scales) units = Mul(scales, image_s)",
+        "b = DequantizeLinear<axis=0>(b32, units) conv = Conv<pads=[1,1,1,1]>(image, w, b)",
+        quantized("c", "conv", 0.0421, 131, dtype),
+        "sigmoid = Sigmoid(c)",
+        quantized("s", "sigmoid", 0.0039, 0, dtype),
+        "silu = Mul(c, s)",
+        quantized("a", "silu", 0.0215, 13, dtype),
+        "pool = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(a)",
+        quantized("p", "pool", 0.0215, 13, dtype),
+        "d = DequantizeLinear<axis=0>(d8, scales) each = Conv<group=24, pads=[1,1,1,1]>(p, d)",
+        "low = Constant<value = float {-1}>() high = Constant<value = float {2}>()",
+        "clipped = Clip(each, low, high)",
+        quantized("e", "clipped", 0.0331, 90, dtype),
+        "all = Concat<axis=1>(a, p, e)",
+        quantized("y", "all", 0.0297, 40, dtype),
+    ]
+    weights = {
+        "w8": draw(np.int8, 24, 3, 3, 3),
+        "d8": draw(np.int8, 24, 1, 3, 3),
+        "b32": np.int32(draw(np.int8, 24)) * 50,
+        "scales": np.linspace(0.001, 0.003, 24, dtype=np.float32),
+    }
+    text = f"g(float[1,3,m,n] x) => ({dtype}[1,72,?,?] y_q) {{ {' '.join(nodes)} }}"
+    model = tenon.model(text, weights)
+    graph = tenon.call("compile", model, "--emit", "graph").stdout
+    assert graph.count("= div ") == 1  # The input's.
+    assert not re.search(r"^  %\d+ = (?!const)[^:]*: f32", graph, re.MULTILINE)
+    inputs = {"x": np.random.default_rng(0).normal(size=(1, 3, 21, 34)).astype(np.float32)}
+    # A sum within rounding of a tie may fall either way, and then moves its neighbours.
+    assert np.mean(tenon.run(model, **inputs)[0] != as_written(model, inputs)[0]) < 1e-3

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from ml_dtypes import bfloat16, int4, uint4
 
@@ -49,6 +50,49 @@ def test_sums_of_bytes_are_the_same(tenon):
     text = "g(uint8[m,70] x) => (int32[m,53] y) { y = MatMulInteger(x, w) }"
     inputs = [np.where(noise(m, 70) > -1, 255, 0).astype(np.uint8) for m in ROWS]
     agrees_everywhere(tenon, tenon.model(text, {"w": w}), {"x": inputs}, lambda x: np.int32(x) @ w)
+
+
+def test_pairs_at_the_edge_of_16_bits_do_not_saturate(tenon):
+    text = "g(uint8[m,64] x) => (int32[m,32] y) { y = MatMulInteger(x, w) }"
+    x = np.full((7, 64), 255, np.uint8)
+    for largest, fits in (64, True), (65, False):
+        w = np.tile(np.int8([64, -64]), (64, 16))
+        w[-1, -2] = largest
+        model = tenon.model(text, {"w": w})
+        plan = tenon.call("compile", model, "--target", HASWELL.target, "--emit", "plan").stdout
+        assert ("u8s8_maddubs" in plan) == fits
+        agrees_everywhere(tenon, model, {"x": [x]}, lambda x, w=w: np.int32(x) @ w)
+
+
+def test_convolutions_of_bytes_are_the_same(tenon):
+    # The filters' shape and their largest weight, their zero point, the groups and the stride.
+    layers = [
+        ((20, 24, 3, 3), 127, 0, 1, 2),
+        ((24, 4, 3, 3), 64, 0, 6, 1),
+        ((24, 1, 3, 3), 64, 0, 24, 1),
+        ((24, 1, 5, 5), 127, 0, 24, 2),
+        ((24, 1, 3, 3), 127, -20, 24, 1),
+    ]
+    weights, nodes = {"flat": np.int64([-1])}, ""
+    for k, (shape, largest, zero, groups, stride) in enumerate(layers):
+        weights |= {f"w{k}": integers(np.int8, -largest, largest, *shape), f"z{k}": np.int8(zero)}
+        geometry = f"group={groups}, strides={[stride] * 2}, pads={[shape[2] // 2] * 4}"
+        nodes += f"c{k} = ConvInteger<{geometry}>(x, w{k}, zero, z{k}) y{k} = Reshape(c{k}, flat) "
+    nodes += f"y = Concat<axis=0>({', '.join(f'y{k}' for k in range(len(layers)))})"
+    text = f"g(uint8[1,24,h,w] x) => (int32[?] y) <uint8 zero = {{201}}> {{ {nodes} }}"
+    model = tenon.model(text, weights)
+    peer = onnxruntime.InferenceSession(str(model))
+    inputs = {"x": [integers(np.uint8, 0, 255, 1, 24, *size) for size in ((1, 1), (7, 10))]}
+    agrees_everywhere(tenon, model, inputs, lambda x: peer.run(None, {"x": x})[0], rtol=0)
+
+
+def test_a_function_of_a_byte_is_the_same(tenon):
+    text = """g(uint8[n] x) => (uint8[n] y) <float s = {0.5}, float t = {0.008}, uint8 z = {128}> {
+        real = DequantizeLinear(x, s) wave = Sin(real) y = QuantizeLinear(wave, t, z) }"""
+    model = tenon.model(text)
+    assert "= gather " in tenon.call("compile", model, "--emit", "graph").stdout
+    table = np.uint8(np.round(np.sin(np.arange(256) / 2) / 0.008) + 128)
+    agrees_everywhere(tenon, model, {"x": [np.uint8(np.arange(300) * 7)]}, table.take, rtol=0)
 
 
 def packed(fields, bits):

@@ -16,10 +16,13 @@ static encoding draw_encoding(tn_generator *g) {
   return (encoding){scale, tn_number(g, dtype, tn_maybe(g) ? 0 : tn_draw(g, 1, 127))};
 }
 
-static const tn_term *round_trip(tn_generator *g, const tn_term *x) {
-  encoding e = draw_encoding(g);
+static const tn_term *in_encoding(tn_generator *g, const tn_term *x, encoding e) {
   x = TN_APPLY(g, "QuantizeLinear", "", x, e.scale, e.zero);
   return TN_APPLY(g, "DequantizeLinear", "", x, e.scale, e.zero);
+}
+
+static const tn_term *round_trip(tn_generator *g, const tn_term *x) {
+  return in_encoding(g, x, draw_encoding(g));
 }
 
 static const tn_term *dequantized_weights(tn_generator *g, const char *shape) {
@@ -53,15 +56,54 @@ static void integer_dense(tn_generator *g) {
            tn_maybe(g) ? any_integers(g, w->type.dtype, columns) : NULL);
 }
 
+// Half of them have a bias in the units of the sums, as quantizers write it.
+static const tn_term *convolve(tn_generator *g, const tn_term *x, encoding e, const char *shape,
+                               const char *attributes) {
+  const tn_term *w = dequantized_weights(g, shape), *bias = NULL;
+  const char *filters = TN_SPELL(g, "%d", tn_fixed(w, 0));
+  if (tn_maybe(g)) {
+    const tn_term *scale = tn_number(g, TN_F32, 0.003);
+    w = TN_APPLY(g, "DequantizeLinear", "", tn_weights(g, TN_I8, shape, -64, 64), scale);
+    bias = TN_APPLY(g, "DequantizeLinear", "", tn_weights(g, TN_I32, filters, -999, 999),
+                    TN_APPLY(g, "Mul", "", e.scale, scale));
+  } else if (tn_maybe(g)) {
+    bias = tn_weights(g, TN_F32, filters, -1, 1);
+  }
+  return TN_APPLY(g, "Conv", attributes, in_encoding(g, x, e), w, bias);
+}
+
+static const tn_term *any_image(tn_generator *g) {
+  return tn_operand_shaped(g, TN_SPELL(g, "n,%s,h,w", tn_draw_word(g, "3 12 16 32")));
+}
+
 static void convolution(tn_generator *g) {
-  const char *channels = tn_draw_word(g, "3 16 16 32");
-  tn_type type = tn_spell_type(g, TN_F32, TN_SPELL(g, "n,%s,h,w", channels));
-  const tn_term *x = round_trip(g, tn_operand_of(g, &type));
-  const char *shape = TN_SPELL(g, "18,%s,%s", channels, tn_draw_word(g, "1,1 3,3 2,1"));
-  const char *strides = tn_draw_list(g, 2, 1, 2);
-  const char *geometry = TN_SPELL(g, "strides=%s pads=%s", strides, tn_draw_list(g, 4, 0, 1));
-  x = TN_APPLY(g, "Conv", geometry, x, dequantized_weights(g, shape));
-  if (tn_maybe(g)) round_trip(g, TN_APPLY(g, "Relu", "", x));
+  const tn_term *x = any_image(g);
+  int channels = tn_fixed(x, 1), groups = tn_maybe(g)                   ? 1
+                                          : channels % 4 || tn_maybe(g) ? channels
+                                                                        : 4;
+  const char *shape = TN_SPELL(g, "%d,%d,%s", groups > 1 ? channels * tn_draw(g, 1, 2) : 18,
+                               channels / groups, tn_draw_word(g, "1,1 3,3 2,1 1,5"));
+  const char *attributes = TN_SPELL(g, "group=%d strides=%s", groups, tn_draw_list(g, 2, 1, 2));
+  attributes = TN_SPELL(g, "%s pads=%s", attributes, tn_draw_list(g, 4, 0, 2));
+  x = convolve(g, x, draw_encoding(g), shape, attributes);
+  if (tn_maybe(g)) x = TN_APPLY(g, "Relu", "", x);
+  if (tn_draw(g, 0, 3)) round_trip(g, x);
+}
+
+// Layers that each have a quantization after them.
+static void activations(tn_generator *g) {
+  const tn_term *x = round_trip(g, any_image(g));
+  for (int k = tn_draw(g, 1, 3); k > 0; k--) {
+    switch (tn_draw(g, 0, 5)) {
+      case 0: x = TN_APPLY(g, "Mul", "", x, round_trip(g, TN_APPLY(g, "Sigmoid", "", x))); break;
+      case 1: x = TN_APPLY(g, "MaxPool", "kernel_shape=[3,3] pads=[1,1,1,1]", x); break;
+      case 2: x = TN_APPLY(g, "Pad", "", x, tn_integers(g, "[0,0,1,0,0,0,0,2]")); break;
+      case 3: x = TN_APPLY(g, "Concat", "axis=1", x, round_trip(g, x)); break;
+      case 4: x = TN_APPLY(g, "Add", "", x, round_trip(g, tn_operand_of(g, &x->type))); break;
+      default: x = TN_APPLY(g, tn_draw_word(g, "Relu LeakyRelu HardSwish Sqrt Transpose"), "", x);
+    }
+    x = round_trip(g, x);
+  }
 }
 
 // Blocks of 3 fill no word, and those along the columns do not hold along a sum.
@@ -110,7 +152,8 @@ static void dense_of_few_bits(tn_generator *g) {
 const tn_recipe tn_quantized_recipes[] = {
     {"MatMul", TN_ONLY(F32), dense, 3},
     {"MatMulInteger", TN_INT8S, integer_dense, 2},
-    {"Conv", TN_ONLY(F32), convolution, 3},
+    {"Conv", TN_ONLY(F32), convolution, 5},
+    {"QuantizeLinear", TN_ONLY(F32), activations, 4},
     {"MatMul", TN_ONLY(F32), dense_by_blocks, 4},
     {"MatMulNBits", TN_ONLY(F32), dense_of_few_bits, 3},
     {0},
