@@ -187,30 +187,51 @@ int tn_epilogue_lanes(const tn_contraction *c, int nr) {
   return lanes;
 }
 
-// For `count` rows from the tile's first, or up to the last.
-static void emit_epilogue_of(const tn_gemm *g, const tn_contraction *c, const tn_dim *tile_number,
-                             const tn_dim *count) {
+// For `count` rows from the tile's first, or up to the last. The sweep counts from column `first`.
+static void sweep_rows(const tn_gemm *g, const tn_contraction *c, const tn_dim *tile_number,
+                       const tn_dim *count, tn_sweep s, const tn_dim *first) {
   tn_lowering *l = g->l;
   const tn_tile *tile = &g->tile;
-  int width = g->plan->nr;
   const tn_dim *rows = tn_contraction_rows(c);
   const tn_dim *row =
       tn_lower_for(l, rows, tile->first_row, tn_dim_min(tn_dim_add(tile->first_row, count), rows));
   const tn_dim *row_index[TN_MAX_RANK];
   tn_index_unflatten(c->rows.dims, c->rows.rank, row, row_index);
   const tn_dim *row_start =
-      tn_dim_scale(tn_dim_sub(tn_dim_sub(row, tile->first_row), tile_number), width);
+      tn_dim_scale(tn_dim_sub(tn_dim_sub(row, tile->first_row), tile_number), g->plan->nr);
 
-  tn_sweep s = {c->columns, tn_epilogue_lanes(c, width), .part = tile_number, .part_size = width};
   // The result and the residual are walked down a column, which no hardware prefetcher follows.
   l->lookahead = (tn_lookahead){row, g->plan->mr};
   while (tn_sweep_next(l, &s)) {
-    tn_ref sum = tn_lower_load(l, c->sum_dtype, tile->sums, tn_dim_add(row_start, s.index));
-    const tn_dim *index[TN_MAX_RANK];
-    tn_contraction_result_index(c, tile->outer, row_index, s.index, index);
+    const tn_dim *column = tn_dim_add(first, s.index), *index[TN_MAX_RANK];
+    tn_ref sum = tn_lower_load(l, c->sum_dtype, tile->sums, tn_dim_add(row_start, column));
+    tn_contraction_result_index(c, tile->outer, row_index, column, index);
     tn_lower_epilogue(l, c->node, index, sum);
   }
   l->lookahead.index = NULL;
+  tn_lower_end(l);
+}
+
+// Where one vector is a whole row of a tile, the last tile's is only as wide as its columns.
+static void emit_epilogue_of(const tn_gemm *g, const tn_contraction *c, const tn_dim *tile_number,
+                             const tn_dim *count) {
+  tn_lowering *l = g->l;
+  int width = g->plan->nr, lanes = tn_epilogue_lanes(c, width);
+  int64_t rest = tn_dim_is_constant(c->columns) ? c->columns->value % width : 0;
+  if (lanes < width || !rest || c->columns->value < width) {
+    sweep_rows(g, c, tile_number, count,
+               (tn_sweep){c->columns, lanes, .part = tile_number, .part_size = width},
+               tn_number(l, 0));
+    return;
+  }
+  const tn_dim *last = tn_number(l, c->columns->value / width);
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tile_number, last)));
+  const tn_dim *whole = tn_lower_named(l, last, tile_number);
+  sweep_rows(g, c, whole, count, tn_sweep_all(tn_number(l, width), lanes),
+             tn_dim_scale(whole, width));
+  tn_lower_else(l);
+  while (lanes / 2 >= rest && lanes > TN_LEAST_LANES) lanes /= 2;
+  sweep_rows(g, c, last, count, tn_sweep_all(tn_number(l, rest), lanes), tn_dim_scale(last, width));
   tn_lower_end(l);
 }
 

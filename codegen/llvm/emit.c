@@ -70,6 +70,7 @@ static LLVMValueRef emit_lanewise(const emitter *e, const tn_instruction *self) 
     case TN_LOOP_LE: return compare(e, self->op, kind, x, y);
     case TN_LOOP_SELECT: return LLVMBuildSelect(e->b, x, y, z, "");
     case TN_LOOP_CONVERT: return convert(e, x, dtype, self->dtype, self->lanes);
+    case TN_LOOP_SATURATE: return tn_llvm_saturate(e, self);
     case TN_LOOP_BITCAST: return LLVMBuildBitCast(e->b, x, result_type(e, self), "");
     default: return binary(e, self->op, kind, x, y);
   }

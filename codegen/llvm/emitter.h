@@ -129,6 +129,8 @@ static inline LLVMValueRef aligned(LLVMValueRef value, unsigned bytes) {
 // Instructions that only some targets have. The others spell them out. (intrinsics.c)
 LLVMValueRef tn_llvm_dot(const emitter *e, const tn_instruction *self);
 LLVMValueRef tn_llvm_lookup(const emitter *e, const tn_instruction *self);
-LLVMValueRef tn_llvm_table(const emitter *e, const tn_instruction *self);  // (table.c)
+// Likewise. (bytes.c)
+LLVMValueRef tn_llvm_saturate(const emitter *e, const tn_instruction *self);
+LLVMValueRef tn_llvm_table(const emitter *e, const tn_instruction *self);
 
 #endif

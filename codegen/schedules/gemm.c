@@ -217,9 +217,17 @@ static bool reads_weights(const products *all) {
   return c->outer.rank == 0 || tn_type_static_count(&tn_node_input(c->node, 1)->type) >= 0;
 }
 
+// Whether they are int8 weights that stay in L1. Their steps are too quick to hide a prefetch.
+static bool has_few_bytes(const products *all) {
+  const tn_contraction *c = all->items;
+  return tn_operands_of(c) == TN_INT8_OPERANDS &&
+         tn_type_static_count(&tn_node_input(c->node, 1)->type) * all->count <=
+             tn_block_size(all->p->planner, TN_L1_BYTES);
+}
+
 static void offer_blocks(const products *all, tn_plan plan, bool may_block_depth) {
   tn_planning *p = all->p;
-  plan.prefetches = reads_weights(all) && plan.mr > TN_FEW_ROWS;
+  plan.prefetches = reads_weights(all) && plan.mr > TN_FEW_ROWS && !has_few_bytes(all);
   plan.mc = rows_in_block(all, &plan);
   if (p->is_stage && !plan.microkernel->lhs &&
       tn_dim_holds(tn_dim_le(tn_contraction_rows(all->items), plan.mc)) == TN_YES)

@@ -15,9 +15,9 @@
 enum { MOST_ROWS = 4, LANE_BITS = 8 * TN_LANE_BYTES };
 
 typedef struct line {
-  int64_t reach;        // From the first line that the rows read.
-  tn_ref start, moves;  // A line of padding is one vector, and `moves` masks the way along it.
-  tn_ref *words;        // Variables, with the newest pixels first.
+  int64_t reach;  // From the first line that the rows read.
+  tn_ref start;   // In the image, or in a line of padding.
+  tn_ref *words;  // Variables, with the newest pixels first.
 } line;
 
 typedef struct sliding {
@@ -123,8 +123,7 @@ static void slide(tn_lowering *l, const sliding *s, const tn_dim *column, int fi
     tn_lower_if(l, tn_lower_condition(l, tn_index_inside(l->graph->dims, &width, &read)));
     tn_ref offset = tn_lower_dim(l, tn_dim_mul(read, tn_stride_of(l->frame, s->x, s->across)));
     for (const line *into = s->lines.items; into < s->lines.items + s->lines.count; into++) {
-      tn_ref at =
-          tn_loop_offset(b, into->start, tn_loop_binary(b, TN_LOOP_AND, offset, into->moves), 1);
+      tn_ref at = tn_loop_offset(b, into->start, offset, 1);
       shift_into(b, s, into, tn_loop_load(b, TN_U8, s->plan->nr, at, 0));
     }
     tn_lower_else(l);
@@ -150,7 +149,6 @@ static void point_at_lines(tn_lowering *l, const sliding *s, const tn_dim *const
     }
     tn_ref start = tn_lower_address(l, TN_U8, tn_locate(l->frame, s->x, read));
     own->start = tn_loop_select(b, tn_lower_condition(l, inside), start, padding);
-    own->moves = tn_lower_dim(l, tn_dim_scale(inside, -1));
     own->words = TN_NEW_ARRAY(l->arena, tn_ref, s->words);
     for (int word = 0; word < s->words; word++) own->words[word] = tn_loop_variable(b, zero);
   }
@@ -198,8 +196,10 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   const tn_dim *lanes = tn_number(l, plan->nr), *vectors = tn_dim_ceil_div(channels, lanes);
   tn_ref padding =
       tn_loop_splat(l->b, tn_lower_element(l, tn_conv_fill(s.conv), box->origin), plan->nr);
-  tn_ref stored_padding = tn_loop_leaf(l->b, TN_LOOP_LOCAL, plan->nr);
-  tn_loop_store(l->b, stored_padding, padding, 0);
+  const tn_dim *line_bytes =
+      tn_dim_mul(s.x->type.dims[s.across], tn_stride_of(l->frame, s.x, s.across));
+  tn_ref stored_padding =
+      tn_lower_padding(l, s.conv, s.across > 1 ? tn_dim_add(line_bytes, lanes) : tn_number(l, 0));
 
   // The last vector overlaps the one before, since few targets can mask bytes. So one task has
   // both.
@@ -278,10 +278,9 @@ static void offer(tn_planning *p) {
             : machine->instructions & TN_DOT_I16        ? 2
                                                         : 1;
   int64_t taps = tn_type_static_count(&weights->type) / plan.anchor->attributes.groups;
-  int lanes = machine->vector_bytes / TN_LANE_BYTES;
-  while (lanes > plan.anchor->attributes.groups) lanes /= 2;
-  plan.nr = lanes;
-  plan.nc = tn_dim_scale(tn_planned_block(p, TN_SLIDING_CHANNELS / lanes), lanes);
+  plan.nr = machine->vector_bytes / TN_LANE_BYTES;
+  while (plan.nr > plan.anchor->attributes.groups) plan.nr /= 2;
+  plan.nc = tn_dim_scale(tn_planned_block(p, TN_SLIDING_CHANNELS / plan.nr), plan.nr);
   for (plan.mr = across > 1 ? MOST_ROWS : 1; plan.mr >= 1; plan.mr--)
     if (taps * plan.mr <= TN_DEPTHWISE_CODE) tn_offer_plan(p, plan);
 }

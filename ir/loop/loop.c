@@ -251,8 +251,23 @@ tn_ref tn_loop_select(tn_loop_builder *b, tn_ref condition, tn_ref x, tn_ref y) 
   return lanewise(b, TN_LOOP_SELECT, tn_loop_dtype(b, x), condition, x, y);
 }
 
+// The first operand of `x`, if that is an i32 `op` by the constant; else 0.
+static tn_ref bounded(const tn_loop_builder *b, tn_ref x, tn_loop_op op, int64_t bound) {
+  int64_t bits;
+  bool fits = x && at(b, x).op == op && at(b, x).dtype == TN_I32 &&
+              tn_loop_is_constant(b, at(b, x).operands[1], &bits) && bits == bound;
+  return fits ? at(b, x).operands[0] : 0;
+}
+
 tn_ref tn_loop_convert(tn_loop_builder *b, tn_ref x, tn_dtype dtype) {
   if (tn_loop_dtype(b, x) == dtype) return x;
+  tn_ref wide = bounded(b, bounded(b, x, TN_LOOP_MIN, UINT8_MAX), TN_LOOP_MAX, 0);
+  if (wide && dtype == TN_U8) return lanewise(b, TN_LOOP_SATURATE, dtype, wide, 0, 0);
+  if (at(b, x).op == TN_LOOP_SATURATE) {  // What is widened again need not be narrowed.
+    wide = tn_loop_binary(b, TN_LOOP_MAX, at(b, x).operands[0], tn_loop_bits(b, TN_I32, 0));
+    wide = tn_loop_binary(b, TN_LOOP_MIN, wide, tn_loop_bits(b, TN_I32, UINT8_MAX));
+    return tn_loop_convert(b, wide, dtype);
+  }
   int64_t value;
   if (tn_dtype_is(dtype, TN_BITWISE) && is_integer_constant(b, x, &value))
     return constant(b, dtype, tn_loop_lanes(b, x), dtype == TN_BOOL ? value != 0 : value);

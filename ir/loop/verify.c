@@ -195,6 +195,10 @@ static void check_types(const verifier *v) {
       break;
     case TN_LOOP_CONVERT:
     case TN_LOOP_BITCAST: check_conversion(v); break;
+    case TN_LOOP_SATURATE:
+      require_operand(v, 0, TN_I32, self->lanes);
+      require_result(v, TN_U8, self->lanes);
+      break;
     case TN_LOOP_SPLAT:
       require(v, self->lanes > 1, "the result must be a vector");
       require_operand(v, 0, self->dtype, 1);

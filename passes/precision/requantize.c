@@ -29,14 +29,23 @@ static bool find_target(tn_builder *b, const tn_node *cast, target *t) {
   return false;
 }
 
-// `steps` holds no NaN. The bytes are made unsigned, as products want them.
+// Adding this to a float of less than LARGEST_STEPS rounds it, and leaves the integer in the low
+// bits.
+static const float ROUNDER = 0x1.8p23F, LARGEST_STEPS = 0x1p22F;
+enum { ROUNDER_BITS = 0x4b400000 };
+
+static int in_range(const target *t, float steps) {
+  return (int)fminf(fmaxf(rintf(steps) + (float)t->q.zero, 0), UINT8_MAX);
+}
+
+// `steps` is less than LARGEST_STEPS. The bytes are made unsigned, as products want them. Clamping
+// integers is part of narrowing them on every target.
 static tn_value *finish(tn_builder *b, const target *t, tn_value *steps) {
-  if (rint(t->low) + t->q.zero > 0) steps = tn_max(b, steps, tn_scalar_like(b, steps, t->low));
-  if (rint(t->high) + t->q.zero < UINT8_MAX)
-    steps = tn_min(b, steps, tn_scalar_like(b, steps, t->high));
-  steps = tn_unary(b, TN_OP_ROUND, steps);
-  if (t->q.zero) steps = tn_add(b, steps, tn_scalar_like(b, steps, t->q.zero));
-  tn_value *bytes = tn_cast(b, steps, TN_U8);
+  tn_value *whole = tn_bitcast(b, tn_add(b, steps, tn_scalar(b, TN_F32, ROUNDER)), TN_I32);
+  whole = tn_sub(b, whole, tn_scalar_int(b, TN_I32, ROUNDER_BITS - t->q.zero));
+  whole = tn_max(b, whole, tn_scalar_int(b, TN_I32, in_range(t, t->low)));
+  whole = tn_min(b, whole, tn_scalar_int(b, TN_I32, in_range(t, t->high)));
+  tn_value *bytes = tn_cast(b, whole, TN_U8);
   return t->dtype == TN_U8 ? bytes : tn_flip_sign(b, bytes);
 }
 
@@ -91,13 +100,13 @@ static tn_value *requantize_product(tn_builder *b, tn_node *cast) {
   if (!factors || !biases) return NULL;
 
   int32_t *counts = TN_NEW_ARRAY(b->graph->arena, int32_t, columns);
-  double room = INT32_MAX - ((double)tn_terms_per_element(real->node)->value * TN_LARGEST_TERM);
+  double largest = (double)tn_terms_per_element(real->node)->value * TN_LARGEST_TERM;
   bool is_whole = true;
   for (int64_t k = 0; k < columns; k++) {
-    is_whole &= counts_in_units(biases[k], factors[k], t.q.scale, room, &counts[k]);
+    is_whole &= counts_in_units(biases[k], factors[k], t.q.scale, INT32_MAX - largest, &counts[k]);
     factors[k] /= t.q.scale;
     biases[k] /= t.q.scale;
-    if (!isfinite(factors[k]) || !isfinite(biases[k])) return NULL;
+    if (!((largest * factors[k]) + fabsf(biases[k]) < LARGEST_STEPS)) return NULL;
   }
   if (add && is_whole) p.sums = tn_add(b, p.sums, vector_of(b, TN_I32, counts, columns));
   tn_value *steps = tn_mul(b, tn_cast(b, p.sums, TN_F32), vector_of(b, TN_F32, factors, columns));
@@ -126,9 +135,8 @@ static bool find_term(tn_builder *b, tn_value *value, const target *t, term *fou
   return fabsf(found->factor) < TN_BYTE_VALUES;
 }
 
-// Rounds what is no larger than 2^22, in a way that C compilers vectorize.
 static float nearest(float x) {
-  return (x + 0x1.8p23F) - 0x1.8p23F;
+  return (x + ROUNDER) - ROUNDER;
 }
 
 // Whether x * its factor + offset + y * its factor rounds as the model does, for every two bytes.
