@@ -1,4 +1,5 @@
-// base/forest.h: the flat tables in which the importer hands decision trees to the runtime.
+// base/forest.h: decision trees as the importer first reads them, and as the builtin `forest`
+// takes them.
 //
 // A link is a branch's position, or the complement (~) of a leaf's. Leaf k casts the votes from
 // starts[k] up to starts[k + 1]. The importer has checked that every link, feature and target is

@@ -26,7 +26,9 @@ target_include_directories(tn_runtime_core SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mavx2 TENON_HAS_AVX2_FLAG)
 if(TENON_HAS_AVX2_FLAG)
-  set_source_files_properties(load/hash_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(load/hash_avx2.c builtins/simd/avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(builtins/simd/avx512.c PROPERTIES COMPILE_OPTIONS
+                                                                "-mavx512f;-mavx512dq;-mavx512vl")
 endif()
 add_library(tn_runtime_error OBJECT error.c)
 # Of base, only what describes values and CPUs.
@@ -34,6 +36,7 @@ add_library(
   tn_runtime_base OBJECT ../base/system/cpu.c ../base/values/datum.c ../base/values/dtype.c
                          ../base/values/element.c ../base/values/float_format.c
                          ../base/values/strings.c)
+target_include_directories(tn_runtime_base SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/xxhash)
 
 add_library(tenon_rt_static STATIC)
 merge_objects(tenon_rt.o tn_runtime_core tn_runtime_error tn_runtime_base)

@@ -46,7 +46,8 @@ static tenon_status allocate_tables(tenon_context *context, tenon_error *error) 
       !context->registers || !context->arguments || !context->blocks)
     return TN_FAIL_NO_MEMORY(error);
 
-  for (size_t k = 0; k < model->inputs.count; k++) context->inputs[k].strings.allocator = allocator;
+  for (size_t k = 0; k < model->inputs.count; k++)
+    context->inputs[k].strings = (tn_strings){.base = &model->texts, .allocator = allocator};
   for (size_t k = 0; k < model->kv_caches.count; k++)
     context->kv_caches[k] = (tn_kv_cache){.context = context, .record = &model->kv_caches.items[k]};
   for (size_t k = 0; k < model->outputs.count; k++) {

@@ -101,11 +101,12 @@ tenon_status tn_hold_string(tn_bound_input *input, int64_t position, const tenon
 
 static tenon_status hold_strings(tn_bound_input *input, const tenon_string *strings,
                                  tenon_error *error) {
+  bool is_dense = !input->needs_copy;
   TN_CHECK(tn_start_holding(input, input->bytes, error));
   const tn_tensor *tensor = &input->tensor;
   for (int64_t k = 0, count = tn_tensor_count(tensor); k < count; k++) {
-    int64_t rest = k, offset = 0;
-    for (int axis = tensor->rank - 1; axis >= 0; rest /= tensor->shape[axis--])
+    int64_t rest = k, offset = is_dense ? k : 0;
+    for (int axis = tensor->rank - 1; !is_dense && axis >= 0; rest /= tensor->shape[axis--])
       offset += rest % tensor->shape[axis] * input->strides[axis];
     TN_CHECK(tn_hold_string(input, k, strings + offset, error));
   }
@@ -230,6 +231,17 @@ tenon_status tn_read_bindings(tenon_context *context, tenon_error *error) {
 }
 
 // ---- Shapes, before a run or a plan
+
+bool tn_repeats_last_run(const tenon_context *context) {
+  bool repeats = !context->model->follows_data && !tn_check_is_due(context);
+  for (size_t k = 0; repeats && k < context->model->inputs.count; k++) {
+    const tn_bound_input *input = &context->inputs[k];
+    repeats = input->is_bound && input->tensor.dtype != TN_STRING;
+    for (int axis = 0; axis < input->tensor.rank; axis++)
+      repeats &= input->tensor.shape[axis] == input->extents[axis];
+  }
+  return repeats;
+}
 
 static void set_extents(tenon_context *context, int part, const int64_t *shape) {
   int64_t *extents = context->inputs[part].extents;

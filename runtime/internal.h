@@ -4,18 +4,10 @@
 #ifndef TENON_RUNTIME_INTERNAL_H
 #define TENON_RUNTIME_INTERNAL_H
 
-#include <stdatomic.h>
-
-#include "base/builtin.h"
 #include "base/values/datum.h"
 #include "base/values/strings.h"
+#include "runtime/memory/block.h"
 #include "runtime/tenon.h"
-
-// Fills the data of `results`, whose types, shapes and memory the caller provides. New texts are
-// interned in `strings`. Once `*cancelled` is set it must stay so, and the call soon fails.
-tenon_status tn_builtin_run(tn_builtin builtin, const tn_tensor *inputs, int input_count,
-                            tn_tensor *results, int result_count, tn_strings *strings,
-                            const atomic_bool *cancelled, tenon_error *error);
 
 // The bytes of the model's .tenon file, wherever they now lie.
 const void *tn_model_bytes(const tenon_model *model, size_t *size);
@@ -28,6 +20,19 @@ void tn_draw_seed(tenon_context *context);
 void tn_trim_context(tenon_context *context);
 // The most that trimming could give back.
 size_t tn_trimmable_bytes(tenon_context *context);
+
+// Before a run: whether it will take about as long as the last, because the inputs have the same
+// shapes, and no data decides how much work there is.
+bool tn_repeats_last_run(const tenon_context *context);
+
+// ---- Outputs that outlast their run
+
+// The bytes of an output that is a tensor of numbers, and fills most of a block of its own; else 0.
+size_t tn_detachable_bytes(const tenon_context *context, int index);
+// The caller then owns that block, and the next run writes to another.
+tn_block tn_detach_output(tenon_context *context, int index);
+// Between runs: the context uses the block for that output again, or else releases it.
+void tn_attach_output(tenon_context *context, int index, tn_block block);
 
 // ---- Values as the compiler holds them: in parts, and with strings as numbers
 

@@ -30,7 +30,8 @@ struct tenon_port {
 struct tenon_model {
   tn_allocator allocator;
   tn_target_id target;
-  tn_source source;  // A shadow's is part of its owner's.
+  tn_cpu_features cpu;  // The target's. Builtins keep to them too.
+  tn_source source;     // A shadow's is part of its owner's.
   TN_VIEW(char) strings;
   TN_VIEW(tn_port_record) inputs;
   TN_VIEW(tn_port_record) outputs;
@@ -54,7 +55,8 @@ struct tenon_model {
   tn_strings texts;
   uint32_t most_operands;  // Of any instruction.
   bool draws_numbers;
-  tn_mapping code;  // What holds the image, unless that is linked into the program.
+  bool follows_data;  // Elements decide a size or a branch, or go to a custom function.
+  tn_mapping code;    // What holds the image, unless that is linked into the program.
 };
 
 static inline const char *tn_model_string(const tenon_model *model, uint32_t offset) {

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "base/random.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 enum { FIRST_SLOTS = 64, FIRST_CHUNK = 1024 };
 
@@ -14,41 +15,25 @@ typedef struct tn_string_chunk {
   char bytes[];
 } chunk;
 
+typedef struct tn_string_slot {
+  uint32_t hash;
+  uint32_t number;  // 0 is free, and k + 1 is items[k].
+} slot;
+
 static size_t base_count(const tn_strings *strings) {
   return strings->base ? strings->base->count : 0;
 }
 
-tn_string tn_strings_get(const tn_strings *strings, uint64_t number) {
-  size_t before = base_count(strings);
-  if (number == 0 || number > before + strings->count) return (tn_string){"", 0};
-  return number <= before ? strings->base->items[number - 1] : strings->items[number - 1 - before];
-}
-
-tn_string tn_string_at(const tn_strings *strings, const tn_tensor *tensor, int64_t k) {
-  uint64_t number;
-  memcpy(&number, (const char *)tensor->data + ((size_t)k * sizeof number), sizeof number);
-  return tn_strings_get(strings, number);
-}
-
 // ---- Interning
 
-static uint64_t hash_of(tn_string text) {
-  uint64_t hash = text.size;
-  for (size_t at = 0; at < text.size; at += sizeof hash) {
-    uint64_t word = 0;
-    memcpy(&word, text.bytes + at, text.size - at < sizeof word ? text.size - at : sizeof word);
-    hash = tn_random_mix(hash, word);
-  }
-  return hash;
-}
-
 // The slot that holds the text, or else the free one where it belongs.
-static uint32_t *slot_of(const tn_strings *strings, tn_string text, uint64_t hash) {
-  for (;; hash++) {
-    uint32_t *slot = &strings->slots[hash & (strings->slot_count - 1)];
-    if (!*slot) return slot;
-    tn_string held = strings->items[*slot - 1];
-    if (held.size == text.size && memcmp(held.bytes, text.bytes, text.size) == 0) return slot;
+static inline slot *slot_of(const tn_strings *strings, tn_string text, uint32_t hash) {
+  for (size_t at = hash;; at++) {
+    slot *s = &strings->slots[at & (strings->slot_count - 1)];
+    if (!s->number) return s;
+    if (s->hash != hash) continue;
+    tn_string held = strings->items[s->number - 1];
+    if (held.size == text.size && memcmp(held.bytes, text.bytes, text.size) == 0) return s;
   }
 }
 
@@ -62,13 +47,14 @@ static bool make_room(tn_strings *strings) {
   if (strings->count) memcpy(items, strings->items, strings->count * sizeof *items);
   tn_release(strings->allocator, strings->items);
   strings->items = items;
-  uint32_t *slots = tn_allocate(strings->allocator, slot_count, sizeof *slots);
+  slot *slots = tn_allocate(strings->allocator, slot_count, sizeof *slots), *old = strings->slots;
   if (!slots) return false;
-  tn_release(strings->allocator, strings->slots);
+  size_t old_count = strings->slot_count;
   strings->slots = slots;
   strings->slot_count = slot_count;
-  for (size_t k = 0; k < strings->count; k++)
-    *slot_of(strings, items[k], hash_of(items[k])) = (uint32_t)k + 1;
+  for (size_t k = 0; k < old_count; k++)
+    if (old[k].number) *slot_of(strings, items[old[k].number - 1], old[k].hash) = old[k];
+  tn_release(strings->allocator, old);
   return true;
 }
 
@@ -87,31 +73,39 @@ static const char *store(tn_strings *strings, tn_string text) {
   return copy;
 }
 
-bool tn_strings_intern(tn_strings *strings, const void *bytes, size_t size, uint64_t *number) {
+static bool intern(tn_strings *strings, tn_string text, bool may_be_in_base, uint64_t *number) {
   *number = 0;
-  if (size == 0) return true;
-  if (size > PTRDIFF_MAX / 2) return false;
-  tn_string text = {bytes, size};
-  uint64_t hash = hash_of(text);
-  if (base_count(strings)) *number = *slot_of(strings->base, text, hash);
+  if (text.size == 0) return true;
+  if (text.size > PTRDIFF_MAX / 2) return false;
+  uint32_t hash = (uint32_t)XXH3_64bits(text.bytes, text.size);
+  if (may_be_in_base && base_count(strings)) *number = slot_of(strings->base, text, hash)->number;
   if (*number) return true;
   if (!make_room(strings)) return false;
-  uint32_t *slot = slot_of(strings, text, hash);
-  if (!*slot) {
+  slot *s = slot_of(strings, text, hash);
+  if (!s->number) {
     text.bytes = store(strings, text);
     if (!text.bytes) return false;
     strings->items[strings->count++] = text;
-    *slot = (uint32_t)strings->count;
+    *s = (slot){hash, (uint32_t)strings->count};
   }
-  *number = base_count(strings) + *slot;
+  *number = base_count(strings) + s->number;
   return true;
+}
+
+bool tn_strings_intern(tn_strings *strings, const void *bytes, size_t size, uint64_t *number) {
+  return intern(strings, (tn_string){bytes, size}, true, number);
 }
 
 bool tn_strings_translate(tn_strings *to, const tn_strings *from, const tn_tensor *tensor,
                           uint64_t *numbers) {
+  bool shares_base = to->base == from->base;
+  uint64_t shared = shares_base ? base_count(to) : 0;
   for (int64_t k = 0, count = tn_tensor_count(tensor); k < count; k++) {
-    tn_string text = tn_string_at(from, tensor, k);
-    if (!tn_strings_intern(to, text.bytes, text.size, &numbers[k])) return false;
+    memmove(&numbers[k], (const char *)tensor->data + ((size_t)k * sizeof *numbers),
+            sizeof *numbers);
+    if (numbers[k] > shared &&
+        !intern(to, tn_strings_get(from, numbers[k]), !shares_base, &numbers[k]))
+      return false;
   }
   return true;
 }

@@ -21,20 +21,29 @@ typedef struct tn_strings {
   const tn_allocator *allocator;  // May be NULL.
   tn_string *items;
   size_t count;
-  uint32_t *slots;  // Open addressing; 0 is free, and k + 1 is items[k].
+  struct tn_string_slot *slots;  // Open addressing.
   size_t slot_count;
   struct tn_string_chunk *chunk;
 } tn_strings;
 
 // The bytes stay where they are until the table is cleared. A number that no text has gives "".
-tn_string tn_strings_get(const tn_strings *strings, uint64_t number);
+static inline tn_string tn_strings_get(const tn_strings *strings, uint64_t number) {
+  size_t before = strings->base ? strings->base->count : 0;
+  if (number == 0 || number > before + strings->count) return (tn_string){"", 0};
+  return number <= before ? strings->base->items[number - 1] : strings->items[number - 1 - before];
+}
 // False where memory is short.
 bool tn_strings_intern(tn_strings *strings, const void *bytes, size_t size, uint64_t *number);
 // Writes to `numbers` what the elements of `tensor`, which are numbers in `from`, are in `to`.
 bool tn_strings_translate(tn_strings *to, const tn_strings *from, const tn_tensor *tensor,
                           uint64_t *numbers);
 // The text of a string tensor's k-th element.
-tn_string tn_string_at(const tn_strings *strings, const tn_tensor *tensor, int64_t k);
+static inline tn_string tn_string_at(const tn_strings *strings, const tn_tensor *tensor,
+                                     int64_t k) {
+  uint64_t number;
+  memcpy(&number, (const char *)tensor->data + ((size_t)k * sizeof number), sizeof number);
+  return tn_strings_get(strings, number);
+}
 
 // Forgets the table's own texts but keeps memory, so that a steady state allocates nothing.
 void tn_strings_clear(tn_strings *strings);

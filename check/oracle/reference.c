@@ -1,7 +1,7 @@
 #include "check/oracle/reference.h"
 
 #include "base/values/element.h"
-#include "runtime/internal.h"
+#include "runtime/builtins/builtins.h"
 #include "runtime/vm/functions.h"
 
 typedef struct watcher {
@@ -17,8 +17,9 @@ static void call_builtin(void *user, tn_builtin builtin, const tn_tensor *inputs
   const watcher *w = user;
   static const atomic_bool never;
   tenon_error error;
-  tenon_status status = tn_builtin_run(builtin, inputs, input_count, results, result_count,
-                                       w->problem->graph->strings, &never, &error);
+  tenon_status status =
+      tn_builtin_run((tn_builtin_call){builtin, inputs, input_count, results, result_count,
+                                       w->problem->graph->strings, &never, .error = &error});
   if (status != TENON_OK)
     tn_raise(diag, status == TENON_NO_MEMORY ? TN_NO_MEMORY : TN_INVALID, "%s", error.message);
 }

@@ -118,5 +118,11 @@ void tn_emit_builtin_call(tn_emitter *e, const tn_node *node) {
   TN_PUSH(e->arena, operands, tn_program_constant(e->program, node->inputs.count));
   emit_tensors(e, &node->inputs, &operands);
   emit_tensors(e, &node->results, &operands);
+  if (tn_has_threads_scratch(builtin)) {
+    const tn_type *scratch = &node->results.items[node->results.count - 1]->type;
+    const tn_dim *lines = tn_dim_ceil_div(tn_type_bytes(e->graph->dims, scratch),
+                                          tn_dim_constant(e->graph->dims, TN_ALIGNMENT));
+    tn_note_size(e, TN_SCRATCH, tn_dim_scale(lines, TN_ALIGNMENT));
+  }
   tn_assemble(e->program, TN_VM_BUILTIN, operands.items, operands.count);
 }

@@ -48,32 +48,55 @@ static tn_value *by_product(tn_builder *b, tn_value *x, const tn_dim *length, co
   return tn_reshape(b, tn_matmul(b, x, matrix), &shape);
 }
 
-// The builtin does less arithmetic, above all for a power of two, but on one thread.
+// A short frame would leave the FFT's lanes idle, and a large prime factor makes it go a long way.
 static bool suits_product(const tn_dim *length) {
-  if (!tn_dim_is_constant(length)) return false;
-  return length->value <= (length->value & (length->value - 1) ? 512 : 64);
+  enum { LONGEST = 32, LONGEST_AWKWARD = 256, LARGEST_RADIX = 13 };
+  if (!tn_dim_is_constant(length) || length->value > LONGEST_AWKWARD) return false;
+  int64_t rest = length->value;
+  for (int radix = 2; radix <= LARGEST_RADIX; radix++)
+    while (rest > 1 && rest % radix == 0) rest /= radix;
+  return length->value <= LONGEST || rest > 1;
 }
 
-// The first `bins` of the forward transform.
-static tn_value *transform(tn_builder *b, tn_value *x, const tn_dim *length, const tn_dim *bins) {
-  length = tn_dim_simplify(length);
-  if (suits_product(length)) return by_product(b, x, length, bins);
-  const tn_dim *two = tn_extent(b, 2);
-  x = resized(b, x, length, two);
-  tn_type results[] = {tn_type_of(x), signal_shape(tn_extent(b, TN_FOURIER_SCRATCH), length, two)};
-  tn_node *call = tn_call_builtin(b, TN_BUILTIN_FOURIER, &x, 1, results, 2);
-  return tn_part(b, tn_node_result(call), 1, 0, bins);
+// Which part of which transform is wanted.
+typedef struct spectrum {
+  const tn_dim *length, *bins, *parts;
+  bool is_inverse;
+} spectrum;
+
+// Gives [rows, frames, bins, parts]. `window` may be NULL.
+static tn_value *by_fft(tn_builder *b, tn_value *x, const spectrum *s, tn_value *window,
+                        const tn_dim *frames, const tn_dim *step) {
+  tn_value *inputs[3] = {x->type.dtype == TN_F64 ? x : tn_cast(b, x, TN_F32)};
+  if (window) {
+    tn_type frame = {.rank = 2, .dims = {s->length, tn_size(x, 2)}};
+    window = tn_along(b, tn_cast(b, window, TN_F64), 0, 2);
+    inputs[1] = tn_flatten(b, tn_broadcast_to(b, window, &frame));
+  } else {
+    inputs[1] = tn_constant(b, &(tn_tensor){TN_F64, 1, .data = ""});
+  }
+  const tn_dim *settings[] = {[TN_SPECTRUM_LENGTH] = s->length,
+                              [TN_SPECTRUM_STEP] = step,
+                              [TN_SPECTRUM_IS_INVERSE] = tn_extent(b, s->is_inverse)};
+  inputs[2] = tn_dim_vector(b, settings, TN_SPECTRUM_SETTINGS);
+  tn_type scratch = {
+      TN_I64, 1, {tn_dim_offset(tn_dim_scale(s->length, TN_SPECTRUM_SCRATCH), TN_SPECTRUM_MARGIN)}};
+  tn_type results[] = {
+      {inputs[0]->type.dtype, 4, {tn_size(x, 0), frames, s->bins, s->parts}}, scratch, scratch};
+  return tn_node_result(tn_call_builtin(b, TN_BUILTIN_SPECTRUM, inputs, 3, results, 3));
 }
 
-// The inverse has the forward transform's bins in the opposite order, over the length.
-static tn_value *inverse_transform(tn_builder *b, tn_value *x, const tn_dim *length,
-                                   const tn_dim *parts) {
-  x = transform(b, x, length, length);
-  tn_type shape = signal_shape(tn_size(x, 0), length, parts);
+static tn_value *transform(tn_builder *b, tn_value *x, const spectrum *s) {
+  tn_type shape = signal_shape(tn_size(x, 0), s->bins, s->parts);
+  if (!suits_product(s->length))
+    return tn_reshape(b, by_fft(b, x, s, NULL, tn_extent(b, 1), tn_extent(b, 1)), &shape);
+  x = by_product(b, tn_cast(b, x, TN_F64), s->length, s->bins);
+  if (!s->is_inverse) return x;
+  // The inverse has the forward transform's bins in the opposite order, over the length.
   const tn_dim *map[TN_MAX_RANK];
   tn_type_indices(&shape, map);
-  map[1] = tn_dim_mod(tn_dim_sub(length, map[1]), length);
-  return tn_div(b, tn_reindex(b, x, &shape, map, NULL), tn_dim_as(b, length, TN_F64));
+  map[1] = tn_dim_mod(tn_dim_sub(s->length, map[1]), s->length);
+  return tn_div(b, tn_reindex(b, x, &shape, map, NULL), tn_dim_as(b, s->length, TN_F64));
 }
 
 static const tn_dim *one_side(tn_builder *b, const tn_dim *length) {
@@ -125,16 +148,14 @@ static tn_value *import_dft(tn_builder *b, tn_onnx_node *node) {
   const tn_dim *length = tn_has_input(node, 1) ? tn_dim_input(node, 1)
                          : inverse && onesided ? tn_dim_scale(tn_dim_offset(samples, -1), 2)
                                                : samples;
-  length = tn_bounded(b, length, 1, TN_MAX_EXTENT, "the length of the transform");
+  length = tn_dim_simplify(tn_bounded(b, length, 1, TN_MAX_EXTENT, "the length of the transform"));
 
   tn_type rows = signal_shape(tn_dim_mul(outer, inner), samples, parts);
-  x = tn_reshape(b, exchange(b, tn_cast(b, x, TN_F64), outer, samples, inner), &rows);
-  if (inverse && onesided)
-    x = inverse_transform(b, count_mirrors(b, x, length), length, tn_extent(b, 1));
-  else if (inverse)
-    x = inverse_transform(b, x, length, tn_extent(b, 2));
-  else
-    x = transform(b, x, length, onesided ? one_side(b, length) : length);
+  x = tn_reshape(b, exchange(b, x, outer, samples, inner), &rows);
+  if (inverse && onesided) x = count_mirrors(b, tn_cast(b, x, TN_F64), length);
+  x = transform(b, x,
+                &(spectrum){length, onesided && !inverse ? one_side(b, length) : length,
+                            tn_extent(b, inverse && onesided ? 1 : 2), inverse});
 
   const tn_dim *bins = tn_size(x, 1);
   for (int k = 0; k < type.rank; k++)
@@ -154,12 +175,16 @@ static tn_value *import_stft(tn_builder *b, tn_onnx_node *node) {
   const tn_dim *length = tn_has_input(node, 3) ? tn_dim_input(node, 3)
                          : window              ? tn_size(window, 0)
                                                : samples;
-  length = tn_bounded(b, length, 1, TN_MAX_EXTENT, "the frame length");
+  length = tn_dim_simplify(tn_bounded(b, length, 1, TN_MAX_EXTENT, "the frame length"));
   if (window) tn_require_size(b, window, 0, length, "the window");
   tn_require(b, tn_dim_le(length, samples), "a frame has {} samples, but the signal only {}",
              length, samples);
 
   const tn_dim *frames = tn_dim_offset(tn_dim_div(tn_dim_sub(samples, length), step), 1);
+  spectrum s = {length, tn_int_attribute(node, "onesided", 1) ? one_side(b, length) : length,
+                .parts = tn_extent(b, 2)};
+  if (!suits_product(length)) return tn_cast(b, by_fft(b, x, &s, window, frames, step), dtype);
+
   tn_type shape = {.rank = 4, .dims = {batch, frames, length, parts}};
   const tn_dim *i[TN_MAX_RANK];
   tn_type_indices(&shape, i);
@@ -168,9 +193,9 @@ static tn_value *import_stft(tn_builder *b, tn_onnx_node *node) {
   if (window) x = tn_mul(b, x, tn_along(b, tn_cast(b, window, TN_F64), 2, 4));
 
   tn_type rows = signal_shape(tn_dim_mul(batch, frames), length, parts);
-  shape.dims[2] = tn_int_attribute(node, "onesided", 1) ? one_side(b, length) : length;
-  shape.dims[3] = tn_extent(b, 2);
-  x = transform(b, tn_reshape(b, x, &rows), length, shape.dims[2]);
+  shape.dims[2] = s.bins;
+  shape.dims[3] = s.parts;
+  x = by_product(b, tn_reshape(b, x, &rows), length, s.bins);
   return tn_cast(b, tn_reshape(b, x, &shape), dtype);
 }
 

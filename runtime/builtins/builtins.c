@@ -1,10 +1,59 @@
-// runtime/builtins/builtins.c: the work of base/builtin.def. Each builtin checks its operands.
+// runtime/builtins/builtins.c: the table of builtins. Each checks its own operands.
 #include "runtime/builtins/builtins.h"
 
-#include <string.h>
+#include "runtime/memory/pages.h"
+#include "runtime/threads/pool.h"
 
-#include "runtime/error.h"
-#include "runtime/memory/block.h"
+static const struct {
+  int input_count;
+  int result_count;
+  tn_builtin_function *run;
+  tn_plain_builtin *run_plainly;  // In its place.
+} builtins[] = {
+    [TN_BUILTIN_NONZERO] = {1, 1, .run_plainly = tn_builtin_nonzero},
+    [TN_BUILTIN_ARGSORT] = {1, 1, .run_plainly = tn_builtin_argsort},
+    [TN_BUILTIN_SUPPRESS] = {4, 3, .run_plainly = tn_builtin_suppress},
+    [TN_BUILTIN_DETERMINANT] = {1, 2, .run_plainly = tn_builtin_determinant},
+    [TN_BUILTIN_FOURIER] = {1, 2, .run_plainly = tn_builtin_fourier},
+    [TN_BUILTIN_FOREST] = {6, 1, .run_plainly = tn_builtin_forest},
+    [TN_BUILTIN_COUPLE] = {1, 2, .run_plainly = tn_builtin_couple},
+    [TN_BUILTIN_SORT] = {2, 2, .run = tn_builtin_sort},
+    [TN_BUILTIN_SELECT_BOXES] = {5, 3, .run = tn_builtin_select_boxes},
+    [TN_BUILTIN_SPECTRUM] = {3, 3, .run = tn_builtin_spectrum},
+    [TN_BUILTIN_TREES] = {8, 2, .run = tn_builtin_trees},
+    [TN_BUILTIN_JOIN] = {2, 1, .run = tn_builtin_join},
+    [TN_BUILTIN_SPLIT] = {3, 2, .run = tn_builtin_split},
+    [TN_BUILTIN_CHANGE_CASE] = {2, 1, .run = tn_builtin_change_case},
+    [TN_BUILTIN_FORMAT] = {1, 1, .run = tn_builtin_format},
+    [TN_BUILTIN_PARSE] = {1, 1, .run = tn_builtin_parse},
+    [TN_BUILTIN_MATCH] = {2, 1, .run = tn_builtin_match},
+    [TN_BUILTIN_NGRAMS] = {3, 1, .run = tn_builtin_ngrams},
+    [TN_BUILTIN_COLLATE] = {1, 1, .run = tn_builtin_collate},
+    [TN_BUILTIN_ACCEPT] = {2, 1, .run = tn_builtin_accept},
+    [TN_BUILTIN_COUNT_GRAMS] = {4, 1, .run = tn_builtin_ngrams},
+};
+
+bool tn_builtin_exists(uint64_t number) {
+  return number < sizeof builtins / sizeof *builtins && builtins[number].result_count > 0;
+}
+
+tenon_status tn_builtin_run(tn_builtin_call call) {
+  if (!tn_builtin_exists(call.builtin))
+    return TN_FAIL(call.error, TENON_UNSUPPORTED, "there is no builtin %d", (int)call.builtin);
+  if (call.input_count != builtins[call.builtin].input_count ||
+      call.result_count != builtins[call.builtin].result_count)
+    return tn_misfit(&call);
+  if (!builtins[call.builtin].run) {
+    bool fits = builtins[call.builtin].run_plainly(call.inputs, call.results, call.cancelled);
+    return fits || tn_is_set(call.cancelled) ? tn_heed(&call) : tn_misfit(&call);
+  }
+  call.scratch = &(tn_block){0};
+  tenon_status status = builtins[call.builtin].run(&call);
+  if (call.scratch->data) tn_block_release(call.strings->allocator, call.scratch);
+  return status == TENON_OK ? tn_heed(&call) : status;
+}
+
+// ---- Operands
 
 bool tn_tensor_is(const tn_tensor *tensor, tn_dtype dtype, int rank, const int64_t *shape) {
   bool fits = tensor->dtype == dtype && tensor->rank == rank;
@@ -12,75 +61,44 @@ bool tn_tensor_is(const tn_tensor *tensor, tn_dtype dtype, int rank, const int64
   return fits;
 }
 
-static bool nonzero(const tn_tensor *inputs, tn_tensor *results, const atomic_bool *cancelled) {
-  const tn_tensor *mask = &inputs[0];
-  tn_tensor *result = &results[0];
-  if (mask->dtype != TN_BOOL || result->dtype != TN_I64 || result->rank != 2 ||
-      result->shape[0] != mask->rank)
-    return false;
-
-  int64_t index[TN_MAX_RANK] = {0};
-  int last = mask->rank - 1;
-  int64_t room = result->shape[1], found = 0, width = last < 0 ? 1 : mask->shape[last];
-  tn_loose_int *places = result->data;
-  for (int64_t start = 0, count = tn_tensor_count(mask); start < count; start += width) {
-    const uint8_t *line = (const uint8_t *)mask->data + start;
-    for (int64_t k = 0; k < width; k++) {
-      if (!line[k]) continue;
-      if (found == room || tn_is_set(cancelled)) return false;
-      for (int axis = 0; axis <= last; axis++)
-        places[(axis * room) + found] = axis == last ? k : index[axis];
-      found++;
-    }
-    for (int axis = last - 1; axis >= 0 && ++index[axis] == mask->shape[axis]; axis--)
-      index[axis] = 0;
-  }
-  return found == room;
+tenon_status tn_misfit(const tn_builtin_call *call) {
+  return TN_FAIL(call->error, TENON_INVALID_ARGUMENT,
+                 "the operands of builtin %d do not fit together", (int)call->builtin);
 }
 
-static const struct {
-  int input_count;
-  int result_count;
-  tn_builtin_function *run;
-  tn_text_function *run_on_texts;  // In its place.
-} builtins[] = {
-    [TN_BUILTIN_NONZERO] = {1, 1, .run = nonzero},
-    [TN_BUILTIN_ARGSORT] = {1, 1, .run = tn_builtin_argsort},
-    [TN_BUILTIN_SUPPRESS] = {4, 3, .run = tn_builtin_suppress},
-    [TN_BUILTIN_DETERMINANT] = {1, 2, .run = tn_builtin_determinant},
-    [TN_BUILTIN_FOURIER] = {1, 2, .run = tn_builtin_fourier},
-    [TN_BUILTIN_FOREST] = {6, 1, .run = tn_builtin_forest},
-    [TN_BUILTIN_COUPLE] = {1, 2, .run = tn_builtin_couple},
-    [TN_BUILTIN_JOIN] = {2, 1, .run_on_texts = tn_builtin_join},
-    [TN_BUILTIN_SPLIT] = {3, 2, .run_on_texts = tn_builtin_split},
-    [TN_BUILTIN_CHANGE_CASE] = {2, 1, .run_on_texts = tn_builtin_change_case},
-    [TN_BUILTIN_FORMAT] = {1, 1, .run_on_texts = tn_builtin_format},
-    [TN_BUILTIN_PARSE] = {1, 1, .run_on_texts = tn_builtin_parse},
-    [TN_BUILTIN_MATCH] = {2, 1, .run_on_texts = tn_builtin_match},
-    [TN_BUILTIN_NGRAMS] = {3, 1, .run = tn_builtin_ngrams},
-    [TN_BUILTIN_COLLATE] = {1, 1, .run_on_texts = tn_builtin_collate},
-};
+// ---- Threads
 
-bool tn_builtin_exists(uint64_t number) {
-  return number < sizeof builtins / sizeof *builtins && builtins[number].result_count > 0;
+// The arguments of a job that runs C instead of a kernel.
+typedef struct shared {
+  _Alignas(int64_t) tn_builtin_tasks *run;
+  const void *state;
+} shared;
+
+static int32_t run_as_kernel(const int64_t *arguments, int64_t first, int64_t end, void *scratch) {
+  const shared *work = (const shared *)arguments;
+  work->run(work->state, first, end, scratch);
+  return 0;
 }
 
-tenon_status tn_builtin_run(tn_builtin builtin, const tn_tensor *inputs, int input_count,
-                            tn_tensor *results, int result_count, tn_strings *strings,
-                            const atomic_bool *cancelled, tenon_error *error) {
-  if (!tn_builtin_exists(builtin))
-    return TN_FAIL(error, TENON_UNSUPPORTED, "there is no builtin %d", (int)builtin);
-  bool counts_fit = input_count == builtins[builtin].input_count &&
-                    result_count == builtins[builtin].result_count;
-  if (counts_fit && builtins[builtin].run_on_texts) {
-    tn_block scratch = {0};
-    tenon_status status = builtins[builtin].run_on_texts(
-        &(tn_text_call){inputs, results, strings, &scratch, cancelled, error});
-    tn_block_release(strings->allocator, &scratch);
-    return status;
+tenon_status tn_share(const tn_builtin_call *call, tn_builtin_tasks *run, const void *state,
+                      int64_t tasks, double cycles, const tn_tensor *scratch) {
+  int threads = call->pool ? tn_pool_threads(call->pool) : 1;
+  if (threads == 1 || tasks <= 1) {
+    run(state, 0, tasks, scratch ? scratch->data : NULL);
+    return TENON_OK;
   }
-  bool fits = counts_fit && builtins[builtin].run(inputs, results, cancelled);
-  if (fits || tn_is_set(cancelled)) return tn_unless_cancelled(cancelled, error);
-  return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the operands of builtin %d do not fit together",
-                 (int)builtin);
+  cycles *= (double)tasks;
+  tn_job job = {.kernel = run_as_kernel,
+                .arguments = (const int64_t *)&(shared){run, state},
+                .tasks = tasks,
+                .cycles = cycles < 0x1p62 ? (int64_t)cycles : INT64_MAX,
+                .cancelled = call->cancelled};
+  if (scratch) job.scratch_bytes = (int64_t)tn_round_up(tn_bytes_of(scratch), TN_ALIGNMENT);
+  if (job.scratch_bytes) {
+    TN_CHECK(tn_block_reserve(call->strings->allocator, call->threads_scratch,
+                              job.scratch_bytes * threads, 0, call->error));
+    job.scratch = call->threads_scratch->data;
+  }
+  tn_pool_run(call->pool, &job);
+  return TENON_OK;
 }

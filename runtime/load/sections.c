@@ -144,6 +144,7 @@ tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *e
   TN_CHECK(tn_source_fetch(file.source, file.source->size, error));
   TN_CHECK(choose_target(&file, flags, error));
   model->target = file.target;
+  model->cpu = tn_target_features(file.target) & file.cpu;
   FIND(&file, TN_SECTION_SHADOWS, model->shadow_section);
   FIND(&file, TN_SECTION_KV_CACHES, model->kv_caches);
   if (!model->kv_caches.items) model->kv_caches.count = 0;

@@ -140,9 +140,10 @@ static tenon_status call_builtin(tenon_context *context, const uint32_t *operand
   int count = decode_tensors(gather(context, operands + 2, end), end - operands - 2, tensors);
   if (input_count < 0 || input_count > count)
     return TN_FAIL_DAMAGED(error, "a builtin's operands are malformed");
-  tenon_status status =
-      tn_builtin_run((tn_builtin)site->entry, tensors, (int)input_count, tensors + input_count,
-                     count - (int)input_count, &context->strings, context->heeded, error);
+  tenon_status status = tn_builtin_run((tn_builtin_call){
+      (tn_builtin)site->entry, tensors, (int)input_count, tensors + input_count,
+      count - (int)input_count, &context->strings, context->heeded, error,
+      .cpu = context->model->cpu, .pool = context->pool, .threads_scratch = &context->scratch});
   if (status != TENON_OK) tn_explain_within(error, tn_model_string(context->model, site->faults));
   return status;
 }

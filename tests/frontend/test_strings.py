@@ -36,6 +36,7 @@ def test_patterns_match_as_re2_does(tenon):
         *(".", "..", "(?s).+", r"\W", r"[^a]", r"[]^-]+", r"[\d-z]*", "[é-😀]", r"\x{e9}|\101"),
         *("a|", "(?i)k|S", "(?i:[^k])", "a(?i)b|c", "a{2}", "a{,2}", "a{1,}?b??", "(?P<n>a|b)+"),
         *(r"a\b.*", r"a\Bb", r"a$\n", r"a\n^b", "[[:^alpha:][:upper:]]", r"\s", r"a\x00b", ""),
+        *(r"(?m)a$\n^b", r"(\b\w ?)+", r"(?m)a\z\n", r"[^\x00-\x{10ffff}]"),
     ]
     texts = strings(
         *("", "a", "A", "aa", "ab", "aB", "C", "a{,2}", "é", "aé", "語", "😀", "😁", "\n", "\v"),
@@ -48,9 +49,7 @@ def test_patterns_match_as_re2_does(tenon):
     ("pattern", "message"),
     [
         (r"\pL", "is not supported"),
-        ("(?m)^a", "(?m)"),
         ("(?i)é", "beyond ASCII"),
-        (r"(\ba)+", "an assertion under a repeat"),
         ("((a{99}){99}){99}", "so many"),
         (r"(a)\1", "malformed"),
         ("(?=a)", "look-ahead"),

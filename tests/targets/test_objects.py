@@ -151,7 +151,7 @@ def test_ports_that_are_not_tensors_of_numbers(tenon):
     assert output_of(tenon, emit(tenon, model, "model"), body) == ["bc 1 -2"]
 
 
-def test_with_musl_cases_change_and_patterns_are_refused(tenon):
+def test_with_musl_cases_change_and_patterns_match(tenon):
     model = tenon.model("""
         main (string[1] x, bool match) => (string[n] y, bool[1] b) {
             y = StringNormalizer<case_change_action = "UPPER">(x)
@@ -165,11 +165,9 @@ def test_with_musl_cases_change_and_patterns_are_refused(tenon):
         const bool no = false, yes = true;
         if (model_run(context, &x, &no, NULL, &error)) return 2;
         puts(((const tenon_string *)tenon_value_data(tenon_output(context, 0)))->bytes);
-        if (model_run(context, &x, &yes, NULL, &error) != TENON_UNSUPPORTED) return 3;
-        puts(error.message);"""
-    upper, refusal = output_of(tenon, emit(tenon, model, "model"), body, MUSL)
-    assert upper == "AÉ"
-    assert "need a runtime with glibc" in refusal
+        if (model_run(context, &x, &yes, NULL, &error)) return 3;
+        printf("%d\n", *(const bool *)tenon_value_data(tenon_output(context, 1)));"""
+    assert output_of(tenon, emit(tenon, model, "model"), body, MUSL) == ["AÉ", "1"]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 // The operators of ai.onnx.ml that prepare features: scaling, encoding and maps.
 #include <math.h>
-#include <stdlib.h>
 
-#include "base/values/element.h"
 #include "frontend/operator/bundle.h"
 #include "frontend/ops/elementwise/casts.h"
+#include "frontend/ops/ml/lookup.h"
 #include "frontend/ops/ml/ml.h"
 #include "frontend/ops/movement/selection.h"
 
@@ -79,57 +78,6 @@ static tn_value *import_scaler(tn_builder *b, tn_onnx_node *node) {
 
 // ---- Looking values up in a list
 
-typedef struct entry {
-  int64_t key;
-  int64_t position;
-} entry;
-
-static int compare_entries(const void *left, const void *right) {
-  const entry *x = left, *y = right;
-  if (x->key != y->key) return x->key < y->key ? -1 : 1;
-  return (x->position > y->position) - (x->position < y->position);
-}
-
-static const entry *sorted_entries(tn_builder *b, tn_value *list) {
-  bool is_own_key = tn_dtype_is(list->type.dtype, TN_SIGNED | TN_TEXT);
-  const tn_tensor *keys = tn_known_constant(b, is_own_key ? list : tn_sort_keys(b, list));
-  if (!keys) tn_unsupported(b, "there are too many keys of this type");
-  int64_t count = tn_list_length(list);
-  entry *entries = TN_NEW_ARRAY(b->graph->arena, entry, count);
-  for (int64_t k = 0; k < count; k++)
-    entries[k] = (entry){tn_element_as_int(keys->dtype, keys->data, k), k};
-  qsort(entries, (size_t)count, sizeof *entries, compare_entries);
-  return entries;
-}
-
-// Where each element last occurs in a constant list, or else the list's length. This is a binary
-// search, unrolled, in a table that repeats its last entry up to a power of two.
-static tn_value *find(tn_builder *b, tn_value *x, tn_value *list) {
-  if (x->type.dtype != list->type.dtype)
-    tn_refuse(b, "cannot look up %s among keys of %s", tn_dtype_long_name(x->type.dtype),
-              tn_dtype_long_name(list->type.dtype));
-  const entry *entries = sorted_entries(b, list);
-  int64_t count = tn_list_length(list), size = 1;
-  while (size < count) size *= 2;
-  int64_t *columns = TN_NEW_ARRAY(b->graph->arena, int64_t, 2 * size);
-  for (int64_t k = 0; k < size; k++) {
-    const entry *source = &entries[k < count ? k : count - 1];
-    columns[k] = source->key;
-    columns[size + k] = source->position;
-  }
-  tn_value *keys = tn_int_vector(b, columns, size);
-  // The sort keys of strings compare only within one tensor; their numbers hold everywhere.
-  tn_value *key = x->type.dtype == TN_STRING ? tn_bitcast(b, x, TN_I64) : tn_sort_keys(b, x);
-  tn_value *place = tn_scalar_int(b, TN_I64, 0);
-  for (int64_t step = size / 2; step > 0; step /= 2) {
-    tn_value *further = tn_add(b, place, tn_scalar_int(b, TN_I64, step));
-    place = tn_select(b, tn_le(b, tn_take(b, keys, further, 0), key), further, place);
-  }
-  tn_value *found = tn_eq(b, tn_take(b, keys, place, 0), key);
-  return tn_select(b, found, tn_take(b, tn_int_vector(b, columns + size, size), place, 0),
-                   tn_scalar_int(b, TN_I64, count));
-}
-
 static tn_value *default_for(tn_builder *b, const tn_onnx_node *node, tn_dtype dtype) {
   bool is_text = dtype == TN_STRING, is_float = tn_dtype_is(dtype, TN_ANY_FLOAT);
   const char *name = is_text ? "default_string" : is_float ? "default_float" : "default_int64";
@@ -147,7 +95,7 @@ static tn_value *translate(tn_builder *b, tn_onnx_node *node, tn_value *keys, tn
   tn_value *fallback = tn_reshape(b, default_for(b, node, values->type.dtype),
                                   &(tn_type){.rank = 1, .dims = {tn_extent(b, 1)}});
   tn_value *table = tn_concat(b, (tn_value *[]){values, fallback}, 2, 0);
-  return tn_take(b, table, find(b, tn_input(node, 0), keys), 0);
+  return tn_take(b, table, tn_find_in_list(b, tn_input(node, 0), keys), 0);
 }
 
 // The input's type says which way.
@@ -184,15 +132,15 @@ static tn_value *import_one_hot_encoder(tn_builder *b, tn_onnx_node *node) {
   bool is_text = x->type.dtype == TN_STRING;
   tn_value *categories = tn_list(b, node, TN_NAMES(is_text ? "cats_strings" : "cats_int64s"));
   const tn_dim *count = tn_size(categories, 0);
-  tn_value *position = find(b, is_text ? x : tn_cast(b, x, TN_I64), categories);
+  tn_value *position = tn_find_in_list(b, is_text ? x : tn_cast(b, x, TN_I64), categories);
   if (!tn_int_attribute(node, "zeros", 1)) {
-    tn_value *unknown = tn_cast(b, tn_eq(b, position, tn_dim_scalar(b, count)), TN_I64);
+    tn_value *unknown = tn_cast(b, tn_eq(b, position, tn_dim_as(b, count, TN_I32)), TN_I64);
     const tn_dim *total = tn_bind(b, tn_reduce(b, TN_OP_ADD, unknown, tn_axes_between(0, rank)),
                                   "unknown", (tn_range){0, INT64_MAX});
     tn_require(b, tn_dim_eq(total, tn_extent(b, 0)), "{} of the values are in no category", total);
   }
   position = tn_unsqueeze(b, position, 1U << rank);
-  return tn_cast(b, tn_eq(b, position, tn_count_up(b, count)), TN_F32);
+  return tn_cast(b, tn_eq(b, position, tn_cast(b, tn_count_up(b, count), TN_I32)), TN_F32);
 }
 
 // ---- Maps
@@ -220,7 +168,7 @@ static tn_value *import_cast_map(tn_builder *b, tn_onnx_node *node) {
 static tn_value *import_dict_vectorizer(tn_builder *b, tn_onnx_node *node) {
   const tn_bundle *map = tn_input_of_kind(node, 0, TN_KIND_MAP);
   tn_value *words = tn_list(b, node, TN_NAMES("string_vocabulary", "int64_vocabulary"));
-  return spread(b, map->data, find(b, map->index, words), tn_size(words, 0));
+  return spread(b, map->data, tn_find_in_list(b, map->index, words), tn_size(words, 0));
 }
 
 static tn_value *import_zip_map(tn_builder *b, tn_onnx_node *node) {

@@ -1,21 +1,17 @@
 // Ensembles of decision trees. ONNX has two encodings, one by ids and a newer one by positions.
-// Both are checked here and become the tables of base/forest.h, which one builtin walks.
+// Both are checked here and become the branches and votes of base/forest.h.
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "base/forest.h"
 #include "base/values/element.h"
 #include "frontend/ops/ml/ml.h"
+#include "frontend/ops/ml/tree_tables.h"
 
 typedef struct forest {
   tn_builder *b;
   tn_onnx_node *node;
-  int64_t targets;
-  TN_LIST(int64_t) roots;
-  TN_LIST(tn_branch) branches;
-  TN_LIST(int64_t) starts;
-  TN_LIST(tn_vote) votes;
+  tn_forest read;
 } forest;
 
 // Under TreeEnsemble's numbers. The older encoding has LEAF in the place of MEMBER.
@@ -58,7 +54,7 @@ static int32_t below(const forest *f, int64_t value, int64_t limit, const char *
 
 static forest new_forest(tn_builder *b, tn_onnx_node *node, int64_t targets) {
   tn_bounded(b, tn_extent(b, targets), 1, INT32_MAX, "the number of targets");
-  return (forest){.b = b, .node = node, .targets = targets};
+  return (forest){.b = b, .node = node, .read.targets = targets};
 }
 
 // A branch for each of `count` nodes, without its links. Where the mode is the last, it tests for
@@ -85,16 +81,16 @@ static void read_tests(forest *f, const int64_t *modes, const tn_tensor *thresho
     // A leaf's feature means nothing.
     if (f->node->op->variant == BY_POSITIONS || modes[k] != LEAF)
       branch.feature = below(f, features[k], INT32_MAX, "feature");
-    TN_PUSH(f->b->graph->arena, f->branches, branch);
+    TN_PUSH(f->b->graph->arena, f->read.branches, branch);
   }
 }
 
 // Removes branches that nothing leads to; any that remain are on a cycle or behind one.
 static void refuse_cycles(const forest *f) {
-  int count = f->branches.count, freed = 0;
+  int count = f->read.branches.count, freed = 0;
   int64_t *parents = TN_NEW_ARRAY(f->b->graph->arena, int64_t, count);
   int *queue = TN_NEW_ARRAY(f->b->graph->arena, int, count);
-  const tn_branch *branches = f->branches.items;
+  const tn_branch *branches = f->read.branches.items;
   for (int k = 0; k < count; k++)
     for (int side = 0; side < 2; side++)
       if (branches[k].next[side] >= 0) parents[branches[k].next[side]]++;
@@ -108,10 +104,6 @@ static void refuse_cycles(const forest *f) {
   if (freed < count) tn_refuse(f->b, "a tree has a cycle");
 }
 
-static tn_value *table(tn_builder *b, const void *rows, int count, size_t row_size) {
-  return tn_int_vector(b, rows, count * (int64_t)(row_size / sizeof(int64_t)));
-}
-
 // The ensemble's scores, as f64[samples, targets].
 static tn_value *predict(const forest *f, int aggregate) {
   tn_builder *b = f->b;
@@ -119,23 +111,15 @@ static tn_value *predict(const forest *f, int aggregate) {
   tn_value *x = tn_samples(b, f->node, 0);
   if (x->type.dtype != TN_F64) x = tn_cast(b, x, TN_F32);
   int64_t last = 0;
-  for (int k = 0; k < f->branches.count; k++)
-    if (f->branches.items[k].feature > last) last = f->branches.items[k].feature;
+  for (int k = 0; k < f->read.branches.count; k++)
+    if (f->read.branches.items[k].feature > last) last = f->read.branches.items[k].feature;
   tn_require(b, tn_dim_lt(tn_extent(b, last), tn_size(x, 1)),
              "the trees read feature {}, but the input has only {}", tn_extent(b, last),
              tn_size(x, 1));
 
   tn_tally tally = aggregate == MIN ? TN_TALLY_MIN : aggregate == MAX ? TN_TALLY_MAX : TN_TALLY_SUM;
-  tn_value *inputs[6];
-  inputs[0] = tn_cast(b, x, TN_F64);
-  inputs[1] = tn_int_vector(b, f->roots.items, f->roots.count);
-  inputs[2] = table(b, f->branches.items, f->branches.count, sizeof(tn_branch));
-  inputs[3] = tn_int_vector(b, f->starts.items, f->starts.count);
-  inputs[4] = table(b, f->votes.items, f->votes.count, sizeof(tn_vote));
-  inputs[5] = tn_scalar_int(b, TN_I64, tally);
-  tn_type type = {TN_F64, 2, {tn_size(x, 0), tn_extent(b, f->targets)}};
-  tn_value *scores = tn_node_result(tn_call_builtin(b, TN_BUILTIN_FOREST, inputs, 6, &type, 1));
-  if (aggregate == AVERAGE) return tn_div(b, scores, tn_scalar(b, TN_F64, f->roots.count));
+  tn_value *scores = tn_call_trees(b, &f->read, x, tally);
+  if (aggregate == AVERAGE) return tn_div(b, scores, tn_scalar(b, TN_F64, f->read.roots.count));
   if (aggregate == SUM) return scores;
   tn_value *unvoted = tn_is_nan(b, scores);
   return tn_select(b, unvoted, tn_scalar(b, TN_F64, 0), scores);
@@ -144,34 +128,35 @@ static tn_value *predict(const forest *f, int aggregate) {
 // ---- By positions
 
 static void read_links(forest *f, int side, const char *ids_name, const char *leaves_name) {
-  int count = f->branches.count;
+  int count = f->read.branches.count;
   const int64_t *ids = integers(f, ids_name, count), *is_leaf = integers(f, leaves_name, count);
   for (int k = 0; k < count; k++)
-    f->branches.items[k].next[side] =
-        is_leaf[k] ? ~below(f, ids[k], f->votes.count, "leaf") : below(f, ids[k], count, "node");
+    f->read.branches.items[k].next[side] = is_leaf[k]
+                                               ? ~below(f, ids[k], f->read.votes.count, "leaf")
+                                               : below(f, ids[k], count, "node");
 }
 
 // A test for membership becomes a chain of tests for equality. NaN ends each set.
 static void expand_sets(forest *f, const int64_t *modes) {
   const tn_tensor *members = NULL;
   int64_t next = 0;
-  for (int k = 0, count = f->branches.count; k < count; k++) {
+  for (int k = 0, count = f->read.branches.count; k < count; k++) {
     if (modes[k] != MEMBER) continue;
     if (!members) members = column(f, "membership_values", -1);
     if (next >= members->shape[0]) tn_refuse(f->b, "attribute 'membership_values' lacks a set");
-    f->branches.items[k].threshold = real(members, next);
+    f->read.branches.items[k].threshold = real(members, next);
     if (isnan(real(members, next++))) {  // An empty set, which only a missing value may pass.
-      f->branches.items[k].threshold = 0;
-      f->branches.items[k].passing &= 1 << TN_UNORDERED;
+      f->read.branches.items[k].threshold = 0;
+      f->read.branches.items[k].passing &= 1 << TN_UNORDERED;
       continue;
     }
     for (int end = k; next < members->shape[0];) {
-      tn_branch another = f->branches.items[end];
+      tn_branch another = f->read.branches.items[end];
       another.threshold = real(members, next++);
       if (isnan(another.threshold)) break;
-      f->branches.items[end].next[0] = f->branches.count;
-      end = f->branches.count;
-      TN_PUSH(f->b->graph->arena, f->branches, another);
+      f->read.branches.items[end].next[0] = f->read.branches.count;
+      end = f->read.branches.count;
+      TN_PUSH(f->b->graph->arena, f->read.branches, another);
     }
   }
 }
@@ -182,9 +167,9 @@ static tn_value *import_tree_ensemble(tn_builder *b, tn_onnx_node *node) {
   const tn_tensor *weights = column(&f, "leaf_weights", -1);
   const int64_t *targets = integers(&f, "leaf_targetids", weights->shape[0]);
   for (int64_t k = 0; k < weights->shape[0]; k++)
-    TN_PUSH(arena, f.votes,
-            (tn_vote){real(weights, k), below(&f, targets[k], f.targets, "target")});
-  for (int64_t k = 0; k <= weights->shape[0]; k++) TN_PUSH(arena, f.starts, k);
+    TN_PUSH(arena, f.read.votes,
+            (tn_vote){real(weights, k), below(&f, targets[k], f.read.targets, "target")});
+  for (int64_t k = 0; k <= weights->shape[0]; k++) TN_PUSH(arena, f.read.starts, k);
 
   const tn_tensor *splits = column(&f, "nodes_splits", -1);
   const int64_t *modes = integers(&f, "nodes_modes", splits->shape[0]);
@@ -195,7 +180,7 @@ static tn_value *import_tree_ensemble(tn_builder *b, tn_onnx_node *node) {
   tn_ints roots = tn_ints_attribute(node, "tree_roots");
   if (roots.count == 0) tn_refuse(b, "there are no trees");
   for (int k = 0; k < roots.count; k++)
-    TN_PUSH(arena, f.roots, below(&f, roots.items[k], f.branches.count, "node"));
+    TN_PUSH(arena, f.read.roots, below(&f, roots.items[k], f.read.branches.count, "node"));
   expand_sets(&f, modes);
 
   int aggregate =
@@ -234,15 +219,15 @@ static int32_t link_to(const forest *f, const tn_map *links, int64_t tree, int64
 static tn_map index_nodes(forest *f, const int64_t *trees, const int64_t *modes) {
   tn_arena *arena = f->b->graph->arena;
   tn_map links = {.arena = arena}, seen = {.arena = arena};
-  const int64_t *ids = integers(f, "nodes_nodeids", f->branches.count);
-  int32_t *link = TN_NEW_ARRAY(arena, int32_t, f->branches.count);
-  for (int k = 0; k < f->branches.count; k++) {
+  const int64_t *ids = integers(f, "nodes_nodeids", f->read.branches.count);
+  int32_t *link = TN_NEW_ARRAY(arena, int32_t, f->read.branches.count);
+  for (int k = 0; k < f->read.branches.count; k++) {
     link[k] = modes[k] == LEAF ? ~k : k;
     void **place = tn_map_place(&links, (int64_t[]){trees[k], ids[k]}, 2 * sizeof *ids);
     if (*place) tn_refuse(f->b, "tree %" PRId64 " has node %" PRId64 " twice", trees[k], ids[k]);
     *place = &link[k];
     void **tree = tn_map_place(&seen, &trees[k], sizeof *trees);
-    if (!*tree) TN_PUSH(arena, f->roots, link[k]);
+    if (!*tree) TN_PUSH(arena, f->read.roots, link[k]);
     *tree = &link[k];
   }
   return links;
@@ -256,19 +241,19 @@ static void read_votes(forest *f, const tn_map *links, const char *prefix) {
   const int64_t *trees = integers(f, tn_arena_format(arena, "%s_treeids", prefix), count);
   const int64_t *ids = integers(f, tn_arena_format(arena, "%s_nodeids", prefix), count);
   const int64_t *targets = integers(f, tn_arena_format(arena, "%s_ids", prefix), count);
-  for (int k = 0; k <= f->branches.count; k++) TN_PUSH(arena, f->starts, 0);
-  int64_t *starts = f->starts.items;
+  for (int k = 0; k <= f->read.branches.count; k++) TN_PUSH(arena, f->read.starts, 0);
+  int64_t *starts = f->read.starts.items;
   int32_t *owners = TN_NEW_ARRAY(arena, int32_t, count);
   for (int k = 0; k < count; k++) {
     int32_t link = link_to(f, links, trees[k], ids[k]);
     owners[k] = link < 0 ? ~link : link;
     starts[owners[k]]++;
-    TN_PUSH(arena, f->votes, (tn_vote){0});
+    TN_PUSH(arena, f->read.votes, (tn_vote){0});
   }
-  for (int k = 1; k < f->starts.count; k++) starts[k] += starts[k - 1];
+  for (int k = 1; k < f->read.starts.count; k++) starts[k] += starts[k - 1];
   for (int k = count - 1; k >= 0; k--)
-    f->votes.items[--starts[owners[k]]] =
-        (tn_vote){real(weights, k), below(f, targets[k], f->targets, prefix)};
+    f->read.votes.items[--starts[owners[k]]] =
+        (tn_vote){real(weights, k), below(f, targets[k], f->read.targets, prefix)};
 }
 
 static void read_by_ids(forest *f, const char *prefix) {
@@ -280,7 +265,7 @@ static void read_by_ids(forest *f, const char *prefix) {
   for (int side = 0; side < 2; side++) {
     const int64_t *ids = integers(f, side ? "nodes_truenodeids" : "nodes_falsenodeids", count);
     for (int k = 0; k < count; k++)
-      f->branches.items[k].next[side] =
+      f->read.branches.items[k].next[side] =
           modes[k] == LEAF ? ~k : link_to(f, &links, trees[k], ids[k]);
   }
   read_votes(f, &links, prefix);
@@ -310,16 +295,16 @@ static tn_value *import_tree_classifier(tn_builder *b, tn_onnx_node *node) {
   read_by_ids(&f, "class");
   tn_value *scores = add_base_values(&f, predict(&f, SUM));
   tn_transform transform = tn_named_transform(node);
-  bool one_sided = f.targets == 2;
+  bool one_sided = f.read.targets == 2;
   bool is_probability = transform == TN_NO_TRANSFORM || transform == TN_PROBIT;
-  for (int k = 0; k < f.votes.count; k++) {
-    one_sided &= f.votes.items[k].target == f.votes.items[0].target;
-    is_probability &= f.votes.items[k].weight >= 0;
+  for (int k = 0; k < f.read.votes.count; k++) {
+    one_sided &= f.read.votes.items[k].target == f.read.votes.items[0].target;
+    is_probability &= f.read.votes.items[k].weight >= 0;
   }
   // Ties are those of the scores as they are given out.
   scores = tn_cast(b, scores, TN_F32);
   tn_value *merit = scores;
-  int64_t named = f.votes.items[0].target;
+  int64_t named = f.read.votes.items[0].target;
   if (one_sided)
     merit = tn_both_classes(b, tn_part(b, scores, 1, named, tn_extent(b, 1)), is_probability);
   // Votes that name the second class are already in its column.

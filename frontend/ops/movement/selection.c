@@ -57,20 +57,32 @@ tn_value *tn_sort_keys(tn_builder *b, tn_value *x) {
   return tn_select(b, tn_is_nan(b, x), tn_scalar_int(b, TN_I64, INT64_MAX), key);
 }
 
-// The positions of the `kept` least keys along the last axis, where an item has `width` keys.
-static tn_value *argsort(tn_builder *b, tn_value *keys, tn_type items, const tn_dim *width,
-                         const tn_dim *kept) {
+// In the same order, and of a type that the builtins rank.
+static tn_value *as_rankable(tn_builder *b, tn_value *x) {
+  if (tn_dtype_is(x->type.dtype, TN_NARROW_FLOAT)) return tn_cast(b, x, TN_F32);
+  return tn_dtype_is(x->type.dtype, TN_FLOAT) ? x : tn_sort_keys(b, x);
+}
+
+// The positions of the first `kept` items along the last axis, where each has `width` elements.
+static tn_value *sort_items(tn_builder *b, tn_value *x, tn_type items, const tn_dim *width,
+                            const tn_dim *kept, bool descends) {
   const tn_dim *count = items.dims[items.rank - 1];
   const tn_dim *rows = tn_dim_product(b->graph->dims, items.dims, items.rank - 1);
-  keys = tn_reshape(b, keys, &(tn_type){.rank = 3, .dims = {rows, count, width}});
-  tn_type result = {TN_I64, 2, {rows, kept}};
-  tn_node *call = tn_call_builtin(b, TN_BUILTIN_ARGSORT, &keys, 1, &result, 1);
+  tn_value *inputs[2];
+  inputs[0] = tn_reshape(b, as_rankable(b, x), &(tn_type){.rank = 3, .dims = {rows, count, width}});
+  inputs[1] = tn_scalar_int(b, TN_BOOL, descends);
+  const tn_dim *room = count;
+  if (tn_dim_is(width, 1))
+    room = tn_dim_mul(count, tn_dim_lt(tn_extent(b, TN_SORTED_WITHOUT_SCRATCH), kept));
+  tn_type results[] = {{TN_I64, 2, {rows, kept}},
+                       {TN_I64, 2, {room, tn_extent(b, TN_ITEM_SCRATCH)}}};
+  tn_node *call = tn_call_builtin(b, TN_BUILTIN_SORT, inputs, 2, results, 2);
   items.dims[items.rank - 1] = kept;
   return tn_reshape(b, tn_node_result(call), &items);
 }
 
 tn_value *tn_argsort(tn_builder *b, tn_value *keys, const tn_dim *kept) {
-  return argsort(b, keys, tn_type_of(keys), tn_extent(b, 1), kept);
+  return sort_items(b, keys, tn_type_of(keys), tn_extent(b, 1), kept, false);
 }
 
 static tn_value *import_top_k(tn_builder *b, tn_onnx_node *node) {
@@ -85,9 +97,9 @@ static tn_value *import_top_k(tn_builder *b, tn_onnx_node *node) {
   tn_require(b, tn_dim_le(k, tn_size(x, axis)), "k is {}, but the axis has only {} elements", k,
              tn_size(x, axis));
 
-  tn_value *keys = tn_sort_keys(b, tn_move_axis(b, x, axis, last));
-  if (tn_int_attribute(node, "largest", 1)) keys = tn_not(b, keys);
-  tn_value *order = tn_argsort(b, keys, k);
+  tn_value *rows = tn_move_axis(b, x, axis, last);
+  tn_value *order = sort_items(b, rows, tn_type_of(rows), tn_extent(b, 1), k,
+                               tn_int_attribute(node, "largest", 1) != 0);
   order = tn_move_axis(b, order, last, axis);
   tn_set_output(node, 1, order);
   tn_type shape = tn_type_of(order);
@@ -119,7 +131,7 @@ static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   tn_type type = tn_type_of(keys);
   const tn_dim *count = type.dims[0];
   const tn_dim *width = tn_dim_product(b->graph->dims, type.dims + 1, type.rank - 1);
-  tn_value *order = argsort(b, keys, (tn_type){.rank = 1, .dims = {count}}, width, count);
+  tn_value *order = sort_items(b, keys, (tn_type){.rank = 1, .dims = {count}}, width, count, false);
 
   tn_value *begins = begins_run(b, tn_take(b, keys, order, 0));
   tn_value *starts = tn_flatten(b, tn_find_true(b, begins, "unique"));
@@ -142,20 +154,8 @@ static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
 
 // ---- Boxes
 
-// Each box as its low corner and then its high one.
-static tn_value *corners_of(tn_builder *b, const tn_onnx_node *node, tn_value *boxes) {
-  tn_value *first = tn_part(b, boxes, 2, 0, tn_extent(b, 2));
-  tn_value *second = tn_part(b, boxes, 2, 2, tn_extent(b, 2));
-  tn_value *corners[2];
-  if (tn_int_attribute(node, "center_point_box", 0)) {
-    tn_value *half = tn_times(b, second, 0.5);
-    corners[0] = tn_sub(b, first, half);
-    corners[1] = tn_add(b, first, half);
-  } else {
-    corners[0] = tn_min(b, first, second);
-    corners[1] = tn_max(b, first, second);
-  }
-  return tn_cast(b, tn_concat(b, corners, 2, 2), TN_F64);
+static tn_value *as_real(tn_builder *b, tn_value *x) {
+  return x->type.dtype == TN_F64 ? x : tn_cast(b, x, TN_F32);
 }
 
 static tn_value *import_non_max_suppression(tn_builder *b, tn_onnx_node *node) {
@@ -169,16 +169,21 @@ static tn_value *import_non_max_suppression(tn_builder *b, tn_onnx_node *node) {
   const tn_dim *most = tn_has_input(node, 2) ? tn_saturate(b, tn_dim_input(node, 2)) : zero;
   most = tn_dim_min(tn_dim_max(most, zero), count);
 
-  tn_value *inputs[4];
-  inputs[0] = corners_of(b, node, boxes);
-  inputs[1] = tn_not(b, tn_sort_keys(b, scores));
-  inputs[2] = tn_has_input(node, 4) ? tn_lt(b, tn_scalar_input(node, 4), scores)
-                                    : tn_broadcast_to(b, tn_scalar_int(b, TN_BOOL, 1), &shape);
+  tn_value *inputs[5];
+  inputs[0] = as_real(b, boxes);
+  inputs[1] = as_real(b, scores);
+  tn_dtype dtype = inputs[1]->type.dtype;
+  inputs[2] = tn_has_input(node, 4) ? tn_flatten(b, tn_cast(b, tn_scalar_input(node, 4), dtype))
+                                    : tn_constant(b, &(tn_tensor){dtype, 1, .data = ""});
   inputs[3] = tn_has_input(node, 3) ? tn_cast(b, tn_scalar_input(node, 3), TN_F64)
                                     : tn_scalar(b, TN_F64, 0);
+  inputs[4] = tn_scalar_int(b, TN_BOOL, tn_int_attribute(node, "center_point_box", 0) != 0);
+  const tn_dim *scratch =
+      tn_dim_add(tn_dim_scale(count, TN_ITEM_SCRATCH),
+                 tn_dim_scale(tn_dim_offset(most, TN_BOX_MARGIN), TN_BOX_SCRATCH));
   tn_type results[] = {
-      {TN_I64, 4, {batch, classes, most, three}}, {.dtype = TN_I64}, {TN_I64, 1, {count}}};
-  tn_node *call = tn_call_builtin(b, TN_BUILTIN_SUPPRESS, inputs, 4, results, 3);
+      {TN_I64, 4, {batch, classes, most, three}}, {.dtype = TN_I64}, {TN_I64, 1, {scratch}}};
+  tn_node *call = tn_call_builtin(b, TN_BUILTIN_SELECT_BOXES, inputs, 5, results, 3);
 
   const tn_dim *room = tn_dim_mul(tn_dim_mul(batch, classes), most);
   const tn_dim *selected = bind_count(b, call->results.items[1], "selected", room);

@@ -1,8 +1,7 @@
-// ASCII becomes one bracket expression, and each other range a few runs of ranges of bytes.
+// A range of characters becomes a few runs of ranges of bytes.
 #include "frontend/ops/text/characters.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static int lowest_first(const void *left, const void *right) {
   const tn_range *a = left, *b = right;
@@ -21,53 +20,42 @@ tn_characters tn_characters_complement(tn_arena *arena, tn_characters set) {
   return gaps;
 }
 
-// A pattern cannot hold a NUL, so a set that has it is written as all but the other bytes.
-static void print_ascii(tn_text *text, const bool *has) {
-  bool negated = has[0];
-  tn_text_printf(text, "[%s", negated ? "^\x80-\xff" : "");
-  for (int c = 1; c <= TN_LAST_ASCII; c++)
-    if (has[c] != negated) tn_text_printf(text, strchr("[]^-", c) ? "[.%c.]" : "%c", c);
-  tn_text_printf(text, "]");
-}
-
 // The byte that has `later` more after it, of the `size` that encode a character.
 static int encoded_byte(int64_t code, int size, int later) {
+  if (size == 1) return (int)code;
   int64_t bits = code >> (6 * later);
   return (int)(later == size - 1 ? ((0xff00 >> size) & 0xff) | bits : 0x80 | (bits & 0x3f));
 }
 
 // Splits the range until each of its bytes varies independently of the others.
-static void print_range(tn_text *text, int64_t low, int64_t high, int size) {
+static void add_runs(tn_arena *arena, tn_choices *runs, int64_t low, int64_t high, int size) {
   if (low > high) return;
   for (int later = 1; later < size; later++) {
     int64_t tail = (INT64_C(1) << (6 * later)) - 1;
     bool is_whole = (low & tail) == 0 && (high & tail) == tail;
     if ((low | tail) == (high | tail) || is_whole) continue;
     int64_t cut = low & tail ? low | tail : (high & ~tail) - 1;
-    print_range(text, low, cut, size);
-    print_range(text, cut + 1, high, size);
+    add_runs(arena, runs, low, cut, size);
+    add_runs(arena, runs, cut + 1, high, size);
     return;
   }
-  tn_text_printf(text, "|");
+  tn_fragment run = {0};
   for (int later = size - 1; later >= 0; later--)
-    tn_text_printf(text, "[%c-%c]", encoded_byte(low, size, later),
-                   encoded_byte(high, size, later));
+    TN_PUSH(arena, run,
+            (tn_automaton_step){TN_STEP_BYTE, (uint8_t)encoded_byte(low, size, later),
+                                .high = (uint8_t)encoded_byte(high, size, later)});
+  TN_PUSH(arena, *runs, run);
 }
 
-void tn_characters_print(tn_text *text, tn_characters set) {
+tn_fragment tn_characters_fragment(tn_arena *arena, tn_characters set) {
   static const tn_range by_size[] = {
-      [2] = {0x80, 0x7ff}, {0x800, 0xffff}, {0x10000, TN_LAST_CHARACTER}};
-  bool has[TN_LAST_ASCII + 1] = {0};
-  tn_text choices = {.arena = text->arena};
-  for (const tn_range *range = set.items; range < set.items + set.count; range++) {
-    for (int64_t c = range->low; c <= range->high && c <= TN_LAST_ASCII; c++) has[c] = true;
-    for (int size = 2; size < TN_COUNT_OF(by_size); size++)
-      print_range(&choices, range->low > by_size[size].low ? range->low : by_size[size].low,
-                  range->high < by_size[size].high ? range->high : by_size[size].high, size);
-  }
-  if (memchr(has, true, sizeof has)) {
-    tn_text_printf(&choices, "|");
-    print_ascii(&choices, has);
-  }
-  tn_text_printf(text, "(%s)", choices.size ? tn_text_string(&choices) + 1 : "x\\`");
+      [1] = {0, TN_LAST_ASCII}, {0x80, 0x7ff}, {0x800, 0xffff}, {0x10000, TN_LAST_CHARACTER}};
+  tn_choices runs = {0};
+  for (int k = 0; k < set.count; k++)
+    for (int size = 1; size < TN_COUNT_OF(by_size); size++) {
+      tn_range range = set.items[k], limits = by_size[size];
+      add_runs(arena, &runs, range.low > limits.low ? range.low : limits.low,
+               range.high < limits.high ? range.high : limits.high, size);
+    }
+  return tn_any_of(arena, runs);
 }

@@ -1,7 +1,8 @@
-// frontend/ops/text/characters.h: sets of Unicode characters, as POSIX expressions over UTF-8.
+// frontend/ops/text/characters.h: sets of Unicode characters, as automata over UTF-8.
 #ifndef TENON_FRONTEND_OPS_TEXT_CHARACTERS_H
 #define TENON_FRONTEND_OPS_TEXT_CHARACTERS_H
 
+#include "frontend/ops/text/fragment.h"
 #include "ir/dim/dim.h"
 
 enum { TN_LAST_ASCII = 0x7f, TN_LAST_CHARACTER = 0x10ffff };
@@ -10,7 +11,7 @@ enum { TN_LAST_ASCII = 0x7f, TN_LAST_CHARACTER = 0x10ffff };
 typedef TN_LIST(tn_range) tn_characters;
 
 tn_characters tn_characters_complement(tn_arena *arena, tn_characters set);
-// Appends one atom that matches one character of the set.
-void tn_characters_print(tn_text *text, tn_characters set);
+// Matches one character of the set.
+tn_fragment tn_characters_fragment(tn_arena *arena, tn_characters set);
 
 #endif

@@ -1,7 +1,8 @@
-// RE2's syntax, translated for the C library's regcomp().
+// RE2's syntax, translated to an automaton.
 //
 // Whether a whole text matches depends neither on greed nor on captures, so those are dropped.
-// Every character becomes a set, and every set an expression over bytes, so that no locale matters.
+// Every character becomes a set, and every set a choice among runs of bytes, so that no locale
+// matters.
 #include "frontend/ops/text/patterns.h"
 
 #include <ctype.h>
@@ -11,8 +12,8 @@
 #include "frontend/ops/text/characters.h"
 
 enum {
-  MAX_REPEAT = 1000,  // RE2's own limit.
-  MAX_ATOMS = 2000,   // Once regcomp() has spelled out the repeats.
+  MAX_REPEAT = 1000,    // RE2's own limit.
+  MAX_STEPS = 1 << 18,  // With the repeats spelled out.
   MAX_DEPTH = 100,
   KELVIN_SIGN = 0x212a,
   LONG_S = 0x17f,
@@ -21,17 +22,16 @@ enum {
 typedef struct flags {
   bool ignores_case;
   bool dot_takes_newline;
+  bool is_multiline;
 } flags;
 
 typedef struct translator {
   tn_builder *b;
   tn_arena *arena;
   const char *at;
-  tn_text out;
   flags flags;
   int depth;
-  int64_t atoms;
-  int assertions;
+  int64_t steps;
 } translator;
 
 static _Noreturn void refuse(const translator *t, const char *what) {
@@ -163,7 +163,12 @@ static tn_characters read_set(translator *t) {
 
 // ---- Structure
 
-static void translate_choices(translator *t);
+static tn_fragment translate_choices(translator *t);
+
+static void count_steps(translator *t, int64_t more) {
+  t->steps += more;
+  if (t->steps > MAX_STEPS) lack(t, "so many characters and repeats");
+}
 
 // After "(?". Returns false for flags that stand alone, and so hold to the end of their group.
 static bool read_group_kind(translator *t) {
@@ -180,37 +185,47 @@ static bool read_group_kind(translator *t) {
       case 'i': t->flags.ignores_case = value; break;
       case 's': t->flags.dot_takes_newline = value; break;
       case 'U': break;
-      case 'm': lack(t, "(?m)");
+      case 'm': t->flags.is_multiline = value; break;
       default: refuse(t, "a look-ahead or an unknown flag");
     }
   }
   return true;
 }
 
-static bool translate_assertion(translator *t) {
-  static const char *const spellings[][2] = {{"^", "\\`"},   {"\\A", "\\`"}, {"$", "\\'"},
-                                             {"\\z", "\\'"}, {"\\b", "\\b"}, {"\\B", "\\B"}};
-  for (int k = 0; k < TN_COUNT_OF(spellings); k++) {
-    if (!accept(t, spellings[k][0])) continue;
-    tn_text_printf(&t->out, "%s", spellings[k][1]);
-    t->assertions++;
-    return true;
+static bool holds(const translator *t, char assertion, int before, int after) {
+  int last_edge = t->flags.is_multiline ? TN_AT_NEWLINE : TN_AT_EDGE;
+  switch (assertion) {
+    case '^': return before <= last_edge;
+    case '$': return after <= last_edge;
+    case 'A': return before == TN_AT_EDGE;
+    case 'z': return after == TN_AT_EDGE;
+    default: return ((before == TN_AT_WORD) != (after == TN_AT_WORD)) == (assertion == 'b');
   }
-  return false;
+}
+
+static bool translate_assertion(translator *t, tn_fragment *atom) {
+  if (!(accept(t, "^") || accept(t, "$") || accept(t, "\\A") || accept(t, "\\z") ||
+        accept(t, "\\b") || accept(t, "\\B")))
+    return false;
+  int contexts = 0;
+  for (int before = 0; before < TN_SIDE_KINDS; before++)
+    for (int after = 0; after < TN_SIDE_KINDS; after++)
+      if (holds(t, t->at[-1], before, after)) contexts |= tn_context_bit(before, after);
+  tn_add_step(t->arena, atom, TN_STEP_ASSERT, contexts);
+  return true;
 }
 
 // Returns false where it read only flags.
-static bool translate_atom(translator *t) {
-  t->atoms++;
-  if (translate_assertion(t)) return true;
+static bool translate_atom(translator *t, tn_fragment *atom) {
   if (accept(t, "\\Q")) lack(t, "\\Q");
   if (!accept(t, "(")) {
-    tn_characters_print(&t->out, read_set(t));
+    if (!translate_assertion(t, atom)) *atom = tn_characters_fragment(t->arena, read_set(t));
+    count_steps(t, atom->count);
     return true;
   }
   flags outer = t->flags;
   if (accept(t, "?") && !read_group_kind(t)) return false;
-  translate_choices(t);
+  *atom = translate_choices(t);
   if (!accept(t, ")")) refuse(t, "a '(' that is not closed");
   t->flags = outer;
   return true;
@@ -243,39 +258,48 @@ static bool read_repeat(translator *t, tn_range *times) {
   return true;
 }
 
-static void translate_repeated(translator *t) {
-  tn_range times;
-  if (read_repeat(t, &times)) refuse(t, "a repeat of nothing, or of a repeat");
-  int64_t atoms_before = t->atoms;
-  int assertions_before = t->assertions;
-  if (!translate_atom(t) || !read_repeat(t, &times)) return;
-  int64_t copies = times.high < 0 ? times.low : times.high;
+// Each copy beyond the fewest may be skipped, with all that follow it. Without an upper limit, the
+// last one may also be taken again.
+static void add_copies(translator *t, tn_fragment *to, tn_fragment atom, tn_range times) {
+  bool loops = times.high < 0;
+  int64_t copies = loops ? times.low + (times.low == 0) : times.high;
   if (copies < times.low || copies > MAX_REPEAT) refuse(t, "a repeat count out of range");
-  // glibc loses an assertion's meaning where it copies the expression around it.
-  if (t->assertions != assertions_before) lack(t, "an assertion under a repeat");
-  t->atoms += (t->atoms - atoms_before) * copies;
-  tn_text_printf(&t->out, "{%d,", (int)times.low);
-  if (times.high >= 0) tn_text_printf(&t->out, "%d", (int)times.high);
-  tn_text_printf(&t->out, "}");
-}
-
-static void translate_choices(translator *t) {
-  if (++t->depth > MAX_DEPTH) lack(t, "such deep nesting");
-  tn_text_printf(&t->out, "(");
-  while (*t->at && *t->at != ')') {
-    if (accept(t, "|"))
-      tn_text_printf(&t->out, "|");
-    else
-      translate_repeated(t);
-    if (t->atoms > MAX_ATOMS) lack(t, "so many characters and repeats");
+  int64_t size = (copies * atom.count) + (copies - times.low) + loops, end = to->count + size;
+  count_steps(t, size > atom.count ? size - atom.count : 0);
+  for (int64_t k = 0; k < copies; k++) {
+    if (k >= times.low) tn_add_step(t->arena, to, TN_STEP_FORK, (int32_t)(end - to->count));
+    tn_add_fragment(t->arena, to, atom);
   }
-  tn_text_printf(&t->out, ")");
-  t->depth--;
+  if (loops) tn_add_step(t->arena, to, TN_STEP_FORK, -atom.count);
 }
 
-const char *tn_translate_pattern(tn_builder *b, const char *re2) {
-  translator t = {b, b->graph->arena, re2, .out.arena = b->graph->arena};
-  translate_choices(&t);
+static tn_fragment translate_sequence(translator *t) {
+  tn_fragment sequence = {0};
+  while (*t->at && *t->at != ')' && *t->at != '|') {
+    tn_range times;
+    if (read_repeat(t, &times)) refuse(t, "a repeat of nothing, or of a repeat");
+    tn_fragment atom = {0};
+    if (translate_atom(t, &atom))
+      add_copies(t, &sequence, atom, read_repeat(t, &times) ? times : (tn_range){1, 1});
+  }
+  return sequence;
+}
+
+static tn_fragment translate_choices(translator *t) {
+  if (++t->depth > MAX_DEPTH) lack(t, "such deep nesting");
+  tn_choices choices = {0};
+  do {
+    if (choices.count) count_steps(t, 2);
+    tn_fragment choice = translate_sequence(t);
+    TN_PUSH(t->arena, choices, choice);
+  } while (accept(t, "|"));
+  t->depth--;
+  return tn_any_of(t->arena, choices);
+}
+
+tn_fragment tn_translate_pattern(tn_builder *b, const char *re2) {
+  translator t = {b, b->graph->arena, .at = re2};
+  tn_fragment steps = translate_choices(&t);
   if (*t.at) refuse(&t, "a ')' that closes nothing");
-  return tn_arena_format(t.arena, "\\`%s\\'", tn_text_string(&t.out));
+  return steps;
 }

@@ -3,9 +3,10 @@
 #define TENON_FRONTEND_OPS_TEXT_PATTERNS_H
 
 #include "frontend/operator.h"
+#include "frontend/ops/text/fragment.h"
 
-// A POSIX extended expression, with GNU's assertions, that in the C locale matches the very texts
-// that RE2 matches in full. Raises TN_INVALID or TN_UNSUPPORTED where there is none.
-const char *tn_translate_pattern(tn_builder *b, const char *re2);
+// An automaton that accepts the very texts that RE2 matches in full. Raises TN_INVALID or
+// TN_UNSUPPORTED where there is none.
+tn_fragment tn_translate_pattern(tn_builder *b, const char *re2);
 
 #endif

@@ -1,7 +1,6 @@
 // Operators on strings. Kernels can only move and compare them, so the rest is for builtins.
 #include "frontend/ops/text/strings.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/ops/axis.h"
@@ -51,10 +50,10 @@ static tn_value *import_concat(tn_builder *b, tn_onnx_node *node) {
 }
 
 static tn_value *import_regex(tn_builder *b, tn_onnx_node *node) {
-  const char *pattern = tn_translate_pattern(b, tn_string_attribute(node, "pattern", ""));
+  tn_fragment steps = tn_translate_pattern(b, tn_string_attribute(node, "pattern", ""));
   tn_value *x = strings_input(b, node, 0);
-  return map_builtin(b, TN_BUILTIN_MATCH, TN_BOOL, x,
-                     tn_scalar_string(b, pattern, strlen(pattern)));
+  return map_builtin(b, TN_BUILTIN_ACCEPT, TN_BOOL, x,
+                     tn_constant(b, &(tn_tensor){TN_I64, 1, {steps.count}, steps.items}));
 }
 
 // A first call only counts the pieces, to find the width of the result.
@@ -140,18 +139,28 @@ static vocabulary read_vocabulary(tn_builder *b, tn_onnx_node *node, tn_dtype dt
   return v;
 }
 
-static int compare_grams(const void *left, const void *right) {
-  const int64_t *a = left, *b = right;
-  int64_t x = a[TN_GRAM_LENGTH], y = b[TN_GRAM_LENGTH];
-  for (int64_t k = 0; k < a[TN_GRAM_LENGTH] && x == y; k++) {
-    x = a[TN_GRAM_TOKENS + k];
-    y = b[TN_GRAM_TOKENS + k];
+static tn_value *hash_grams(tn_builder *b, const tn_tensor *grams) {
+  int64_t size = 1, width = grams->shape[1];
+  while (size <= 2 * grams->shape[0]) size *= 2;
+  int64_t *slots = TN_NEW_ARRAY(b->graph->arena, int64_t, size);
+  memset(slots, -1, (size_t)size * sizeof *slots);
+  const int64_t *rows = grams->data;
+  for (int64_t k = 0; k < grams->shape[0]; k++) {
+    const int64_t *gram = rows + (k * width);
+    uint64_t slot = 0;
+    for (int64_t i = 0; i < gram[TN_GRAM_LENGTH]; i++)
+      slot = tn_hash_token(slot, gram[TN_GRAM_TOKENS + i]);
+    for (; slots[slot %= (uint64_t)size] >= 0; slot++)
+      if (memcmp(rows + (slots[slot] * width) + TN_GRAM_LENGTH, gram + TN_GRAM_LENGTH,
+                 (size_t)(width - TN_GRAM_LENGTH) * sizeof *gram) == 0)
+        tn_refuse(b, "the pool holds an n-gram twice");
+    slots[slot] = k;
   }
-  return (x > y) - (x < y);
+  return tn_constant(b, &(tn_tensor){TN_I64, 1, {size}, slots});
 }
 
 // The n-grams whose lengths lie in the range, as the builtin takes them.
-static tn_value *sorted_grams(tn_builder *b, const vocabulary *v, tn_range lengths) {
+static tn_tensor list_grams(tn_builder *b, const vocabulary *v, tn_range lengths) {
   int64_t width =
       TN_GRAM_TOKENS + (lengths.high < v->starts.count ? lengths.high : v->starts.count);
   int64_t *rows = TN_NEW_ARRAY(b->graph->arena, int64_t, v->columns.count *width), *row = rows;
@@ -170,11 +179,7 @@ static tn_value *sorted_grams(tn_builder *b, const vocabulary *v, tn_range lengt
       row += width;
     }
   }
-  int64_t count = (row - rows) / width;
-  qsort(rows, (size_t)count, (size_t)width * sizeof *rows, compare_grams);
-  for (row = rows + width; row < rows + (count * width); row += width)
-    if (compare_grams(row - width, row) == 0) tn_refuse(b, "the pool holds an n-gram twice");
-  return tn_constant(b, &(tn_tensor){TN_I64, 2, {count, width}, rows});
+  return (tn_tensor){TN_I64, 2, {(row - rows) / width, width}, rows};
 }
 
 static tn_value *weighted(tn_builder *b, tn_onnx_node *node, const vocabulary *v,
@@ -202,18 +207,20 @@ static tn_value *import_tf_idf(tn_builder *b, tn_onnx_node *node) {
     tn_refuse(b, "it needs 1 <= min_gram_length <= max_gram_length, and 0 <= max_skip_count");
   vocabulary v = read_vocabulary(b, node, x->type.dtype);
   bool is_one_row = x->type.rank == 1;
-  tn_value *inputs[] = {tn_unsqueeze(b, x, is_one_row), sorted_grams(b, &v, lengths),
-                        tn_scalar_int(b, TN_I64, skips)};
-  tn_type type = {TN_I64, 2, {tn_size(inputs[0], 0), tn_extent(b, v.column_count)}};
-  tn_value *counts = tn_node_result(tn_call_builtin(b, TN_BUILTIN_NGRAMS, inputs, 3, &type, 1));
-  return tn_squeeze(b, weighted(b, node, &v, tn_cast(b, counts, TN_F32)), is_one_row);
+  tn_tensor grams = list_grams(b, &v, lengths);
+  tn_value *inputs[4] = {tn_unsqueeze(b, x, is_one_row)};
+  inputs[1] = tn_constant(b, &grams);
+  inputs[2] = tn_scalar_int(b, TN_I64, skips);
+  inputs[3] = hash_grams(b, &grams);
+  tn_type type = {TN_F32, 2, {tn_size(inputs[0], 0), tn_extent(b, v.column_count)}};
+  tn_node *call = tn_call_builtin(b, TN_BUILTIN_COUNT_GRAMS, inputs, 4, &type, 1);
+  return tn_squeeze(b, weighted(b, node, &v, tn_node_result(call)), is_one_row);
 }
 
 const tn_onnx_op tn_onnx_strings[] = {
     {"RegexFullMatch", .since = 20, .inputs = {1, 1}, .attributes = "pattern",
      .import = import_regex,
-     .note = "No Unicode classes, no multi-line mode, no assertion under a repeat, and case is "
-             "ignored only in ASCII patterns."},
+     .note = "No Unicode classes, and case is ignored only in ASCII patterns."},
     {"StringConcat", .since = 20, .inputs = {2, 2}, .import = import_concat},
     {"StringNormalizer", .since = 10, .inputs = {1, 1},
      .attributes = "case_change_action is_case_sensitive locale stopwords",

@@ -1,4 +1,5 @@
-// runtime/builtins/order.c: sorting, and the suppression of overlapping boxes that follows it.
+// runtime/builtins/retired/order.c: sorting, and the suppression of overlapping boxes that follows
+// it.
 //
 // The compiler turns values of every type into i64 keys, so there is one comparison. Positions
 // break ties, which makes a heap sort stable; it needs no memory but its result, and finds the
