@@ -121,6 +121,32 @@ tenon_status tn_copy_presents(tenon_context *context, tenon_error *error) {
   return TENON_OK;
 }
 
+static tn_block *block_of(const tenon_context *context, int index) {
+  const tenon_model *model = context->model;
+  return &context->blocks[tenon_model_output(model, index)->record - model->outputs.items];
+}
+
+size_t tn_detachable_bytes(const tenon_context *context, int index) {
+  const tenon_value *value = tenon_output(context, index);
+  const tn_block *block = block_of(context, index);
+  if (tenon_value_kind(value) != TENON_TENSOR || value->kv_cache || block->is_borrowed ||
+      value->data != block->data)
+    return 0;
+  size_t bytes = tn_bytes_of(&value->datum.data);
+  return bytes >= block->capacity / 2 ? bytes : 0;
+}
+
+tn_block tn_detach_output(tenon_context *context, int index) {
+  tn_block block = {.is_snug = true};
+  tn_block_swap(&block, block_of(context, index));
+  return block;
+}
+
+void tn_attach_output(tenon_context *context, int index, tn_block block) {
+  if (!block_of(context, index)->data) tn_block_swap(&block, block_of(context, index));
+  tn_block_release(&context->allocator, &block);
+}
+
 const tn_tensor *tn_output_part(const tenon_context *context, int part) {
   return &context->outputs[part].tensor;
 }

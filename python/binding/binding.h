@@ -19,7 +19,7 @@ typedef struct tn_python_names {
   PyObject *ndarray, *empty;      // numpy's.
   PyObject *error, *input_error;  // tenon's.
   PyObject *dtype;                // The string "dtype".
-  PyObject *engine_type, *cursor_type, *stop_type;
+  PyObject *engine_type, *cursor_type, *stop_type, *loan_type;
 } tn_python_names;
 extern tn_python_names tn_py;
 
@@ -31,16 +31,14 @@ PyObject *tn_py_text(const char *bytes, size_t size);
 
 typedef struct tn_py_port {
   const tenon_port *port;
-  PyObject *description;               // A tenon.Port,
-  PyObject *name, *dtype, *key_dtype;  // and three of its attributes.
+  PyObject *description;   // A tenon.Port,
+  PyObject *name, *dtype;  // and two of its attributes.
 } tn_py_port;
 
 // `view` starts empty. It keeps what the context borrows, and is released after the run, even if
 // this fails. `convert` is tenon._values.convert.
 bool tn_py_bind(tenon_context *context, int index, const tn_py_port *port, PyObject *value,
                 PyObject *convert, Py_buffer *view);
-// A copy that owes nothing to the context.
-PyObject *tn_py_export(const tn_py_port *port, const tenon_value *value);
 
 PyObject *tn_py_relabel_dlpack(PyObject *module, PyObject *capsule);
 
@@ -51,6 +49,12 @@ typedef struct tn_py_lane {
   tenon_context *context;
   struct tn_py_lane *next;  // Among an engine's idle lanes, or those that a Stop watches.
   bool is_first;            // Of its engine, which gives it to a call whenever it is idle.
+  bool was_brief;           // Its last run was; see run.c.
+  // For outputs that callers hold; see loan.c.
+  Py_ssize_t loans;
+  bool is_calling;
+  int output_count;
+  tn_block *returned;  // For each output, a block that came back during a call.
   // For trimming; see lane.c.
   atomic_bool is_held;
   bool is_watched;
@@ -63,6 +67,12 @@ bool tn_py_prepare_lanes(void);
 // Each use of a lane's context lies between these two, which keep it from being trimmed meanwhile.
 void tn_py_hold_lane(tn_py_lane *lane);
 void tn_py_release_lane(tn_py_lane *lane);
+
+// An output of the lane's last run, which no later run changes.
+PyObject *tn_py_export(tn_py_lane *lane, int output, const tn_py_port *port);
+// A Loan of that many bytes, which tn_detachable_bytes() has given.
+PyObject *tn_py_lend_output(tn_py_lane *lane, int output, size_t size);
+void tn_py_end_loan(tn_py_lane *lane, int output, tn_block block);
 
 bool tn_py_watch_main_thread(void);
 // Runs without the GIL, until the end, Ctrl-C or `stop`, which is a Stop or NULL. `seed` may be
@@ -87,13 +97,14 @@ typedef struct tn_py_engine {
 } tn_py_engine;
 
 tn_py_lane *tn_py_create_lane(const tn_py_engine *e);
+// What is left of it lasts as long as its loans.
 void tn_py_destroy_lane(tn_py_lane *lane);
 PyObject *tn_py_list_ports(const tn_py_port *ports, int count, bool only_names);
 // The arguments are the inputs, and the outputs' names, a Stop and a seed, each of which may be
-// None.
+// None. Gives a list, or with `by_name` a dict.
 PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *arguments,
-                     Py_ssize_t count);
+                     Py_ssize_t count, bool by_name);
 
-extern PyType_Spec tn_py_engine_spec, tn_py_cursor_spec, tn_py_stop_spec;
+extern PyType_Spec tn_py_engine_spec, tn_py_cursor_spec, tn_py_stop_spec, tn_py_loan_spec;
 
 #endif

@@ -58,18 +58,21 @@ static bool bind_inputs(const tn_py_engine *e, tn_py_lane *lane, PyObject *feed)
   return found == PyDict_Size(feed) || check_input_names(e, feed);
 }
 
-static PyObject *collect_outputs(const tn_py_engine *e, const tn_py_lane *lane, PyObject *chosen) {
+static PyObject *collect_outputs(const tn_py_engine *e, tn_py_lane *lane, PyObject *chosen,
+                                 bool by_name) {
   Py_ssize_t chosen_count = PyTuple_Size(chosen);
   Py_ssize_t count = chosen_count ? chosen_count : e->output_count;
-  PyObject *list = PyList_New(count);
-  for (Py_ssize_t k = 0; list && k < count; k++) {
+  PyObject *all = by_name ? PyDict_New() : PyList_New(count);
+  for (Py_ssize_t k = 0; all && k < count; k++) {
     int index = chosen_count ? find_output(e, PyTuple_GetItem(chosen, k)) : (int)k;
-    PyObject *value = index < 0 ? NULL
-                                : tn_py_export(&e->ports[e->input_count + index],
-                                               tenon_output(lane->context, index));
-    if (!value || PyList_SetItem(list, k, value) != 0) Py_CLEAR(list);
+    const tn_py_port *port = &e->ports[e->input_count + index];
+    PyObject *value = index < 0 ? NULL : tn_py_export(lane, index, port);
+    if (!value || (by_name ? PyDict_SetItem(all, port->name, value)
+                           : PyList_SetItem(all, k, Py_NewRef(value))) != 0)
+      Py_CLEAR(all);
+    Py_XDECREF(value);
   }
-  return list;
+  return all;
 }
 
 // A seed serves one call, since the next may come to another lane.
@@ -86,7 +89,7 @@ static bool run_with_seed(tn_py_lane *lane, PyObject *stop, PyObject *seed) {
 }
 
 PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *arguments,
-                     Py_ssize_t count) {
+                     Py_ssize_t count, bool by_name) {
   if (count != 4) return PyErr_Format(PyExc_TypeError, "run() takes 4 arguments");
   PyObject *stop = arguments[2] == Py_None ? NULL : arguments[2];
   if (stop && !PyObject_TypeCheck(stop, (PyTypeObject *)tn_py.stop_type))
@@ -95,7 +98,7 @@ PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *a
   PyObject *chosen = feed ? choose_outputs(e, arguments[1]) : NULL;
   PyObject *outputs = NULL;
   if (chosen && bind_inputs(e, lane, feed) && run_with_seed(lane, stop, arguments[3]))
-    outputs = collect_outputs(e, lane, chosen);
+    outputs = collect_outputs(e, lane, chosen, by_name);
   tenon_unbind_all(lane->context);
   for (int k = 0; k < e->input_count; k++) PyBuffer_Release(&lane->views[k]);
   Py_XDECREF(chosen);

@@ -40,7 +40,7 @@ static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t coun
   if (!require_idle(c)) return NULL;
   c->is_busy = true;
   tn_py_hold_lane(c->lane);
-  PyObject *outputs = tn_py_call((tn_py_engine *)c->engine, c->lane, arguments, count);
+  PyObject *outputs = tn_py_call((tn_py_engine *)c->engine, c->lane, arguments, count, false);
   tn_py_release_lane(c->lane);
   c->is_busy = false;
   return outputs;

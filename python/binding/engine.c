@@ -72,8 +72,7 @@ static bool describe_port(tn_py_port *p, const tenon_port *port, PyObject *descr
                                          shape_of(port), tenon_port_is_optional(port),
                                          tenon_port_has_default(port), tenon_port_cache_axis(port));
   p->dtype = p->description ? PyObject_GetAttr(p->description, tn_py.dtype) : NULL;
-  p->key_dtype = p->dtype ? PyObject_GetAttrString(p->description, "key_dtype") : NULL;
-  return p->key_dtype != NULL;
+  return p->dtype != NULL;
 }
 
 static bool describe_ports(engine *e, PyObject *describe) {
@@ -130,7 +129,6 @@ static void destroy(PyObject *self) {
     Py_XDECREF(port->description);
     Py_XDECREF(port->name);
     Py_XDECREF(port->dtype);
-    Py_XDECREF(port->key_dtype);
   }
   PyMem_Free(e->ports);
   tenon_pool_destroy(e->pool);
@@ -192,12 +190,12 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
 
 // ---- Calls
 
-static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+static PyObject *call(PyObject *self, PyObject *const *arguments, Py_ssize_t count, bool by_name) {
   engine *e = (engine *)self;
   tn_py_lane *lane = take_lane(e);
   if (!lane) return NULL;
   tn_py_hold_lane(lane);
-  PyObject *outputs = tn_py_call(e, lane, arguments, count);
+  PyObject *outputs = tn_py_call(e, lane, arguments, count, by_name);
   // Which lane a call gets is chance, so it must not see what another left there.
   if (e->has_caches) tenon_context_rewind(lane->context, 0, NULL);
   tn_py_release_lane(lane);
@@ -205,8 +203,18 @@ static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t coun
   return outputs;
 }
 
-static PyMethodDef methods[] = {{"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
-                                {0}};
+static PyObject *run(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+  return call(self, arguments, count, false);
+}
+
+static PyObject *run_by_name(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+  return call(self, arguments, count, true);
+}
+
+static PyMethodDef methods[] = {
+    {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+    {"run_by_name", (PyCFunction)(void (*)(void))run_by_name, METH_FASTCALL, NULL},
+    {0}};
 static PyGetSetDef attributes[] = {{.name = "inputs", .get = get_inputs},
                                    {.name = "outputs", .get = get_outputs},
                                    {.name = "metadata", .get = get_metadata},

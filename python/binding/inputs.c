@@ -3,7 +3,7 @@
 // What `convert` returns is trusted to have the port's element type:
 //
 //   numbers   an ndarray, which is dense and aligned inside a sequence or a map
-//   strings   (shape, texts): a tuple of integers and one of bytes
+//   strings   a dense ndarray of objects, which are checked here
 //   sequence  a tuple of those
 //   map       (keys, values), each one of those
 #include "python/binding/binding.h"
@@ -12,8 +12,14 @@ typedef struct tensor {
   int rank;
   int64_t shape[TN_MAX_RANK];
   const void *data;
-  tenon_string *strings;  // Owned.
+  tenon_string *strings;  // Owned, as is this list of the bytes that some of them lie in.
+  PyObject *encoded;
 } tensor;
+
+static void release_tensor(const tensor *t) {
+  PyMem_Free(t->strings);
+  Py_XDECREF(t->encoded);
+}
 
 static bool take_rank(const tn_py_port *port, Py_ssize_t rank, tensor *t) {
   t->rank = (int)rank;
@@ -30,32 +36,62 @@ static bool read_view(const tn_py_port *port, const Py_buffer *view, tensor *t) 
   return true;
 }
 
-static bool read_strings(const tn_py_port *port, PyObject *pair, tensor *t) {
-  PyObject *shape, *texts;
-  if (!PyArg_ParseTuple(pair, "O!O!", &PyTuple_Type, &shape, &PyTuple_Type, &texts) ||
-      !take_rank(port, PyTuple_Size(shape), t))
+// Surrogates stand for bytes that are not UTF-8. NULL on failure.
+static PyObject *encode_escaped(PyObject *text, tensor *t) {
+  PyErr_Clear();
+  if (!t->encoded) t->encoded = PyList_New(0);
+  PyObject *bytes = t->encoded ? PyUnicode_AsEncodedString(text, "utf-8", "surrogateescape") : NULL;
+  bool is_kept = bytes && PyList_Append(t->encoded, bytes) == 0;
+  Py_XDECREF(bytes);
+  return is_kept ? bytes : NULL;
+}
+
+static bool refuse_text(const tn_py_port *port, PyObject *text) {
+  if (PyErr_Occurred()) {
+    if (PyErr_ExceptionMatches(PyExc_UnicodeError))
+      PyErr_Format(tn_py.input_error,
+                   "input '%U': a string has a surrogate that stands for no byte", port->name);
     return false;
-  for (int axis = 0; axis < t->rank; axis++)
-    t->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
-  Py_ssize_t count = PyTuple_Size(texts);
-  t->data = t->strings = PyMem_Calloc((size_t)count, sizeof *t->strings);
+  }
+  PyObject *type = PyType_GetName(Py_TYPE(text));
+  if (type)
+    PyErr_Format(tn_py.input_error, "input '%U': the type is %U, but the model takes strings",
+                 port->name, type);
+  Py_XDECREF(type);
+  return false;
+}
+
+static bool read_text(const tn_py_port *port, PyObject *text, tensor *t, tenon_string *string) {
+  Py_ssize_t size = 0;
+  char *bytes = NULL;
+  if (PyUnicode_CheckExact(text) || PyUnicode_Check(text)) {
+    bytes = (char *)PyUnicode_AsUTF8AndSize(text, &size);
+    if (!bytes) text = encode_escaped(text, t);
+  }
+  if (!bytes &&
+      (!text || !PyBytes_Check(text) || PyBytes_AsStringAndSize(text, &bytes, &size) != 0))
+    return refuse_text(port, text);
+  *string = (tenon_string){bytes, (size_t)size};
+  return true;
+}
+
+static bool read_strings(const tn_py_port *port, const Py_buffer *view, tensor *t) {
+  Py_ssize_t count = view->len / view->itemsize;
+  t->data = t->strings = PyMem_Malloc((size_t)count * sizeof *t->strings);
   if (!t->strings) return PyErr_NoMemory();
   for (Py_ssize_t k = 0; k < count; k++) {
-    char *bytes;
-    Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(PyTuple_GetItem(texts, k), &bytes, &size) != 0) return false;
-    t->strings[k] = (tenon_string){bytes, (size_t)size};
+    PyObject *text = ((PyObject **)view->buf)[k];
+    if (!read_text(port, text ? text : Py_None, t, &t->strings[k])) return false;
   }
   return true;
 }
 
-// For what the runtime copies at once. The data lasts as long as `value`.
-static bool read_dense(const tn_py_port *port, PyObject *value, tensor *t) {
-  if (!value) return false;
-  if (PyTuple_Check(value)) return read_strings(port, value, t);
+// For what the runtime copies at once. The data lasts as long as `value` and `t`.
+static bool read_dense(const tn_py_port *port, tenon_dtype dtype, PyObject *value, tensor *t) {
   Py_buffer view;
-  if (PyObject_GetBuffer(value, &view, PyBUF_C_CONTIGUOUS) != 0) return false;
-  bool is_read = read_view(port, &view, t);
+  if (!value || PyObject_GetBuffer(value, &view, PyBUF_C_CONTIGUOUS) != 0) return false;
+  bool is_read =
+      read_view(port, &view, t) && (dtype != TENON_STRING || read_strings(port, &view, t));
   PyBuffer_Release(&view);
   return is_read;
 }
@@ -83,10 +119,10 @@ static bool bind_strings(tenon_context *context, int index, const tn_py_port *po
   tensor t = {0};
   tenon_error error;
   bool is_bound =
-      read_strings(port, value, &t) &&
+      read_dense(port, TENON_STRING, value, &t) &&
       require(tenon_bind_index(context, index, TENON_STRING, t.rank, t.shape, NULL, t.data, &error),
               &error);
-  PyMem_Free(t.strings);
+  release_tensor(&t);
   return is_bound;
 }
 
@@ -130,7 +166,8 @@ static bool bind_sequence(tenon_context *context, int index, const tn_py_port *p
   bool is_well = tensors && ranks && shapes && data;
   if (!is_well) PyErr_NoMemory();
   for (Py_ssize_t k = 0; is_well && k < length; k++) {
-    is_well = read_dense(port, PyTuple_GetItem(elements, k), &tensors[k]);
+    is_well =
+        read_dense(port, tenon_port_dtype(port->port), PyTuple_GetItem(elements, k), &tensors[k]);
     ranks[k] = tensors[k].rank;
     shapes[k] = tensors[k].shape;
     data[k] = tensors[k].data;
@@ -139,7 +176,7 @@ static bool bind_sequence(tenon_context *context, int index, const tn_py_port *p
   is_well = is_well && require(tenon_bind_sequence(context, index, tenon_port_dtype(port->port),
                                                    length, ranks, shapes, data, &error),
                                &error);
-  for (Py_ssize_t k = 0; tensors && k < length; k++) PyMem_Free(tensors[k].strings);
+  for (Py_ssize_t k = 0; tensors && k < length; k++) release_tensor(&tensors[k]);
   PyMem_Free(tensors);
   PyMem_Free(ranks);
   PyMem_Free(shapes);
@@ -151,13 +188,13 @@ static bool bind_map(tenon_context *context, int index, const tn_py_port *port, 
   tensor keys = {0}, values = {0};
   tenon_error error;
   bool is_bound =
-      read_dense(port, PyTuple_GetItem(pair, 0), &keys) &&
-      read_dense(port, PyTuple_GetItem(pair, 1), &values) &&
+      read_dense(port, tenon_port_key_dtype(port->port), PyTuple_GetItem(pair, 0), &keys) &&
+      read_dense(port, tenon_port_dtype(port->port), PyTuple_GetItem(pair, 1), &values) &&
       require(tenon_bind_map(context, index, keys.shape[0], tenon_port_key_dtype(port->port),
                              keys.data, tenon_port_dtype(port->port), values.data, &error),
               &error);
-  PyMem_Free(keys.strings);
-  PyMem_Free(values.strings);
+  release_tensor(&keys);
+  release_tensor(&values);
   return is_bound;
 }
 
@@ -166,7 +203,8 @@ static bool bind_converted(tenon_context *context, int index, const tn_py_port *
   tenon_kind kind = tenon_port_kind(port->port);
   if (kind == TENON_SEQUENCE) return bind_sequence(context, index, port, value);
   if (kind == TENON_MAP) return bind_map(context, index, port, value);
-  if (PyTuple_Check(value)) return bind_strings(context, index, port, value);
+  if (tenon_port_dtype(port->port) == TENON_STRING)
+    return bind_strings(context, index, port, value);
   return PyObject_GetBuffer(value, view, PyBUF_STRIDES) == 0 &&
          bind_view(context, index, port, view);
 }

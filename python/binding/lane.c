@@ -119,15 +119,39 @@ bool tn_py_prepare_lanes(void) {
 
 void tn_py_hold_lane(tn_py_lane *lane) {
   while (!try_to_hold(lane)) sched_yield();
+  lane->is_calling = true;
 }
 
 void tn_py_release_lane(tn_py_lane *lane) {
+  lane->is_calling = false;
+  for (int k = 0; k < lane->output_count; k++) {
+    if (!lane->returned[k].data) continue;
+    tn_attach_output(lane->context, k, lane->returned[k]);
+    lane->returned[k] = (tn_block){0};
+  }
   if (lane->is_watched) {
     trim_if_due(lane);
   } else if (holds_much(lane)) {
     watch(lane);
   }
   let_go(lane);
+}
+
+static void free_if_unused(tn_py_lane *lane) {
+  if (lane->context || lane->loans) return;
+  PyMem_Free(lane->returned);
+  PyMem_Free(lane);
+}
+
+void tn_py_end_loan(tn_py_lane *lane, int output, tn_block block) {
+  if (lane->context) tn_block_swap(&block, &lane->returned[output]);
+  tn_block_release(NULL, &block);
+  if (lane->context && !lane->is_calling) {
+    tn_py_hold_lane(lane);
+    tn_py_release_lane(lane);
+  }
+  lane->loans--;
+  free_if_unused(lane);
 }
 
 void tn_py_destroy_lane(tn_py_lane *lane) {
@@ -137,12 +161,18 @@ void tn_py_destroy_lane(tn_py_lane *lane) {
   if (*place) *place = lane->next_watched;
   unlock();
   tenon_context_destroy(lane->context);
-  PyMem_Free(lane);
+  lane->context = NULL;
+  free_if_unused(lane);
 }
 
 tn_py_lane *tn_py_create_lane(const tn_py_engine *e) {
   tn_py_lane *lane = PyMem_Calloc(1, sizeof *lane + ((size_t)e->input_count * sizeof *lane->views));
-  if (!lane) return (tn_py_lane *)PyErr_NoMemory();
+  if (lane) lane->returned = PyMem_Calloc((size_t)e->output_count, sizeof *lane->returned);
+  if (!lane || !lane->returned) {
+    PyMem_Free(lane);
+    return (tn_py_lane *)PyErr_NoMemory();
+  }
+  lane->output_count = e->output_count;
   tenon_error error;
   tenon_context_options options = {sizeof options, .pool = e->pool};
   tenon_status status = tenon_context_create(e->model, &options, &lane->context, &error);

@@ -53,6 +53,7 @@ static bool fill(PyObject *module) {
          add_type(module, &tn_py_engine_spec, &tn_py.engine_type) &&
          add_type(module, &tn_py_cursor_spec, &tn_py.cursor_type) &&
          add_type(module, &tn_py_stop_spec, &tn_py.stop_type) &&
+         add_type(module, &tn_py_loan_spec, &tn_py.loan_type) &&
          PyModule_AddStringConstant(module, "VERSION", TENON_VERSION) == 0 &&
          tn_py_watch_main_thread() && tn_py_prepare_lanes();
 }

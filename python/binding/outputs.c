@@ -1,22 +1,29 @@
 // python/binding/outputs.c: a run's output as an ndarray, a list, a dict or None.
 #include "python/binding/binding.h"
 
-// A smaller copy is over before another thread could make use of the GIL.
-enum { LONG_COPY_BYTES = 1 << 20 };
+// Python.h has to come before the system's headers.
+#include "base/values/element.h"
+
+enum {
+  LEAST_LENT_BYTES = 16 << 10,  // A smaller output is quicker to copy.
+  LONG_COPY_BYTES = 1 << 20,    // A smaller copy is over before another thread could use the GIL.
+};
 
 // Takes `item`, which may be NULL. On failure it drops the list.
 static void set_item(PyObject **list, int64_t index, PyObject *item) {
   if (!item || PyList_SetItem(*list, index, item) != 0) Py_CLEAR(*list);
 }
 
-static PyObject *new_array(const tenon_value *value, PyObject *dtype) {
+// In the memory of `loan`, unless that is NULL.
+static PyObject *new_array(const tenon_value *value, PyObject *dtype, PyObject *loan) {
   int rank = tenon_value_rank(value);
   PyObject *shape = PyTuple_New(rank);
   for (int axis = 0; shape && axis < rank; axis++) {
     PyObject *extent = PyLong_FromLongLong(tenon_value_shape(value)[axis]);
     if (!extent || PyTuple_SetItem(shape, axis, extent) != 0) Py_CLEAR(shape);
   }
-  PyObject *array = shape ? PyObject_CallFunctionObjArgs(tn_py.empty, shape, dtype, NULL) : NULL;
+  PyObject *maker = loan ? tn_py.ndarray : tn_py.empty;
+  PyObject *array = shape ? PyObject_CallFunctionObjArgs(maker, shape, dtype, loan, NULL) : NULL;
   Py_XDECREF(shape);
   return array;
 }
@@ -38,59 +45,94 @@ static bool fill_with_numbers(PyObject *array, const tenon_value *value) {
   return is_filled || PyErr_NoMemory();
 }
 
+// Equal strings have the same address, so a few labels that recur are decoded only once.
 static bool fill_with_strings(PyObject *array, const tenon_value *value) {
+  enum { RECENT = 64 };
+  Py_buffer view;
+  if (PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) != 0) return false;
   const tenon_string *strings = tenon_value_data(value);
-  PyObject *flat = PyObject_CallMethod(array, "ravel", NULL);  // A view.
-  if (!flat) return false;
-  bool is_well = true;
-  for (Py_ssize_t k = 0, count = PySequence_Size(flat); is_well && k < count; k++) {
-    PyObject *text = tn_py_text(strings[k].bytes, strings[k].size);
-    is_well = text && PySequence_SetItem(flat, k, text) == 0;
-    Py_XDECREF(text);
+  PyObject **items = view.buf;
+  Py_ssize_t recent[RECENT] = {0}, k = 0, count = view.len / view.itemsize;
+  for (; k < count; k++) {
+    Py_ssize_t *last = &recent[(uintptr_t)strings[k].bytes % RECENT];
+    PyObject *text = *last < k && strings[*last].bytes == strings[k].bytes
+                         ? Py_NewRef(items[*last])
+                         : tn_py_text(strings[k].bytes, strings[k].size);
+    if (!text) break;
+    Py_XDECREF(items[k]);
+    items[k] = text;
+    *last = k;
   }
-  Py_DECREF(flat);
-  return is_well;
+  PyBuffer_Release(&view);
+  return k == count;
 }
 
-static PyObject *export_tensor(const tenon_value *value, PyObject *dtype) {
-  PyObject *array = new_array(value, dtype);
+static PyObject *copy_tensor(const tenon_value *value, PyObject *dtype) {
+  PyObject *array = new_array(value, dtype, NULL);
   bool has_strings = tenon_value_dtype(value) == TENON_STRING;
   if (array && !(has_strings ? fill_with_strings : fill_with_numbers)(array, value))
     Py_CLEAR(array);
   return array;
 }
 
-static PyObject *export_as_list(const tenon_value *value, PyObject *dtype) {
-  PyObject *array = export_tensor(value, dtype);
-  PyObject *list = array ? PyObject_CallMethod(array, "tolist", NULL) : NULL;
-  Py_XDECREF(array);
-  return list;
+// ---- Containers
+
+static PyObject *copy_element(const tenon_value *value, int64_t k) {
+  tn_dtype type = (tn_dtype)tenon_value_dtype(value);
+  const void *data = tenon_value_data(value);
+  if (type == TN_STRING)
+    return tn_py_text(((const tenon_string *)data)[k].bytes, ((const tenon_string *)data)[k].size);
+  if (tn_dtype_is(type, TN_ANY_FLOAT))
+    return PyFloat_FromDouble(tn_element_as_double(type, data, k));
+  int64_t integer = tn_element_as_int(type, data, k);
+  if (type == TN_BOOL) return PyBool_FromLong(integer != 0);
+  return type == TN_U64 ? PyLong_FromUnsignedLongLong((uint64_t)integer)
+                        : PyLong_FromLongLong(integer);
 }
 
-static PyObject *export_map(const tn_py_port *port, const tenon_value *value) {
-  PyObject *keys = export_as_list(tenon_value_keys(value), port->key_dtype);
-  PyObject *values = keys ? export_as_list(value, port->dtype) : NULL;
-  PyObject *map = values ? PyDict_New() : NULL;
-  for (int64_t k = 0; map && k < tenon_value_length(value); k++)
-    if (PyDict_SetItem(map, PyList_GetItem(keys, k), PyList_GetItem(values, k)) != 0) Py_CLEAR(map);
-  Py_XDECREF(keys);
-  Py_XDECREF(values);
+static PyObject *copy_keys(const tenon_value *map) {
+  PyObject *keys = PyList_New(tenon_value_length(map));
+  for (int64_t k = 0; keys && k < tenon_value_length(map); k++)
+    set_item(&keys, k, copy_element(tenon_value_keys(map), k));
+  return keys;
+}
+
+// `*keys` starts as NULL, and then serves all the maps of a sequence.
+static PyObject *copy_map(const tenon_value *value, PyObject **keys) {
+  if (!*keys) *keys = copy_keys(value);
+  PyObject *map = *keys ? PyDict_New() : NULL;
+  for (int64_t k = 0, length = tenon_value_length(value); map && k < length; k++) {
+    PyObject *element = copy_element(value, k);
+    if (!element || PyDict_SetItem(map, PyList_GetItem(*keys, k), element) != 0) Py_CLEAR(map);
+    Py_XDECREF(element);
+  }
   return map;
 }
 
-static PyObject *export_sequence(const tn_py_port *port, const tenon_value *value) {
+static PyObject *copy_value(const tenon_value *value, PyObject *dtype, PyObject **keys) {
+  switch (tenon_value_kind(value)) {
+    case TENON_TENSOR: return copy_tensor(value, dtype);
+    case TENON_MAP: return copy_map(value, keys);
+    case TENON_SEQUENCE: break;
+    default: return Py_NewRef(Py_None);
+  }
   int64_t length = tenon_value_length(value);
   PyObject *list = PyList_New(length);
   for (int64_t k = 0; list && k < length; k++)
-    set_item(&list, k, tn_py_export(port, tenon_value_element(value, k)));
+    set_item(&list, k, copy_value(tenon_value_element(value, k), dtype, keys));
   return list;
 }
 
-PyObject *tn_py_export(const tn_py_port *port, const tenon_value *value) {
-  switch (tenon_value_kind(value)) {
-    case TENON_TENSOR: return export_tensor(value, port->dtype);
-    case TENON_SEQUENCE: return export_sequence(port, value);
-    case TENON_MAP: return export_map(port, value);
-    default: return Py_NewRef(Py_None);
+PyObject *tn_py_export(tn_py_lane *lane, int output, const tn_py_port *port) {
+  const tenon_value *value = tenon_output(lane->context, output);
+  size_t size = tn_detachable_bytes(lane->context, output);
+  if (size >= LEAST_LENT_BYTES && !tn_dtype_is(tenon_value_dtype(value), TN_NARROW_SIGNED)) {
+    PyObject *loan = tn_py_lend_output(lane, output, size);
+    PyObject *array = loan ? new_array(value, port->dtype, loan) : NULL;
+    Py_XDECREF(loan);
+    return array;
   }
+  PyObject *keys = NULL, *copy = copy_value(value, port->dtype, &keys);
+  Py_XDECREF(keys);
+  return copy;
 }

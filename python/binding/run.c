@@ -3,6 +3,8 @@
 // Python's own handler of SIGINT only leaves a note for the interpreter. So for the length of a run
 // on the main thread another stands before it, which also cancels the run. If the Python handler
 // then raises nothing, the run starts again.
+//
+// That takes three system calls, which a run that is sure to be brief does without.
 #include "python/binding/binding.h"
 
 // Python.h has to come before the system's headers.
@@ -10,6 +12,10 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+
+#include "runtime/threads/thread.h"
+
+enum { BRIEF_NANOSECONDS = 100000 };
 
 // ---- Ctrl-C
 
@@ -114,9 +120,13 @@ static void unwatch(stop_object *stop, const tn_py_lane *lane) {
 static tenon_status attempt(tn_py_lane *lane, stop_object *stop, tenon_error *error) {
   tenon_context_set_cancelled(lane->context, 0);
   if (stop) watch(stop, lane);
-  bool listens = start_listening(lane->context);
+  bool is_brief = lane->was_brief && tn_repeats_last_run(lane->context);
+  bool listens = !is_brief && start_listening(lane->context);
+  int64_t start = is_brief ? 0 : tn_nanoseconds();
   PyThreadState *thread = PyEval_SaveThread();
   tenon_status status = tenon_run(lane->context, error);
+  lane->was_brief =
+      status == TENON_OK && (is_brief || tn_nanoseconds() - start < BRIEF_NANOSECONDS);
   PyEval_RestoreThread(thread);
   if (listens) stop_listening();
   if (stop) unwatch(stop, lane);

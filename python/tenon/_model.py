@@ -27,7 +27,6 @@ class Model:
 
     _engine: _runtime.Engine
     _settings: tuple[int, list[str], bool]
-    _output_names: tuple[str, ...]
 
     def __init__(self) -> None:
         raise TypeError("a Model comes from tenon.compile() or tenon.load()")
@@ -42,7 +41,6 @@ class Model:
         self.inputs, self.outputs = tuple(engine.inputs), tuple(engine.outputs)
         self.metadata, self.target = engine.metadata, engine.target
         self._engine, self._settings = engine, (threads, libraries, intact)
-        self._output_names = tuple(port.name for port in self.outputs)
         return self
 
     def run(
@@ -57,8 +55,7 @@ class Model:
         Random operators draw anew in each call, unless it has a `seed`.
         """
         if outputs is None:
-            values = self._engine.run(inputs, None, None, seed)
-            return dict(zip(self._output_names, values, strict=False))
+            return self._engine.run_by_name(inputs, None, None, seed)
         names = _names(outputs)
         return dict(zip(names, self._engine.run(inputs, names, None, seed), strict=False))
 

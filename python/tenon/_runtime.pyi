@@ -40,6 +40,18 @@ class Engine:
         seed: int | None,
         /,
     ) -> list[Any]: ...
+    def run_by_name(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Iterable[str] | None,
+        stop: Stop | None,
+        seed: int | None,
+        /,
+    ) -> dict[str, Any]: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@final
+class Loan:
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final

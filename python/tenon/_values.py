@@ -81,7 +81,7 @@ def _column(items: list[Any], dtype: np.dtype[Any]) -> object:
 
 def _tensor(value: Any, dtype: np.dtype[Any], dense: bool = True) -> object:
     if dtype.kind == "O":
-        return _strings(value)
+        return np.asarray(value, dtype=object, order="C")
     if type(value) in (bool, int, float) or isinstance(value, list | tuple):
         array = _from_literal(value, dtype)
     else:
@@ -95,16 +95,6 @@ def _tensor(value: Any, dtype: np.dtype[Any], dense: bool = True) -> object:
     flags = array.flags
     can_be_read = flags.aligned and (flags.c_contiguous or not dense)
     return array if can_be_read else array.copy()
-
-
-def _strings(value: Any) -> tuple[tuple[int, ...], tuple[bytes, ...]]:
-    array = np.asarray(value, dtype=object)
-    return array.shape, tuple(_encode(text) for text in array.flat)
-
-
-def _encode(text: Any) -> bytes:
-    _demand(isinstance(text, str | bytes), text, "strings")
-    return text.encode(errors="surrogateescape") if isinstance(text, str) else bytes(text)
 
 
 def _from_literal(value: Any, dtype: np.dtype[Any]) -> Array:

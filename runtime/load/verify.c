@@ -120,6 +120,7 @@ static bool mark_instructions(verifier *v) {
     opcode = tn_word_opcode(model->bytecode.items[at]);
     if (count > model->most_operands) model->most_operands = count;
     model->draws_numbers |= opcode == TN_VM_SEED;
+    model->follows_data |= opcode == TN_VM_LOAD || opcode == TN_VM_EXTERN;
     v->is_instruction[at] = true;
     at += 1 + count;
   }

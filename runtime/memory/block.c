@@ -14,9 +14,9 @@ static bool is_mapped(const tn_allocator *allocator, size_t size) {
   return size >= LARGE && !tn_is_hosts(allocator);
 }
 
-static tn_block allocate(const tn_allocator *allocator, size_t size) {
+static tn_block allocate(const tn_allocator *allocator, size_t size, bool is_snug) {
   size = tn_round_up(size ? size : 1, TN_ALIGNMENT);
-  if (is_mapped(allocator, size)) size = tn_round_up(size, TN_HUGE_PAGE_SIZE);
+  if (is_mapped(allocator, size) && !is_snug) size = tn_round_up(size, TN_HUGE_PAGE_SIZE);
   char *data = is_mapped(allocator, size) ? tn_map_memory(size).address
                                           : tn_allocate_raw(allocator, 1, size);
   return (tn_block){.data = data, .capacity = data ? size : 0};
@@ -32,10 +32,11 @@ tenon_status tn_block_grow(const tn_allocator *allocator, tn_block *block, int64
                    "%" PRId64 " bytes are needed, but the buffer has %zu", size, block->capacity);
 
   size_t ample = block->capacity + (block->capacity / 2);
+  bool is_snug = block->is_snug;
   if (!kept) tn_block_release(allocator, block);
   tn_block grown = {0};
-  if (ample > (size_t)size) grown = allocate(allocator, ample);
-  if (!grown.data) grown = allocate(allocator, (size_t)size);
+  if (ample > (size_t)size) grown = allocate(allocator, ample, false);
+  if (!grown.data) grown = allocate(allocator, (size_t)size, is_snug);
   if (!grown.data)
     return TN_FAIL(error, TENON_NO_MEMORY, "out of memory: cannot allocate %" PRId64 " bytes",
                    size);

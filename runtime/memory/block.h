@@ -13,6 +13,7 @@ typedef struct tn_block {
   size_t capacity;
   size_t most_asked;
   bool is_borrowed;  // It cannot grow, and releasing it frees nothing.
+  bool is_snug;      // It next grows by no more than is asked, since it may be kept for long.
 } tn_block;
 
 tenon_status tn_block_grow(const tn_allocator *allocator, tn_block *block, int64_t size,

@@ -169,6 +169,8 @@ def test_literals_take_the_type():
         ("uint64[n]", [-1], "uint64 cannot hold -1"),
         ("float16[n]", [70000], "float16 cannot hold 70000"),
         ("string[n]", [1], "the type is int, but the model takes strings"),
+        ("string[n]", ["a", None], "the type is NoneType"),
+        ("string[n]", ["\ud800"], "surrogate"),
         ("seq(float[n])", np.float32([1]), "a list of tensors"),
         ("seq(float[n])", [np.float64([1])], "the element type is float64"),
     ],
