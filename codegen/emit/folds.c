@@ -48,16 +48,6 @@ const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, co
   return tn_dim_add(start, tn_dim_mul(tap, a->dilations.items[axis]));
 }
 
-tn_ref tn_lower_padding(tn_lowering *l, const tn_node *conv, const tn_dim *bytes) {
-  tn_loop_builder *b = l->b;
-  tn_ref start = tn_lower_scratch(l, tn_reserve_scratch(l, bytes));
-  tn_ref line = tn_loop_splat(b, tn_lower_element(l, tn_conv_fill(conv), &bytes), TN_CACHE_LINE);
-  tn_ref at = tn_loop_for(b, tn_loop_int(b, 0), tn_lower_dim(l, bytes), TN_CACHE_LINE);
-  tn_loop_store(b, tn_loop_offset(b, start, at, 1), line, 0);
-  tn_loop_end(b);
-  return start;
-}
-
 typedef struct folding {
   tn_lowering *l;
   const tn_node *node;

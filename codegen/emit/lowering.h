@@ -164,8 +164,6 @@ tn_ref tn_lower_multiply_add(tn_lowering *l, tn_ref x, tn_ref y, tn_ref sum);
 // An f16 or bf16 as an f32, and any other as it is.
 tn_ref tn_lower_widened(tn_lowering *l, tn_dtype dtype, tn_ref element);
 tn_ref tn_lower_literal(tn_lowering *l, tn_dtype dtype, const void *element);
-// The address of so many bytes of an int8 convolution's fill, in scratch memory.
-tn_ref tn_lower_padding(tn_lowering *l, const tn_node *conv, const tn_dim *bytes);
 // Where one spatial axis of a window or a convolution reads.
 const tn_dim *tn_slide(const tn_node *node, int axis, const tn_dim *position, const tn_dim *tap);
 

@@ -3,6 +3,7 @@
 #include "codegen/gemm/packing.h"
 #include "ir/analysis/cost.h"
 #include "ir/analysis/index_map.h"
+#include "ir/graph/int8.h"
 
 typedef struct windows {
   tn_lowering *l;
@@ -96,6 +97,16 @@ static void copy_window(const windows *w) {
   tn_lower_end(l);
 }
 
+static tn_ref padding_of(tn_lowering *l, const tn_node *conv, const tn_dim *bytes) {
+  tn_loop_builder *b = l->b;
+  tn_ref start = tn_lower_scratch(l, tn_reserve_scratch(l, bytes));
+  tn_ref line = tn_loop_splat(b, tn_lower_element(l, tn_conv_fill(conv), &bytes), TN_CACHE_LINE);
+  tn_ref at = tn_loop_for(b, tn_loop_int(b, 0), tn_lower_dim(l, bytes), TN_CACHE_LINE);
+  tn_loop_store(b, tn_loop_offset(b, start, at, 1), line, 0);
+  tn_loop_end(b);
+  return start;
+}
+
 // A line of the image at a time, so that only lines are divided out.
 void tn_pack_windows(tn_lowering *l, const tn_tile *tile, const tn_dim *count) {
   const tn_contraction *c = tile->contraction;
@@ -107,7 +118,7 @@ void tn_pack_windows(tn_lowering *l, const tn_tile *tile, const tn_dim *count) {
                .filter = tn_filter_of(c->node)};
   w.size = tn_dtype_size(tile->plan->microkernel->lhs);
   w.lanes = l->options->target->machine.vector_bytes / w.size;
-  w.padding = tn_lower_padding(l, c->node, w.filter.dims[w.spatial]);
+  w.padding = padding_of(l, c->node, w.filter.dims[w.spatial]);
 
   const tn_dim *rows = tn_contraction_rows(c), *width = c->rows.dims[w.spatial];
   const tn_dim *first = tile->first_packed_row, *end = tn_dim_min(tn_dim_add(first, count), rows);
