@@ -8,8 +8,8 @@ from tests.support.command import assert_close
 
 # The filter's shape, the attributes, the input's declared extents, and words of the plan.
 CASES = [
-    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,w", " depthwise mr="),
-    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,1", " depthwise mr="),
+    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,w", " sliding mr="),
+    ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,1", " sliding mr="),
     (
         (6, 1, 7, 5),
         "group=6, pads=[3,0,2,4], strides=[1,2], dilations=[2,1]",

@@ -156,7 +156,7 @@ def test_an_inverted_residual_block_runs_in_stages(tenon, stride):
         y = Conv(d, down) }}"""
     shapes = {"up": (48, 8, 1, 1), "taps": (48, 1, 5, 5), "down": (8, 48, 1, 1)}
     model = tenon.model(graph, {name: weights(*shape) for name, shape in shapes.items()})
-    assert any(re.match(r"stages .*gemm .*depthwise .*gemm", plan) for plan in chosen(tenon, model))
+    assert any(re.match(r"stages .*gemm .*sliding .*gemm", plan) for plan in chosen(tenon, model))
     sizes = (1, 1, 1), (2, 7, 5), (1, 67, 90), (1, 19, 3000)
     assert_agrees(tenon, model, (), *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
 
@@ -166,8 +166,19 @@ def test_a_large_depthwise_filter_keeps_its_schedule(tenon, taps):
     graph = f"""g(float[1,20,h,w] x) => (float[1,20,h,w] y)
         {{ c = Conv<group=20, pads={[taps // 2] * 4}>(x, k) y = Relu(c) }}"""
     model = tenon.model(graph, {"k": weights(20, 1, taps, taps)})
-    assert any(plan.startswith("depthwise") for plan in chosen(tenon, model))
+    assert any(plan.startswith(("depthwise", "sliding")) for plan in chosen(tenon, model))
     assert_agrees(tenon, model, (), {"x": noise(1, 20, 11, 23)})
+
+
+def test_an_infinite_depthwise_weight_meets_the_padding(tenon):
+    graph = """g(float[1,32,h,w] x) => (float[1,32,h,w] y)
+        { y = Conv<group=32, pads=[1,1,1,1]>(x, k) }"""
+    k = np.ones((32, 1, 3, 3), np.float32)
+    k[0, 0, 1, 0] = np.inf
+    model, x = tenon.model(graph, {"k": k}), np.ones((1, 32, 4, 5), np.float32)
+    (y,) = tenon.run(model, "--plan", "algorithm=depthwise", x=x)
+    assert np.isnan(y[0, 0, :, 0]).all()
+    assert np.isinf(y[0, 0, :, 1:]).all()
 
 
 def test_siblings_are_one_kernel(tenon):
