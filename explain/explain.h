@@ -104,6 +104,7 @@ typedef struct tn_explanation {
   TN_LIST(tn_subnormal_weight) subnormals;
   bool asks_for_rounding;
   tn_figure rounded_products;
+  int64_t narrowed_weights;  // The float32 parameters that 16 bits hold exactly.
 
   const tn_flow *nodes;    // NULL for an artifact.
   const tn_flow *kernels;  // NULL unless asked for.

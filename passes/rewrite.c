@@ -78,14 +78,21 @@ static tn_value *apply_first_rule(void *state, tn_builder *b, tn_node *node) {
   return NULL;
 }
 
-tn_convolution_plan tn_algorithm_of(const tn_builder *b, const tn_node *conv, bool may_be_int8) {
-  const tn_pass_context *context = b->owner;
+tn_convolution_freedom tn_freedom_of(const tn_pass_context *context, const tn_node *conv) {
   const tn_pass *winograd = tn_pass_named("winograd");
   bool may_transform = (context->pass == winograd ||
                         (context->pass < winograd && context->level >= winograd->level)) &&
                        tn_follows_from_constants(tn_node_input(conv, 1));
-  return tn_plan_convolution(context->planner, conv,
-                             (tn_convolution_freedom){may_be_int8, may_transform});
+  return (tn_convolution_freedom){.may_transform = may_transform, .may_fuse = true};
+}
+
+tn_convolution_plan tn_algorithm_of(const tn_builder *b, const tn_node *conv, bool may_be_int8) {
+  const tn_pass_context *context = b->owner;
+  if (conv->attributes.planar) return (tn_convolution_plan){.algorithm = TN_PLANAR};
+  tn_convolution_freedom freedom = tn_freedom_of(context, conv);
+  freedom.may_be_int8 = may_be_int8;
+  freedom.may_fuse = !may_be_int8;
+  return tn_plan_convolution(context->planner, conv, freedom);
 }
 
 void tn_apply_rules(tn_pass_context *context, tn_region *region, const tn_rule *const *tables) {

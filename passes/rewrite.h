@@ -16,6 +16,8 @@ typedef struct tn_rule {
   tn_value *(*apply)(tn_builder *b, tn_node *node);
 } tn_rule;
 
+// What the passes from the running one on can make of a convolution, whatever its neighbours.
+tn_convolution_freedom tn_freedom_of(const tn_pass_context *context, const tn_node *conv);
 // For a rule: the planner's answer for a convolution that is not packed.
 tn_convolution_plan tn_algorithm_of(const tn_builder *b, const tn_node *conv, bool may_be_int8);
 

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "ir/graph/winograd.h"
+#include "ir/evaluate/finite.h"
 #include "plan/int8.h"
 
-enum { MOST_CANDIDATES = 5 };
+enum { MOST_CANDIDATES = 10 };
 
 // In the planner's scenario.
 typedef struct sizes {
@@ -13,7 +13,27 @@ typedef struct sizes {
   double batch, extents[TN_MAX_RANK], positions;
   double taps, groups;
   double channels, filters;  // Of a group.
+  double inputs;             // The positions of the input.
+  double inside;             // The share of the taps that a direct convolution does not skip.
 } sizes;
+
+// Along one axis. A tile of `rows` positions skips only what all of them can.
+static double share_inside(tn_planner *planner, const tn_node *conv, int axis, double rows) {
+  enum { SAMPLES = 16 };
+  const tn_attributes *a = &conv->attributes;
+  double size = tn_likely_extent(planner, tn_node_input(conv, 0)->type.dims[1 + axis]);
+  double count = tn_likely_extent(planner, tn_node_result(conv)->type.dims[1 + axis]);
+  double taps = tn_likely_extent(planner, tn_node_input(conv, 1)->type.dims[axis]);
+  double stride = tn_likely_extent(planner, a->strides.items[axis]), share = 0;
+  int samples = (int)fmin(taps, SAMPLES);
+  for (int k = 0; k < samples; k++) {
+    double start = (k * taps / samples * tn_likely(planner, a->dilations.items[axis])) -
+                   tn_likely(planner, a->pads.items[axis]);
+    double inside = fmin(count, (size - start) / stride) - fmax(0, -start / stride);
+    if (inside > 0) share += fmin(count, inside + rows - 1) / count / samples;
+  }
+  return share;
+}
 
 static sizes sizes_of(tn_planner *planner, const tn_node *conv) {
   const tn_type *weights = &tn_node_input(conv, 1)->type, *result = &tn_node_result(conv)->type;
@@ -23,13 +43,17 @@ static sizes sizes_of(tn_planner *planner, const tn_node *conv) {
              .groups = (double)conv->attributes.groups,
              .channels = tn_likely_extent(planner, weights->dims[spatial])};
   s.filters = tn_likely_extent(planner, weights->dims[spatial + 1]) / s.groups;
-  s.positions = s.batch;
+  s.positions = s.inputs = s.batch;
+  s.inside = 1;
   for (int axis = 0; axis < spatial; axis++) {
     const tn_dim *extent = result->dims[1 + axis];
     // A signal may be many times as long as a text, and is strided down long before it gets here.
     double least = spatial == 1 ? fmin(TN_LIKELY_LINE, (double)tn_dim_range(extent).high) : 1;
     s.extents[axis] = fmax(least, tn_likely_extent(planner, extent));
     s.positions *= s.extents[axis];
+    s.inputs *= s.extents[axis] * tn_likely_extent(planner, conv->attributes.strides.items[axis]);
+    if (spatial > 1)
+      s.inside *= share_inside(planner, conv, axis, axis == spatial - 1 ? TN_USUAL_TILE_ROWS : 1);
   }
   return s;
 }
@@ -48,11 +72,39 @@ static tn_cycles with_weights(double arithmetic, double overhead, double weight_
 static tn_cycles direct_cycles(const sizes *s) {
   double taps = s->groups * s->taps, weights = taps * s->channels * in_panels(s->filters);
   double pointers = s->groups > 1 ? s->positions * taps * TN_TAP_CYCLES : 0;
-  return with_weights(s->positions * weights / s->peak, pointers, weights * sizeof(float));
+  return with_weights(s->positions * s->inside * weights / s->peak, pointers,
+                      weights * sizeof(float));
 }
 
-static tn_cycles depthwise_cycles(const sizes *s) {
+int tn_group_lanes(const tn_node *conv) {
+  const tn_type *weights = &tn_node_input(conv, 1)->type;
+  int last = weights->rank - 1;
+  for (int lanes = 1; lanes <= TN_PANEL_WIDTH / 2 && (last == 2 || last == 3); lanes *= 2)
+    if (tn_dim_is(weights->dims[last - 1], lanes) &&
+        tn_dim_is(weights->dims[last], lanes * conv->attributes.groups))
+      return lanes == 1 || tn_dtype_is(weights->dtype, TN_FLOAT) ? lanes : 0;
+  return 0;
+}
+
+bool tn_has_multiplier(const tn_node *conv) {
+  const tn_type *weights = &tn_node_input(conv, 1)->type;
+  const tn_dim *filters = weights->dims[weights->rank - 1];
+  return conv->attributes.groups > 1 && conv->inputs.count == 2 &&
+         tn_dim_is(weights->dims[weights->rank - 2], 1) && tn_dim_is_constant(filters) &&
+         filters->value > conv->attributes.groups && filters->value >= TN_PANEL_WIDTH &&
+         (weights->rank == 3 || weights->rank == 4);
+}
+
+static tn_cycles depthwise_cycles(const sizes *s, const tn_node *conv) {
   double terms = s->positions * s->groups * s->taps * s->channels * s->filters;
+  // Each input is loaded once and shuffled for every channel of its group.
+  if (tn_group_lanes(conv) > 1 && s->groups * s->filters >= TN_PANEL_WIDTH)
+    return (tn_cycles){terms / s->peak, .overhead = terms / s->peak};
+  if (tn_has_multiplier(
+          conv))  // The input is repeated for each filter, and the results interleaved.
+    return (tn_cycles){
+        terms / s->peak,
+        .overhead = (terms / s->peak) + (terms / s->taps * tn_percent(TN_TRANSPOSED_ELEMENT))};
   if (s->channels * s->filters > 1)
     return (tn_cycles){.overhead = terms * tn_percent(TN_GATHERED_TERM)};
   return (tn_cycles){terms / fmin(s->peak, s->groups), .overhead = terms / s->peak};
@@ -73,42 +125,136 @@ static tn_cycles int8_cycles(const tn_planner *planner, const sizes *s, const tn
                       s->positions * fmax(0, moved) * TN_INT8_PACKING_COST / s->peak, weights);
 }
 
-static tn_cycles winograd_cycles(const sizes *s, const tn_node *conv, int tile) {
+// Of the input that a result reads along an axis, less the first element.
+static int64_t reach_of(const tn_node *conv, int axis) {
+  return (tn_node_input(conv, 1)->type.dims[axis]->value - 1) *
+         conv->attributes.dilations.items[axis]->value;
+}
+
+// The input is copied with its halo, in vectors if it has planes already and no stride parts them.
+static tn_cycles planar_cycles(const sizes *s, const tn_node *conv,
+                               tn_convolution_freedom freedom) {
+  int last = conv->attributes.strides.count - 1;
+  double lanes = s->peak / TN_FMA_PORTS, width = s->extents[last];
+  double stride = (double)conv->attributes.strides.items[last]->value, halo = 1;
+  double pitch = width + ((double)reach_of(conv, last) / stride);
+  for (int axis = 0; axis < last; axis++)
+    halo *= 1 + ((double)reach_of(conv, axis) / (axis == last - 1 ? TN_USUAL_PLANAR_ROWS : 1));
+  // A tile has several vectors, which stay within one image.
+  double line = s->positions / s->batch * (last ? pitch / width : 1);
+  double vectors = s->batch * s->groups * ceil(line / lanes / TN_FMA_LATENCY) * TN_FMA_LATENCY;
+  double steps = vectors * s->taps * s->channels *
+                 fmax(tn_percent(TN_UNALIGNED_LOAD), s->filters / TN_FMA_PORTS);
+  double by_line = (TN_PLANAR_VECTOR_CYCLES / lanes) + (TN_PLANAR_LINE_CYCLES / pitch);
+  double read = by_line + (freedom.reads_planes && stride == 1 ? 0 : TN_GATHER_CYCLES);
+  if (!freedom.reads_planes && s->channels >= TN_PANEL_WIDTH)
+    read = tn_percent(TN_TRANSPOSED_ELEMENT);
+  double written = freedom.writes_planes ? by_line : TN_SCATTER_CYCLES;
+  return (tn_cycles){steps, steps * tn_percent(TN_EXPOSED_LOADS),
+                     s->groups * ((s->inputs * halo * s->channels * read) +
+                                  (s->positions * s->filters * written))};
+}
+
+// A single channel is in both layouts at once.
+static double transposing_cycles(double positions, double channels) {
+  if (channels <= 1) return 0;
+  return positions * channels *
+         (channels < TN_PANEL_WIDTH ? TN_GATHER_CYCLES : tn_percent(TN_TRANSPOSED_ELEMENT));
+}
+
+static tn_cycles winograd_cycles(const tn_planner *planner, const sizes *s, const tn_node *conv,
+                                 tn_convolution_plan plan) {
   tn_winograd axes[2];
-  tn_winograd_for(conv, tile, axes);
+  tn_winograd_for(conv, plan.tile, axes);
   int spatial = conv->attributes.strides.count;
   double planes = axes[0].span * axes[1].span, tiles = s->batch;
   for (int axis = 0; axis < spatial; axis++) {
-    const tn_winograd *w = &axes[axis + 2 - spatial];
-    tiles *= ceil(s->extents[axis] / (double)(w->size * w->dilation)) * (double)w->dilation;
+    const tn_winograd *w = axis + 2 < spatial ? NULL : &axes[axis + 2 - spatial];
+    tiles *= w ? ceil(s->extents[axis] / (double)(w->size * w->dilation)) * (double)w->dilation
+               : s->extents[axis];
   }
-  double weights = planes * s->channels * in_panels(s->filters);
-  int cost = axes[0].span > 1 && axes[1].span > 1 ? TN_WINOGRAD_IMAGE_COST : TN_WINOGRAD_LINE_COST;
-  return with_weights(tiles * weights / s->peak,
-                      tiles * planes * (s->channels + s->filters) * cost / s->peak,
-                      weights * sizeof(float));
+  double stack = s->taps / (axes[0].taps * axes[1].taps);
+  double weights = planes * stack * s->channels * in_panels(s->filters),
+         bytes = weights * sizeof(float);
+  double arithmetic = tiles * weights / s->peak;
+  double moved = tiles * planes * (s->channels + s->filters) / s->peak;
+  bool is_image = axes[0].span > 1 && axes[1].span > 1;
+  if (plan.algorithm == TN_WINOGRAD)
+    return with_weights(arithmetic,
+                        moved * (is_image ? TN_WINOGRAD_IMAGE_COST : TN_WINOGRAD_LINE_COST), bytes);
+  moved = tiles * planes * (in_panels(s->channels) + in_panels(s->filters)) / s->peak;
+  tn_cycles cycles = with_weights(
+      arithmetic, moved * (is_image ? TN_FUSED_WINOGRAD_IMAGE_COST : TN_FUSED_WINOGRAD_LINE_COST),
+      bytes);
+  // Each task reads all the weights, and nothing prefetches them.
+  if (bytes > planner->machine.l2_bytes * tn_percent(TN_FUSED_WINOGRAD_SHARE_OF_L2))
+    cycles.memory += ceil(tiles / TN_USUAL_WINOGRAD_TILES) * bytes / TN_L3_BYTES_PER_CYCLE *
+                     tn_percent(TN_EXPOSED_ROUND_TRIP);
+  return cycles;
+}
+
+// A direct result takes a few times the arithmetic, but the planes' weights are the more to read.
+int64_t tn_few_winograd_positions(const tn_planner *planner, const tn_winograd w[2]) {
+  double taps = w[0].taps * w[1].taps, planes = w[0].span * w[1].span;
+  double saved = (planes - taps) * sizeof(float) / TN_L3_BYTES_PER_CYCLE;
+  double rate = tn_fmas_per_cycle(&planner->machine) * tn_percent(TN_UNTILED_SPEED);
+  return (int64_t)(saved * rate / taps) / planner->shrink;
+}
+
+// A block of the input, with its halo, has to fit in memory that each thread can spare. And the
+// terms are summed in one chain.
+bool tn_suits_planar(const tn_node *conv) {
+  enum { MOST_TERMS = 4096, LARGEST_WINDOW = 1 << 18 };
+  const tn_attributes *a = &conv->attributes;
+  const tn_type *weights = &tn_node_input(conv, 1)->type;
+  if (a->packed || weights->dtype != TN_F32 || !a->strides.count ||
+      tn_type_static_count(weights) <= 0)
+    return false;
+  double terms = (double)weights->dims[a->strides.count]->value, window = terms;
+  for (int axis = 0; axis < a->strides.count; axis++) {
+    const tn_dim *stride = a->strides.items[axis], *dilation = a->dilations.items[axis];
+    if (!tn_dim_is_constant(stride) || !tn_dim_is_constant(dilation) || stride->value < 1 ||
+        dilation->value < 1)
+      return false;
+    double taps = (double)weights->dims[axis]->value;
+    terms *= taps;
+    window *= ((taps - 1) * (double)dilation->value) + (double)stride->value;
+  }
+  return terms <= MOST_TERMS && window <= LARGEST_WINDOW;
 }
 
 static int list_plans(const tn_node *conv, tn_convolution_freedom freedom,
                       tn_convolution_plan plans[MOST_CANDIDATES]) {
   int count = 0;
+  const tn_value *weights = tn_node_input(conv, 1);
   if (freedom.may_be_int8) {
     plans[count++] = (tn_convolution_plan){.algorithm = TN_INT8};
-    freedom.may_transform &=
-        tn_type_static_count(&tn_node_input(conv, 1)->type) <= TN_MOST_WINOGRAD_QUANTIZED;
+    freedom.may_transform &= tn_type_static_count(&weights->type) <= TN_MOST_WINOGRAD_QUANTIZED;
   }
-  for (int tile = TN_LARGEST_WINOGRAD_TILE; freedom.may_transform && tile > 1; tile--)
-    if (tn_winograd_can_do(conv, tile)) plans[count++] = (tn_convolution_plan){TN_WINOGRAD, tile};
+  // With a weight that is not finite, every tile would be computed directly.
+  bool transforms =
+      freedom.may_transform && tn_suits_winograd(conv) && tn_is_finite_constant(weights);
+  for (int tile = TN_LARGEST_WINOGRAD_TILE; transforms && tile > 1; tile--) {
+    if (!tn_winograd_can_do(conv, tile)) continue;
+    if (conv->attributes.strides.count <= 2)
+      plans[count++] = (tn_convolution_plan){TN_WINOGRAD, tile};
+    if (freedom.may_fuse) plans[count++] = (tn_convolution_plan){TN_FUSED_WINOGRAD, tile};
+  }
   plans[count++] = (tn_convolution_plan){.algorithm = TN_DIRECT};
   if (conv->attributes.groups > 1)
     plans[count++] = (tn_convolution_plan){.algorithm = TN_DEPTHWISE};
+  if (freedom.may_be_planar && tn_suits_planar(conv))
+    plans[count++] = (tn_convolution_plan){.algorithm = TN_PLANAR};
   return count;
 }
 
-static tn_candidate weigh(tn_planner *planner, const tn_node *conv, tn_convolution_plan plan) {
+static tn_candidate weigh(tn_planner *planner, const tn_node *conv, tn_convolution_freedom freedom,
+                          tn_convolution_plan plan) {
   static const char *const names[] = {[TN_DIRECT] = "algorithm=direct",
                                       [TN_DEPTHWISE] = "algorithm=depthwise",
-                                      [TN_WINOGRAD] = "algorithm=winograd",
+                                      [TN_PLANAR] = "algorithm=planar",
+                                      [TN_WINOGRAD] = "algorithm=winograd kernels=3",
+                                      [TN_FUSED_WINOGRAD] = "algorithm=winograd kernels=1",
                                       [TN_INT8] = "algorithm=int8"};
   tn_candidate candidate = {.name = names[plan.algorithm]};
   if (plan.tile && tn_wants_names(planner))
@@ -120,10 +266,17 @@ static tn_candidate weigh(tn_planner *planner, const tn_node *conv, tn_convoluti
     tn_cycles *cycles = &candidate.cycles[scenario];
     switch (plan.algorithm) {
       case TN_DIRECT: *cycles = direct_cycles(&s); break;
-      case TN_DEPTHWISE: *cycles = depthwise_cycles(&s); break;
-      case TN_WINOGRAD: *cycles = winograd_cycles(&s, conv, plan.tile); break;
+      case TN_DEPTHWISE: *cycles = depthwise_cycles(&s, conv); break;
+      case TN_PLANAR: *cycles = planar_cycles(&s, conv, freedom); continue;
+      case TN_WINOGRAD:
+      case TN_FUSED_WINOGRAD: *cycles = winograd_cycles(planner, &s, conv, plan); break;
       case TN_INT8: *cycles = int8_cycles(planner, &s, conv); break;
     }
+    // These have the channels last.
+    if (freedom.reads_planes)
+      cycles->overhead += transposing_cycles(s.inputs, s.groups * s.channels);
+    if (freedom.writes_planes)
+      cycles->overhead += transposing_cycles(s.positions, s.groups * s.filters);
   }
   planner->scenario = TN_USUAL;
   return candidate;
@@ -137,7 +290,7 @@ tn_convolution_plan tn_plan_convolution(tn_planner *planner, const tn_node *conv
   tn_convolution_plan plans[MOST_CANDIDATES];
   tn_candidate candidates[MOST_CANDIDATES];
   int count = list_plans(conv, freedom, plans);
-  for (int k = 0; k < count; k++) candidates[k] = weigh(planner, conv, plans[k]);
+  for (int k = 0; k < count; k++) candidates[k] = weigh(planner, conv, freedom, plans[k]);
   const tn_convolution_plan *plan = &plans[tn_choose(planner, conv, candidates, count).items[0]];
   *tn_map_place(&planner->convolutions, id, sizeof *id) =
       tn_arena_copy(planner->graph->arena, plan, sizeof *plan);
@@ -148,6 +301,6 @@ bool tn_prefers_winograd(const tn_node *conv) {
   if (!tn_suits_winograd(conv)) return false;
   tn_planner *planner = tn_planner_create(tn_node_result(conv)->region->graph,
                                           tn_machine_of(TN_TARGET_X86_64_V3), NULL);
-  return tn_plan_convolution(planner, conv, (tn_convolution_freedom){true, true}).algorithm ==
-         TN_WINOGRAD;
+  return tn_plan_convolution(planner, conv, (tn_convolution_freedom){true, .may_transform = true})
+             .algorithm == TN_WINOGRAD;
 }

@@ -3,12 +3,15 @@
 #ifndef TENON_PLAN_CONVOLUTION_H
 #define TENON_PLAN_CONVOLUTION_H
 
+#include "ir/graph/winograd.h"
 #include "plan/planner.h"
 
 typedef enum tn_algorithm {
   TN_DIRECT,     // A GEMM for each group, which reads the input through a pointer for each tap.
   TN_DEPTHWISE,  // Vectors across the groups, with the weights as they are.
-  TN_WINOGRAD,
+  TN_PLANAR,     // Vectors along a line of one channel, with the weights as they are.
+  TN_WINOGRAD,   // Its transforms and its product are three kernels,
+  TN_FUSED_WINOGRAD,  // or one, whose planes stay in the cache.
   TN_INT8,
 } tn_algorithm;
 
@@ -21,11 +24,26 @@ typedef struct tn_convolution_plan {
 typedef struct tn_convolution_freedom {
   bool may_be_int8;
   bool may_transform;  // Its weights are constants, and the level allows Winograd's algorithm.
+  bool may_fuse;
+  bool may_be_planar;
+  // Whether the input comes from, and the result goes to, memory that has the channels first.
+  bool reads_planes, writes_planes;
 } tn_convolution_freedom;
 
 // The first answer for a node stands.
 tn_convolution_plan tn_plan_convolution(tn_planner *planner, const tn_node *conv,
                                         tn_convolution_freedom freedom);
+
+// Of a line or an image that is not packed: the channels of a group, if it has as many filters and
+// a few such groups fill a vector. Else 0.
+int tn_group_lanes(const tn_node *conv);
+// Likewise, whether it is depthwise with several filters for each channel, which fill a vector in
+// all.
+bool tn_has_multiplier(const tn_node *conv);
+bool tn_suits_planar(const tn_node *conv);
+
+// Up to so many positions, Winograd's kernels are quicker if they compute every result directly.
+int64_t tn_few_winograd_positions(const tn_planner *planner, const tn_winograd w[2]);
 
 // Whether Winograd's algorithm would beat a GEMM of narrow operands on a core without dot products.
 // The answer is the same for every target and request, so a model's meaning may depend on it.

@@ -5,9 +5,13 @@ tn_machine tn_machine_of(tn_target_id target) {
     tn_cpu_features any_of;
     tn_instructions gives;
   } extensions[] = {
-      {TN_CPU_NEON, TN_FMA_BY_LANE}, {TN_CPU_AVX_VNNI | TN_CPU_AVX512_VNNI, TN_DOT_U8S8},
-      {TN_CPU_DOTPROD, TN_DOT_S8S8}, {TN_CPU_AVX512_BF16, TN_DOT_BF16},
-      {TN_CPU_AMX, TN_AMX},          {TN_CPU_X86_64_V2, TN_DOT_I16 | TN_DOT_SMALL},
+      {TN_CPU_NEON, TN_FMA_BY_LANE},
+      {TN_CPU_AVX_VNNI | TN_CPU_AVX512_VNNI, TN_DOT_U8S8},
+      {TN_CPU_DOTPROD, TN_DOT_S8S8},
+      {TN_CPU_AVX512_BF16, TN_DOT_BF16},
+      {TN_CPU_AMX, TN_AMX},
+      {TN_CPU_X86_64_V2, TN_DOT_I16 | TN_DOT_SMALL},
+      {TN_CPU_X86_64_V3 | TN_CPU_NEON, TN_HALF_CONVERSIONS},
   };
   tn_cpu_features has = tn_target_features(target);
   tn_machine machine = {16, has & TN_CPU_NEON ? 32 : 16, .l2_bytes = TN_L2_BYTES};

@@ -23,6 +23,7 @@ typedef enum tn_instructions {
   TN_AMX = 1 << 4,
   TN_DOT_I16 = 1 << 5,    // Two instructions add two products of 16-bit integers to each lane.
   TN_DOT_SMALL = 1 << 6,  // No fewer than three add four of bytes, and a pair may saturate.
+  TN_HALF_CONVERSIONS = 1 << 7,  // One instruction widens float16.
 } tn_instructions;
 
 typedef struct tn_machine {

@@ -163,7 +163,7 @@ static bool is_separable(const tn_node_list *stages) {
   for (int n = 0; n < stages->count; n++) {
     const tn_node *conv = tn_kernel_product(stages->items[n]);
     if (!conv || conv->op != TN_OP_CONV || conv->attributes.strides.count != 2 ||
-        tn_conv_fill(conv))
+        tn_conv_fill(conv) || conv->attributes.planar)
       return false;
     const tn_type *x = &tn_node_input(conv, 0)->type;
     bool is_packed = conv->attributes.packed;

@@ -125,6 +125,19 @@ const tn_term *tn_weights(tn_generator *g, tn_dtype dtype, const char *shape, do
   return draw_constant(g, &type, low, high);
 }
 
+const tn_term *tn_rounded_weights(tn_generator *g, tn_dtype narrow, const char *shape) {
+  enum { STEPS = 1 << 20 };
+  const tn_term *term;
+  tn_type type = tn_spell_type(g, TN_F32, shape);
+  tn_tensor *x = new_constant(g, &type, &term);
+  for (int64_t i = 0; i < tn_tensor_count(x); i++) {
+    uint16_t rounded;
+    tn_element_set_double(narrow, &rounded, 0, (double)tn_draw(g, -STEPS, STEPS) / STEPS);
+    set(g, x, i, tn_element_as_double(narrow, &rounded, 0));
+  }
+  return term;
+}
+
 const tn_term *tn_number(tn_generator *g, tn_dtype dtype, double value) {
   const tn_term *term;
   set(g, new_constant(g, &(tn_type){.dtype = dtype}, &term), 0, value);

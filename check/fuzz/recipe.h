@@ -94,6 +94,8 @@ const tn_term *tn_operand_like(tn_generator *g, const tn_type *type);
 const tn_term *tn_operand_of(tn_generator *g, const tn_type *type);
 const tn_term *tn_weights(tn_generator *g, tn_dtype dtype, const char *shape, double low,
                           double high);
+// In float32, from -1 to 1, and each exactly a `narrow` float.
+const tn_term *tn_rounded_weights(tn_generator *g, tn_dtype narrow, const char *shape);
 const tn_term *tn_number(tn_generator *g, tn_dtype dtype, double value);          // Of rank 0.
 const tn_term *tn_spell_list(tn_generator *g, tn_dtype dtype, const char *list);  // From "[1,-2]".
 static inline const tn_term *tn_integers(tn_generator *g, const char *list) {

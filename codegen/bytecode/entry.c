@@ -172,6 +172,9 @@ static void describe_model(tn_program *program, const tn_graph *graph) {
   if (graph->summary) tn_text_printf(&summary, "%s", graph->summary);
   tn_add_to_summary(&summary, "workspace_bytes", program->open_workspace);
   tn_add_to_summary(&summary, "scratch_bytes", program->open_scratch);
+  if (graph->narrowed_weights)
+    tn_add_to_summary(&summary, "narrowed_weights",
+                      tn_dim_constant(graph->dims, graph->narrowed_weights));
   program->summary = tn_text_string(&summary);
   for (int k = 0; k < graph->inputs.count; k++)
     TN_PUSH(program->arena, program->inputs,

@@ -21,6 +21,15 @@ static void follow(const tn_lowering *l, const tn_node *node, const tn_value *in
   }
 }
 
+// An activation is one long chain of instructions, so several registers go through it side by side.
+// A reshape may part the panels, though.
+int tn_epilogue_width(const tn_frame *frame, const tn_dim *columns, int most) {
+  for (int n = 0; n < frame->body.nodes.count; n++)
+    if (frame->body.nodes.items[n]->op == TN_OP_RESHAPE) return TN_PANEL_WIDTH;
+  while (most > TN_PANEL_WIDTH && most > tn_dim_range(columns).high) most /= 2;
+  return most;
+}
+
 void tn_lower_epilogue(tn_lowering *l, const tn_node *producer, const tn_dim *const *index,
                        tn_ref element) {
   const tn_kernel_body *body = &l->frame->body;

@@ -151,6 +151,8 @@ void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *cons
 // Stores what the kernel makes of `element`, which is `producer`'s at `index`.
 void tn_lower_epilogue(tn_lowering *l, const tn_node *producer, const tn_dim *const *index,
                        tn_ref element);
+// The lanes to take `columns` through the kernel's epilogue in: a power of two up to `most`.
+int tn_epilogue_width(const tn_frame *frame, const tn_dim *columns, int most);
 // Where a gather or a scatter points, for its walked element `index`. The positions are checked.
 void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const *index, int rank,
                         const tn_dim **pointed);

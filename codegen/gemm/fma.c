@@ -9,6 +9,7 @@ typedef const tn_dim *row_indices[TN_MAX_TILE_ROWS][TN_MAX_RANK];
 typedef struct left_walk {
   tn_ref stride;
   bool by_lane;
+  tn_ref is_needed;  // Whether any of them is not padding.
 } left_walk;
 
 // Whether consecutive rows are evenly spaced, across the row axes too.
@@ -54,14 +55,18 @@ static void locate_rows(tn_tile_sums *t, row_indices row_index) {
   }
 }
 
-// Returns the elements from one k of a left row to the next.
-static tn_ref point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_dim *const *tap) {
+static tn_dtype dtype_of_panels(const tn_tile_sums *t) {
+  return t->microkernel->pack_rhs ? t->c->sum_dtype : t->c->panel_dtype;
+}
+
+static left_walk point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_dim *const *tap) {
   tn_lowering *l = t->l;
   const tn_contraction *c = t->c;
   int size = tn_dtype_size(c->sum_dtype);
   const tn_dim *k = tn_lower_counter(l, c->depth, 0);
   tn_left_operand along = tn_contraction_left(c, t->tile->outer, row_index[0], tap, k);
-  tn_ref stride = tn_lower_dim(l, tn_dim_stride(along.location.position, k));
+  left_walk walk = {tn_lower_dim(l, tn_dim_stride(along.location.position, k)),
+                    .is_needed = tn_loop_bits(l->b, TN_BOOL, false)};
 
   for (int r = 0; r < t->rows; r++) {
     tn_left_operand left =
@@ -70,6 +75,7 @@ static tn_ref point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_dim 
     if (!c->bordered) continue;
     // A tap in the padding reads zeros, so the loop over k has no branch.
     tn_ref inside = tn_lower_condition(l, left.inside);
+    walk.is_needed = tn_loop_binary(l->b, TN_LOOP_OR, walk.is_needed, inside);
     t->left[r] =
         tn_loop_select(l->b, inside, t->left[r], tn_lower_zeros(l, c->depth->value * size));
   }
@@ -77,12 +83,12 @@ static tn_ref point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_dim 
   tn_ref steps_before = tn_lower_dim(l, tn_dim_mul(taps_before, c->depth));
   for (int p = 0; p < t->tile->panel_count; p++)
     t->panels[p] = tn_loop_offset(l->b, t->tile->panels[p], steps_before,
-                                  TN_PANEL_WIDTH * tn_dtype_size(c->panel_dtype));
-  return stride;
+                                  TN_PANEL_WIDTH * tn_dtype_size(dtype_of_panels(t)));
+  return walk;
 }
 
 static tn_ref load_right(tn_tile_sums *t, tn_ref k, int offset, int v) {
-  tn_dtype dtype = t->c->panel_dtype;
+  tn_dtype dtype = dtype_of_panels(t);
   return tn_lower_widened(t->l, dtype, tn_load_from_panels(t, t->panels, dtype, k, offset, v));
 }
 
@@ -168,19 +174,13 @@ static void emit_runs(tn_tile_sums *t, left_walk walk, const tn_dim *steps, int 
 }
 
 static bool is_deep(const tn_tile_sums *t) {
-  return !t->tile->first_step && t->c->sum_dtype == TN_F32 &&
+  return t->tile->sums && !t->tile->first_step && t->c->sum_dtype == TN_F32 &&
          tn_type_static_count(&t->c->taps) == 1 && tn_dim_range(t->c->depth).high > TN_RUN_STEPS;
 }
 
-static void sum_in_place(tn_tile_sums *t, bool by_lane) {
+static void sum_tap(tn_tile_sums *t, left_walk walk) {
   tn_lowering *l = t->l;
-  row_indices row_index;
-  locate_rows(t, row_index);
   const tn_dim *depth = t->c->depth;
-  const tn_dim *tap[TN_MAX_RANK];
-  for (int axis = 0; axis < t->c->taps.rank; axis++)
-    tap[axis] = tn_lower_for_all(l, t->c->taps.dims[axis]);
-  left_walk walk = {point_at_tap(t, row_index, tap), by_lane};
   int unroll = TN_GEMM_UNROLL;
   if (!walk.by_lane && tn_dim_is_constant(depth) && depth->value % unroll != 0 &&
       depth->value % 3 == 0)
@@ -196,7 +196,28 @@ static void sum_in_place(tn_tile_sums *t, bool by_lane) {
     emit_steps(t, walk, begin, unrolled, unroll);
   }
   emit_steps(t, walk, unrolled, end, 1);
-  for (int axis = 0; axis < t->c->taps.rank; axis++) tn_lower_end(l);
+}
+
+static void sum_in_place(tn_tile_sums *t, bool by_lane) {
+  tn_lowering *l = t->l;
+  const tn_type *taps = &t->c->taps;
+  row_indices row_index;
+  locate_rows(t, row_index);
+  const tn_dim *tap[TN_MAX_RANK];
+  int loops = t->tile->tap ? 0 : taps->rank;
+  if (t->tile->tap) tn_index_unflatten(taps->dims, taps->rank, t->tile->tap, tap);
+  for (int axis = 0; axis < loops; axis++) tap[axis] = tn_lower_for_all(l, taps->dims[axis]);
+  left_walk walk = point_at_tap(t, row_index, tap);
+  walk.by_lane = by_lane;
+  bool skips = t->c->bordered && t->c->node->attributes.skips_padding;
+  if (skips) tn_lower_if(l, walk.is_needed);
+  sum_tap(t, walk);
+  for (int open = 0; open < loops + skips; open++) tn_lower_end(l);
+}
+
+void tn_sum_dense_rows(tn_tile_sums *t) {
+  sum_tap(t,
+          (left_walk){tn_loop_int(t->l->b, 1), .by_lane = t->microkernel->sum == tn_sum_by_lane});
 }
 
 void tn_sum_broadcast(tn_tile_sums *t) {

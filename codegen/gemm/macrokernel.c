@@ -1,6 +1,6 @@
 // A task is a block of `mc` rows times `nc` columns:
 //
-//   for each block of the depth:          The block of rows stays in L2,
+//   for each block of a tap's depth:      The block of rows stays in L2,
 //     for each tile of columns:           while the next panels are prefetched.
 //       for each tile of rows:
 //         sum the tile in registers
@@ -176,15 +176,8 @@ static void emit_fitting_tile(const tn_gemm *g, const tn_dim *column_tile) {
   }
 }
 
-// An activation is one long chain of instructions, so several registers go through it side by side.
-// A reshape may part the panels, though.
 int tn_epilogue_lanes(const tn_contraction *c, int nr) {
-  const tn_node_list *nodes = &c->frame->body.nodes;
-  for (int n = 0; n < nodes->count; n++)
-    if (nodes->items[n]->op == TN_OP_RESHAPE) return TN_PANEL_WIDTH;
-  int lanes = nr & -nr;
-  while (lanes > TN_PANEL_WIDTH && lanes > tn_dim_range(c->columns).high) lanes /= 2;
-  return lanes;
+  return tn_epilogue_width(c->frame, c->columns, nr & -nr);
 }
 
 // For `count` rows from the tile's first, or up to the last. The sweep counts from column `first`.
@@ -267,7 +260,8 @@ static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) 
   const tn_plan *plan = g->plan;
   const tn_contraction *c = g->products;
   if (c->packs_panels) {
-    tn_pack_panels(l, &g->tile, own_tile(g, 0, column_tile));
+    tn_ref packed = tn_pack_panels(l, &g->tile, own_tile(g, 0, column_tile), tn_number(l, 1));
+    tn_point_at_packed(l, &g->tile, packed, tn_number(l, 0));
   } else {
     point_at_panels(g, column_tile);
     start_prefetching(g, block, tn_dim_scale(tn_panel_stride(c), g->tile.panel_count),
@@ -309,20 +303,29 @@ static const tn_dim *accumulate(tn_gemm *g, const tn_partial_sums *sums, row_blo
   tn_lowering *l = g->l;
   const tn_dim *all = tiles_before(g, g->count);
   const tn_dim *end = tn_dim_min(tn_dim_add(first, sums->column_tiles), all);
+  tn_ref packed = g->products->packs_panels
+                      ? tn_pack_panels(l, &g->tile, own_tile(g, 0, first), sums->column_tiles)
+                      : 0;
   const tn_dim *column_tile = tn_lower_for(l, all, first, end),
                *column = tn_dim_sub(column_tile, first);
-  point_at_panels(g, column_tile);
+  if (packed) {
+    tn_point_at_packed(l, &g->tile, packed, column);
+  } else {
+    point_at_panels(g, column_tile);
+  }
   if (g->plan->prefetches) {  // The next column's block, or else the first column's next block.
     const tn_dim *across = tn_dim_scale(tn_panel_stride(g->products), g->tile.panel_count);
+    const tn_dim *begin = tn_step_in_panel(&g->tile, g->tile.first_step),
+                 *after = tn_step_in_panel(&g->tile, g->tile.end_step);
     const tn_dim *next = tn_dim_select(
         tn_dim_lt(tn_dim_offset(column_tile, 1), end),
-        tn_dim_add(across, tn_dim_scale(g->tile.first_step, TN_PANEL_WIDTH)),
-        tn_dim_select(
-            tn_dim_lt(g->tile.end_step, g->products->depth),
-            tn_dim_sub(tn_dim_scale(g->tile.end_step, TN_PANEL_WIDTH), tn_dim_mul(column, across)),
-            across));
+        tn_dim_add(across, tn_dim_scale(begin, TN_PANEL_WIDTH)),
+        tn_dim_select(tn_dim_lt(after, tn_contraction_steps(g->products)),
+                      tn_dim_sub(tn_dim_scale(after, TN_PANEL_WIDTH), tn_dim_mul(column, across)),
+                      across));
     start_prefetching(g, block, next, g->plan->kc);
   }
+  if (g->plan->microkernel->pack_rhs) g->plan->microkernel->pack_rhs(l, &g->tile);
   const tn_dim *row = tn_dim_scale(for_each_tile(g, block), g->plan->mr);
   g->tile.sums = sums_at(g, sums, column, row);
   emit_fitting_tile(g, column_tile);
@@ -365,12 +368,14 @@ static void emit_depth_blocks(tn_gemm *g, row_block block, const tn_dim *first,
   const tn_dim *depth = g->products->depth, *kc = g->plan->kc;
   tn_partial_sums sums = reserve_sums(g, g->plan->mc, column_tiles);
   const tn_dim *blocks = tn_dim_max(tn_dim_ceil_div(depth, kc), tn_number(l, 1));
+  g->tile.tap = tn_lower_for_all(l, tn_type_count(l->graph->dims, &g->products->taps));
   g->tile.first_step = tn_dim_mul(tn_lower_for_all(l, blocks), kc);
   g->tile.end_step = tn_dim_min(tn_dim_add(g->tile.first_step, kc), depth);
   const tn_dim *column_tile = accumulate(g, &sums, block, first);
-  tn_lower_if(l, tn_lower_condition(l, tn_dim_le(depth, g->tile.end_step)));
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_le(tn_contraction_steps(g->products),
+                                                 tn_step_in_panel(&g->tile, g->tile.end_step))));
   emit_epilogue(g, column_tile, tn_number(l, g->plan->mr));
-  for (int open = 0; open < 4; open++) tn_lower_end(l);
+  for (int open = 0; open < 5; open++) tn_lower_end(l);
 }
 
 // ---- Tasks

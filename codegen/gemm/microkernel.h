@@ -56,6 +56,11 @@ extern const tn_microkernel tn_microkernels[];  // Ends in a row without a name.
 bool tn_reads_by_lane(const tn_contraction *c, int lanes);
 void tn_sum_broadcast(tn_tile_sums *t);
 void tn_sum_by_lane(tn_tile_sums *t);
+bool tn_has_narrow_panels(const tn_contraction *c, int lanes);
+void tn_widen_floats(tn_lowering *l, tn_tile *tile);
+// For a caller that points at float32 rows and panels itself: adds the whole depth, with this row.
+void tn_sum_dense_rows(tn_tile_sums *t);
+const tn_microkernel *tn_microkernel_for_dense_rows(const tn_machine *machine);
 
 tn_ref tn_evens_first(tn_loop_builder *b, const tn_contraction *c, tn_ref terms);
 tn_ref tn_widen_bfloats(tn_loop_builder *b, tn_ref pairs, int instruction);

@@ -7,6 +7,12 @@ const tn_microkernel tn_microkernels[] = {
     {0},
 };
 
+const tn_microkernel *tn_microkernel_for_dense_rows(const tn_machine *machine) {
+  const tn_microkernel *m = tn_microkernels;
+  while (m->operands != TN_PLAIN_OPERANDS || m->needs & ~machine->instructions) m++;
+  return m;
+}
+
 tn_operands tn_operands_of(const tn_contraction *c) {
   if (!c->node->attributes.interleaved) return TN_PLAIN_OPERANDS;
   if (c->interleaved.bits) return TN_BLOCK_OPERANDS;

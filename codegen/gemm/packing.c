@@ -4,6 +4,7 @@
 #include "codegen/gemm/packing.h"
 
 #include "codegen/emit/elementwise.h"
+#include "codegen/emit/lanes.h"
 #include "ir/analysis/index_map.h"
 
 enum { LEAST_LANES = 16 };
@@ -201,33 +202,143 @@ void tn_pack_rows(tn_lowering *l, const tn_tile *tile, const tn_dim *count) {
 
 // ---- Panels
 
-void tn_pack_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_tile) {
-  const tn_contraction *c = tile->contraction;
-  const tn_value *panels = tn_node_input(c->node, 1);
-  int count = tile->panel_count, panel_axis = panels->type.rank - 3;
-  int size = tn_dtype_size(c->panel_dtype);
-  const tn_dim *panel_size = tn_dim_scale(c->depth, TN_PANEL_WIDTH);
-  tn_ref scratch =
-      tn_lower_scratch(l, tn_reserve_scratch(l, tn_dim_scale(panel_size, (int64_t)count * size)));
-  for (int p = 0; p < count; p++)
-    tile->panels[p] = tn_loop_offset(l->b, scratch, tn_lower_dim(l, panel_size), p * size);
+// The steps of a panel that the tile sums.
+typedef struct step_range {
+  const tn_dim *first, *count;
+  const tn_dim *room;  // For any such range, in whole squares.
+} step_range;
 
-  const tn_dim *index[TN_MAX_RANK], *all = panels->type.dims[panel_axis];
-  for (int axis = 0; axis < panel_axis; axis++)
-    index[axis] = axis < c->outer.rank && !tn_dim_is(panels->type.dims[axis], 1)
-                      ? tn_dim_add(c->box.origin[axis], tile->outer[axis])
-                      : tn_number(l, 0);
-  const tn_dim *k = index[panel_axis + 1] = tn_lower_for_all(l, c->depth);
-  for (int p = 0; p < count; p++) {
-    const tn_dim *panel =
-        tn_dim_min(tn_dim_offset(tn_dim_scale(column_tile, count), p), tn_dim_offset(all, -1));
-    index[panel_axis] = tn_lower_counter(l, all, tn_lower_dim(l, panel));
-    for (tn_sweep s = tn_sweep_all(tn_number(l, TN_PANEL_WIDTH), TN_PANEL_WIDTH);
-         tn_sweep_next(l, &s);) {
-      index[panel_axis + 2] = s.index;
-      tn_ref row = tn_lower_element(l, panels, index);
-      tn_lower_store(l, tile->panels[p], tn_dim_add(tn_dim_scale(k, TN_PANEL_WIDTH), s.index), row);
-    }
+static step_range steps_of(tn_lowering *l, const tn_tile *tile) {
+  const tn_dim *all = tn_contraction_steps(tile->contraction), *side = tn_number(l, TN_PANEL_WIDTH);
+  const tn_dim *room =
+      tn_dim_mul(tn_dim_ceil_div(tile->first_step ? tile->plan->kc : all, side), side);
+  if (!tile->first_step) return (step_range){tn_number(l, 0), all, room};
+  return (step_range){
+      tn_step_in_panel(tile, tile->first_step),
+      tn_lower_named(l, tn_dim_offset(room, 1), tn_dim_sub(tile->end_step, tile->first_step)),
+      room};
+}
+
+static tn_ref at_step(tn_lowering *l, tn_ref panel, const tn_dim *step, tn_dtype dtype) {
+  return tn_loop_offset(l->b, panel, tn_lower_dim(l, step), TN_PANEL_WIDTH * tn_dtype_size(dtype));
+}
+
+// Returns where the range's first step lies, in the first of `count` panels.
+static tn_ref reserve_panels(tn_lowering *l, step_range steps, const tn_dim *count,
+                             tn_dtype dtype) {
+  const tn_dim *bytes =
+      tn_dim_scale(tn_dim_mul(steps.room, count), (int64_t)TN_PANEL_WIDTH * tn_dtype_size(dtype));
+  return tn_lower_scratch(l, tn_reserve_scratch(l, bytes));
+}
+
+static void point_at_scratch(tn_lowering *l, tn_tile *tile, step_range steps, tn_ref start,
+                             const tn_dim *first_panel, tn_dtype dtype) {
+  for (int p = 0; p < tile->panel_count; p++)
+    tile->panels[p] = at_step(
+        l, start, tn_dim_sub(tn_dim_mul(tn_dim_offset(first_panel, p), steps.room), steps.first),
+        dtype);
+}
+
+bool tn_has_narrow_panels(const tn_contraction *c, int lanes) {
+  (void)lanes;
+  return c->panel_dtype != c->sum_dtype && !c->packs_panels;
+}
+
+void tn_widen_floats(tn_lowering *l, tn_tile *tile) {
+  tn_dtype narrow = tile->contraction->panel_dtype;
+  step_range steps = steps_of(l, tile);
+  tn_tile widened = *tile;
+  point_at_scratch(l, &widened, steps,
+                   reserve_panels(l, steps, tn_number(l, tile->panel_count), TN_F32),
+                   tn_number(l, 0), TN_F32);
+  const tn_dim *k = tn_lower_for(l, tn_contraction_steps(tile->contraction), steps.first,
+                                 tn_dim_add(steps.first, steps.count));
+  for (int p = 0; p < tile->panel_count; p++) {
+    tn_ref row = tn_loop_load(l->b, tn_register_dtype(narrow), TN_PANEL_WIDTH,
+                              at_step(l, tile->panels[p], k, narrow), 0);
+    tn_loop_store(l->b, at_step(l, widened.panels[p], k, TN_F32), tn_lower_widened(l, narrow, row),
+                  0);
   }
   tn_lower_end(l);
+  *tile = widened;
+}
+
+typedef struct panel_packer {
+  tn_lowering *l;
+  const tn_value *panels;
+  step_range steps;
+  tn_ref start;
+  const tn_dim *first, *count;  // Of the panels. Those past the operand's last repeat it.
+  const tn_dim *index[TN_MAX_RANK];
+} panel_packer;
+
+// Opens the loop, and returns the panel's memory.
+static tn_ref for_each_panel(panel_packer *p) {
+  tn_lowering *l = p->l;
+  int axis = p->panels->type.rank - 3;
+  const tn_dim *all = p->panels->type.dims[axis], *k = tn_lower_for_all(l, p->count);
+  p->index[axis] =
+      tn_lower_named(l, all, tn_dim_min(tn_dim_add(p->first, k), tn_dim_offset(all, -1)));
+  return at_step(l, p->start, tn_dim_mul(k, p->steps.room), p->panels->type.dtype);
+}
+
+// Across all the panels, so that the operand is read in order.
+static void copy_rows(panel_packer *p) {
+  tn_lowering *l = p->l;
+  int last = p->panels->type.rank - 1;
+  const tn_dim *k = tn_lower_for(l, p->steps.room, tn_number(l, 0), p->steps.count);
+  p->index[last - 1] =
+      tn_lower_named(l, p->panels->type.dims[last - 1], tn_dim_add(p->steps.first, k));
+  tn_ref row = at_step(l, for_each_panel(p), k, p->panels->type.dtype);
+  for (tn_sweep s = tn_sweep_all(tn_number(l, TN_PANEL_WIDTH), TN_PANEL_WIDTH);
+       tn_sweep_next(l, &s);) {
+    p->index[last] = s.index;
+    tn_lower_store(l, row, s.index, tn_lower_element(l, p->panels, p->index));
+  }
+  tn_lower_end(l);
+  tn_lower_end(l);
+}
+
+// Each square is filled column by column, and then transposed where it lies.
+static void turn_columns(panel_packer *p) {
+  tn_lowering *l = p->l;
+  const tn_type *type = &p->panels->type;
+  int last = type->rank - 1;
+  const tn_dim *side = tn_number(l, TN_PANEL_WIDTH);
+  tn_ref panel = for_each_panel(p);
+  const tn_dim *number = tn_lower_for(l, tn_dim_div(p->steps.room, side), tn_number(l, 0),
+                                      tn_dim_ceil_div(p->steps.count, side));
+  tn_ref square = at_step(l, panel, tn_dim_mul(number, side), type->dtype);
+  p->index[last] = tn_lower_for_all(l, side);
+  for (tn_sweep s = {p->steps.count, TN_PANEL_WIDTH, .part = number, .part_size = TN_PANEL_WIDTH};
+       tn_sweep_next(l, &s);) {
+    p->index[last - 1] = tn_dim_add(p->steps.first, s.index);
+    tn_ref column = tn_lower_element(l, p->panels, p->index);
+    l->lanes.mask = 0;  // The square has room for every lane.
+    tn_lower_store(l, at_step(l, square, p->index[last], type->dtype), l->lanes.lane, column);
+  }
+  tn_lower_end(l);
+  tn_transpose_square(l, tn_register_dtype(type->dtype), square);
+  tn_lower_end(l);
+  tn_lower_end(l);
+}
+
+tn_ref tn_pack_panels(tn_lowering *l, const tn_tile *tile, const tn_dim *first_tile,
+                      const tn_dim *tiles) {
+  const tn_contraction *c = tile->contraction;
+  panel_packer p = {l, tn_node_input(c->node, 1), steps_of(l, tile),
+                    .first = tn_dim_scale(first_tile, tile->panel_count),
+                    .count = tn_dim_scale(tiles, tile->panel_count)};
+  p.start = reserve_panels(l, p.steps, p.count, c->panel_dtype);
+  for (int axis = 0; axis < p.panels->type.rank - 3; axis++)
+    p.index[axis] = axis < c->outer.rank && !tn_dim_is(p.panels->type.dims[axis], 1)
+                        ? tn_dim_add(c->box.origin[axis], tile->outer[axis])
+                        : tn_number(l, 0);
+  (tn_turns_panels(p.panels->node) ? turn_columns : copy_rows)(&p);
+  return p.start;
+}
+
+void tn_point_at_packed(tn_lowering *l, tn_tile *tile, tn_ref packed, const tn_dim *column_tile) {
+  point_at_scratch(l, tile, steps_of(l, tile), packed, tn_dim_scale(column_tile, tile->panel_count),
+                   tile->contraction->panel_dtype);
 }

@@ -26,7 +26,11 @@ tn_ref tn_arrange_terms(tn_loop_builder *b, const tn_tile *tile, tn_ref terms);
 // Moves each lane to where two bits of its number have changed places.
 tn_ref tn_exchange_lane_bits(tn_loop_builder *b, tn_ref terms, int low, int high);
 
-// For a contraction that `packs_panels`. Points the tile at them.
-void tn_pack_panels(tn_lowering *l, tn_tile *tile, const tn_dim *column_tile);
+// For a contraction that `packs_panels`: the tile's steps of so many tiles of columns. Returns
+// their memory,
+tn_ref tn_pack_panels(tn_lowering *l, const tn_tile *tile, const tn_dim *first_tile,
+                      const tn_dim *tiles);
+// within which this counts.
+void tn_point_at_packed(tn_lowering *l, tn_tile *tile, tn_ref packed, const tn_dim *column_tile);
 
 #endif

@@ -94,7 +94,8 @@ void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns) {
   for (int p = 0; p < tile->panel_count; p++) t.panels[p] = tile->panels[p];
   microkernel->sum(&t);
   if (tile->first_step) {
-    tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_number(l, 0), tile->first_step)));
+    tn_lower_if(l, tn_lower_condition(
+                       l, tn_dim_lt(tn_number(l, 0), tn_step_in_panel(tile, tile->first_step))));
     tn_add_stored_sums(&t);
     tn_lower_end(l);
   }

@@ -29,6 +29,7 @@ typedef struct tn_tile {
   // NULL for the whole depth, or else a block of it. Unless that is the first, the tile's memory
   // holds the sums of those before.
   const tn_dim *first_step, *end_step;
+  const tn_dim *tap;  // NULL for all, or the one that the block lies in, in row-major order.
 
   tn_ref panels[TN_MAX_TILE_PANELS];
   tn_ref scales[TN_MAX_TILE_PANELS];  // Of block weights.
@@ -45,6 +46,11 @@ typedef struct tn_tile {
   tn_ref stream_bytes;  // From the first stream of a panel to the second,
   tn_ref panel_bytes;   // and to the next panel's.
 } tn_tile;
+
+// Where a step of the tile's tap lies in a panel.
+static inline const tn_dim *tn_step_in_panel(const tn_tile *tile, const tn_dim *step) {
+  return tile->tap ? tn_dim_add(tn_dim_mul(tile->tap, tile->contraction->depth), step) : step;
+}
 
 // Computes `rows` rows, and the first `columns` of each. Rows past the contraction's last repeat
 // it, or hold anything.

@@ -2,12 +2,16 @@
 // arithmetic, so a run of `mr` neighbouring pixels is computed at once: each weight is loaded once
 // for the run, and each input once for all the pixels that it reaches. The filter's rows are
 // unrolled, or with `kc` they are a loop, which keeps the code of a large filter small.
+//
+// Narrow groups, as in ResNeXt, go the same way. Several lie in one vector, and each channel of a
+// group is in turn spread over the group's lanes.
 #include "codegen/schedules/depthwise.h"
 
 #include <math.h>
 
 #include "ir/analysis/index_map.h"
 #include "ir/graph/int8.h"
+#include "plan/convolution.h"
 
 enum { MOST_PIXELS = 8 };
 
@@ -18,6 +22,7 @@ typedef struct depthwise {
   int taps;
   int pixels;
   int64_t stride, dilation;  // Along a run.
+  int members;               // The channels of a group.
 } depthwise;
 
 static depthwise describe(const tn_plan *plan) {
@@ -30,7 +35,8 @@ static depthwise describe(const tn_plan *plan) {
                      (int)weights->dims[last]->value,
                      plan->mr,
                      conv->attributes.strides.items[last]->value,
-                     conv->attributes.dilations.items[last]->value};
+                     conv->attributes.dilations.items[last]->value,
+                     tn_group_lanes(conv)};
 }
 
 // Uses are numbered by tap, then by pixel. This is how far into the run's window one reads.
@@ -54,7 +60,8 @@ static tn_ref *point_at_inputs(tn_lowering *l, const depthwise *d, const tn_dim 
   const tn_value *x = tn_node_input(d->conv, 0);
   int uses = d->taps * d->pixels;
   tn_ref *pointers = TN_NEW_ARRAY(l->arena, tn_ref, uses);
-  tn_ref zeros = tn_lower_zeros(l, d->conv->attributes.groups * tn_dtype_size(x->type.dtype));
+  tn_ref zeros =
+      tn_lower_zeros(l, d->conv->attributes.groups * d->members * tn_dtype_size(x->type.dtype));
   const tn_dim *read[TN_MAX_RANK] = {index[0]};
   if (d->across > 1) read[1] = tn_slide(d->conv, 0, index[1], row);
   read[d->across + 1] = tn_number(l, 0);
@@ -69,18 +76,31 @@ static tn_ref *point_at_inputs(tn_lowering *l, const depthwise *d, const tn_dim 
   return pointers;
 }
 
+// Each lane gets the `member`-th of its group.
+static tn_ref spread(tn_loop_builder *b, const depthwise *d, tn_ref x, int member) {
+  tn_ref lanes = tn_loop_ramp(b, TN_I32, tn_loop_lanes(b, x));
+  for (int bit = 1; bit < d->members; bit *= 2) {
+    tn_ref own = tn_loop_binary(b, TN_LOOP_AND, lanes, tn_loop_bits(b, TN_I32, bit));
+    x = tn_loop_select(b, tn_loop_binary(b, TN_LOOP_EQ, own, tn_loop_bits(b, TN_I32, member & bit)),
+                       x, tn_loop_swap(b, x, bit));
+  }
+  return x;
+}
+
 static void add_row(tn_lowering *l, const depthwise *d, const tn_ref *pointers, const tn_dim *row,
                     const tn_dim *channel, tn_ref *sums) {
   tn_dtype dtype = tn_node_result(d->conv)->type.dtype;
   int uses = d->taps * d->pixels;
   tn_ref *inputs = TN_NEW_ARRAY(l->arena, tn_ref, uses);
-  for (int use = 0; use < uses; use++) {
-    const tn_dim *at[] = {row, tn_number(l, use / d->pixels), tn_number(l, 0), channel};
-    tn_ref weight = tn_lower_element(l, tn_node_input(d->conv, 1), at + (d->across == 1));
-    int first = first_use(d, use);
-    if (first == use) inputs[use] = tn_lower_load(l, dtype, pointers[use], channel);
-    tn_ref *sum = &sums[use % d->pixels];
-    *sum = tn_lower_multiply_add(l, inputs[first], weight, *sum);
+  for (int member = 0; member < d->members; member++) {
+    for (int use = 0; use < uses; use++) {
+      const tn_dim *at[] = {row, tn_number(l, use / d->pixels), tn_number(l, member), channel};
+      tn_ref weight = tn_lower_element(l, tn_node_input(d->conv, 1), at + (d->across == 1));
+      int first = first_use(d, use);
+      if (!inputs[first]) inputs[first] = tn_lower_load(l, dtype, pointers[first], channel);
+      tn_ref *sum = &sums[use % d->pixels];
+      *sum = tn_lower_multiply_add(l, spread(l->b, d, inputs[first], member), weight, *sum);
+    }
   }
 }
 
@@ -156,6 +176,8 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   double spilled = fmax(0, 1 - (room / d.pixels));
   double loads = d.rows * registers * (d.taps + inputs + (spilled * (uses - inputs)));
   double sums = d.rows * fmax(uses * registers / TN_FMA_PORTS, (double)d.taps * TN_FMA_LATENCY);
+  sums *= d.members;
+  loads += (d.members - 1) * d.rows * registers * (d.taps + inputs);  // With the shuffles.
 
   double runs = tn_likely_count(planner, p->box.size, d.across) *
                 tn_likely_blocks(planner, p->box.size[d.across], d.pixels);
@@ -191,9 +213,7 @@ static bool is_legal(const tn_planning *p, const tn_node *conv) {
   const tn_value *x = tn_node_input(conv, 0);
   const tn_type *result = &tn_node_result(conv)->type;
   int last = result->rank - 1;
-  if (last < 2 || last > 3 || x->type.dims[last] != result->dims[last] ||
-      !tn_dim_is(result->dims[last], conv->attributes.groups))
-    return false;
+  if (!tn_group_lanes(conv)) return false;
   for (int axis = 0; axis < last - 1; axis++)
     if (!is_small(tn_node_input(conv, 1)->type.dims[axis]) ||
         !is_small(conv->attributes.strides.items[axis]) ||
@@ -214,8 +234,9 @@ static void offer(tn_planning *p) {
   if (!plan.anchor || !tn_dtype_is(tn_node_result(plan.anchor)->type.dtype, TN_FLOAT)) return;
   plan.nr = tn_sweep_lanes(p->options, p->box.size[p->box.rank - 1]);
   depthwise d = describe(&plan);
+  if (d.members > 1) plan.nr = (int)fmax(d.members, (double)plan.nr / TN_SWEEP_REGISTERS);
   for (plan.mr = MOST_PIXELS; plan.mr >= 1 && plan.nr > 1; plan.mr /= 2) {
-    int64_t row_code = (int64_t)d.taps * plan.mr;
+    int64_t row_code = (int64_t)d.taps * plan.mr * d.members;
     plan.kc = NULL;
     if (d.rows * row_code <= TN_DEPTHWISE_CODE) tn_offer_plan(p, plan);
     plan.kc = tn_planned_number(p, d.taps);

@@ -21,6 +21,11 @@ static int vectors_of(const products *all, const tn_plan *plan) {
   return is_halved ? vectors / 2 : vectors;
 }
 
+// As the micro-kernel reads it.
+static int bytes_of_weight(const tn_contraction *c, const tn_microkernel *m) {
+  return tn_dtype_size(m->pack_rhs && !m->lhs ? c->sum_dtype : c->panel_dtype);
+}
+
 // ---- Cost
 
 // Of one step of k, for so many rows and vectors.
@@ -34,6 +39,8 @@ static double step_cycles(const products *all, const tn_plan *plan, double rows,
   double instructions = m->lhs ? (double)tn_packed_step_bytes(m, c) / TN_LANE_BYTES : 1;
   // Other ports take half of the unpacking.
   double unpacking = m->pack_rhs ? 0 : m->unpacking / 2.0;
+  if (!m->pack_rhs && m->operands == TN_PLAIN_OPERANDS && c->panel_dtype != c->sum_dtype)
+    unpacking = tn_percent(TN_WIDENING_COST);
   double arithmetic = instructions * ((rows * (1 + m->summing)) + m->shifts_lhs + unpacking) *
                       vectors / TN_FMA_PORTS;
   if (m->sums_blocks)
@@ -43,7 +50,7 @@ static double step_cycles(const products *all, const tn_plan *plan, double rows,
   // Sums that start anew with each block of weights overlap with the next block's.
   double latency = m->most_rows == 1 || m->sums_blocks ? 0 : instructions * TN_FMA_LATENCY;
   // The panels pass through L1 once for each tile, so a tall one fetches least.
-  double fetches = vectors * all->lanes * tn_dtype_size(c->panel_dtype) / TN_L2_BYTES_PER_CYCLE;
+  double fetches = vectors * all->lanes * bytes_of_weight(c, m) / TN_L2_BYTES_PER_CYCLE;
   return fmax(fmax(arithmetic, latency), loads) +
          ((loads + fetches) * tn_percent(TN_EXPOSED_LOADS));
 }
@@ -91,7 +98,7 @@ static double cycles_across(const products *all, const tn_plan *plan, double *ti
 
 // In the planner's scenario, for one outer index.
 typedef struct extents {
-  double rows, steps, column_tiles, row_blocks, depth_blocks;
+  double rows, steps, column_tiles, row_blocks, depth_blocks, taps;
 } extents;
 
 // What comes from beyond L2: the panels for each block of rows, and the rows for each task.
@@ -104,30 +111,35 @@ static double far_bytes(const products *all, const tn_plan *plan, const extents 
   if (right > (double)tn_block_size(planner, TN_RESIDENT_BYTES)) right *= e->row_blocks;
   // Where the panels at work and the next overflow it, each tile of rows fetches some of them
   // again.
-  double overflow = fmax(0, 1 - (l2 * e->depth_blocks / (2 * tile_bytes)));
+  double at_work = e->steps * plan->nr * bytes_of_weight(c, plan->microkernel);
+  double overflow = fmax(0, 1 - (l2 * e->depth_blocks / (at_work + tile_bytes)));
   right += overflow * tile_bytes * e->column_tiles * (ceil(e->rows / plan->mr) - e->row_blocks);
 
   double left = e->rows * tn_likely_extent(planner, c->depth) * tn_dtype_size(c->sum_dtype);
   double tasks = ceil(e->column_tiles * plan->nr / (plan->nc ? (double)plan->nc->value : plan->nr));
+  if (plan->kc) left *= e->taps;
   return right + (left * (1 + ((tasks - 1) * fmax(0, fmin(1, (left / e->row_blocks / l2) - 1)))));
 }
 
 static double overhead_of(const products *all, const tn_plan *plan, const extents *e) {
   const tn_microkernel *m = plan->microkernel;
   const tn_contraction *c = all->items;
-  double taps = tn_likely_count(all->p->planner, c->taps.dims, c->taps.rank);
+  double taps = e->taps;
   double vectors = vectors_of(all, plan), tiles = fmax(1, e->rows / plan->mr) * e->column_tiles;
   double runs = plan->kc || taps > 1 ? e->depth_blocks : ceil(e->steps / TN_RUN_STEPS);
-  double cycles = (tiles * e->depth_blocks * (TN_TILE_CYCLES + (taps * TN_LOOP_CYCLES))) +
-                  (e->rows * e->column_tiles * runs * vectors);
+  double cycles =
+      (tiles * e->depth_blocks * (TN_TILE_CYCLES + ((plan->kc ? 1 : taps) * TN_LOOP_CYCLES))) +
+      (e->rows * e->column_tiles * runs * vectors);
   if (c->bordered) cycles += e->rows * e->column_tiles * taps * TN_TAP_CYCLES;
   for (int k = 0; k < all->count; k++)
     cycles += e->rows * TN_EPILOGUE_CYCLES *
               tn_likely_blocks(all->p->planner, tn_column_count(&all->items[k]),
                                tn_epilogue_lanes(&all->items[k], plan->nr));
   if (m->pack_rhs)
-    cycles += e->row_blocks * e->column_tiles * e->steps * c->interleaved.terms * vectors *
+    cycles += e->row_blocks * e->column_tiles * e->steps * fmax(1, c->interleaved.terms) * vectors *
               m->unpacking / TN_FMA_PORTS;
+  if (c->packs_panels)
+    cycles += e->row_blocks * e->column_tiles * e->steps * vectors * TN_PACKING_CYCLES;
   return cycles + (m->matrices ? (tiles * TN_AMX_TILE_CYCLES) + TN_AMX_START_CYCLES : 0);
 }
 
@@ -136,9 +148,13 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   const tn_contraction *c = all->items;
   tn_planner *planner = p->planner;
   extents e = {tn_likely_extent(planner, tn_contraction_rows(c)),
-               tn_likely_extent(planner, tn_contraction_steps(c)), 0, 1, 1};
+               tn_likely_extent(planner, tn_contraction_steps(c)),
+               0,
+               1,
+               1,
+               tn_likely_count(planner, c->taps.dims, c->taps.rank)};
   if (plan->mc) e.row_blocks = ceil(e.rows / tn_likely_extent(planner, plan->mc));
-  if (plan->kc) e.depth_blocks = ceil(e.steps / (double)plan->kc->value);
+  if (plan->kc) e.depth_blocks = e.taps * ceil(e.steps / e.taps / (double)plan->kc->value);
   double outer = tn_likely_count(planner, c->outer.dims, c->outer.rank);
   tn_cycles cycles = {.arithmetic = outer * e.steps * cycles_across(all, plan, &e.column_tiles)};
   cycles.overhead = outer * overhead_of(all, plan, &e);
@@ -146,6 +162,9 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   if (!plan->microkernel->matrices)
     cycles.overhead += cycles.arithmetic * vectors_of(all, plan) * tn_percent(loss);
   if (p->is_stage) return cycles;
+  // Where nothing else can grow, a large input is a deep one, and its panels overflow any cache.
+  if (!plan->kc && !tn_dim_is_constant(c->depth) && tn_dim_is_constant(all->widest))
+    cycles.overhead += cycles.arithmetic * tn_percent(TN_DEEP_PRODUCT_RISK);
   cycles.memory =
       outer * far_bytes(all, plan, &e) / TN_L3_BYTES_PER_CYCLE * tn_percent(TN_EXPOSED_TRAFFIC);
   double across =
@@ -196,11 +215,18 @@ static void offer_depth_blocks(const products *all, tn_plan plan) {
   tn_planning *p = all->p;
   const tn_contraction *c = all->items;
   int64_t kc = TN_DEPTH_BLOCK_UNIT * tn_block_size(p->planner, TN_RUN_STEPS / TN_DEPTH_BLOCK_UNIT);
-  if (plan.microkernel->lhs || c->packs_panels || p->is_stage ||
-      tn_type_static_count(&c->taps) != 1 || tn_dim_range(c->depth).high <= kc)
+  if (plan.microkernel->lhs || p->is_stage || tn_type_static_count(&c->taps) < 1 ||
+      tn_dim_range(tn_contraction_steps(c)).high <= kc)
     return;
+  // A block lies within one tap, and those of a tap are made equal.
+  if (tn_type_static_count(&c->taps) > 1 && tn_dim_is_constant(c->depth)) {
+    double depth = (double)c->depth->value;
+    kc =
+        (int64_t)ceil(depth / ceil(depth / (double)kc) / TN_DEPTH_BLOCK_UNIT) * TN_DEPTH_BLOCK_UNIT;
+  }
   plan.kc = tn_planned_number(p, kc);
-  int64_t room = tn_l2_bytes(p->planner) - (2 * kc * plan.nr * tn_dtype_size(c->panel_dtype));
+  int64_t room =
+      tn_l2_bytes(p->planner) - (2 * kc * plan.nr * bytes_of_weight(c, plan.microkernel));
   for (int64_t nc = plan.nr; nc <= (int64_t)MOST_TILES * plan.nr; nc *= 2) {
     plan.nc = tn_planned_number(p, nc);
     plan.mc =
@@ -309,7 +335,10 @@ static bool can_read_operands(const tn_contraction *c) {
     return product->op != TN_OP_CONV ||
            (has_strides(c, left) && tn_is_dense_from(c->frame, left, left->type.rank - 1));
   }
-  if (!has_strides(c, left)) return false;
+  // A convolution finds each pixel by itself.
+  if (product->op == TN_OP_CONV ? !tn_stride_of(c->frame, left, left->type.rank - 1)
+                                : !has_strides(c, left))
+    return false;
   // The zeros that stand for the padding are dense, and need a size.
   if (c->bordered &&
       !(tn_dim_is_constant(c->depth) && tn_is_dense_from(c->frame, left, left->type.rank - 1)))
@@ -319,6 +348,7 @@ static bool can_read_operands(const tn_contraction *c) {
 }
 
 static bool fits_all(const products *all, const tn_microkernel *m) {
+  if (m->pack_rhs && !m->lhs && all->p->is_stage) return false;  // Its blocks are not the plan's.
   for (int k = 0; k < all->count; k++)
     if (m->fits && !m->fits(&all->items[k], all->lanes)) return false;
   return true;

@@ -7,6 +7,7 @@
 #include "codegen/depthwise/walk.h"
 #include "codegen/schedules/depthwise.h"
 #include "ir/graph/int8.h"
+#include "plan/convolution.h"
 
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   tn_emit_walks(l, plan, box, tn_conv_fill(plan->anchor) ? tn_walk_int8 : tn_walk_floats);
@@ -69,7 +70,8 @@ static void offer_rows(tn_planning *p, tn_plan plan) {
 
 static void offer(tn_planning *p) {
   tn_plan plan = {.anchor = tn_depthwise_anchor(p)};
-  if (!plan.anchor || !tn_stride_of(p->frame, tn_node_input(plan.anchor, 0), p->box.rank - 2))
+  if (!plan.anchor || tn_group_lanes(plan.anchor) > 1 ||
+      !tn_stride_of(p->frame, tn_node_input(plan.anchor, 0), p->box.rank - 2))
     return;
   const tn_value *weights = tn_node_input(plan.anchor, 1);
   if (tn_conv_fill(plan.anchor)) {

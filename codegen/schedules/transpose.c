@@ -4,34 +4,11 @@
 //
 //   [ outer axes ... ] [ the axis that is read along ] [ all later axes, as one ]
 #include "codegen/emit/elementwise.h"
+#include "codegen/emit/lanes.h"
 #include "codegen/schedules/schedule.h"
 #include "ir/analysis/index_map.h"
 
-enum { SIDE = 16, SHUFFLES = 4 };
-
-// Swaps the off-diagonal quarters, then theirs, and so on down to single elements.
-static void transpose_square(tn_lowering *l, tn_dtype dtype, tn_ref square) {
-  tn_loop_builder *b = l->b;
-  tn_ref lines[SIDE];
-  tn_ref addresses[SIDE];
-  for (int k = 0; k < SIDE; k++) {
-    addresses[k] = tn_loop_offset(b, square, tn_loop_int(b, k), SIDE * tn_dtype_size(dtype));
-    lines[k] = tn_loop_load(b, dtype, SIDE, addresses[k], 0);
-  }
-  for (int distance = SIDE / 2; distance > 0; distance /= 2) {
-    tn_ref bit = tn_loop_binary(b, TN_LOOP_AND, tn_loop_ramp(b, TN_I32, SIDE),
-                                tn_loop_bits(b, TN_I32, distance));
-    tn_ref is_low = tn_loop_binary(b, TN_LOOP_EQ, bit, tn_loop_bits(b, TN_I32, 0));
-    for (int k = 0; k < SIDE; k++) {
-      if (k & distance) continue;
-      tn_ref upper = lines[k];
-      tn_ref lower = lines[k + distance];
-      lines[k] = tn_loop_select(b, is_low, upper, tn_loop_swap(b, lower, distance));
-      lines[k + distance] = tn_loop_select(b, is_low, tn_loop_swap(b, upper, distance), lower);
-    }
-  }
-  for (int k = 0; k < SIDE; k++) tn_loop_store(b, addresses[k], lines[k], 0);
-}
+enum { SIDE = TN_PANEL_WIDTH, SHUFFLES = 4 };
 
 // One side of a square: which of the extent's runs of SIDE it covers.
 typedef struct side {
@@ -96,7 +73,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   }
   tn_lower_end(l);
 
-  transpose_square(l, dtype, square);
+  tn_transpose_square(l, dtype, square);
   index[axis] = for_each_line(l, read, &start);
   for (tn_sweep s = sweep_along(written); tn_sweep_next(l, &s);) {
     tn_index_unflatten(later, later_rank, s.index, index + axis + 1);

@@ -1,6 +1,7 @@
 #include "ir/analysis/cost.h"
 
 #include "ir/graph/memory_plan.h"
+#include "ir/graph/winograd.h"
 
 enum { LOAD_AND_STORE_EFFORT = 2 };
 
@@ -8,10 +9,19 @@ static tn_dims *pool_of(const tn_node *node) {
   return tn_node_result(node)->region->graph->dims;
 }
 
+// The multiplications of a tile, shared among its results.
+static const tn_dim *terms_of_winograd(const tn_node *node) {
+  const tn_dim *const *panels = tn_winograd_operands_of(node).panels->type.dims;
+  tn_dim_list sizes = node->attributes.sizes;
+  return tn_dim_ceil_div(tn_dim_mul(panels[0], panels[2]),
+                         tn_dim_product(pool_of(node), sizes.items, sizes.count));
+}
+
 const tn_dim *tn_terms_per_element(const tn_node *node) {
   tn_dims *pool = pool_of(node);
   if (node->op == TN_OP_WINDOW)
     return tn_dim_product(pool, node->attributes.sizes.items, node->attributes.sizes.count);
+  if (node->op == TN_OP_WINOGRAD_CONV) return terms_of_winograd(node);
   if (tn_node_kind(node) != TN_PRODUCT) return tn_dim_constant(pool, 1);
   const tn_type *left = &tn_node_input(node, 0)->type;
   if (node->op == TN_OP_MATMUL) return tn_dim_simplify(left->dims[left->rank - 1]);
@@ -47,12 +57,15 @@ static void add_arithmetic(tn_cost *cost, const tn_node *node) {
   }
   const tn_dim *steps =
       tn_dim_mul(tn_type_count(pool_of(node), &walked_by(node)->type), tn_terms_per_element(node));
-  int effort = node->attributes.packed ? 1 : LOAD_AND_STORE_EFFORT + tn_ops[node->op].cost;
+  bool is_tiled =
+      node->attributes.packed || node->attributes.planar || node->op == TN_OP_WINOGRAD_CONV;
+  int effort = is_tiled ? 1 : LOAD_AND_STORE_EFFORT + tn_ops[node->op].cost;
   if (node->attributes.bits) effort++;  // For widening a weight.
   cost->effort = tn_dim_add(cost->effort, tn_dim_scale(steps, effort));
   tn_op_kind kind = tn_node_kind(node);
   if (kind == TN_SOURCE || kind == TN_MOVEMENT || kind == TN_CONTROL) return;
-  cost->operations = tn_dim_add(cost->operations, tn_dim_scale(steps, kind == TN_PRODUCT ? 2 : 1));
+  cost->operations =
+      tn_dim_add(cost->operations, tn_dim_scale(steps, kind == TN_PRODUCT || is_tiled ? 2 : 1));
 }
 
 // How many elements of its input k a node reads: fewer than all, if it looks up or slices.
@@ -61,7 +74,8 @@ static const tn_dim *elements_read(const tn_node *node, int k) {
   const tn_dim *all = tn_type_count(pool, &tn_node_input(node, k)->type);
   if (k == 0 && (node->op == TN_OP_GATHER || node->op == TN_OP_REINDEX))
     return tn_dim_min(all, tn_type_count(pool, &tn_node_result(node)->type));
-  if (k > 0 && node->op == TN_OP_WINOGRAD_OUTPUT) return tn_dim_constant(pool, 0);  // For outliers.
+  if ((k > 0 && node->op == TN_OP_WINOGRAD_OUTPUT) || (k == 1 && node->op == TN_OP_WINOGRAD_CONV))
+    return tn_dim_constant(pool, 0);  // For outliers.
   if (tn_node_kind(node) != TN_KERNEL) return all;
 
   const tn_region *body = node->regions[0];

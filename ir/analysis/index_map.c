@@ -118,6 +118,25 @@ bool tn_keeps_last_axis(const tn_node *reindex) {
   return true;
 }
 
+bool tn_turns_panels(const tn_node *reindex) {
+  const tn_type *type = &tn_node_result(reindex)->type;
+  tn_dim_list map = reindex->attributes.map;
+  const tn_dim *k = tn_dim_index(type->rank - 2, type->dims[type->rank - 2]);
+  if (!map.count || tn_dim_is_constant(k) || tn_keeps_last_axis(reindex)) return false;
+  const tn_dim *stride = tn_dim_stride(map.items[map.count - 1], k);
+  return stride && tn_dim_is(stride, 1);
+}
+
+bool tn_moves_whole_pixels(const tn_node *node) {
+  if (!node || node->op != TN_OP_REINDEX || node->inputs.count > 1 || !tn_keeps_last_axis(node))
+    return false;
+  const tn_type *type = &tn_node_result(node)->type;
+  tn_dim_list map = node->attributes.map;
+  if (!type->rank || !map.count) return false;
+  const tn_dim *channel = tn_dim_index(type->rank - 1, type->dims[type->rank - 1]);
+  return !tn_dim_sub(map.items[map.count - 1], channel)->has_index;
+}
+
 int tn_row_start(const tn_node *node) {
   if (node->op != TN_OP_REDUCE || !node->attributes.axes) return -1;
   const tn_type *type = &tn_node_result(node)->type;

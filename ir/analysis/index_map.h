@@ -31,6 +31,13 @@ bool tn_is_transpose(const tn_node *node, int *permutation);
 // gather.
 bool tn_keeps_last_axis(const tn_node *reindex);
 
+// Whether a reindex that makes panels finds neighbours along their depth side by side.
+bool tn_turns_panels(const tn_node *reindex);
+
+// Whether the node is a reindex without a fill that leaves each pixel's channels side by side, as a
+// nearest upsampling, a reflection and a slice do. It may be NULL.
+bool tn_moves_whole_pixels(const tn_node *node);
+
 // For a reduce over whole rows, that is over one axis and all after it, that axis; else -1.
 int tn_row_start(const tn_node *node);
 

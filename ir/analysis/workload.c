@@ -56,7 +56,8 @@ const tn_dim *tn_node_macs(const tn_node *node) {
   }
   const tn_value *any = node->results.count ? tn_node_result(node) : tn_node_input(node, 0);
   tn_dims *pool = any->region->graph->dims;
-  if (tn_node_kind(node) != TN_PRODUCT) return tn_dim_constant(pool, 0);
+  if (tn_node_kind(node) != TN_PRODUCT && node->op != TN_OP_WINOGRAD_CONV)
+    return tn_dim_constant(pool, 0);
   return tn_dim_mul(tn_type_count(pool, &any->type), tn_terms_per_element(node));
 }
 

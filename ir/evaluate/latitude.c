@@ -68,6 +68,7 @@ static double count_terms(const tn_step *step) {
     case TN_OP_MATMUL: return (double)x->shape[x->rank - 1];
     case TN_OP_CONV:
       return (double)tn_tensor_count(&step->inputs[1]) / (double)step->result->shape[x->rank - 1];
+    case TN_OP_WINOGRAD_CONV: return (double)tn_extents_between(&step->inputs[1], 0, x->rank - 1);
     default: return TN_MAX_WINOGRAD_SPAN * TN_MAX_WINOGRAD_SPAN;
   }
 }

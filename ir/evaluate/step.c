@@ -65,6 +65,7 @@ void tn_step_compute(const tn_step *step) {
     case TN_OP_CONV: tn_step_conv(step); break;
     case TN_OP_WINOGRAD_INPUT: tn_step_winograd_input(step); break;
     case TN_OP_WINOGRAD_OUTPUT: tn_step_winograd_output(step); break;
+    case TN_OP_WINOGRAD_CONV: tn_step_winograd_conv(step); break;
     default:
       if (tn_node_kind(step->node) != TN_ELEMENTWISE)
         tn_step_fail(step, TN_INTERNAL, "cannot be evaluated on its own");

@@ -79,6 +79,7 @@ void tn_step_matmul(const tn_step *step);
 void tn_step_conv(const tn_step *step);
 void tn_step_winograd_input(const tn_step *step);
 void tn_step_winograd_output(const tn_step *step);
+void tn_step_winograd_conv(const tn_step *step);
 void tn_step_extern(const tn_step *step, const tn_evaluation *how);
 
 // The strides, dilations and pads of a window or a convolution.

@@ -108,6 +108,7 @@ struct tn_graph {
   bool ranges_fix_memory;  // Ranges on all input dimensions must bound the workspace too.
   tn_paths libraries;      // Where whoever evaluates the graph finds the functions of extern nodes.
   bool has_appends;  // Whether one was ever made, so that most graphs need no search for them.
+  int64_t narrowed_weights;  // The elements of float32 weights that are stored in 16 bits.
   int value_count;
   int node_count;
 };

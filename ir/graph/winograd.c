@@ -18,6 +18,7 @@ static tn_winograd derive(int size, int taps, int64_t dilation) {
   int span = size + taps - 1, count = span - 1;
   const double *points = points_by_span[span];
   tn_winograd w = {.size = size,
+                   .taps = taps,
                    .span = span,
                    .dilation = dilation,
                    .input = {span, span, {{0}}},
@@ -47,8 +48,31 @@ static tn_winograd derive(int size, int taps, int64_t dilation) {
 
 tn_winograd tn_winograd_of(const tn_node *node, int axis) {
   const tn_attributes *a = &node->attributes;
-  return derive((int)a->sizes.items[axis]->value, (int)a->taps.items[axis]->value,
-                a->dilations.items[axis]->value);
+  int k = tn_winograd_entry(a->sizes.count, axis);
+  if (k < 0) return derive(1, 1, 1);
+  int taps = (int)a->taps.items[k]->value;
+  int64_t dilation = a->dilations.items[k]->value;
+  if (axis == TN_STACK_AXIS) return (tn_winograd){.taps = taps, .dilation = dilation};
+  return derive((int)a->sizes.items[k]->value, taps, dilation);
+}
+
+const tn_dim *tn_winograd_pad(const tn_node *node, int axis) {
+  const tn_attributes *a = &node->attributes;
+  int k = tn_winograd_entry(a->pads.count, axis);
+  return k < 0 ? tn_dim_constant(a->sizes.items[0]->pool, 0) : a->pads.items[k];
+}
+
+const tn_dim *tn_winograd_extent(const tn_type *images, int axis) {
+  int k = tn_winograd_entry(images->rank - 2, axis);
+  return k < 0 ? tn_dim_constant(images->dims[0]->pool, 1) : images->dims[1 + k];
+}
+
+tn_winograd_operands tn_winograd_operands_of(const tn_node *node) {
+  const tn_value *in[4] = {0};
+  for (int k = 0; k < node->inputs.count; k++) in[k] = tn_node_input(node, k);
+  if (node->op == TN_OP_WINOGRAD_INPUT) return (tn_winograd_operands){in[0], .gains = in[1]};
+  if (node->op == TN_OP_WINOGRAD_OUTPUT) return (tn_winograd_operands){in[1], in[2], .sums = in[0]};
+  return (tn_winograd_operands){in[0], in[1], in[2], .panels = in[3]};
 }
 
 const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent) {
@@ -86,7 +110,7 @@ static filter filter_of(const tn_node *conv) {
   const tn_type *type = &tn_node_input(conv, 1)->type;
   int spatial = type->rank - 2;
   filter f = {{1, 1}, {1, 1}};
-  for (int axis = 0; axis < spatial; axis++) {
+  for (int axis = spatial > 2; axis < spatial; axis++) {
     int place = axis + 2 - spatial;
     f.taps[place] = type->dims[axis]->value;
     if (f.taps[place] > 1) f.dilations[place] = conv->attributes.dilations.items[axis]->value;
@@ -105,12 +129,12 @@ bool tn_winograd_can_do(const tn_node *node, int tile) {
   const tn_attributes *a = &node->attributes;
   if (node->op != TN_OP_CONV || a->packed || a->groups != 1) return false;
   const tn_type *type = &tn_node_input(node, 1)->type;
-  if (type->dtype != TN_F32 || a->strides.count < 1 || a->strides.count > 2 ||
+  if (type->dtype != TN_F32 || a->strides.count < 1 || a->strides.count > 3 ||
       tn_type_static_count(type) <= 0 || holds_integers(tn_node_input(node, 0)))
     return false;
   for (int axis = 0; axis < a->strides.count; axis++)
     if (!tn_dim_is(a->strides.items[axis], 1) || !tn_dim_is_constant(a->dilations.items[axis]) ||
-        a->dilations.items[axis]->value > INT16_MAX)
+        a->dilations.items[axis]->value > INT16_MAX || type->dims[axis]->value > INT16_MAX)
       return false;
   filter f = filter_of(node);
   int64_t taps = f.taps[0] > 1 ? f.taps[0] : f.taps[1], span = tile + taps - 1;

@@ -42,6 +42,7 @@ typedef struct tn_small_matrix {
 // float32.
 typedef struct tn_winograd {
   int size;
+  int taps;
   int span;
   int cores;
   int core_results;  // Core k serves so many, from k times that on,
@@ -52,8 +53,26 @@ typedef struct tn_winograd {
   tn_small_matrix output;
 } tn_winograd;
 
-// Of a winograd_input or winograd_output node; `axis` is 0 or 1.
+// The axes of an image are 0 and 1, and a stack of images has this one before them.
+enum { TN_STACK_AXIS = -1 };
+
+// Which of a list's `count` spatial axes that is. Negative for one that is only implied.
+static inline int tn_winograd_entry(int count, int axis) {
+  return axis + count - 2;
+}
+
+// These are of a node of the kind TN_TRANSFORM. The stack has only its taps and its dilation.
 tn_winograd tn_winograd_of(const tn_node *node, int axis);
+const tn_dim *tn_winograd_pad(const tn_node *node, int axis);
+// Of a convolution's input or result.
+const tn_dim *tn_winograd_extent(const tn_type *images, int axis);
+
+// Those that the node lacks are NULL.
+typedef struct tn_winograd_operands {
+  const tn_value *x, *weights, *gains, *sums, *panels;
+} tn_winograd_operands;
+
+tn_winograd_operands tn_winograd_operands_of(const tn_node *node);
 
 // The results of a tile lie `dilation` apart, so that many tiles interleave.
 const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent);
@@ -66,7 +85,7 @@ int tn_winograd_core_of(const tn_winograd *w, int k);
 float tn_winograd_outlier_factor(const tn_winograd axes[2]);
 
 // Whether the node is a convolution that can be computed in tiles of so many results, along each
-// axis that has several taps.
+// of its last two axes that has several taps.
 bool tn_winograd_can_do(const tn_node *node, int tile);
 bool tn_suits_winograd(const tn_node *node);  // In tiles of any size.
 // For such a node: the algorithm along its rows and its columns, if it is seen as having both.

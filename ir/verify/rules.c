@@ -494,22 +494,52 @@ static void verify_source(const tn_verifier *v) {
 }
 
 static void verify_gains(const tn_verifier *v) {
-  TN_DEMAND(v, v->node->inputs.count == 2, "takes 1 or 2 operands");
-  has_form(v, input(v, 1), TN_F32, 1);
-  same_extent(v, input(v, 1)->dims[0], input(v, 0)->dims[3]);
+  tn_winograd_operands o = tn_winograd_operands_of(v->node);
+  has_form(v, &o.gains->type, TN_F32, 1);
+  same_extent(v, o.gains->type.dims[0], o.x->type.dims[o.x->type.rank - 1]);
 }
 
 static void verify_direct_operands(const tn_verifier *v) {
-  TN_DEMAND(v, v->node->inputs.count == 3, "takes 1 or 3 operands");
-  const tn_type *x = input(v, 1), *w = input(v, 2);
-  has_form(v, x, TN_F32, 4);
-  has_form(v, w, TN_F32, 4);
-  TN_DEMAND(v, tn_dim_is_constant(x->dims[3]), "the channels must be a constant");
+  tn_winograd_operands o = tn_winograd_operands_of(v->node);
+  const tn_type *x = &o.x->type, *w = &o.weights->type;
+  int last = result(v)->rank - 1;
+  has_form(v, x, TN_F32, last + 1);
+  has_form(v, w, TN_F32, last + 1);
+  TN_DEMAND(v, tn_dim_is_constant(x->dims[last]), "the channels must be a constant");
   same_extent(v, x->dims[0], result(v)->dims[0]);
-  for (int axis = 0; axis < 2; axis++)
+  for (int axis = 0; axis < last - 1; axis++)
     same_extent(v, w->dims[axis], v->node->attributes.taps.items[axis]);
-  same_extent(v, w->dims[2], x->dims[3]);
-  same_extent(v, w->dims[3], result(v)->dims[3]);
+  same_extent(v, w->dims[last - 1], x->dims[last]);
+  same_extent(v, w->dims[last], result(v)->dims[last]);
+}
+
+// Returns how many planes a tile has.
+static int64_t verify_tile(const tn_verifier *v, int spatial) {
+  const tn_attributes *a = &v->node->attributes;
+  has_entries(v, "sizes", a->sizes, spatial);
+  has_entries(v, "taps", a->taps, spatial);
+  has_entries(v, "dilations", a->dilations, spatial);
+  int64_t planes = 1;
+  for (int k = 0; k < spatial; k++) {
+    const tn_dim *figures[] = {a->sizes.items[k], a->taps.items[k], a->dilations.items[k]};
+    for (int j = 0; j < TN_COUNT_OF(figures); j++)
+      TN_DEMAND(v,
+                tn_dim_is_constant(figures[j]) && figures[j]->value >= 1 &&
+                    figures[j]->value <= INT16_MAX,
+                "sizes, taps and dilations must be small positive constants");
+    if (k < spatial - 2) {
+      TN_DEMAND(v, figures[0]->value == 1, "the size along a stack is 1");
+      continue;
+    }
+    int64_t span = figures[0]->value + figures[1]->value - 1;
+    TN_DEMAND(v, span == 1 || span == 4 || span == 6 || span == 8, "a tile's span is 1, 4, 6 or 8");
+    TN_DEMAND(v,
+              v->node->inputs.count == 1 ||
+                  tn_winograd_of(v->node, k + 2 - spatial).cores <= TN_MAX_WINOGRAD_CORES,
+              "the tile is too large for its filter");
+    planes *= span;
+  }
+  return planes;
 }
 
 static void verify_winograd(const tn_verifier *v) {
@@ -519,34 +549,38 @@ static void verify_winograd(const tn_verifier *v) {
   has_form(v, image, TN_F32, 4);
   has_rank(v, tiles, 5);
   const tn_attributes *a = &v->node->attributes;
-  has_entries(v, "sizes", a->sizes, 2);
-  has_entries(v, "taps", a->taps, 2);
-  has_entries(v, "dilations", a->dilations, 2);
   bool is_guarded = v->node->inputs.count > 1;
   has_entries(v, "pads", a->pads, is_input || is_guarded ? 2 : 0);
   has_entries(v, "extents", a->extents, is_input && is_guarded ? 2 : 0);
-  int64_t planes = 1;
-  for (int axis = 0; axis < 2; axis++) {
-    const tn_dim *figures[] = {a->sizes.items[axis], a->taps.items[axis], a->dilations.items[axis]};
-    for (int k = 0; k < TN_COUNT_OF(figures); k++)
-      TN_DEMAND(v,
-                tn_dim_is_constant(figures[k]) && figures[k]->value >= 1 &&
-                    figures[k]->value <= INT16_MAX,
-                "sizes, taps and dilations must be small positive constants");
-    int64_t span = figures[0]->value + figures[1]->value - 1;
-    TN_DEMAND(v, span == 1 || span == 4 || span == 6 || span == 8, "a tile's span is 1, 4, 6 or 8");
+  same_extent(v, tiles->dims[0], constant(v, verify_tile(v, 2)));
+  for (int axis = 0; axis < 2 && !is_input; axis++) {
     tn_winograd w = tn_winograd_of(v->node, axis);
-    if (!is_input)
-      same_extent(v, tiles->dims[2 + axis], tn_winograd_tiles(&w, image->dims[1 + axis]));
-    TN_DEMAND(v, !is_guarded || w.cores <= TN_MAX_WINOGRAD_CORES,
-              "the tile is too large for its filter");
-    planes *= span;
+    same_extent(v, tiles->dims[2 + axis], tn_winograd_tiles(&w, image->dims[1 + axis]));
   }
   TN_DEMAND(v, tn_dim_is_constant(image->dims[3]), "the channels must be a constant");
-  same_extent(v, tiles->dims[0], constant(v, planes));
-  same_extent(v, tiles->dims[1], image->dims[0]);
   same_extent(v, tiles->dims[4], image->dims[3]);
-  if (is_guarded) (is_input ? verify_gains : verify_direct_operands)(v);
+  if (!is_guarded) same_extent(v, tiles->dims[1], image->dims[0]);
+  if (!is_guarded) return;
+  TN_DEMAND(v, v->node->inputs.count == (is_input ? 2 : 3), "has the wrong number of operands");
+  (is_input ? verify_gains : verify_direct_operands)(v);
+}
+
+static void verify_winograd_conv(const tn_verifier *v) {
+  int spatial = result(v)->rank - 2;
+  TN_DEMAND(v, spatial >= 1 && spatial <= 3, "needs a rank of 3 to 5");
+  has_entries(v, "pads", v->node->attributes.pads, spatial);
+  int64_t planes = verify_tile(v, spatial);
+  verify_direct_operands(v);
+  verify_gains(v);
+  const tn_type *panels = &tn_winograd_operands_of(v->node).panels->type;
+  const tn_dim *filters = result(v)->dims[spatial + 1], *width = constant(v, TN_PANEL_WIDTH);
+  TN_DEMAND(v, tn_dim_is_constant(filters), "the channels must be a constant");
+  has_dtype(v, panels, TN_F32);
+  const tn_dim *depth =
+      tn_dim_scale(input(v, 0)->dims[spatial + 1], tn_winograd_of(v->node, TN_STACK_AXIS).taps);
+  same_shape(
+      v, panels,
+      &(tn_type){TN_F32, 4, {constant(v, planes), tn_dim_ceil_div(filters, width), depth, width}});
 }
 
 // The primitives whose result has the element type of their first input.
@@ -589,6 +623,7 @@ static void verify_shapes(const tn_verifier *v) {
       break;
     case TN_OP_WINOGRAD_INPUT:
     case TN_OP_WINOGRAD_OUTPUT: verify_winograd(v); break;
+    case TN_OP_WINOGRAD_CONV: verify_winograd_conv(v); break;
     default: tn_verifier_fail(v, "has no rule");
   }
 }

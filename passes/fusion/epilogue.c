@@ -67,6 +67,8 @@ static const char *obstacle(const finder *f, const epilogue *e, const tn_node *u
   if (tn_node_kind(user) != TN_MOVEMENT || user->inputs.count != 1)
     return "only element-wise work and transposes can follow a product in its kernel";
   if (last->uses != 1 || !only_last_is_wanted(e)) return needed_elsewhere;
+  int permutation[TN_MAX_RANK];
+  if (e->nodes[0]->attributes.planar && tn_is_transpose(user, permutation)) return NULL;
   return keeps_panels_whole(user) ? NULL : "the next view would break up the product's columns";
 }
 
@@ -93,7 +95,8 @@ static bool stays_quantized(const finder *f, const tn_value *value) {
 }
 
 static bool has_epilogue(const tn_node *node) {
-  return node->attributes.packed || node->op == TN_OP_WINOGRAD_OUTPUT;
+  return node->attributes.packed || node->attributes.planar || node->op == TN_OP_WINOGRAD_OUTPUT ||
+         node->op == TN_OP_WINOGRAD_CONV;
 }
 
 static void claim_epilogue(finder *f, tn_node *product) {

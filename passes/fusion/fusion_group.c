@@ -26,7 +26,8 @@ typedef struct demand {
   bool is_left_operand;  // Of a packed product, which reads by strides.
   bool is_image;         // And of an int8 convolution, whose channels must be neighbours.
   bool is_packed;        // Or by an interleaved one, which takes any view and any cheap conversion.
-  bool needs_memory;     // Its user does not compute it on demand.
+  bool is_read_by_pixel;  // By a convolution that finds each pixel by itself.
+  bool needs_memory;      // Its user does not compute it on demand.
   bool decided;
 } demand;
 
@@ -88,6 +89,14 @@ static int nesting_of(const tn_node *node) {
   return 1;
 }
 
+static bool is_read_by_pixel(const tn_node *user, int k) {
+  const tn_type *type = &tn_node_input(user, k)->type;
+  if (tn_node_kind(user) == TN_TRANSFORM) return k == (user->op == TN_OP_WINOGRAD_OUTPUT);
+  return k == 0 && user->op == TN_OP_CONV && user->attributes.packed &&
+         tn_dim_range(type->dims[type->rank - 1]).low >=
+             TN_LEAST_VIEWED_CHANNELS * user->attributes.groups;
+}
+
 // How `user`, itself read as `own`, reads its input k.
 static demand demand_of(const group *g, const tn_node *user, demand own, int k) {
   demand d = {.value = tn_node_input(user, k), .how_often = own.how_often, .frame = user};
@@ -115,10 +124,12 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
   } else if (tn_conv_fill(user)) {
     d.is_left_operand = d.is_image = k == 0;
     d.needs_memory = k > 0;
-  } else if (user->attributes.packed || tn_node_kind(user) == TN_TRANSFORM) {
-    d.is_packed = k == 0 && user->attributes.interleaved;
+  } else if (user->attributes.packed || user->attributes.planar ||
+             tn_node_kind(user) == TN_TRANSFORM) {
+    d.is_packed = k == 0 && (user->attributes.interleaved || user->attributes.planar);
+    d.is_read_by_pixel = is_read_by_pixel(user, k);
     d.is_left_operand = k == 0 && user->op == TN_OP_MATMUL && !d.is_packed;
-    d.needs_memory = !d.is_left_operand && !d.is_packed;
+    d.needs_memory = !d.is_left_operand && !d.is_packed && !d.is_read_by_pixel;
   } else {
     once = tn_node_kind(user) == TN_UPDATE;
   }
@@ -137,6 +148,7 @@ static void add_demand(group *g, demand added) {
     d->is_left_operand |= added.is_left_operand;
     d->is_image |= added.is_image;
     d->is_packed |= added.is_packed;
+    d->is_read_by_pixel |= added.is_read_by_pixel;
     d->needs_memory |= added.needs_memory;
     return;
   }
@@ -150,7 +162,7 @@ static void add_member(group *g, tn_node *node, demand own, bool owned) {
     demand d = demand_of(g, node, own, k);
     d.owned_uses = owned;
     // What lies under the strides must be memory.
-    d.needs_memory |= own.is_left_operand;
+    d.needs_memory |= own.is_left_operand || own.is_read_by_pixel;
     d.is_packed |= own.is_packed;
     add_demand(g, d);
   }
@@ -225,6 +237,7 @@ static const char *obstacle(const group *g, const demand *d) {
   if (d->needs_memory) return operand;
   if (d->value->overwrites) return "it is an update in place";
   if (reads_overwritten(g, node)) return "it reads what is then updated in place";
+  if (d->is_read_by_pixel) return !product && tn_moves_whole_pixels(node) ? NULL : operand;
   if (product && (d->is_left_operand || d->is_packed)) return operand;
   if (product) return d->value->unfused ? d->value->unfused : "it ends a product's kernel";
   if (d->is_left_operand) {

@@ -1,6 +1,6 @@
 // A large right operand that only has to be copied into panels is copied by the product's tiles
 // themselves, each into its own thread's memory. Shared panels would have to cross between the
-// cores.
+// cores. And a product that turns out to have few rows can then read the operand where it lies.
 //
 // This comes after chains are formed, since a chain's tasks would each copy all of it.
 #include "ir/analysis/index_map.h"
@@ -15,7 +15,8 @@ static bool only_copies(const tn_node *kernel) {
   if (!view || view->attributes.in_place || tn_joins_kernels(kernel)) return false;
   for (int n = 0; n < body.nodes.count; n++)
     if (body.nodes.items[n] != view && body.nodes.items[n]->op != TN_OP_CONST) return false;
-  return tn_keeps_last_axis(view) && tn_map_is_affine(view->attributes.map);
+  return tn_map_is_affine(view->attributes.map) &&
+         (tn_keeps_last_axis(view) || tn_turns_panels(view));
 }
 
 // The kernel that makes the panels, if this one should take it in; else NULL.
@@ -26,9 +27,12 @@ static tn_node *find_packing(const tn_planner *planner, const tn_node *kernel) {
     return NULL;
   const tn_type *result = &tn_node_result(product)->type;
   const tn_value *panels = tn_node_input(product, 1);
-  int64_t least = tn_block_size(planner, TN_LEAST_PACKED_BY_TILE);
-  if (tn_dim_range(result->dims[result->rank - 1]).high < least ||
-      tn_dim_range(panels->type.dims[panels->type.rank - 2]).high < least)
+  int64_t large = tn_block_size(planner, TN_LEAST_PACKED_BY_TILE);
+  int64_t depth = tn_dim_range(panels->type.dims[panels->type.rank - 2]).high;
+  bool is_wide = tn_dim_range(result->dims[result->rank - 1]).high >= large &&
+                 depth >= tn_block_size(planner, TN_LEAST_DEPTH_PACKED_BY_TILE);
+  // With few rows, there is a single block of them to pack it for.
+  if (!is_wide && (depth < large || tn_dim_range(result->dims[result->rank - 2]).high >= large))
     return NULL;
   for (int k = 0; k < kernel->inputs.count; k++) {
     const tn_value *input = tn_node_input(kernel, k);
@@ -40,8 +44,6 @@ static tn_node *find_packing(const tn_planner *planner, const tn_node *kernel) {
 }
 
 void tn_pass_pack_in_tiles(tn_pass_context *context, tn_region *region) {
-  // A tile of one panel does too little with each row to repay it.
-  if (context->planner->machine.vector_bytes < TN_PANEL_WIDTH * (int)sizeof(float)) return;
   tn_arena *scratch = tn_arena_child(region->graph->arena);
   tn_region_count_uses(region);
   for (int n = 0; n < region->nodes.count; n++) {

@@ -11,7 +11,7 @@ CONVOLUTION = "g(float[1,40,h,w] x) => (float[1,36,h,w] y) { y = Conv<pads=[1,1,
 def test_winograd_is_used_and_agrees(tenon):
     rng = np.random.default_rng(0)
     model = tenon.model(CONVOLUTION, {"k": rng.normal(0, 0.05, (36, 40, 3, 3)).astype("f")})
-    assert "winograd_input" in tenon.call("compile", model, "--emit", "graph").stdout
+    assert "winograd_conv" in tenon.call("compile", model, "--emit", "graph").stdout
     assert "verdict: agree" in tenon.call("check", model).stdout
     x = rng.normal(size=(1, 40, 9, 14)).astype("f")
     (expected,) = onnxruntime.InferenceSession(model).run(None, {"x": x})

@@ -46,3 +46,56 @@ def test_convolution(tenon, shape, attributes, extents, kernel):
     for sizes in {"h": 9, "w": 5, "1": 1}, {"h": 14, "w": 39, "1": 1}:
         x = rng.normal(size=(2, channels, *map(sizes.get, extents.split(",")))).astype("f")
         assert_close(tenon.run(artifact, x=x)[0], peer.run(None, {"x": x})[0], atol=1e-4)
+
+
+# The filter's shape, the groups, other attributes, and the plan to ask for.
+FORCED = [
+    ((1, 1, 127), 1, "pads=[5,0]", "algorithm=planar"),
+    ((6, 1, 5, 4), 3, "pads=[2,0,7,3], strides=[2,3], dilations=[1,2]", "algorithm=planar"),
+    ((11, 20, 1, 3), 1, "pads=[0,1,0,1], strides=[2,1]", "algorithm=planar"),
+    ((4, 9, 2, 3, 3), 2, "pads=[1,1,1,0,1,1], strides=[2,1,2]", "algorithm=planar"),
+    ((20, 4, 3, 3), 5, "pads=[1,1,1,1]", "algorithm=depthwise"),
+    ((24, 8, 3, 3), 3, "pads=[0,1,1,1], strides=[2,2]", "algorithm=depthwise"),
+    ((18, 2, 5), 9, "pads=[4,4], dilations=[2]", "algorithm=depthwise"),
+    ((27, 1, 3, 3), 9, "pads=[1,1,1,1]", "algorithm=depthwise"),
+    ((70, 400, 3, 3), 1, "pads=[6,6,6,6], dilations=[6,6]", "algorithm=direct; kc=204"),
+    ((40, 24, 3, 3, 3), 1, "pads=[4,2,9,4,2,9], dilations=[4,2,9]", "algorithm=direct"),
+    ((80, 19, 3, 3), 1, "pads=[1,1,1,1]", "kernels=1"),
+    ((80, 19, 3, 3), 1, "pads=[1,1,1,1]", "kernels=3"),
+    ((20, 16, 3, 3, 3), 1, "pads=[2,1,1,2,1,1], dilations=[2,1,1]", "kernels=1"),
+]
+
+
+@pytest.mark.parametrize("before", ["Identity(x)", "Conv(x, mix)", "Resize(mixed,,twice)"])
+@pytest.mark.parametrize(("shape", "groups", "attributes", "plan"), FORCED)
+def test_an_algorithm_at_any_size(tenon, shape, groups, attributes, plan, before):
+    """The input has its channels first, or last, or is read through an upsampling."""
+    rng = np.random.default_rng(0)
+    channels, spatial = shape[1] * groups, len(shape) - 2
+    constants = {
+        "w": rng.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype("f"),
+        "mix": rng.normal(0, channels**-0.5, (channels, channels, *[1] * spatial)).astype("f"),
+        "twice": np.float32([1, 1, *[2] * spatial]),
+    }
+    free = ",".join("?" * spatial)
+    graph = f"""g(float[n,{channels},{free}] x) => (float[n,?,{free}] y) {{
+        mixed = Conv(x, mix) a = {before}
+        c = Conv<group={groups}, {attributes}>(a, w) y = Relu(c) }}"""
+    model = tenon.model(graph, constants)
+    artifact = tenon.compile(model, 3, "--plan", f"node=c {plan}")
+    peer = onnxruntime.InferenceSession(model)
+    least = 125 if shape[-1] == 127 else 2 * (shape[-1] == 4) + 2
+    for sides in (1, 2, least), (5, 9, least + 70):
+        x = rng.normal(size=(1 + (sides[0] > 1), channels, *sides[-spatial:])).astype("f")
+        assert_close(tenon.run(artifact, x=x)[0], peer.run(None, {"x": x})[0], atol=1e-4)
+
+
+def test_an_infinite_weight_meets_the_padding(tenon):
+    """As in ONNX's reference, zero times infinity is NaN, so no tap may be skipped."""
+    weights = np.ones((32, 32, 3, 3), "f")
+    weights[3, 0, 0, 1] = np.inf
+    graph = """g(float[1,32,h,w] x) => (float[1,32,h,w] y)
+        { y = Conv<pads=[9,9,9,9], dilations=[9,9]>(x, k) }"""
+    (y,) = tenon.run(tenon.model(graph, {"k": weights}), x=np.ones((1, 32, 12, 8), "f"))
+    np.testing.assert_array_equal(y[0, 3], np.repeat([[np.nan], [np.inf]], [9, 3], 0) * np.ones(8))
+    assert np.isfinite(np.delete(y, 3, axis=1)).all()

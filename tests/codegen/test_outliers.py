@@ -15,6 +15,8 @@ CONVOLUTIONS = {
     "image in small tiles": ((260, 256, 3, 3), (1, 1, 1, 1), 1, (7, 6)),
     "image without padding": ((32, 32, 3, 3), (0, 0, 0, 0), 1, (12, 15)),
     "image with wide padding": ((32, 32, 3, 3), (3, 2, 2, 3), 1, (9, 10)),
+    "volume": ((16, 16, 3, 3, 3), (1, 1, 1, 1, 1, 1), 1, (4, 7, 9)),
+    "dilated volume": ((20, 24, 2, 3, 3), (0, 2, 2, 3, 2, 2), 2, (5, 6, 9)),
     "causal line": ((256, 256, 5), (4, 0), 1, (43,)),
     "3 taps": ((150, 150, 3), (1, 1), 1, (45,)),
     "4 taps, dilated": ((64, 64, 4), (6, 0), 2, (50,)),
@@ -53,11 +55,11 @@ def assert_undisturbed(tenon, weights, pads, dilation, x, *flags):
     graph = f"""g(float[n,{x.shape[1]},{free}] x) => (float[n,?,{free}] y)
         {{ y = Conv<pads={list(pads)}, dilations={[dilation] * rank}>(x, w) }}"""
     model = tenon.model(graph, {"w": weights})
-    assert "winograd_output" in tenon.call("compile", model, "--emit", "loops").stdout
+    assert "winograd_" in tenon.call("compile", model, "--emit", "loops", *flags).stdout
     (y,) = tenon.run(tenon.compile(model, 3, *flags), x=x)
 
     fields = windows(x, weights.shape, pads, dilation)
-    product = "nchi,fci->nfh" if rank == 1 else "nchwij,fcij->nfhw"
+    product = ["nchi,fci->nfh", "nchwij,fcij->nfhw", "ncdhwijk,fcijk->nfdhw"][rank - 1]
     with np.errstate(invalid="ignore"):
         truth = np.einsum(product, fields, weights.astype("d"), optimize=True)
         squares = np.einsum(product, fields**2, weights.astype("d") ** 2, optimize=True)
@@ -67,12 +69,16 @@ def assert_undisturbed(tenon, weights, pads, dilation, x, *flags):
     assert (np.abs(y[finite] - truth[finite]) <= BOUND * scale[finite]).all()
 
 
-@pytest.mark.parametrize("name", CONVOLUTIONS)
-def test_outliers_stay_in_their_fields(tenon, name):
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    [(name, k) for name in CONVOLUTIONS for k in (1, 3) if k == 1 or "volume" not in name],
+)
+def test_outliers_stay_in_their_fields(tenon, name, kernels):
     shape, pads, dilation, extents = CONVOLUTIONS[name]
     rng = np.random.default_rng(1)
     weights = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype("f")
-    assert_undisturbed(tenon, weights, pads, dilation, disturbed(rng, shape[1], extents))
+    x = disturbed(rng, shape[1], extents)
+    assert_undisturbed(tenon, weights, pads, dilation, x, "--plan", f"kernels={kernels}")
 
 
 def test_a_loud_channel_with_small_weights_hides_no_outlier(tenon):

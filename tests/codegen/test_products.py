@@ -1,5 +1,7 @@
 """Products of two run-time operands, at sizes where their blocking changes, against numpy."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -30,3 +32,43 @@ def test_a_deep_sum_stays_accurate(tenon, tune, depth):
     text = """g(float[m,k] x, float[k,n] v) => (y, z) { y = MatMul(x, w) z = MatMul(x, v) }"""
     for actual in tenon.run(tenon.model(text, {"w": w}), "--tune", tune, x=x, v=w):
         assert_close(actual, np.float32(np.float64(x) @ w), rtol=1e-5)
+
+
+@pytest.mark.parametrize("tune", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize("turns", [False, True])
+def test_few_rows_or_columns_at_run_time(tenon, tune, turns):
+    text = f"""g(float[m,k] x, float[{"n,k" if turns else "k,n"}] w, float[n] c) => (float[m,n] y)
+        {{ y = Gemm<transB={int(turns)}>(x, w, c) }}"""
+    model = tenon.model(text)
+    assert "chosen  gemv" in tenon.call("compile", model, "--emit", "plan", "--tune", tune).stdout
+    sizes = (1, 1, 1), (1, 0, 5), (1, 7000, 35), (4, 37, 2100), (8, 395, 19), (9, 401, 70)
+    with Session(tenon.compile(model, 3, "--tune", tune), 2) as session:
+        for m, k, n in (*sizes, (50, 33, 1), (37, 800, 3), (0, 5, 5), (3, 5, 0)):
+            x, w, c = noise(m, k) / 32, noise(k, n, seed=1), noise(n, seed=2)
+            (y,) = session.run({"x": x, "w": np.ascontiguousarray(w.T if turns else w), "c": c})
+            assert_close(y, np.float32(np.float64(x) @ w + c), atol=1e-5)
+
+
+def exact_in_16_bits(name):
+    """Each finite value once, and zeros to fill the rows."""
+    bits = np.arange(1 << 16, dtype=np.uint32)
+    values = bits.astype("u2").view("f2") if name == "float16" else (bits << 16).view("f")
+    return np.where(np.isfinite(values), values, 0).astype("f").reshape(512, 128)
+
+
+@pytest.mark.parametrize("last", [0, 1 + 2**-11, 2**-25 + 2**-35, 65536 + 64])
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_weights_are_narrowed_only_if_none_changes(tenon, name, last):
+    w = exact_in_16_bits(name)
+    w[-1, -1] = last
+    text = """g(int64[n] ids, float[n,512] x) => (float[n,128] rows, float[n,128] y)
+        { rows = Gather(w, ids) y = MatMul(x, w) }"""
+    model = tenon.model(text, {"w": w})
+    artifact = tenon.compile(model)
+    for file in model, artifact:
+        facts = json.loads(tenon.call("inspect", file, "--json").stdout)
+        assert facts["narrowed_weights"] == (0 if last else w.size)
+    for ids in np.arange(512), np.array([511]):
+        rows, y = tenon.run(artifact, ids=ids, x=np.eye(512, dtype="f")[ids])
+        assert rows.tobytes() == w[ids].tobytes()
+        np.testing.assert_array_equal(y, w[ids])

@@ -97,15 +97,18 @@ static void expect_words(tn_arena *arena, const char *words, const char *form,
 
 // These lists only ever grow.
 static void every_word_of_version_1_is_known(tn_arena *arena) {
-  expect_words(arena,
-               "const iota random neg abs not floor ceil round sqrt exp expm1 log log1p tanh erf "
-               "sin cos atan cast bitcast add sub mul div rem pow min max and or xor shl shr eq lt "
-               "le select reshape reindex concat gather reduce window matmul conv scatter scan "
-               "append winograd_input winograd_output fused chain bind builtin extern if loop",
-               "%y = _ : f32[] return", "no primitive");
+  expect_words(
+      arena,
+      "const iota random neg abs not floor ceil round sqrt exp expm1 log log1p tanh erf "
+      "sin cos atan cast bitcast add sub mul div rem pow min max and or xor shl shr eq lt "
+      "le select reshape reindex concat gather reduce window matmul conv scatter scan "
+      "append winograd_input winograd_output winograd_conv fused chain bind builtin extern "
+      "if loop",
+      "%y = _ : f32[] return", "no primitive");
   expect_words(arena,
                "map combine axis axes sizes taps strides dilations pads groups flushes packed "
-               "grouped bits block output layout in_place stream seeded seed binds builtin call",
+               "skips_padding planar grouped bits block output layout in_place stream seeded seed "
+               "binds builtin call",
                "%y = neg %x _ : f32[] return", "expected an attribute");
   expect_words(arena,
                "f32 u8 i8 u16 i16 i32 i64 str bool f16 f64 u32 u64 bf16 f8e4m3fn f8e4m3fnuz f8e5m2 "

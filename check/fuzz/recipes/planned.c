@@ -1,4 +1,4 @@
-// What only some plans take: siblings, blocks of the depth, stages, and concats in place.
+// What only some plans and algorithms take, such as siblings, blocks of the depth and stages.
 #include "check/fuzz/recipe.h"
 
 static const tn_term *activation(tn_generator *g, const tn_term *x) {
@@ -74,7 +74,74 @@ static void product_chain(tn_generator *g) {
   }
 }
 
+// As in a feature pyramid, or a decoder without a skip connection.
+static void upsampled(tn_generator *g) {
+  const tn_term *skip = convolve(g, tn_operand_shaped(g, "n,3,h,w"), 6);
+  const tn_term *scales = tn_spell_list(g, TN_F32, tn_draw_word(g, "[1,1,2,2] [1,1,3,1]"));
+  const tn_term *up =
+      TN_APPLY(g, "Resize", "", convolve(g, skip, tn_maybe(g) ? 32 : 7), &tn_left_out, scales);
+  if (tn_maybe(g)) {
+    skip = convolve(g, TN_APPLY(g, "Resize", "", skip, &tn_left_out, scales), 5);
+    bool leads = tn_maybe(g);
+    up = TN_APPLY(g, "Concat", "axis=1", leads ? up : skip, leads ? skip : up);
+  }
+  convolve(g, up, tn_maybe(g) ? 32 : 9);
+}
+
+// Most taps lie in the padding, of a line, an image or a volume.
+static void dilated(tn_generator *g) {
+  int spatial = tn_draw(g, 1, 3), reach = tn_draw(g, 1, 9), channels = tn_maybe(g) ? 32 : 17;
+  const char *sides = spatial == 1 ? "w" : spatial == 2 ? "h,w" : "m,h,w";
+  const tn_term *x = tn_operand_shaped(g, TN_SPELL(g, "1,%d,%s", channels, sides));
+  const tn_term *w = tn_weights(
+      g, TN_F32,
+      TN_SPELL(g, "%s,%d,%.*s", tn_draw_word(g, "33 48"), channels, (2 * spatial) - 1, "3,3,3"),
+      -0.2, 0.2);
+  const char *dilations = tn_draw_list(g, spatial, 1, reach);
+  TN_APPLY(g, "Conv",
+           TN_SPELL(g, "dilations=%s pads=%s", dilations,
+                    tn_draw_list(g, 2 * spatial, reach, reach + 1)),
+           x, w);
+}
+
+// As in ResNeXt, or depthwise with a multiplier.
+static void narrow_groups(tn_generator *g) {
+  int channels = 1 << tn_draw(g, 0, 3), filters = channels > 1 ? channels : tn_draw(g, 2, 4),
+      groups = tn_draw(g, 5, 9);
+  const tn_term *x = convolve(g, tn_operand_shaped(g, "n,3,h,w"), groups * channels);
+  const char *attributes =
+      TN_SPELL(g, "group=%d pads=[1,1,1,1] strides=%s", groups, tn_draw_list(g, 2, 1, 2));
+  x = TN_APPLY(
+      g, "Conv", attributes, x,
+      tn_weights(g, TN_F32, TN_SPELL(g, "%d,%d,3,3", groups * filters, channels), -0.5, 0.5));
+  convolve(g, activation(g, x), 4);
+}
+
+// Weights that were trained in 16 bits, and a table of them.
+static void narrow_weights(tn_generator *g) {
+  const tn_term *x = tn_operand_shaped(g, tn_draw_word(g, "m,130 n,m,500"));
+  const char *shape = TN_SPELL(g, "%d,%s", tn_fixed(x, -1), tn_draw_word(g, "40 130"));
+  const tn_term *w = tn_rounded_weights(g, tn_maybe(g) ? TN_F16 : TN_BF16, shape);
+  activation(g, TN_APPLY(g, "MatMul", "", x, w));
+  if (tn_maybe(g)) TN_APPLY(g, "Gather", "", w, TN_APPLY(g, "ArgMax", "axis=-1", x));
+}
+
+// Of two run-time operands, one of which may turn out to be a vector.
+static void query(tn_generator *g) {
+  const char *depth = tn_draw_word(g, "h 40 300");
+  bool turns = tn_maybe(g);
+  const tn_term *x = tn_operand_shaped(g, TN_SPELL(g, "m,%s", depth));
+  const tn_term *corpus =
+      tn_operand_shaped(g, turns ? TN_SPELL(g, "w,%s", depth) : TN_SPELL(g, "%s,w", depth));
+  activation(g, TN_APPLY(g, "Gemm", TN_SPELL(g, "transB=%d", turns), x, corpus));
+}
+
 const tn_recipe tn_planned_recipes[] = {
+    {"Resize", TN_ONLY(F32), upsampled, 2},
+    {"Conv", TN_ONLY(F32), dilated, 2},
+    {"Conv", TN_ONLY(F32), narrow_groups, 2},
+    {"MatMul", TN_ONLY(F32), narrow_weights, 2},
+    {"Gemm", TN_ONLY(F32), query, 2},
     {"MatMul", TN_ONLY(F32), siblings, 4},
     {"MatMul", TN_ONLY(F32), product_chain, 3},
     {"Conv", TN_ONLY(F32), inverted_residual, 4},

@@ -116,6 +116,7 @@ void tn_print_explanation_json(tn_arena *arena, const tn_explanation *e) {
   add(json, "workspace_bytes", json_of(e->workspace_bytes));
   add(json, "scratch_bytes", json_of(e->scratch_bytes));
   add(json, "rounded_products", json_of(e->rounded_products));
+  add(json, "narrowed_weights", json_of(tn_number_figure(e->narrowed_weights)));
   add(json, "level", e->level < 0 ? cJSON_CreateNull() : cJSON_CreateNumber(e->level));
   cJSON *targets = cJSON_AddArrayToObject(json, "targets");
   for (int k = 0; k < e->targets.count; k++) add_text(targets, NULL, e->targets.items[k]);

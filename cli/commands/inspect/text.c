@@ -226,6 +226,8 @@ static void print_totals(tn_arena *arena, const tn_explanation *e) {
     add_total(&t, "activation bytes", e->kernels->activation_bytes);
   }
   add_total(&t, "stored weight bytes", e->stored_weight_bytes);
+  if (e->narrowed_weights)
+    add_total(&t, "weights exact in 16 bits", tn_number_figure(e->narrowed_weights));
   ADD_ROW(t, "workspace bytes",
           e->workspace_bytes.kind ? rounded(arena, e->workspace_bytes) : "known only in a run");
   if (!tn_figure_is_zero(e->scratch_bytes)) add_total(&t, "for each more thread", e->scratch_bytes);

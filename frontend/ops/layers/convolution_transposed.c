@@ -11,7 +11,7 @@
 // the rarer geometries, each element of x is multiplied by each tap, and each output then adds
 // the products that reach it.
 #include "frontend/ops/layers/convolution.h"
-#include "frontend/ops/layers/finite.h"
+#include "ir/evaluate/finite.h"
 
 typedef struct spread_axis {
   const tn_dim *stride;
@@ -123,13 +123,13 @@ static tn_value *convolve_blocks(tn_builder *b, const layer *l, const blocks *se
 
 // ---- By phases
 
-static bool suits_phases(tn_builder *b, const layer *l) {
+static bool suits_phases(const layer *l) {
   enum { MOST_AXES = 3 };
   for (const spread_axis *axis = l->axes; axis < l->axes + l->rank; axis++) {
     if (!tn_dim_is_constant(axis->taps) || axis->taps->value < axis->stride->value) return false;
     if (axis->stride->value > 1 && axis->dilation->value > 1) return false;
   }
-  return l->rank <= MOST_AXES && tn_is_finite_constant(b, l->weights);
+  return l->rank <= MOST_AXES && tn_is_finite_constant(l->weights);
 }
 
 // Added before the interleaving, the bias joins the convolution's kernel.
@@ -260,7 +260,7 @@ static tn_value *import_conv_transpose(tn_builder *b, tn_onnx_node *node) {
     tn_require_size(b, l.bias, 0, tn_dim_mul(l.groups, l.filters), "the bias");
   }
   l.x = tn_move_axis(b, x, 1, rank - 1);
-  return tn_move_axis(b, suits_phases(b, &l) ? by_phases(b, &l) : by_products(b, &l), rank - 1, 1);
+  return tn_move_axis(b, suits_phases(&l) ? by_phases(b, &l) : by_products(b, &l), rank - 1, 1);
 }
 
 const tn_onnx_op tn_onnx_convolution_transposed[] = {

@@ -6,6 +6,7 @@
 // This pass only adds the index map. Folding applies it to weights, and for an operand that is
 // computed, fusion joins it to whatever made that. Weights and caches of f16 and bf16 stay so.
 #include "ir/analysis/index_map.h"
+#include "ir/evaluate/finite.h"
 #include "ir/graph/int8.h"
 #include "ir/graph/kv_cache.h"
 #include "passes/precision/interleave.h"
@@ -52,9 +53,11 @@ static tn_value *pack_matmul(tn_builder *b, tn_node *matmul) {
 static tn_type padded_shape(tn_builder *b, const tn_node *conv) {
   const tn_attributes *attributes = &conv->attributes;
   tn_type padded = tn_type_of(tn_node_input(conv, 0));
+  int first_tap_axis = attributes->packed ? 2 : 0;
   for (int axis = 0; axis < attributes->pads.count; axis++) {
     const tn_dim *last_position = tn_dim_offset(tn_size(tn_node_result(conv), 1 + axis), -1);
-    const tn_dim *last_tap = tn_dim_offset(tn_size(tn_node_input(conv, 1), axis), -1);
+    const tn_dim *last_tap =
+        tn_dim_offset(tn_size(tn_node_input(conv, 1), first_tap_axis + axis), -1);
     const tn_dim *last = tn_dim_add(tn_dim_mul(last_position, attributes->strides.items[axis]),
                                     tn_dim_mul(last_tap, attributes->dilations.items[axis]));
     padded.dims[1 + axis] = tn_dim_max(tn_dim_offset(last, 1), tn_extent(b, 0));
@@ -91,7 +94,8 @@ static tn_value *pad_input(tn_builder *b, const tn_node *conv, tn_attributes *at
 static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
   tn_attributes attributes = conv->attributes;
   tn_type from = tn_type_of(tn_node_input(conv, 1));
-  if (attributes.packed || tn_conv_fill(conv) || from.rank + 2 > TN_MAX_RANK) return NULL;
+  if (attributes.packed || attributes.planar || tn_conv_fill(conv) || from.rank + 2 > TN_MAX_RANK)
+    return NULL;
   const tn_dim *groups = tn_extent(b, attributes.groups);
   const tn_dim *columns = tn_dim_div(from.dims[from.rank - 1], groups);
   if (tn_algorithm_of(b, conv, false).algorithm == TN_DEPTHWISE) return NULL;
@@ -116,9 +120,50 @@ static tn_value *pack_conv(tn_builder *b, tn_node *conv) {
   return with_packed_operand(b, conv, x, attributes, &shape, index + 2);
 }
 
+// A filter of each channel at a time, so that a vector of results reads a vector of channels:
+//
+//   conv(x[c], w[c*m + j], groups=g)  =>  conv(x[i % g], w[i % g * m + i / g], groups=g*m),
+//   interleaved
+static tn_value *spread_multiplier(tn_builder *b, tn_node *conv) {
+  if (conv->attributes.packed || !tn_has_multiplier(conv) ||
+      tn_algorithm_of(b, conv, false).algorithm != TN_DEPTHWISE)
+    return NULL;
+  const tn_type *result = &tn_node_result(conv)->type;
+  int last = result->rank - 1;
+  const tn_dim *groups = tn_extent(b, conv->attributes.groups), *all = result->dims[last];
+  const tn_dim *multiplier = tn_dim_div(all, groups), *i = tn_dim_index(last, all),
+               *map[TN_MAX_RANK];
+  tn_value *inputs[2];
+  for (int k = 0; k < 2; k++) {
+    tn_type shape = tn_node_input(conv, k)->type;
+    shape.dims[last] = all;
+    tn_type_indices(&shape, map);
+    map[last] = tn_dim_mod(i, groups);
+    if (k) map[last] = tn_dim_add(tn_dim_mul(map[last], multiplier), tn_dim_div(i, groups));
+    inputs[k] = tn_reindex(b, tn_node_input(conv, k), &shape, map, NULL);
+  }
+  tn_attributes attributes = conv->attributes;
+  attributes.groups = all->value;
+  tn_type_indices(result, map);
+  map[last] = tn_dim_add(tn_dim_mul(tn_dim_mod(i, multiplier), groups), tn_dim_div(i, multiplier));
+  return tn_reindex(b, tn_emit(b, TN_OP_CONV, inputs, 2, &attributes, result), result, map, NULL);
+}
+
+// When: the weights are finite, so that their products with the padding are zeros.
+static tn_value *skip_padding(tn_builder *b, tn_node *conv) {
+  tn_attributes attributes = conv->attributes;
+  if (!attributes.packed || attributes.skips_padding || tn_conv_fill(conv) ||
+      !reads_padding(b, conv) || !tn_is_finite_constant(tn_node_input(conv, 1)))
+    return NULL;
+  attributes.skips_padding = true;
+  return tn_emit(b, TN_OP_CONV, conv->inputs.items, 2, &attributes, &tn_node_result(conv)->type);
+}
+
 static const tn_rule rules[] = {
     {.name = "pack-matmul", .root = TN_OP_MATMUL, .apply = pack_matmul},
+    {.name = "spread-multiplier", .root = TN_OP_CONV, .apply = spread_multiplier},
     {.name = "pack-conv", .root = TN_OP_CONV, .apply = pack_conv},
+    {.name = "skip-padding", .root = TN_OP_CONV, .apply = skip_padding},
     {0},
 };
 
