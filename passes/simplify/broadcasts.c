@@ -69,7 +69,55 @@ static tn_value *narrow_positions(tn_builder *b, tn_node *node) {
                  &tn_node_result(node)->type);
 }
 
+// The constant c where an entry of the map is `index` % c, or 0.
+static int64_t period_of(tn_dim_list map, const tn_dim *index) {
+  for (int k = 0; k < map.count; k++) {
+    const tn_dim *entry = map.items[k];
+    if (entry->kind == TN_DIM_MOD && entry->args[0] == index && tn_dim_is_constant(entry->args[1]))
+      return entry->args[1]->value;
+  }
+  return 0;
+}
+
+// With its first axis in two.
+static tn_type in_periods(const tn_type *type, const tn_dim *period) {
+  tn_type split = {type->dtype, type->rank + 1, {tn_dim_div(type->dims[0], period), period}};
+  for (int axis = 1; axis < type->rank; axis++) split.dims[axis + 1] = type->dims[axis];
+  return split;
+}
+
+// x[batch * heads, m, k] by tile(w[heads, k, n])  =>  x[batch, heads, m, k] by w[1, heads, k, n]
+// Why: constant weights are then packed once, and not for each item in each run.
+static tn_value *broadcast_tiled_weights(tn_builder *b, tn_node *matmul) {
+  tn_value *x = tn_node_input(matmul, 0), *w = tn_node_input(matmul, 1);
+  const tn_node *tile = tn_made_by(w, TN_OP_REINDEX);
+  int rank = w->type.rank;
+  if (!tile || tile->inputs.count > 1 || matmul->attributes.packed || rank < 3 ||
+      rank + 2 > TN_MAX_RANK || x->type.dims[0] != w->type.dims[0] ||
+      !tn_follows_from_constants(tn_node_input(tile, 0)))
+    return NULL;
+  int64_t count = period_of(tile->attributes.map, tn_dim_index(0, w->type.dims[0]));
+  const tn_dim *period = tn_extent(b, count);
+  if (count < 2 || !tn_dim_is(tn_dim_mod(w->type.dims[0], period), 0)) return NULL;
+
+  tn_type shape = in_periods(&w->type, period);
+  const tn_dim *index[TN_MAX_RANK], *map[TN_MAX_RANK];
+  tn_type_indices(&shape, index);
+  index[1] = tn_dim_add(tn_dim_mul(index[0], period), index[1]);
+  tn_index_apply(tile->attributes.map, index + 1, rank, map);
+  for (int k = 0; k < tile->attributes.map.count; k++)
+    if (index[0]->has_index && tn_dim_contains(map[k], index[0])) return NULL;
+  shape.dims[0] = tn_extent(b, 1);
+  const tn_type *type = &tn_node_result(matmul)->type;
+  tn_type left = in_periods(&x->type, period), result = in_periods(type, period);
+  x = tn_emit_reshape(b, x, &left);
+  w = tn_reindex(b, tn_node_input(tile, 0), &shape, map, NULL);
+  return tn_emit_reshape(
+      b, tn_emit(b, TN_OP_MATMUL, (tn_value *[]){x, w}, 2, &matmul->attributes, &result), type);
+}
+
 const tn_rule tn_broadcast_rules[] = {
+    {.name = "broadcast-tiled-weights", .root = TN_OP_MATMUL, .apply = broadcast_tiled_weights},
     {.name = "narrow-elementwise", .kind = TN_ELEMENTWISE, .apply = narrow_elementwise},
     {.name = "narrow-gather", .root = TN_OP_GATHER, .apply = narrow_positions},
     {.name = "narrow-scatter", .root = TN_OP_SCATTER, .apply = narrow_positions},

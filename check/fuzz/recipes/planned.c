@@ -26,6 +26,13 @@ static void siblings(tn_generator *g) {
   }
 }
 
+// As DeBERTa repeats its position keys for each item of a batch.
+static void tiled_weights(tn_generator *g) {
+  const tn_term *w = tn_weights(g, TN_F32, tn_draw_word(g, "2,8,20 3,8,5"), -0.5, 0.5);
+  w = TN_APPLY(g, "Tile", "", w, tn_integers(g, TN_SPELL(g, "[%d,1,1]", 6 / tn_fixed(w, 0))));
+  activation(g, TN_APPLY(g, "MatMul", "", tn_operand_shaped(g, "6,m,8"), w));
+}
+
 static void inverted_residual(tn_generator *g) {
   const tn_term *x = tn_operand_shaped(g, tn_draw_word(g, "n,8,h,w 1,5,h,w"));
   int wide = tn_maybe(g) ? 32 : tn_draw(g, 17, 40), taps = tn_draw(g, 2, 5);
@@ -144,6 +151,7 @@ const tn_recipe tn_planned_recipes[] = {
     {"Gemm", TN_ONLY(F32), query, 2},
     {"MatMul", TN_ONLY(F32), siblings, 4},
     {"MatMul", TN_ONLY(F32), product_chain, 3},
+    {"MatMul", TN_ONLY(F32), tiled_weights, 1},
     {"Conv", TN_ONLY(F32), inverted_residual, 4},
     {"Concat", TN_ONLY(F32), growing_concat, 4},
     {0},
