@@ -180,7 +180,8 @@ void tn_pass_int8(tn_pass_context *context, tn_region *region) {
       {0},
   };
   if (!has_bytes(region)) return;
-  const tn_rule *steps[] = {tn_requantizing_rules, rules, tn_lookup_rules, tn_sign_rules};
+  const tn_rule *steps[] = {tn_requantizing_rules, rules, tn_lookup_rules, tn_rounding_rules,
+                            tn_sign_rules};
   for (int k = 0; k < TN_COUNT_OF(steps); k++)
     tn_apply_rules(context, region, (const tn_rule *[]){steps[k], NULL});
 }

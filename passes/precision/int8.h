@@ -22,6 +22,7 @@ tn_value *tn_convolve_in_int8(tn_builder *b, const tn_node *conv, tn_value *x, t
                               tn_value *w);
 
 extern const tn_rule tn_requantizing_rules[];  // (requantize.c)
+extern const tn_rule tn_rounding_rules[];      // (requantize.c)
 extern const tn_rule tn_lookup_rules[];        // (lookups.c)
 extern const tn_rule tn_sign_rules[];          // (signs.c)
 

@@ -145,5 +145,5 @@ tn_quantization tn_as_quantization(tn_builder *b, const tn_node *cast) {
     real = tn_node_input(round, 0);
   }
   return (tn_quantization){scale > 0x1p-60 && scale < 0x1p60 ? real : NULL, (float)scale,
-                           (int)zero};
+                           tn_node_input(round, 0), (int)zero};
 }

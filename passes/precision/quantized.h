@@ -24,9 +24,10 @@ tn_value *tn_flipped_from(tn_builder *b, const tn_value *value);
 
 // The reverse of tn_quantized: bytes that were spelled as round(real / scale) + zero.
 typedef struct tn_quantization {
-  tn_value *real;  // An f32. NULL where the node is no such cast, by two constant numbers.
-  float scale;     // Positive.
-  int zero;        // As it would be in u8.
+  tn_value *real;   // An f32. NULL where the node is no such cast, by two constant numbers.
+  float scale;      // Positive.
+  tn_value *steps;  // real / scale
+  int zero;         // As it would be in u8.
 } tn_quantization;
 
 tn_quantization tn_as_quantization(tn_builder *b, const tn_node *cast);

@@ -1,9 +1,11 @@
-// Quantizing a product or a sum of quantized values, without the division.
+// Quantizing what was made from quantized values: in integers, and where possible without the
+// division.
 #include <math.h>
 
 #include "base/values/element.h"
 #include "ir/analysis/cost.h"
 #include "ir/analysis/known.h"
+#include "ir/analysis/magnitude.h"
 #include "passes/precision/int8.h"
 
 // A quantization, seen from before any Relu or Clip that precedes it.
@@ -48,6 +50,17 @@ static tn_value *finish(tn_builder *b, const target *t, tn_value *steps) {
   tn_value *bytes = tn_cast(b, whole, TN_U8);
   return t->dtype == TN_U8 ? bytes : tn_flip_sign(b, bytes);
 }
+
+// round(steps) + zero, cast to bytes  =>  the same in integers
+// When: the steps are surely finite and small, with room for the rounding of that bound.
+static tn_value *round_in_integers(tn_builder *b, tn_node *cast) {
+  target t = {tn_as_quantization(b, cast), tn_node_result(cast)->type.dtype, -INFINITY, INFINITY};
+  if (!t.q.real || tn_follows_from_constants(t.q.steps)) return NULL;
+  return tn_magnitude_of(b, t.q.steps) < LARGEST_STEPS / 2 ? finish(b, &t, t.q.steps) : NULL;
+}
+
+const tn_rule tn_rounding_rules[] = {
+    {.name = "round-in-integers", .root = TN_OP_CAST, .apply = round_in_integers}, {0}};
 
 // ---- Products
 
