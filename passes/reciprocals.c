@@ -17,6 +17,7 @@ static bool blurs_inputs(const tn_node *node) {
     case TN_OP_EXP:
     case TN_OP_ERF:
     case TN_OP_TANH:
+    case TN_OP_SIGMOID:
     case TN_OP_MATMUL:
     case TN_OP_CONV: return true;
     case TN_OP_REDUCE: return node->attributes.combine == TN_OP_ADD;

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "codegen/emit/elementwise.h"
 #include "codegen/emit/lowering.h"
+#include "codegen/math/math.h"
 #include "ir/analysis/index_map.h"
 #include "ir/graph/int8.h"
 
@@ -52,11 +53,22 @@ static tn_ref operand_at(tn_lowering *l, const tn_node *node, int k, const tn_di
   return tn_lower_element(l, operand, read);
 }
 
+// Whether the value is -|x|, or x less its own maximum.
+static bool is_at_most_zero(const tn_value *value) {
+  const tn_node *neg = tn_made_by(value, TN_OP_NEG), *sub = tn_made_by(value, TN_OP_SUB);
+  if (neg) return tn_made_by(tn_node_input(neg, 0), TN_OP_ABS);
+  const tn_node *peak = sub ? tn_made_by(tn_node_input(sub, 1), TN_OP_REDUCE) : NULL;
+  return peak && peak->attributes.combine == TN_OP_MAX &&
+         tn_node_input(peak, 0) == tn_node_input(sub, 0);
+}
+
 static tn_ref elementwise(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
   tn_elementwise e = {.op = node->op,
                       .operand_dtype = tn_node_input(node, node->inputs.count - 1)->type.dtype,
                       .result_dtype = tn_node_result(node)->type.dtype};
   for (int k = 0; k < node->inputs.count; k++) e.operands[k] = operand_at(l, node, k, index);
+  if (e.op == TN_OP_EXP && is_at_most_zero(tn_node_input(node, 0)))
+    return tn_math_decay(l->b, l->options->target, e.operands[0]);
   if ((e.op == TN_OP_DIV || e.op == TN_OP_REM) && tn_dtype_is(e.operand_dtype, TN_INTEGER)) {
     tn_ref zero = tn_loop_bits(l->b, e.operand_dtype, 0);
     fail_where(l, node, tn_loop_binary(l->b, TN_LOOP_EQ, e.operands[1], zero),

@@ -6,6 +6,8 @@ const tn_math_constants tn_f32_constants = {
     .quarter_pi = {0x1.921fb6p-1, -0x1.777a5cp-26},
     // Relative error 2^-26.1
     .exp = {5, {0x1.6b635cp-10, 0x1.1228e8p-7, 0x1.555724p-5, 0x1.5554aep-3, 0x1.fffffep-2}},
+    // Relative error 2^-30.8
+    .coth = {2, {-0x1.6a8732p-9, 0x1.555512p-3}},
     // Relative error 2^-30.1
     .log = {3, {0x1.320564p-2, 0x1.995d44p-2, 0x1.55557cp-1}},
     // Relative error 2^-27.8
@@ -29,6 +31,10 @@ const tn_math_constants tn_f64_constants = {
              0x1.71ddf7f822582p-19, 0x1.a01a018b482d1p-16, 0x1.a01a01b00a52p-13,
              0x1.6c16c16c1b327p-10, 0x1.111111110f64bp-7, 0x1.555555555554cp-5,
              0x1.5555555555559p-3, 0x1.p-1}},
+    // Relative error 2^-62.2
+    .coth = {5,
+             {0x1.634403916553ep-25, -0x1.bbd39e53053f6p-20, 0x1.1566aabafdb1fp-14,
+              -0x1.6c16c16bd7f03p-9, 0x1.555555555552bp-3}},
     // Relative error 2^-59.4
     .log = {7,
             {0x1.2f1db2c574a16p-3, 0x1.399f4f767d634p-3, 0x1.7466572ea15f4p-3, 0x1.c71c51900ef42p-3,

@@ -13,6 +13,7 @@ typedef struct tn_math_constants {
   double ln2[2];  // A sum, whose first part times any exponent is exact.
   double quarter_pi[2];
   tn_polynomial exp;   // e^r = 1 + r + r^2 P(r), for |r| <= ln(2)/2
+  tn_polynomial coth;  // r coth(r/2) = 2 + r^2 P(r^2), likewise
   tn_polynomial log;   // ln((1+s)/(1-s)) = 2s + s^3 P(s^2), for |s| <= 3 - 2 sqrt(2)
   tn_polynomial sin;   // sin(r) = r + r^3 P(r^2), for |r| <= pi/4
   tn_polynomial cos;   // cos(r) = 1 + r^2 P(r^2)

@@ -82,6 +82,12 @@ def problems(wide: bool) -> dict[str, Problem]:
             exp_limit,
             11 if wide else 5,
         ),
+        "coth": in_square(
+            lambda r: (r * mp.coth(r / 2) - 2) / r**2,
+            lambda r: r**3 / 2,
+            exp_limit,
+            5 if wide else 2,
+        ),
         "log": in_square(
             lambda s: (2 * mp.atanh(s) - 2 * s) / s**3,
             lambda s: s**2 / 2,

@@ -45,6 +45,26 @@ tn_ref tn_math_exp(const tn_formula *f, tn_ref x) {
   return scale_widely(f, mul_add(f, slope, a.r, one), a.biased);
 }
 
+// Times 2 to this, every number down to half the least subnormal is a normal one.
+static int headroom(const tn_formula *f) {
+  return f->mantissa_bits + 9;
+}
+
+// For an x that is not large. One step then scales it, whose factor is zero at the lower end.
+static exp_argument reduce_with_headroom(const tn_formula *f, tn_ref x) {
+  int bias = f->bias + headroom(f);
+  return reduce_exp(f, at_least(f, x, number(f, -bias * M_LN2)), bias);
+}
+
+tn_ref tn_math_falling_exp(const tn_formula *f, tn_ref x) {
+  exp_argument a = reduce_with_headroom(f, x);
+  tn_polynomial p = f->constants->exp;
+  p.coefficients[p.count++] = 1;
+  p.coefficients[p.count++] = 1;
+  for (int k = 0; k < p.count; k++) p.coefficients[k] = ldexp(p.coefficients[k], -headroom(f));
+  return mul(f, polynomial(f, &p, a.r), power_of_two(f, a.biased));
+}
+
 // (e^x - 1) 2^exponent, while 2^(n + exponent) is a normal number.
 static tn_ref scaled_expm1(const tn_formula *f, tn_ref x, int exponent) {
   exp_argument a = reduce_exp(f, x, f->bias + exponent);
@@ -70,6 +90,16 @@ tn_ref tn_math_tanh(const tn_formula *f, tn_ref x) {
   tn_ref a = at_most(f, absolute(f, x), number(f, negligible_exponent(f) / 2));
   tn_ref grown = scaled_expm1(f, add(f, a, a), 0);
   return times_sign(f, divide(f, grown, add(f, grown, number(f, 2))), x);
+}
+
+// e^x / (e^x + 1). With c = r coth(r/2), e^r is (c + r) / (c - r). That takes far fewer terms than
+// a polynomial, and its division merges with the other one.
+tn_ref tn_math_sigmoid(const tn_formula *f, tn_ref x) {
+  exp_argument a = reduce_with_headroom(f, at_most(f, x, number(f, negligible_exponent(f))));
+  tn_ref square = mul(f, a.r, a.r);
+  tn_ref c = mul_add(f, polynomial(f, &f->constants->coth, square), square, number(f, 2));
+  tn_ref power = mul(f, add(f, c, a.r), power_of_two(f, a.biased));
+  return divide(f, power, mul_add(f, sub(f, c, a.r), number(f, ldexp(1, headroom(f))), power));
 }
 
 // GELU's inner loop, so it is kept short: u / sqrt(1 + u^2) hides most of the error in u, keeps the

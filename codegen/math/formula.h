@@ -22,6 +22,8 @@ typedef struct tn_formula {
 } tn_formula;
 
 tn_ref tn_math_exp(const tn_formula *f, tn_ref x);
+tn_ref tn_math_falling_exp(const tn_formula *f, tn_ref x);
+tn_ref tn_math_sigmoid(const tn_formula *f, tn_ref x);
 tn_ref tn_math_expm1(const tn_formula *f, tn_ref x);
 tn_ref tn_math_tanh(const tn_formula *f, tn_ref x);
 tn_ref tn_math_erf(const tn_formula *f, tn_ref x);

@@ -7,8 +7,10 @@
 #include "ir/graph/op.h"
 #include "ir/loop/loop.h"
 
-// One of exp, expm1, tanh, erf, log, log1p, sin, cos and atan of x, or pow or rem of x and y.
+// A primitive such as exp or sin of x, or pow or rem of x and y.
 tn_ref tn_math_function(tn_loop_builder *b, const tn_target *target, tn_op op, tn_ref x, tn_ref y);
+// What exp gives, in fewer steps, for an x that is NaN or at most 0, as in a softmax.
+tn_ref tn_math_decay(tn_loop_builder *b, const tn_target *target, tn_ref x);
 
 // As base/values/element.h casts, between the registers of two element types.
 tn_ref tn_math_cast(tn_loop_builder *b, const tn_target *target, tn_ref x, tn_dtype from,

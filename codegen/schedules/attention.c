@@ -10,8 +10,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "codegen/emit/elementwise.h"
 #include "codegen/gemm/macrokernel.h"
+#include "codegen/math/math.h"
 #include "codegen/schedules/stages.h"
 #include "ir/analysis/index_map.h"
 #include "ir/analysis/softmax.h"
@@ -68,8 +68,7 @@ static void store_figure(const attention *a, int figure, tn_ref value) {
 }
 
 static tn_ref exponential(const attention *a, tn_ref x) {
-  return tn_emit_elementwise(a->l->b, a->l->options->target,
-                             &(tn_elementwise){TN_OP_EXP, TN_F32, TN_F32, {x}});
+  return tn_math_decay(a->l->b, a->l->options->target, x);
 }
 
 // So that keys which are all hidden so far get the weight 0, and not NaN.

@@ -59,8 +59,7 @@ tn_value *tn_is_nan(tn_builder *b, tn_value *x) {
 }
 
 tn_value *tn_sigmoid(tn_builder *b, tn_value *x) {
-  tn_value *one = tn_scalar_like(b, x, 1);
-  return tn_div(b, one, tn_add(b, tn_exp(b, tn_neg(b, x)), one));
+  return tn_unary(b, TN_OP_SIGMOID, x);
 }
 
 tn_value *tn_softmax(tn_builder *b, tn_value *x, tn_axes axes) {

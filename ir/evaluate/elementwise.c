@@ -40,6 +40,7 @@ static inline double apply_to_reals(tn_op op, double a, double b) {
     case TN_OP_LOG: return log(a);
     case TN_OP_LOG1P: return log1p(a);
     case TN_OP_TANH: return tanh(a);
+    case TN_OP_SIGMOID: return a < 0 ? exp(a) / (1 + exp(a)) : 1 / (1 + exp(-a));
     case TN_OP_ERF: return erf(a);
     case TN_OP_SIN: return sin(a);
     case TN_OP_COS: return cos(a);

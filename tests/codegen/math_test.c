@@ -1,5 +1,7 @@
 // The math functions against libm in long double. With a number of samples as its argument, the
 // program uses that many and prints the errors for docs/numerics.md.
+#include "codegen/math/math.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -10,6 +12,10 @@
 
 static int64_t sample_count = 1 << 15;
 static bool reporting;
+
+static long double sigmoidl(long double x) {
+  return 1 / (1 + expl(-x));
+}
 
 static const struct {
   tn_op op;
@@ -22,7 +28,7 @@ static const struct {
     {TN_OP_TANH, tanhl, NULL, 3},   {TN_OP_ERF, erfl, NULL, 3},
     {TN_OP_SIN, sinl, NULL, 2},     {TN_OP_COS, cosl, NULL, 2},
     {TN_OP_ATAN, atanl, NULL, 2.5}, {TN_OP_POW, NULL, powl, 1},
-    {TN_OP_REM, NULL, fmodl, 0},
+    {TN_OP_REM, NULL, fmodl, 0},    {TN_OP_SIGMOID, sigmoidl, NULL, 3},
 };
 
 // Each comes with both signs, and against each of the others.
@@ -191,14 +197,35 @@ static void constant_powers_are_accurate(tn_arena *arena) {
   }
 }
 
+static void decay_is_exp_up_to_zero(tn_arena *arena) {
+  enum { LANES = 8 };
+  tn_target target = tn_target_named("native", tn_arena_diag(arena));
+  for (int wide = 0; wide < 2; wide++) {
+    tn_dtype dtype = wide ? TN_F64 : TN_F32;
+    map_case c = make_samples(arena, dtype);
+    tn_loop_builder *b = tn_loop_builder_create(arena);
+    tn_ref index = tn_loop_for(b, tn_loop_int(b, 0), tn_loop_int(b, c.count), LANES);
+    tn_ref x = tn_loop_load(b, dtype, LANES, element_address(b, 0, index, dtype), 0);
+    x = tn_loop_unary(b, TN_LOOP_NEG, tn_loop_unary(b, TN_LOOP_ABS, x));
+    tn_loop_store(b, element_address(b, 1, index, dtype), tn_math_decay(b, &target, x), 0);
+    tn_loop_store(b, element_address(b, 2, index, dtype),
+                  tn_math_function(b, &target, TN_OP_EXP, x, 0), 0);
+    tn_loop_end(b);
+    void *decays = TN_NEW_ARRAY(arena, double, c.count);
+    void *powers = TN_NEW_ARRAY(arena, double, c.count);
+    kernel_function function = load_kernel(arena, &target, tn_loop_finish(b, "decay"));
+    function((int64_t[]){(int64_t)c.inputs[0], (int64_t)decays, (int64_t)powers}, 0, 1);
+    assert_same_values(&c, decays, powers);
+  }
+}
+
 int main(int argc, char **argv) {
   reporting = argc > 1;
   if (reporting) sample_count += strtoll(argv[1], NULL, 10) / 16 * 16;
   const struct CMUnitTest tests[] = {
-      TN_TEST(f32_functions_are_accurate),
-      TN_TEST(f64_functions_are_accurate),
-      TN_TEST(representable_powers_are_exact),
-      TN_TEST(constant_powers_are_accurate),
+      TN_TEST(f32_functions_are_accurate),     TN_TEST(f64_functions_are_accurate),
+      TN_TEST(representable_powers_are_exact), TN_TEST(constant_powers_are_accurate),
+      TN_TEST(decay_is_exp_up_to_zero),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
