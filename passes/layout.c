@@ -157,6 +157,80 @@ static tn_value *sink_through_reshape(tn_builder *b, tn_node *reshape) {
   return rebuild(b, reshape, NULL);
 }
 
+// ---- Groups of channels. Exporters spell a group normalization on the image reshaped to
+// [n, groups, the rest], and reshape that back.
+
+// The channels-last image that `value` is such a view of, or NULL.
+static tn_value *ungrouped(const tn_value *value) {
+  const tn_node *reshape = tn_made_by(value, TN_OP_RESHAPE);
+  tn_value *image = reshape && value->type.rank > 2 ? tn_node_input(reshape, 0) : NULL;
+  if (!image || !channels_last_source(image) || image->type.dims[0] != value->type.dims[0])
+    return NULL;
+  const tn_dim *channels = image->type.dims[1], *groups = value->type.dims[1];
+  // A single pixel, as a fold leaves it, has no layout.
+  if (tn_dim_is(tn_dim_product(groups->pool, image->type.dims + 2, image->type.rank - 2), 1))
+    return NULL;
+  return tn_dim_is_constant(channels) && tn_dim_is_constant(groups) && channels->value > 0 &&
+                 groups->value > 0 && channels->value % groups->value == 0
+             ? image
+             : NULL;
+}
+
+// Each channel is folded first, and then each group's channels.
+static tn_value *sink_through_group_fold(tn_builder *b, tn_node *reduce) {
+  tn_value *image = ungrouped(tn_node_input(reduce, 0));
+  const tn_type *type = &tn_node_result(reduce)->type;
+  if (!image || reduce->attributes.axes != tn_axes_between(2, type->rank)) return NULL;
+  tn_op combine = reduce->attributes.combine;
+  tn_value *x = tn_reduce(b, combine, image, tn_axes_between(2, image->type.rank));
+  tn_type groups = {type->dtype,
+                    3,
+                    {type->dims[0], type->dims[1], tn_dim_div(image->type.dims[1], type->dims[1])}};
+  x = tn_emit_reshape(b, sink_through_fold(b, x->node), &groups);
+  return tn_emit_reshape(b, tn_reduce(b, combine, x, 1U << 2), type);
+}
+
+// An operand with at most one element for each group, beside the image. NULL for any other.
+static tn_value *for_each_channel(tn_builder *b, tn_value *x, const tn_type *image) {
+  if (x->type.rank == 0) return x;
+  tn_type shape = *image;
+  const tn_dim *map[TN_MAX_RANK];
+  for (int axis = 0; axis < shape.rank; axis++)
+    if (axis > 1 || tn_dim_is(x->type.dims[axis], 1)) shape.dims[axis] = tn_extent(b, 1);
+  for (int axis = 0; axis < x->type.rank; axis++) {
+    if (axis > 1 && !tn_dim_is(x->type.dims[axis], 1)) return NULL;
+    map[axis] = tn_dim_index(axis, axis > 1 ? x->type.dims[axis] : shape.dims[axis]);
+  }
+  map[1] = tn_dim_div(map[1], tn_dim_div(shape.dims[1], x->type.dims[1]));
+  return tn_reindex(b, x, &shape, map, NULL);
+}
+
+static tn_value *sink_through_groups(tn_builder *b, tn_node *node) {
+  const tn_type *type = &tn_node_result(node)->type;
+  tn_value *inputs[3] = {0}, *image = NULL;
+  for (int k = 0; k < node->inputs.count; k++) {
+    if (!tn_type_same_shape(&tn_node_input(node, k)->type, type)) continue;
+    inputs[k] = ungrouped(tn_node_input(node, k));
+    if (!inputs[k] || (image && !tn_type_same_shape(&image->type, &inputs[k]->type))) return NULL;
+    image = inputs[k];
+  }
+  if (!image) return NULL;
+  for (int k = 0; k < node->inputs.count; k++) {
+    if (!inputs[k]) inputs[k] = for_each_channel(b, tn_node_input(node, k), &image->type);
+    if (!inputs[k]) return NULL;
+  }
+  tn_type shape = image->type;
+  shape.dtype = type->dtype;
+  tn_value *y = tn_emit(b, node->op, inputs, node->inputs.count, &node->attributes, &shape);
+  return tn_emit_reshape(b, rebuild(b, y->node, &node->attributes), type);
+}
+
+static tn_value *rejoin_groups(tn_builder *b, tn_node *reshape) {
+  (void)b;
+  tn_value *image = ungrouped(tn_node_input(reshape, 0));
+  return image && tn_type_same_shape(&image->type, &tn_node_result(reshape)->type) ? image : NULL;
+}
+
 static const tn_rule rules[] = {
     {.name = "sink-through-reshape", .root = TN_OP_RESHAPE, .apply = sink_through_reshape},
     {.name = "sink-through-elementwise", .kind = TN_ELEMENTWISE, .apply = sink_through_elementwise},
@@ -164,6 +238,9 @@ static const tn_rule rules[] = {
     {.name = "sink-through-fold", .kind = TN_FOLD, .apply = sink_through_fold},
     {.name = "sink-through-reindex", .root = TN_OP_REINDEX, .apply = sink_through_map},
     {.name = "sink-through-gather", .root = TN_OP_GATHER, .apply = sink_through_map},
+    {.name = "sink-through-group-fold", .root = TN_OP_REDUCE, .apply = sink_through_group_fold},
+    {.name = "sink-through-groups", .kind = TN_ELEMENTWISE, .apply = sink_through_groups},
+    {.name = "rejoin-groups", .root = TN_OP_RESHAPE, .apply = rejoin_groups},
     {0},
 };
 

@@ -58,6 +58,7 @@ void tn_pass_fold(tn_pass_context *context, tn_region *region);
 void tn_pass_cse(tn_pass_context *context, tn_region *region);
 void tn_pass_dce(tn_pass_context *context, tn_region *region);
 void tn_pass_layout(tn_pass_context *context, tn_region *region);
+void tn_pass_separate(tn_pass_context *context, tn_region *region);
 void tn_pass_reciprocals(tn_pass_context *context, tn_region *region);
 void tn_pass_int8(tn_pass_context *context, tn_region *region);
 void tn_pass_block_weights(tn_pass_context *context, tn_region *region);

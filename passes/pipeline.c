@@ -19,6 +19,7 @@ const tn_pass tn_pipeline[] = {
     {"upsampled", "convolve pixels before they are repeated", 2, tn_pass_upsampled},
     {"planar", "convolve channel by channel, along lines", 3, tn_pass_planar},
     {"winograd", "convolutions with fewer multiplications", 3, tn_pass_winograd},
+    {"separate", "fold some axes first, and then the rest", 2, tn_pass_separate},
     {"cache-scales", "scale a product's other operand, not a cache", 2, tn_pass_cache_scales},
     {"narrow", "store weights in 16 bits where that changes none", 2, tn_pass_narrow},
     {"pack", "put the right operand of each product in panels", 1, tn_pass_pack},

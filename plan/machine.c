@@ -12,6 +12,8 @@ tn_machine tn_machine_of(tn_target_id target) {
       {TN_CPU_AMX, TN_AMX},
       {TN_CPU_X86_64_V2, TN_DOT_I16 | TN_DOT_SMALL},
       {TN_CPU_X86_64_V3 | TN_CPU_NEON, TN_HALF_CONVERSIONS},
+      {TN_CPU_X86_64_V3, TN_MASKS_WORDS | TN_PERMUTES_WORDS},
+      {TN_CPU_X86_64_V4, TN_MASKS_BYTES},
   };
   tn_cpu_features has = tn_target_features(target);
   tn_machine machine = {16, has & TN_CPU_NEON ? 32 : 16, .l2_bytes = TN_L2_BYTES};

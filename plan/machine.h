@@ -24,6 +24,9 @@ typedef enum tn_instructions {
   TN_DOT_I16 = 1 << 5,    // Two instructions add two products of 16-bit integers to each lane.
   TN_DOT_SMALL = 1 << 6,  // No fewer than three add four of bytes, and a pair may saturate.
   TN_HALF_CONVERSIONS = 1 << 7,  // One instruction widens float16.
+  TN_MASKS_WORDS = 1 << 8,       // A load of elements of 4 or 8 bytes can leave lanes out,
+  TN_MASKS_BYTES = 1 << 9,       // and so can one of narrower elements.
+  TN_PERMUTES_WORDS = 1 << 10,   // One instruction picks a register's lanes by a vector of numbers.
 } tn_instructions;
 
 typedef struct tn_machine {

@@ -1,5 +1,6 @@
 // Dimension expressions as loop IR. Whatever holds no index is computed by the VM and passed as
 // an argument, so kernels that differ only in their sizes' formulas come out equal.
+#include "codegen/emit/elementwise.h"
 #include "codegen/emit/lowering.h"
 
 tn_lowering tn_lower_start(tn_arena *arena, const tn_lowering_options *options,
@@ -41,13 +42,13 @@ const tn_dim *tn_lower_named(tn_lowering *l, const tn_dim *extent, const tn_dim 
 
 const tn_dim *tn_lower_in_lanes(tn_lowering *l, const tn_dim *dim) {
   if (l->lanes.count == 1) return dim;
-  return tn_dim_substitute(dim, l->vectorized.items, l->vectorized.count);
+  return tn_dim_substitute(tn_lower_in_interior(l, dim), l->vectorized.items, l->vectorized.count);
 }
 
-const tn_dim *tn_lower_first_lane(tn_lowering *l, const tn_dim *dim) {
+const tn_dim *tn_lower_at_lane(tn_lowering *l, const tn_dim *dim, int lane) {
   if (l->lanes.count == 1) return dim;
   const tn_dim **place = &l->vectorized.items[l->lanes.lane->value];
-  *place = tn_number(l, 0);
+  *place = tn_number(l, lane);
   dim = tn_lower_in_lanes(l, dim);
   *place = NULL;
   return dim;
@@ -137,20 +138,45 @@ static tn_ref emit_signed_division(tn_lowering *l, tn_dim_kind kind, tn_ref x, t
   return tn_loop_binary(b, TN_LOOP_SUB, quotient, tn_loop_convert(b, rounded_up, TN_I64));
 }
 
+// Padding that wraps or reflects is rarely longer than the axis, and then needs no division.
+static tn_ref emit_wrapped(tn_lowering *l, const tn_dim *mod, tn_ref x) {
+  for (int k = l->known.count - 1; k >= 0; k--)
+    if (!l->known.items[k].value && l->known.items[k].within == mod)
+      return l->known.items[k].element;
+  tn_loop_builder *b = l->b;
+  tn_ref y = emit(l, mod->args[1]);
+  tn_ref near = tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, x, y), x,
+                               tn_loop_binary(b, TN_LOOP_SUB, x, y));
+  near = tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, x, tn_loop_int(b, 0)),
+                        tn_loop_binary(b, TN_LOOP_ADD, x, y), near);
+  tn_ref remainder = tn_loop_variable(b, near);
+  tn_lower_if(l, tn_loop_any(b, tn_loop_binary(b, TN_LOOP_LE, tn_loop_bitcast(b, y, TN_U64),
+                                               tn_loop_bitcast(b, near, TN_U64))));
+  tn_loop_set(b, remainder, emit_signed_division(l, TN_DIM_MOD, x, y));
+  tn_lower_end(l);
+  remainder = tn_loop_get(b, remainder);
+  TN_PUSH(l->arena, l->known, (tn_remembered){.within = mod, .element = remainder});
+  return remainder;
+}
+
 static tn_ref emit_division(tn_lowering *l, const tn_dim *dim) {
   const tn_dim *dividend = dim->args[0];
   const tn_dim *divisor = dim->args[1];
-  bool in_sweep =
-      l->lanes.block && !tn_dim_is_constant(l->lanes.block) && tn_dim_contains(dim, l->lanes.block);
   tn_ref x = emit(l, dividend);
-  l->irregular += in_sweep || tn_loop_lanes(l->b, x) > 1;
-  if (tn_dim_range(dividend).low < 0 || tn_dim_range(divisor).low < 0)
+  bool is_vector = tn_loop_lanes(l->b, x) > 1;
+  bool in_sweep = is_vector || (l->lanes.block && !tn_dim_is_constant(l->lanes.block) &&
+                                tn_dim_contains(dim, l->lanes.block));
+  l->hurdles.irregular += in_sweep;
+  if (in_sweep && !l->hurdles.divisor) l->hurdles.divisor = divisor;
+  bool may_wrap = tn_dim_range(dividend).low < 0 && tn_dim_range(divisor).low >= 0;
+  if (may_wrap && dim->kind == TN_DIM_MOD) return emit_wrapped(l, dim, x);
+  if (may_wrap || tn_dim_range(divisor).low < 0)
     return emit_signed_division(l, dim->kind, x, emit(l, divisor));
 
   tn_ref y = emit(l, tn_dim_max(divisor, tn_number(l, 1)));
   tn_ref result =
-      tn_loop_binary(l->b, dim->kind == TN_DIM_DIV ? TN_LOOP_DIV : TN_LOOP_REM,
-                     tn_loop_bitcast(l->b, x, TN_U64), tn_loop_bitcast(l->b, y, TN_U64));
+      tn_emit_division(l->b, dim->kind == TN_DIM_DIV ? TN_LOOP_DIV : TN_LOOP_REM,
+                       tn_loop_bitcast(l->b, x, TN_U64), tn_loop_bitcast(l->b, y, TN_U64));
   return tn_loop_bitcast(l->b, result, TN_I64);
 }
 

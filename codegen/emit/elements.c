@@ -12,17 +12,23 @@ static size_t index_size(const tn_value *value) {
   return (size_t)value->type.rank * sizeof(tn_dim *);
 }
 
-void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
-                       tn_ref element) {
-  tn_remembered known = {.value = value, .at_any_index = !index, .element = element};
+static void remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                     const tn_dim *within, tn_ref element) {
+  tn_remembered known = {value, .at_any_index = !index, .within = within, .element = element};
   if (index) memcpy((void *)known.index, (const void *)index, index_size(value));
   TN_PUSH(l->arena, l->known, known);
 }
 
-static tn_ref recall(const tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
+void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                       tn_ref element) {
+  remember(l, value, index, NULL, element);
+}
+
+static tn_ref recall(const tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                     const tn_dim *within) {
   for (int k = l->known.count - 1; k >= 0; k--) {
     const tn_remembered *known = &l->known.items[k];
-    if (known->value != value) continue;
+    if (known->value != value || known->within != within) continue;
     if (known->at_any_index ||
         !memcmp((const void *)known->index, (const void *)index, index_size(value)))
       return known->element;
@@ -103,13 +109,12 @@ static tn_ref random_bits(tn_lowering *l, const tn_node *node, const tn_dim *con
 static void take_where(tn_lowering *l, tn_ref variable, const tn_dim *condition,
                        const tn_value *value, const tn_dim *const *index) {
   if (tn_dim_is(condition, 0)) return;
-  tn_ref holds = tn_lower_condition(l, condition);
-  tn_ref outer_mask = tn_lower_where(l, holds);
+  tn_within within = tn_lower_within(l, condition);
   tn_ref element = tn_lower_element(l, value, index);
-  if (tn_loop_lanes(l->b, holds) > 1)
-    element = tn_loop_select(l->b, holds, element, tn_loop_get(l->b, variable));
+  if (within.mask)
+    element = tn_loop_select(l->b, within.mask, element, tn_loop_get(l->b, variable));
   tn_loop_set(l->b, variable, tn_loop_splat(l->b, element, tn_loop_lanes(l->b, variable)));
-  tn_lower_end_where(l, outer_mask);
+  tn_lower_end_within(l, within);
 }
 
 static tn_ref variable_at(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
@@ -151,25 +156,41 @@ static tn_ref concatenated(tn_lowering *l, const tn_node *node, const tn_dim *co
   return tn_loop_get(l->b, element);
 }
 
+// Of a gather's or a scatter's input k, which names positions on an axis of `size`.
+static tn_ref checked_position(tn_lowering *l, const tn_node *node, int k,
+                               const tn_dim *const *index, const tn_dim *size) {
+  enum { CHECK_STEPS = 8 };
+  tn_loop_builder *b = l->b;
+  const tn_value *positions = tn_node_input(node, k);
+  const tn_dim *read[TN_MAX_RANK];
+  tn_index_broadcast(&positions->type, index, read);
+  tn_ref position = recall(l, positions, read, size);
+  if (position) return position;
+
+  tn_ref given = tn_loop_convert(b, tn_lower_element(l, positions, read), TN_I64);
+  tn_ref extent = tn_lower_dim(l, size);
+  tn_ref from_end = tn_loop_binary(b, TN_LOOP_ADD, given, extent);
+  position =
+      tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, given, tn_loop_int(b, 0)), from_end, given);
+  tn_ref bound = tn_loop_bitcast(b, extent, TN_U64);
+  tn_ref outside = tn_loop_binary(b, TN_LOOP_LE, bound, tn_loop_bitcast(b, position, TN_U64));
+  fail_where(l, node, outside,
+             tn_arena_format(l->arena, "an index is out of range for an axis of size %s",
+                             tn_dim_string(size)));
+  if (tn_loop_lanes(b, position) > 1) l->hurdles.steps += CHECK_STEPS;
+  remember(l, positions, read, size, position);
+  return position;
+}
+
 void tn_lower_positions(tn_lowering *l, const tn_node *node, const tn_dim *const *index, int rank,
                         const tn_dim **pointed) {
-  tn_loop_builder *b = l->b;
-  const tn_type *type = &tn_node_input(node, 0)->type;
+  const tn_dim *const *sizes = tn_node_input(node, 0)->type.dims;
   tn_index_apply(node->attributes.map, index, rank, pointed);
-  for (int axis = 0, next = node->op == TN_OP_GATHER ? 1 : 2; axis < type->rank; axis++) {
-    if (pointed[axis]) continue;
-    tn_ref given = tn_loop_convert(b, operand_at(l, node, next++, index), TN_I64);
-    tn_ref extent = tn_lower_dim(l, type->dims[axis]);
-    tn_ref from_end = tn_loop_binary(b, TN_LOOP_ADD, given, extent);
-    tn_ref position =
-        tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, given, tn_loop_int(b, 0)), from_end, given);
-    tn_ref bound = tn_loop_bitcast(b, extent, TN_U64);
-    tn_ref outside = tn_loop_binary(b, TN_LOOP_LE, bound, tn_loop_bitcast(b, position, TN_U64));
-    const char *size = tn_dim_string(type->dims[axis]);
-    fail_where(l, node, outside,
-               tn_arena_format(l->arena, "an index is out of range for an axis of size %s", size));
-    pointed[axis] = tn_lower_counter(l, type->dims[axis], position);
-  }
+  for (int axis = 0, k = node->op == TN_OP_GATHER ? 1 : 2; axis < node->attributes.map.count;
+       axis++)
+    if (!pointed[axis])
+      pointed[axis] =
+          tn_lower_counter(l, sizes[axis], checked_position(l, node, k++, index, sizes[axis]));
 }
 
 static tn_ref looked_up(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
@@ -211,11 +232,62 @@ static tn_ref compute(tn_lowering *l, const tn_value *value, const tn_dim *const
 }
 
 tn_ref tn_lower_element(tn_lowering *l, const tn_value *value, const tn_dim *const *index) {
-  tn_ref element = recall(l, value, index);
+  tn_ref element = recall(l, value, index, NULL);
   if (element) return element;
   tn_location location = tn_locate(l->frame, value, index);
   element = location.view ? tn_lower_load_input(l, value->type.dtype, location)
                           : compute(l, value, index);
   tn_lower_remember(l, value, index, element);
   return element;
+}
+
+// ---- Invariants
+
+static bool varies_along(const tn_value *value, tn_axes axes) {
+  for (int axis = 0; axis < value->type.rank; axis++)
+    if (tn_axes_has(axes, axis) && !tn_dim_is(value->type.dims[axis], 1)) return true;
+  return false;
+}
+
+// The divisions of a reindex's map, and the checks of a gather's positions.
+static void lower_invariant_places(tn_lowering *l, const tn_node *node, const tn_dim *const *index,
+                                   tn_axes free) {
+  const tn_type *type = &tn_node_result(node)->type;
+  for (int axis = 0, k = 1; axis < node->attributes.map.count; axis++) {
+    const tn_dim *entry = node->attributes.map.items[axis];
+    if (!entry && !varies_along(tn_node_input(node, k++), free))
+      checked_position(l, node, k - 1, index, tn_node_input(node, 0)->type.dims[axis]);
+    bool is_invariant = entry && !tn_dim_is_affine(entry);
+    for (int other = 0; other < type->rank && is_invariant; other++)
+      is_invariant = !tn_axes_has(free, other) ||
+                     !tn_dim_contains(entry, tn_dim_index(other, type->dims[other]));
+    // A vector may well be loaded without its lanes' positions.
+    const tn_dim *place = is_invariant ? tn_dim_substitute(entry, index, type->rank) : NULL;
+    if (place && tn_lower_lanes_at(l, &place, 1) == 1) tn_lower_dim(l, place);
+  }
+}
+
+void tn_lower_invariants(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                         tn_axes free) {
+  tn_hurdles in_loop = l->hurdles;
+  TN_LIST(const tn_value *) wanted = {0};  // At `index`, but for being broadcast.
+  TN_PUSH(l->arena, wanted, value);
+  for (int next = 0; next < wanted.count; next++) {
+    const tn_value *x = wanted.items[next];
+    const tn_dim *read[TN_MAX_RANK];
+    tn_index_broadcast(&x->type, index, read);
+    if (!varies_along(x, free)) {
+      tn_lower_element(l, x, read);
+      continue;
+    }
+    const tn_node *node = tn_is_input(l->frame, x) ? NULL : x->node;
+    if (node && (node->op == TN_OP_GATHER || node->op == TN_OP_REINDEX))
+      lower_invariant_places(l, node, read, free);
+    for (int k = 0; node && tn_node_kind(node) == TN_ELEMENTWISE && k < node->inputs.count; k++) {
+      int seen = 0;
+      while (seen < wanted.count && wanted.items[seen] != tn_node_input(node, k)) seen++;
+      if (seen == wanted.count) TN_PUSH(l->arena, wanted, tn_node_input(node, k));
+    }
+  }
+  l->hurdles = in_loop;
 }

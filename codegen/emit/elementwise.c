@@ -3,6 +3,7 @@
 #include "codegen/emit/elementwise.h"
 
 #include <assert.h>
+#include <float.h>
 #include <math.h>
 
 #include "base/values/element.h"
@@ -51,12 +52,55 @@ static tn_ref float_extreme(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref 
   return tn_loop_select(b, tn_loop_binary(b, TN_LOOP_NE, y, y), y, extreme);
 }
 
+// Exact where the float holds x: a quotient that is not whole is then too far from the next whole
+// number to be rounded to it.
+static tn_ref divide_as_floats(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y) {
+  tn_dtype dtype = tn_loop_dtype(b, x), real = tn_dtype_bits(dtype) <= 16 ? TN_F32 : TN_F64;
+  tn_ref quotient =
+      tn_loop_binary(b, TN_LOOP_DIV, tn_loop_convert(b, x, real), tn_loop_convert(b, y, real));
+  quotient = tn_loop_convert(b, quotient, dtype);
+  if (op == TN_LOOP_DIV) return quotient;
+  return tn_loop_binary(b, TN_LOOP_SUB, x, tn_loop_binary(b, TN_LOOP_MUL, quotient, y));
+}
+
+// No target divides vectors of integers. LLVM multiplies instead where the divisor is a constant.
+tn_ref tn_emit_division(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y) {
+  int64_t known;
+  int lanes = tn_loop_lanes(b, x) > 1 ? tn_loop_lanes(b, x) : tn_loop_lanes(b, y);
+  if (lanes == 1 || tn_loop_is_constant(b, y, &known)) return tn_loop_binary(b, op, x, y);
+  if (tn_dtype_bits(tn_loop_dtype(b, x)) < 64) return divide_as_floats(b, op, x, y);
+
+  tn_ref result = tn_loop_variable(b, tn_loop_splat(b, x, lanes));
+  tn_ref size = tn_loop_bitcast(b, tn_loop_unary(b, TN_LOOP_ABS, x), TN_U64);
+  tn_ref exact_below = tn_loop_bits(b, TN_U64, INT64_C(1) << DBL_MANT_DIG);
+  tn_loop_if(b, tn_loop_any(b, tn_loop_binary(b, TN_LOOP_LE, exact_below, size)));
+  // Lane by lane in a loop, which is far less code than LLVM would make of it.
+  tn_dtype dtype = tn_loop_dtype(b, x);
+  tn_ref memory[2], operands[] = {x, y};
+  for (int k = 0; k < 2; k++) {
+    memory[k] = tn_loop_leaf(b, TN_LOOP_LOCAL, (int64_t)lanes * tn_dtype_size(dtype));
+    tn_loop_store(b, memory[k], tn_loop_splat(b, operands[k], lanes), 0);
+  }
+  tn_ref lane = tn_loop_for(b, tn_loop_int(b, 0), tn_loop_int(b, lanes), 1);
+  for (int k = 0; k < 2; k++)
+    operands[k] =
+        tn_loop_load(b, dtype, 1, tn_loop_offset(b, memory[k], lane, tn_dtype_size(dtype)), 0);
+  tn_loop_store(b, tn_loop_offset(b, memory[0], lane, tn_dtype_size(dtype)),
+                tn_loop_binary(b, op, operands[0], operands[1]), 0);
+  tn_loop_end(b);
+  tn_loop_set(b, result, tn_loop_load(b, dtype, lanes, memory[0], 0));
+  tn_loop_else(b);
+  tn_loop_set(b, result, divide_as_floats(b, op, x, y));
+  tn_loop_end(b);
+  return tn_loop_get(b, result);
+}
+
 // The processor traps on a zero divisor, and on the lowest value divided by -1.
 static tn_ref integer_division(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y) {
   bool is_signed = tn_dtype_is(tn_loop_dtype(b, x), TN_SIGNED);
   tn_ref negates = is_signed ? equals(b, y, -1) : tn_loop_bits(b, TN_BOOL, false);
   tn_ref traps = tn_loop_binary(b, TN_LOOP_OR, equals(b, y, 0), negates);
-  tn_ref result = tn_loop_binary(b, op, x, tn_loop_select(b, traps, like(b, y, 1), y));
+  tn_ref result = tn_emit_division(b, op, x, tn_loop_select(b, traps, like(b, y, 1), y));
   if (op == TN_LOOP_REM) return result;
   return tn_loop_select(b, negates, tn_loop_unary(b, TN_LOOP_NEG, x), result);
 }

@@ -20,5 +20,7 @@ typedef struct tn_elementwise {
 // Never traps, whatever the operands hold: an integer's zero divisor gives any value, and is the
 // caller's to report. A lane's result does not depend on the other lanes or on their number.
 tn_ref tn_emit_elementwise(tn_loop_builder *b, const tn_target *target, const tn_elementwise *e);
+// The loop IR's div or rem of integers, for operands that do not trap.
+tn_ref tn_emit_division(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y);
 
 #endif

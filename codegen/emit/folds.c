@@ -1,6 +1,8 @@
 // One element of a reduction, a window or a product: plain loops around the current lanes. That
 // is the whole of -O0, and above it serves what is vectorized across results, such as pooling and
 // depthwise convolution.
+#include <string.h>
+
 #include "codegen/emit/elementwise.h"
 #include "codegen/emit/lowering.h"
 #include "ir/analysis/cost.h"
@@ -53,21 +55,30 @@ typedef struct folding {
   const tn_node *node;
   const tn_type *type;
   const tn_dim *const *index;
-  tn_ref total;
-  int open_loops;
-  int taps;  // How many there are, where they are spelled out; else 0.
+  tn_totals total;
+  int open_blocks;
+  double trips;  // That its loops are likely to make.
+  int taps;      // How many there are, where they are spelled out; else 0.
   int tap;
 } folding;
 
 static const tn_dim *loop_over(folding *f, const tn_dim *extent) {
   if (tn_dim_is(extent, 1)) return tn_number(f->l, 0);
-  f->open_loops++;
+  f->open_blocks++;
+  f->trips *= tn_likely_extent(f->l->options->planner, extent);
   return tn_lower_for_all(f->l, extent);
 }
 
-// A small window is spelled out tap by tap, so that its borders are tested outside the sweep.
+// A small window is spelled out tap by tap, so that its borders are tested outside the sweep. So is
+// a short row, whose terms later nodes may want again.
 static int taps_to_spell_out(const tn_lowering *l, const tn_node *node) {
-  if (l->options->plain || (node->op != TN_OP_WINDOW && node->op != TN_OP_CONV)) return 0;
+  if (l->options->plain) return 0;
+  const tn_type *input = &tn_node_input(node, 0)->type;
+  if (input->rank && tn_row_start(node) == input->rank - 1) {
+    const tn_dim *length = input->dims[input->rank - 1];
+    return tn_dim_is_constant(length) && length->value <= TN_SHORT_AXIS ? (int)length->value : 0;
+  }
+  if (node->op != TN_OP_WINDOW && node->op != TN_OP_CONV) return 0;
   const tn_dim *taps = tn_terms_per_element(node);
   return tn_dim_is_constant(taps) && taps->value <= TN_UNROLLED_TAPS ? (int)taps->value : 0;
 }
@@ -77,35 +88,60 @@ static void walk_taps(folding *f, const tn_dim *const *extents, int rank, const 
   for (int axis = 0; axis < rank && !f->taps; axis++) taps[axis] = loop_over(f, extents[axis]);
 }
 
-static void combine_into_total(folding *f, tn_ref element, tn_ref only_where) {
-  tn_ref total = tn_loop_get(f->l->b, f->total);
-  tn_dtype dtype = tn_loop_dtype(f->l->b, total);
-  element = tn_loop_convert(f->l->b, element, dtype);
-  tn_ref combined = tn_lower_combine(f->l, f->node->attributes.combine, dtype, total, element);
-  tn_loop_set(f->l->b, f->total,
-              only_where ? tn_loop_select(f->l->b, only_where, combined, total) : combined);
+static void add_product(folding *f, tn_ref x, tn_ref y) {
+  tn_ref sums = f->total.totals;
+  tn_loop_set(f->l->b, sums, tn_lower_multiply_add(f->l, x, y, tn_loop_get(f->l->b, sums)));
 }
 
-static void add_product(folding *f, tn_ref x, tn_ref y) {
-  tn_loop_set(f->l->b, f->total, tn_lower_multiply_add(f->l, x, y, tn_loop_get(f->l->b, f->total)));
+// Whether the kernel computes `term` as select(condition, y, the fold's identity).
+static bool is_masked_term(const folding *f, const tn_value *term) {
+  const tn_node *select = tn_made_by(term, TN_OP_SELECT);
+  const tn_node *other = select ? tn_made_by(tn_node_input(select, 2), TN_OP_CONST) : NULL;
+  if (!other || !tn_type_same_shape(&tn_node_input(select, 1)->type, &term->type)) return false;
+  int64_t identity = 0;
+  tn_op_identity(f->node->attributes.combine, term->type.dtype, &identity);
+  return !memcmp(&identity, other->attributes.data, (size_t)tn_dtype_size(term->type.dtype));
+}
+
+// Gathered terms are dear, so a mask that the loops so far settle is tested by a branch. That is
+// how a region of interest takes only its own samples. Returns what is left of the term.
+static const tn_value *skip_masked(folding *f, const tn_value *term, const tn_dim *const *read,
+                                   tn_axes unopened) {
+  if (f->taps || !is_masked_term(f, term) || !tn_body_has(&f->l->frame->body, TN_OP_GATHER))
+    return term;
+  const tn_value *mask = tn_node_input(term->node, 0);
+  for (int axis = 0; axis < mask->type.rank; axis++)
+    if (tn_axes_has(unopened, axis) && !tn_dim_is(mask->type.dims[axis], 1)) return term;
+  const tn_dim *place[TN_MAX_RANK];
+  tn_index_broadcast(&mask->type, read, place);
+  if (tn_lower_lanes_at(f->l, place, mask->type.rank) > 1) return term;
+  tn_lower_if(f->l, tn_loop_any(f->l->b, tn_lower_element(f->l, mask, place)));
+  f->open_blocks++;
+  return skip_masked(f, tn_node_input(term->node, 1), read, unopened);
 }
 
 static void reduce(folding *f) {
-  const tn_value *x = tn_node_input(f->node, 0);
+  const tn_value *term = tn_node_input(f->node, 0);
+  const tn_type *type = &term->type;
   const tn_dim *read[TN_MAX_RANK];
-  for (int axis = 0; axis < x->type.rank; axis++)
-    read[axis] = tn_axes_has(f->node->attributes.axes, axis) ? loop_over(f, x->type.dims[axis])
-                                                             : f->index[axis];
-  combine_into_total(f, tn_lower_element(f->l, x, read), 0);
+  tn_axes unopened = f->node->attributes.axes;
+  for (int axis = 0; axis < type->rank; axis++) read[axis] = f->index[axis];
+  for (int axis = 0; axis < type->rank; axis++) {
+    if (!tn_axes_has(unopened, axis)) continue;
+    read[axis] = f->taps ? tn_number(f->l, f->tap) : loop_over(f, type->dims[axis]);
+    unopened &= ~(1U << axis);
+    term = skip_masked(f, term, read, unopened);
+  }
+  tn_totals_add(f->l, &f->total, tn_lower_element(f->l, term, read), 0);
 }
 
 // Restates `read`, which is over the result's own indices, at the element that is wanted.
-// Returns whether it lies inside the input.
-static tn_ref locate(folding *f, const tn_dim **read) {
+// What follows runs where it lies inside the input.
+static tn_within locate(folding *f, const tn_dim **read) {
   const tn_type *input = &tn_node_input(f->node, 0)->type;
   const tn_dim *inside = tn_index_inside(f->l->graph->dims, input, read);
   tn_index_apply((tn_dim_list){read, input->rank}, f->index, f->type->rank, read);
-  return tn_lower_condition(f->l, tn_dim_substitute(inside, f->index, f->type->rank));
+  return tn_lower_within(f->l, tn_dim_substitute(inside, f->index, f->type->rank));
 }
 
 static void window(folding *f) {
@@ -115,11 +151,10 @@ static void window(folding *f) {
   walk_taps(f, f->node->attributes.sizes.items, f->type->rank, taps);
   for (int axis = 0; axis < f->type->rank; axis++)
     read[axis] = tn_slide(f->node, axis, read[axis], taps[axis]);
-  tn_ref inside = locate(f, read);
-  tn_ref outer_mask = tn_lower_where(f->l, inside);
+  tn_within inside = locate(f, read);
   tn_ref element = tn_lower_element(f->l, tn_node_input(f->node, 0), read);
-  combine_into_total(f, element, tn_loop_lanes(f->l->b, inside) > 1 ? inside : 0);
-  tn_lower_end_where(f->l, outer_mask);
+  tn_totals_add(f->l, &f->total, element, inside.mask);
+  tn_lower_end_within(f->l, inside);
 }
 
 // An operand's element, in the type of the sums.
@@ -215,24 +250,24 @@ static void conv(folding *f) {
   // Padding is multiplied like any zero, since a weight may be infinite.
   const tn_value *fill = tn_conv_fill(f->node);
   tn_ref zero = fill ? term(f, fill, read) : tn_loop_bits(l->b, f->type->dtype, 0);
-  tn_ref x = tn_loop_variable(l->b, tn_loop_splat(l->b, zero, tn_loop_lanes(l->b, f->total)));
-  tn_ref inside = locate(f, read);
-  tn_ref outer_mask = tn_lower_where(l, inside);
+  tn_ref x =
+      tn_loop_variable(l->b, tn_loop_splat(l->b, zero, tn_loop_lanes(l->b, f->total.totals)));
+  tn_within inside = locate(f, read);
   tn_ref element = term(f, tn_node_input(f->node, 0), read);
-  if (tn_loop_lanes(l->b, inside) > 1) element = tn_loop_select(l->b, inside, element, zero);
+  if (inside.mask) element = tn_loop_select(l->b, inside.mask, element, zero);
   tn_loop_set(l->b, x, tn_loop_splat(l->b, element, tn_loop_lanes(l->b, x)));
-  tn_lower_end_where(l, outer_mask);
+  tn_lower_end_within(l, inside);
   tn_ref factor = term(f, weights, weight);
   add_product(f, tn_loop_get(l->b, x), factor);
 }
 
 tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
-  folding f = {l, node, &tn_node_result(node)->type, index, .taps = taps_to_spell_out(l, node)};
+  folding f = {l,     node,       &tn_node_result(node)->type,
+               index, .trips = 1, .taps = taps_to_spell_out(l, node)};
+  tn_hurdles before = l->hurdles;
   tn_op combine = tn_node_kind(node) == TN_PRODUCT ? TN_OP_ADD : node->attributes.combine;
   tn_dtype dtype = node->op == TN_OP_REDUCE ? tn_accumulator_dtype(node) : f.type->dtype;
-  tn_ref identity = tn_lower_identity(l, combine, dtype);
-  f.total = tn_loop_variable(
-      l->b, tn_loop_splat(l->b, identity, tn_lower_lanes_at(l, index, f.type->rank)));
+  f.total = tn_totals_start(l, combine, dtype, tn_lower_lanes_at(l, index, f.type->rank));
   do {
     switch (node->op) {
       case TN_OP_REDUCE: reduce(&f); break;
@@ -241,6 +276,9 @@ tn_ref tn_lower_folded_element(tn_lowering *l, const tn_node *node, const tn_dim
       default: conv(&f); break;
     }
   } while (++f.tap < f.taps);
-  while (f.open_loops-- > 0) tn_lower_end(l);
-  return tn_loop_convert(l->b, tn_loop_get(l->b, f.total), f.type->dtype);
+  while (f.open_blocks-- > 0) tn_lower_end(l);
+  l->hurdles.irregular += (l->hurdles.irregular - before.irregular) * (f.trips - 1);
+  l->hurdles.masks += (l->hurdles.masks - before.masks) * (f.trips - 1);
+  l->hurdles.steps += (l->hurdles.steps - before.steps) * (f.trips - 1);
+  return tn_loop_convert(l->b, tn_totals_of_lanes(l, &f.total), f.type->dtype);
 }

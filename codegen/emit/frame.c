@@ -86,6 +86,10 @@ static const tn_view *input_view(const tn_frame *frame, const tn_value *value) {
   return NULL;
 }
 
+bool tn_is_input(const tn_frame *frame, const tn_value *value) {
+  return input_view(frame, value) != NULL;
+}
+
 tn_location tn_locate(const tn_frame *frame, const tn_value *value, const tn_dim *const *index) {
   const tn_value *source = value;
   const tn_view *view = input_view(frame, source);

@@ -53,6 +53,7 @@ typedef struct tn_location {
   const tn_dim *position;
 } tn_location;
 
+bool tn_is_input(const tn_frame *frame, const tn_value *value);
 // Where an element lies, if the value is an input, or a reshape or a reindex of one without a fill.
 tn_location tn_locate(const tn_frame *frame, const tn_value *value, const tn_dim *const *index);
 tn_location tn_locate_result(const tn_frame *frame, const tn_dim *const *index);

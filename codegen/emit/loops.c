@@ -2,6 +2,8 @@
 #include "codegen/emit/lowering.h"
 #include "ir/analysis/index_map.h"
 
+enum { NO_BLOCK = -1 };
+
 static void open_block(tn_lowering *l) {
   TN_PUSH(l->arena, l->block_starts, l->known.count);
 }
@@ -72,18 +74,50 @@ void tn_lower_end(tn_lowering *l) {
 
 tn_ref tn_lower_where(tn_lowering *l, tn_ref condition) {
   tn_ref outer_mask = l->lanes.mask;
+  int64_t holds = 0;
+  // Without a branch, what is computed here serves the code after it too.
+  if (tn_loop_is_constant(l->b, condition, &holds) && holds) {
+    TN_PUSH(l->arena, l->block_starts, NO_BLOCK);
+    return outer_mask;
+  }
   if (tn_loop_lanes(l->b, condition) > 1) {
     if (outer_mask) condition = tn_loop_binary(l->b, TN_LOOP_AND, condition, outer_mask);
     l->lanes.mask = condition;
-    l->irregular++;
+    l->hurdles.masks++;
   }
   tn_lower_if(l, tn_loop_any(l->b, condition));
   return outer_mask;
 }
 
 void tn_lower_end_where(tn_lowering *l, tn_ref outer_mask) {
-  tn_lower_end(l);
+  if (l->block_starts.items[l->block_starts.count - 1] == NO_BLOCK) {
+    l->block_starts.count--;
+  } else {
+    tn_lower_end(l);
+  }
   l->lanes.mask = outer_mask;
+}
+
+// Adds each conjunct to parts[0] if it is the same in all lanes, and else to parts[1].
+static void split_condition(tn_lowering *l, const tn_dim *condition, tn_ref *parts) {
+  if (condition->kind == TN_DIM_MIN && tn_dim_is_condition(condition->args[0]) &&
+      tn_dim_is_condition(condition->args[1]) && condition->has_index) {
+    for (int k = 0; k < 2; k++) split_condition(l, condition->args[k], parts);
+    return;
+  }
+  tn_ref holds = tn_lower_condition(l, condition), *part = &parts[tn_loop_lanes(l->b, holds) > 1];
+  *part = tn_loop_binary(l->b, TN_LOOP_AND, *part, holds);
+}
+
+tn_within tn_lower_within(tn_lowering *l, const tn_dim *condition) {
+  tn_ref always = tn_loop_bits(l->b, TN_BOOL, true), parts[] = {always, always};
+  split_condition(l, condition, parts);
+  tn_lower_where(l, parts[0]);
+  return (tn_within){tn_lower_where(l, parts[1]), parts[1] == always ? 0 : parts[1]};
+}
+
+void tn_lower_end_within(tn_lowering *l, tn_within within) {
+  for (int k = 0; k < 2; k++) tn_lower_end_where(l, within.outer_mask);
 }
 
 // ---- Sweeps
@@ -91,36 +125,61 @@ void tn_lower_end_where(tn_lowering *l, tn_ref outer_mask) {
 int tn_sweep_lanes(const tn_lowering_options *options, const tn_dim *extent) {
   int64_t most = tn_dim_range(extent).high;
   if (options->plain || most < TN_LEAST_LANES) return 1;
-  int lanes = TN_SWEEP_REGISTERS * options->target->machine.vector_bytes / (int)sizeof(float);
+  int lanes = TN_SWEEP_REGISTERS * tn_register_lanes(options);
   while (lanes > most) lanes /= 2;
   return lanes;
 }
 
+tn_sweep tn_sweep_between(tn_lowering *l, const tn_dim *extent, const tn_dim *begin,
+                          const tn_dim *end, int lanes) {
+  const tn_dim *bound = tn_dim_offset(extent, 1);
+  return (tn_sweep){tn_lower_named(l, bound, tn_dim_sub(end, begin)), lanes,
+                    .origin = tn_dim_is_affine(begin) ? begin : tn_lower_named(l, bound, begin),
+                    .limit = extent};
+}
+
 static void enter_lanes(tn_lowering *l, tn_sweep *sweep, const tn_dim *block) {
+  const tn_dim *first = tn_dim_scale(block, sweep->lanes);
+  if (sweep->origin) first = tn_dim_add(first, sweep->origin);
   l->lanes = (tn_lanes){.count = sweep->lanes, .block = block};
-  sweep->index = block;
+  sweep->index = first;
   if (sweep->lanes == 1) return;
   l->lanes.lane =
       tn_lower_counter(l, tn_number(l, sweep->lanes), tn_loop_ramp(l->b, TN_I64, sweep->lanes));
   // The index stays an atom, whose range proofs can use, until an address is made of it.
-  sweep->index = tn_lower_counter(l, sweep->extent, 0);
-  l->vectorized.items[l->vectorized.count - 1] =
-      tn_dim_add(tn_dim_scale(block, sweep->lanes), l->lanes.lane);
+  sweep->index = tn_lower_counter(l, sweep->origin ? sweep->limit : sweep->extent, 0);
+  l->vectorized.items[l->vectorized.count - 1] = tn_dim_add(first, l->lanes.lane);
+  l->lanes.index = sweep->index;
+  l->lanes.interior = sweep->interior;
 }
 
-static bool open_whole_vectors(tn_lowering *l, tn_sweep *sweep) {
-  const tn_dim *whole = tn_dim_div(sweep->extent, tn_number(l, sweep->lanes));
-  if (tn_dim_is(whole, 0)) return false;
+// Loops over those of the first `vectors` that are in the sweep's part.
+static bool open_vectors(tn_lowering *l, tn_sweep *sweep, const tn_dim *vectors) {
+  if (tn_dim_is(vectors, 0)) return false;
   const tn_dim *begin = tn_number(l, 0);
-  const tn_dim *count = whole;
+  const tn_dim *count = vectors;
   if (sweep->part) {
     // Counted from zero, so that a part that is always whole has a constant length.
     const tn_dim *most = tn_number(l, sweep->part_size / sweep->lanes);
     begin = tn_dim_mul(sweep->part, most);
-    count = tn_dim_min(most, tn_dim_sub(whole, begin));
+    count = tn_dim_min(most, tn_dim_sub(vectors, begin));
   }
-  const tn_dim *step = tn_lower_for(l, whole, tn_number(l, 0), count);
-  enter_lanes(l, sweep, tn_lower_counter(l, whole, tn_lower_dim(l, tn_dim_add(begin, step))));
+  const tn_dim *step = tn_lower_for(l, vectors, tn_number(l, 0), count);
+  enter_lanes(l, sweep, tn_lower_counter(l, vectors, tn_lower_dim(l, tn_dim_add(begin, step))));
+  return true;
+}
+
+static void mask_lanes(tn_lowering *l, const tn_dim *active) {
+  tn_ref count = tn_loop_convert(l->b, tn_lower_dim(l, active), TN_I32);
+  l->lanes.mask =
+      tn_loop_binary(l->b, TN_LOOP_LT, tn_loop_ramp(l->b, TN_I32, l->lanes.count), count);
+}
+
+static bool open_masked_vectors(tn_lowering *l, tn_sweep *sweep) {
+  const tn_dim *lanes = tn_number(l, sweep->lanes);
+  if (!open_vectors(l, sweep, tn_dim_ceil_div(sweep->extent, lanes))) return false;
+  if (!tn_dim_is(tn_dim_mod(sweep->extent, lanes), 0))
+    mask_lanes(l, tn_dim_min(tn_dim_sub(sweep->extent, tn_dim_mul(l->lanes.block, lanes)), lanes));
   return true;
 }
 
@@ -134,11 +193,9 @@ static bool open_tail(tn_lowering *l, tn_sweep *sweep) {
     runs = tn_dim_and(runs, tn_dim_eq(sweep->part, last_part));
   }
   tn_lower_if(l, tn_lower_condition(l, runs));
-  tn_ref active = tn_loop_convert(l->b, tn_lower_dim(l, left_over), TN_I32);
   tn_ref block = tn_lower_dim(l, tn_dim_div(sweep->extent, lanes));
   enter_lanes(l, sweep, tn_lower_counter(l, tn_dim_ceil_div(sweep->extent, lanes), block));
-  l->lanes.mask =
-      tn_loop_binary(l->b, TN_LOOP_LT, tn_loop_ramp(l->b, TN_I32, sweep->lanes), active);
+  mask_lanes(l, left_over);
   return true;
 }
 
@@ -146,7 +203,10 @@ bool tn_sweep_next(tn_lowering *l, tn_sweep *sweep) {
   if (sweep->index) tn_lower_end(l);
   sweep->index = NULL;
   l->lanes = (tn_lanes){.count = 1};
-  if (sweep->stage++ == 0 && open_whole_vectors(l, sweep)) return true;
+  if (sweep->is_masked) return sweep->stage++ == 0 && open_masked_vectors(l, sweep);
+  if (sweep->stage++ == 0 &&
+      open_vectors(l, sweep, tn_dim_div(sweep->extent, tn_number(l, sweep->lanes))))
+    return true;
   bool tail_is_next = sweep->stage <= 2;
   sweep->stage = 2;
   return tail_is_next && open_tail(l, sweep);

@@ -12,19 +12,40 @@
 
 #include "codegen/lower.h"
 
+// An element, or with `within` the position that it names on an axis of that extent. Without a
+// value, `within` is itself what was computed.
 typedef struct tn_remembered {
   const tn_value *value;
   const tn_dim *index[TN_MAX_RANK];
   bool at_any_index;
+  const tn_dim *within;
   tn_ref element;
 } tn_remembered;
 
+// What makes a kernel's sweeps dearer than their arithmetic, for planning.
+typedef struct tn_hurdles {
+  double irregular;       // Gathers and divisions, which go lane by lane.
+  double masks;           // At borders.
+  double steps;           // Shuffles and checks, each of one register.
+  const tn_dim *divisor;  // Of the first such division, or NULL.
+} tn_hurdles;
+
+// The stretch of a swept axis in which its formulas are affine (interior.c).
+typedef struct tn_interior {
+  tn_arena *arena;  // Set while the bounds are learnt, from a kernel that is then thrown away.
+  TN_LIST(const tn_dim *) bounds[2];  // It starts at each of the first, and ends at the second.
+  int border_lanes;    // Of the loops outside it; 0 for its own, and it is then of whole vectors.
+  tn_hurdles borders;  // What those loops hold.
+} tn_interior;
+
 // The lanes of the innermost sweep.
 typedef struct tn_lanes {
-  int count;            // 1 outside a sweep.
-  const tn_dim *lane;   // The index of a lane, and
-  const tn_dim *block;  // of the vector.
-  tn_ref mask;          // 0 where all are active.
+  int count;              // 1 outside a sweep.
+  const tn_dim *lane;     // The index of a lane, and
+  const tn_dim *block;    // of the vector.
+  tn_ref mask;            // 0 where all are active.
+  const tn_dim *index;    // The sweep's own,
+  tn_interior *interior;  // and NULL, or what it stays within.
 } tn_lanes;
 
 // Makes each access to an input or the result prefetch what it will want `steps` of `index` later.
@@ -45,7 +66,7 @@ typedef struct tn_lowering {
   const tn_value *root;   // and its result.
   bool is_stage;          // It runs within another kernel's task, so its own tasks are plain loops.
 
-  int irregular;  // Counts gathers, masks and divisions in sweeps, for planning.
+  tn_hurdles hurdles;
   tn_lanes lanes;
   tn_lookahead lookahead;
   bool only_prefetches;  // Makes each vector load prefetch its lines, for a result that is dropped.
@@ -79,8 +100,11 @@ const tn_dim *tn_lower_named(tn_lowering *l, const tn_dim *extent, const tn_dim 
 const tn_dim *tn_lower_in_lanes(tn_lowering *l, const tn_dim *dim);
 // Whether the expression holds a counter whose value is a vector that no stride describes.
 bool tn_lower_is_irregular(const tn_lowering *l, const tn_dim *dim);
-// Of an expression in lanes: its value in the first lane.
-const tn_dim *tn_lower_first_lane(tn_lowering *l, const tn_dim *dim);
+// Of an expression in lanes: its value in one of them.
+const tn_dim *tn_lower_at_lane(tn_lowering *l, const tn_dim *dim, int lane);
+static inline const tn_dim *tn_lower_first_lane(tn_lowering *l, const tn_dim *dim) {
+  return tn_lower_at_lane(l, dim, 0);
+}
 // The number of lanes of anything that is read at `index`.
 int tn_lower_lanes_at(tn_lowering *l, const tn_dim *const *index, int rank);
 tn_ref tn_lower_dim(tn_lowering *l, const tn_dim *dim);              // An i64.
@@ -107,6 +131,14 @@ void tn_lower_end(tn_lowering *l);
 // Runs what follows for the lanes where `condition` holds. Returns the mask to restore.
 tn_ref tn_lower_where(tn_lowering *l, tn_ref condition);
 void tn_lower_end_where(tn_lowering *l, tn_ref outer_mask);
+// Likewise for a dimension's condition. What is the same in all lanes is a branch, and only the
+// rest a mask, which outer loops then need not change.
+typedef struct tn_within {
+  tn_ref outer_mask;
+  tn_ref mask;  // 0 if the condition is the same in all lanes.
+} tn_within;
+tn_within tn_lower_within(tn_lowering *l, const tn_dim *condition);
+void tn_lower_end_within(tn_lowering *l, tn_within within);
 
 // A vector loop, whose body is emitted once for whole vectors and once for a masked tail:
 //
@@ -117,6 +149,10 @@ typedef struct tn_sweep {
   // The part to cover: `part_size` elements, a multiple of `lanes`, from part * part_size.
   const tn_dim *part;
   int64_t part_size;
+  const tn_dim *origin;   // NULL, or where it starts on an axis
+  const tn_dim *limit;    // of this extent.
+  tn_interior *interior;  // NULL, or what it stays within.
+  bool is_masked;         // The body is emitted only once, with a mask.
 
   const tn_dim *index;
   int stage;
@@ -125,8 +161,22 @@ typedef struct tn_sweep {
 static inline tn_sweep tn_sweep_all(const tn_dim *extent, int lanes) {
   return (tn_sweep){.extent = extent, .lanes = lanes};
 }
+// Over a stretch of an axis, where 0 <= begin <= end <= extent.
+tn_sweep tn_sweep_between(tn_lowering *l, const tn_dim *extent, const tn_dim *begin,
+                          const tn_dim *end, int lanes);
 bool tn_sweep_next(tn_lowering *l, tn_sweep *sweep);
 int tn_sweep_lanes(const tn_lowering_options *options, const tn_dim *extent);
+static inline int tn_register_lanes(const tn_lowering_options *options) {
+  return options->target->machine.vector_bytes / (int)sizeof(float);
+}
+
+// ---- Interiors (interior.c)
+
+// What `dim` comes to in the current sweep.
+const tn_dim *tn_lower_in_interior(tn_lowering *l, const tn_dim *dim);
+// The end may lie before the beginning, and either outside the axis.
+void tn_interior_range(const tn_interior *interior, const tn_dim *extent, const tn_dim **begin,
+                       const tn_dim **end);
 
 // ---- Memory (memory.c). A position counts elements from a pointer.
 
@@ -134,6 +184,9 @@ tn_ref tn_lower_load(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_di
 void tn_lower_store(tn_lowering *l, tn_ref pointer, const tn_dim *position, tn_ref element);
 tn_ref tn_lower_load_result(tn_lowering *l, const tn_dim *const *index);
 void tn_lower_store_result(tn_lowering *l, const tn_dim *const *index, tn_ref element);
+// At `index` and after it along the last axis, which the lanes do not run along.
+void tn_lower_store_neighbours(tn_lowering *l, const tn_dim *const *index, const tn_ref *elements,
+                               int count);
 
 // Sets so many bytes of the thread's scratch memory aside, and returns their offset.
 const tn_dim *tn_reserve_scratch(tn_lowering *l, const tn_dim *bytes);
@@ -142,12 +195,31 @@ tn_ref tn_lower_address(tn_lowering *l, tn_dtype dtype, tn_location location);
 tn_ref tn_lower_zeros(tn_lowering *l, int64_t bytes);  // The address of so many.
 tn_ref tn_lower_load_input(tn_lowering *l, tn_dtype dtype, tn_location location);
 
+// ---- Running totals (totals.c)
+
+typedef struct tn_totals {
+  tn_op combine;
+  tn_ref identity;
+  tn_ref totals;   // A variable, as is
+  tn_ref squares;  // what watches for NaN in a minimum or a maximum; else 0.
+} tn_totals;
+
+tn_totals tn_totals_start(tn_lowering *l, tn_op combine, tn_dtype dtype, int lanes);
+// In the lanes of `mask`, or in all if that is 0.
+void tn_totals_add(tn_lowering *l, const tn_totals *t, tn_ref x, tn_ref mask);
+tn_ref tn_totals_of_lanes(tn_lowering *l, const tn_totals *t);
+tn_ref tn_totals_across_lanes(tn_lowering *l, const tn_totals *t);  // A scalar.
+
 // ---- Elements (elements.c, folds.c)
 
 tn_ref tn_lower_element(tn_lowering *l, const tn_value *value, const tn_dim *const *index);
 // Answers later requests in this block with `element`; for every index if `index` is NULL.
 void tn_lower_remember(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
                        tn_ref element);
+// Computes beforehand what the value's elements share along the `free` axes, whose entries of
+// `index` are ignored. LLVM cannot move loads and checks out of a loop.
+void tn_lower_invariants(tn_lowering *l, const tn_value *value, const tn_dim *const *index,
+                         tn_axes free);
 // Stores what the kernel makes of `element`, which is `producer`'s at `index`.
 void tn_lower_epilogue(tn_lowering *l, const tn_node *producer, const tn_dim *const *index,
                        tn_ref element);

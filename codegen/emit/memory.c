@@ -1,6 +1,6 @@
 // Reading and writing memory, in whichever way the address moves across the lanes.
 #include "codegen/emit/elementwise.h"
-#include "codegen/emit/lowering.h"
+#include "codegen/emit/shuffles.h"
 
 // How far apart the lanes' positions are, or NULL if that varies.
 static const tn_dim *lane_stride(const tn_lowering *l, const tn_dim *position) {
@@ -58,16 +58,23 @@ static tn_ref load_strided(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const
   return tn_loop_get(b, result);
 }
 
+static tn_ref load_apart(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_dim *position,
+                         const tn_dim *stride) {
+  bool is_gathered = tn_lower_is_irregular(l, position);
+  tn_ref vector = (is_gathered ? tn_gather_nearby : tn_load_shuffled)(l, dtype, pointer, position);
+  l->hurdles.irregular += is_gathered || !vector;
+  if (vector) return vector;
+  if (stride) return load_strided(l, dtype, pointer, position, stride);
+  tn_ref offsets = tn_loop_splat(l->b, tn_lower_dim(l, position), l->lanes.count);
+  return tn_loop_gather(l->b, dtype, pointer, offsets, l->lanes.mask);
+}
+
 tn_ref tn_lower_load(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn_dim *position) {
   dtype = tn_register_dtype(dtype);
   position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, position));
   const tn_dim *stride = lane_stride(l, position);
-  if (!stride || tn_dim_range(stride).low < 0 || tn_dim_range(stride).high > 1) {
-    l->irregular++;
-    if (stride) return load_strided(l, dtype, pointer, position, stride);
-    tn_ref offsets = tn_loop_splat(l->b, tn_lower_dim(l, position), l->lanes.count);
-    return tn_loop_gather(l->b, dtype, pointer, offsets, l->lanes.mask);
-  }
+  if (!stride || tn_dim_range(stride).low < 0 || tn_dim_range(stride).high > 1)
+    return load_apart(l, dtype, pointer, position, stride);
   tn_ref address = first_address(l, dtype, pointer, position);
   if (tn_dim_is(stride, 0)) return tn_loop_load(l->b, dtype, 1, address, 0);
   if (l->only_prefetches) prefetch_lanes(l, dtype, address);
@@ -85,7 +92,7 @@ void tn_lower_store(tn_lowering *l, tn_ref pointer, const tn_dim *position, tn_r
     tn_loop_store(l->b, address, element, l->lanes.mask);
     return;
   }
-  l->irregular++;
+  l->hurdles.irregular++;
   tn_ref offsets = tn_loop_splat(l->b, tn_lower_dim(l, position), l->lanes.count);
   tn_loop_scatter(l->b, pointer, offsets, element, l->lanes.mask);
 }
@@ -139,4 +146,29 @@ void tn_lower_store_result(tn_lowering *l, const tn_dim *const *index, tn_ref el
   tn_location location = tn_locate_result(l->frame, index);
   look_ahead(l, l->root->type.dtype, location);
   tn_lower_store(l, start_of(l, location.view), location.position, element);
+}
+
+static tn_location locate_neighbour(tn_lowering *l, const tn_dim *const *index, int distance) {
+  int last = l->root->type.rank - 1;
+  const tn_dim *moved[TN_MAX_RANK];
+  for (int axis = 0; axis <= last; axis++)
+    moved[axis] = axis < last ? index[axis] : tn_dim_offset(index[axis], distance);
+  return tn_locate_result(l->frame, moved);
+}
+
+void tn_lower_store_neighbours(tn_lowering *l, const tn_dim *const *index, const tn_ref *elements,
+                               int count) {
+  tn_location first = tn_locate_result(l->frame, index);
+  const tn_dim *position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, first.position));
+  const tn_dim *stride = lane_stride(l, position);
+  bool is_dense = stride && tn_dim_is(stride, count);
+  for (int k = 1; k < count && is_dense; k++)
+    is_dense = locate_neighbour(l, index, k).position == tn_dim_offset(first.position, k);
+  tn_ref start = start_of(l, first.view);
+  if (is_dense &&
+      tn_store_interleaved(l, first_address(l, tn_loop_dtype(l->b, elements[0]), start, position),
+                           elements, count))
+    return;
+  for (int k = 0; k < count; k++)
+    tn_lower_store(l, start, locate_neighbour(l, index, k).position, elements[k]);
 }

@@ -146,11 +146,17 @@ static LLVMValueRef emit_prefetch(const emitter *e, LLVMValueRef pointer) {
   return call_on(e, "llvm.prefetch", arguments, 4);
 }
 
+// Just before the loops that use it. At the entry, one plan's arguments would take registers from
+// another's loops.
 static LLVMValueRef emit_argument(const emitter *e, const tn_instruction *self) {
+  LLVMBasicBlockRef here = LLVMGetInsertBlock(e->b);
+  if (e->nest) LLVMPositionBuilderBefore(e->b, e->way_in);
   LLVMValueRef index = constant(e, TN_I64, self->immediate);
   LLVMValueRef slot =
-      LLVMBuildGEP2(e->entry, type_of(e, TN_I64, 1), LLVMGetParam(e->function, 0), &index, 1, "");
-  return LLVMBuildLoad2(e->entry, result_type(e, self), slot, "");
+      LLVMBuildGEP2(e->b, type_of(e, TN_I64, 1), LLVMGetParam(e->function, 0), &index, 1, "");
+  LLVMValueRef argument = LLVMBuildLoad2(e->b, result_type(e, self), slot, "");
+  LLVMPositionBuilderAtEnd(e->b, here);
+  return argument;
 }
 
 static LLVMValueRef emit_local(const emitter *e, int64_t bytes) {
@@ -215,6 +221,7 @@ static void open_block(emitter *e, tn_ref opener, LLVMValueRef condition) {
 static LLVMValueRef open_loop(emitter *e, tn_ref loop, LLVMValueRef begin, LLVMValueRef end) {
   LLVMBasicBlockRef before = LLVMGetInsertBlock(e->b);
   open_block(e, loop, compare(e, TN_LOOP_LT, SIGNED, begin, end));
+  if (!e->nest) e->nest = loop, e->way_in = LLVMGetBasicBlockTerminator(before);
   LLVMValueRef index = LLVMBuildPhi(e->b, LLVMTypeOf(begin), "");
   LLVMAddIncoming(index, &begin, &before, 1);
   return index;
@@ -267,6 +274,7 @@ static void close_block(emitter *e) {
   else
     LLVMBuildBr(e->b, block->skipped);
   continue_in(e, block->skipped);
+  if (e->block == e->nest) e->nest = 0;
   e->block = block->outer;
   e->emitted[e->block].holds_loop |= is_loop || block->holds_loop;
 }
@@ -297,6 +305,8 @@ static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
       return LLVMBuildExtractElement(e->b, x, constant(e, TN_I32, self->immediate), "");
     case TN_LOOP_SWAP:
       return LLVMBuildShuffleVector(e->b, x, x, lane_numbers(e, self->lanes, self->immediate), "");
+    case TN_LOOP_SHUFFLE:
+      return LLVMBuildShuffleVector(e->b, x, operand(e, self, 1), operand(e, self, 2), "");
     case TN_LOOP_ANY: return call_on(e, "llvm.vector.reduce.or", &x, 1);
     case TN_LOOP_LOCAL: return emit_local(e, self->immediate);
     case TN_LOOP_OFFSET: return emit_offset(e, self);

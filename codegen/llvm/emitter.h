@@ -15,7 +15,9 @@ typedef struct emitter {
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMValueRef function;
-  LLVMBuilderRef entry;  // For stack slots and arguments.
+  tn_ref nest;           // The outermost loop that is open, or 0,
+  LLVMValueRef way_in;   // and the branch into it.
+  LLVMBuilderRef entry;  // For stack slots.
   LLVMBuilderRef b;
 } emitter;
 

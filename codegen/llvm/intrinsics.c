@@ -19,6 +19,7 @@ static const char *own_intrinsic(const tn_target *target, tn_loop_op op, int64_t
       {TN_LOOP_DOT, 16, TN_CPU_AVX512_VNNI, "llvm.x86.avx512.vpdpbusd.512"},
       {TN_LOOP_DOT_SIGNED, 4, TN_CPU_DOTPROD, "llvm.aarch64.neon.sdot"},
       {TN_LOOP_DOT_BFLOATS, 16, TN_CPU_AVX512_BF16, "llvm.x86.avx512bf16.dpbf16ps.512"},
+      {TN_LOOP_LOOKUP, 8, TN_CPU_X86_64_V3, "llvm.x86.avx2.permps"},
       {TN_LOOP_LOOKUP, 16, TN_CPU_X86_64_V4, "llvm.x86.avx512.permvar.sf.512"},
   };
   for (int k = 0; k < TN_COUNT_OF(intrinsics); k++)

@@ -4,20 +4,40 @@
 #include "codegen/schedules/schedule.h"
 #include "ir/analysis/cost.h"
 
-int tn_count_irregular(const tn_planning *p, const tn_plan *plan) {
+tn_hurdles tn_count_hurdles(const tn_planning *p, const tn_plan *plan) {
   tn_arena *scratch = tn_arena_child(p->arena);
   tn_lowering l = tn_lower_start(scratch, p->options, p->frame);
   p->schedule->emit(&l, plan, &p->box);
   tn_arena_destroy(scratch);
-  return l.irregular;
+  return l.hurdles;
+}
+
+void tn_fit_sweep(const tn_planning *p, tn_plan *plan) {
+  plan->hurdles = tn_count_hurdles(p, plan);
+  if (plan->nr || !(plan->hurdles.irregular + plan->hurdles.steps)) return;
+  plan->nr = tn_register_lanes(p->options);
+  plan->hurdles = tn_count_hurdles(p, plan);
+}
+
+double tn_hurdle_cycles(const tn_planning *p, tn_hurdles hurdles, double lanes) {
+  double registers = ceil(lanes / tn_register_lanes(p->options));
+  return (hurdles.irregular * lanes * TN_GATHER_CYCLES) +
+         (hurdles.masks * registers * TN_MASK_CYCLES) + (hurdles.steps / TN_SHUFFLE_PORTS);
+}
+
+int tn_plan_lanes(const tn_lowering_options *options, const tn_plan *plan, const tn_dim *extent) {
+  int lanes = tn_sweep_lanes(options, extent);
+  return plan->nr && plan->nr < lanes ? plan->nr : lanes;
 }
 
 void tn_offer_sweeps(tn_planning *p, tn_plan plan, int most) {
+  double irregular = INFINITY;
   for (plan.swept_axes = 1; plan.swept_axes == 1 || plan.swept_axes <= most; plan.swept_axes++) {
-    int irregular = tn_count_irregular(p, &plan);
-    if (plan.swept_axes > 1 && irregular > plan.irregular) return;
-    plan.irregular = irregular;
-    tn_offer_plan(p, plan);
+    tn_plan fitted = plan;
+    tn_fit_sweep(p, &fitted);
+    if (fitted.hurdles.irregular + fitted.hurdles.masks > irregular) return;
+    irregular = fitted.hurdles.irregular + fitted.hurdles.masks;
+    tn_offer_plan(p, fitted);
   }
 }
 
@@ -38,13 +58,13 @@ tn_cycles tn_sweep_cycles(tn_planning *p, const tn_plan *plan, const tn_dim *con
                           int rank) {
   int first = rank > plan->swept_axes ? rank - plan->swept_axes : 0;
   const tn_dim *swept = tn_dim_product(p->planner->graph->dims, extents + first, rank - first);
-  double lanes = tn_sweep_lanes(p->options, swept),
+  double lanes = tn_plan_lanes(p->options, plan, swept),
          loops = tn_likely_count(p->planner, extents, first);
   double vectors = loops * tn_likely_blocks(p->planner, swept, lanes);
   // A short vector takes as long as a whole register.
   double width = fmax(lanes, tn_fmas_per_cycle(&p->planner->machine) / TN_FMA_PORTS);
   double waste = vectors * width / (loops * tn_likely_extent(p->planner, swept));
+  double moving = tn_hurdle_cycles(p, plan->hurdles, lanes);
   return (tn_cycles){tn_effort_cycles(p, plan).arithmetic * waste,
-                     .overhead = (loops * TN_LOOP_CYCLES) +
-                                 (vectors * lanes * plan->irregular * TN_GATHER_CYCLES)};
+                     .overhead = (loops * TN_LOOP_CYCLES) + (vectors * moving)};
 }

@@ -45,14 +45,15 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
 static void offer(tn_planning *p) {
   const tn_value *result = p->frame->body.result;
   int last = p->box.rank - 1;
-  if (!p->offers.count || !p->offers.items[0].irregular || last < 1 || !tn_is_byte(result) ||
-      p->offers.items[0].schedule != &tn_map_schedule || p->is_stage ||
+  if (!p->offers.count || !tn_is_hindered(p->offers.items[0].hurdles) || last < 1 ||
+      !tn_is_byte(result) || p->offers.items[0].schedule != &tn_map_schedule || p->is_stage ||
       !tn_dim_is(p->box.size[last], TN_LANE_BYTES) || p->frame->results->position)
     return;
   int lanes = p->planner->machine.vector_bytes / TN_LANE_BYTES;
   tn_plan plan = {.nr = lanes,
                   .nc = tn_dim_scale(tn_planned_block(p, TN_TASK_ELEMENTS / lanes), lanes)};
-  for (plan.axis = last - 1; plan.axis >= 0 && !tn_count_irregular(p, &plan); plan.axis--)
+  for (plan.axis = last - 1; plan.axis >= 0 && !tn_is_hindered(tn_count_hurdles(p, &plan));
+       plan.axis--)
     tn_offer_plan(p, plan);
 }
 

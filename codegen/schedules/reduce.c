@@ -1,15 +1,14 @@
 // For reductions along the trailing axes, with whatever is fused around them. It makes
-// one pass over a row for each reduction and a last one for the result, while the row stays in
-// L1. Softmax and the normalizations need nothing more.
+// a pass over a row for each reduction and a last one for the result, while the row stays in L1.
+// Reductions that do not wait for each other share a pass. Softmax and the normalizations need
+// nothing more.
 //
 // Each pass waits for the total of the one before. So short rows go through a pass in groups, and
 // the processor works on the next row meanwhile.
-#include <math.h>
-
 #include "codegen/schedules/schedule.h"
 #include "ir/analysis/index_map.h"
 
-enum { TERMS_IN_LANE = 128, TOTAL_BYTES = 8 };
+enum { TOTAL_BYTES = 8 };
 
 typedef struct row_pass {
   tn_lowering *l;
@@ -23,11 +22,11 @@ typedef struct row_pass {
 static row_pass begin_pass(tn_lowering *l, const tn_plan *plan, const tn_type *type,
                            const tn_dim **index) {
   int start = tn_row_start(plan->anchor);
-  row_pass pass = {l, type, start, type->rank - plan->swept_axes, index, {0}};
+  row_pass pass = {l, type, start, type->rank - plan->swept_axes, .index = index};
   if (pass.first_merged < start) pass.first_merged = start;
   const tn_dim *inner = tn_dim_product(l->graph->dims, type->dims + pass.first_merged,
                                        type->rank - pass.first_merged);
-  pass.sweep = tn_sweep_all(inner, tn_sweep_lanes(l->options, inner));
+  pass.sweep = tn_sweep_all(inner, tn_plan_lanes(l->options, plan, inner));
   return pass;
 }
 
@@ -47,74 +46,36 @@ static bool next_in_pass(row_pass *pass) {
   return false;
 }
 
-static tn_ref is_nan(tn_loop_builder *b, tn_ref x) {
-  return tn_loop_binary(b, TN_LOOP_NE, x, x);
-}
-
-static tn_ref fold_step(tn_lowering *l, const tn_node *reduce, bool ignores_nan, tn_ref total,
-                        tn_ref x) {
-  tn_op combine = reduce->attributes.combine;
-  if (ignores_nan)
-    return tn_loop_binary(l->b, combine == TN_OP_MIN ? TN_LOOP_MIN : TN_LOOP_MAX, total, x);
-  return tn_lower_combine(l, combine, tn_node_input(reduce, 0)->type.dtype, total, x);
-}
-
-// Folds the pass's elements, lane by lane.
-static tn_ref fold_pass(row_pass *pass, const tn_node *reduce, const tn_value *kept) {
+// Gives the total of each reduction over the pass's elements.
+static tn_ref *fold_pass(row_pass *pass, tn_node_list reductions, const tn_value *kept) {
   tn_lowering *l = pass->l;
-  tn_loop_builder *b = l->b;
-  const tn_value *x = tn_node_input(reduce, 0);
-  tn_op combine = reduce->attributes.combine;
-  tn_dtype dtype = x->type.dtype;
-  tn_ref identity = tn_loop_splat(b, tn_lower_identity(l, combine, dtype), pass->sweep.lanes);
-  tn_ref totals = tn_loop_variable(b, identity);
-  // NaN is watched for on the side, or each step would wait for three instructions.
-  bool is_extreme = tn_dtype_is(dtype, TN_FLOAT) && (combine == TN_OP_MIN || combine == TN_OP_MAX);
-  tn_ref nans = is_extreme ? tn_loop_variable(b, identity) : 0;
+  tn_totals *lanes = TN_NEW_ARRAY(l->arena, tn_totals, reductions.count);
+  for (int k = 0; k < reductions.count; k++)
+    lanes[k] = tn_totals_start(l, reductions.items[k]->attributes.combine,
+                               tn_node_result(reductions.items[k])->type.dtype, pass->sweep.lanes);
   while (next_in_pass(pass)) {
-    tn_ref element = tn_lower_element(l, x, pass->index);
-    if (x == kept) tn_lower_store_result(l, pass->index, element);
-    if (l->lanes.mask) element = tn_loop_select(b, l->lanes.mask, element, identity);
-    tn_loop_set(b, totals, fold_step(l, reduce, is_extreme, tn_loop_get(b, totals), element));
-    if (nans)
-      tn_loop_set(b, nans, tn_loop_select(b, is_nan(b, element), element, tn_loop_get(b, nans)));
+    for (int k = 0; k < reductions.count; k++) {
+      const tn_value *x = tn_node_input(reductions.items[k], 0);
+      tn_ref element = tn_lower_element(l, x, pass->index);
+      if (x == kept) tn_lower_store_result(l, pass->index, element);
+      tn_totals_add(l, &lanes[k], element, l->lanes.mask);
+    }
   }
-  tn_ref total = tn_loop_get(b, totals);
-  for (int distance = pass->sweep.lanes / 2; distance > 0; distance /= 2)
-    total = fold_step(l, reduce, is_extreme, total, tn_loop_swap(b, total, distance));
-  if (pass->sweep.lanes > 1) total = tn_loop_lane(b, total, 0);
-  if (!nans) return total;
-  return tn_loop_select(b, tn_loop_any(b, is_nan(b, tn_loop_get(b, nans))),
-                        tn_loop_float(b, dtype, NAN), total);
+  tn_ref *totals = TN_NEW_ARRAY(l->arena, tn_ref, reductions.count);
+  for (int k = 0; k < reductions.count; k++) totals[k] = tn_totals_across_lanes(l, &lanes[k]);
+  return totals;
 }
 
-// A sum that may be too long for its own type is taken in parts, and only their totals are widened.
-static tn_ref sum_in_parts(row_pass *pass, const tn_node *reduce, const tn_value *kept) {
-  tn_lowering *l = pass->l;
-  tn_dtype wide = tn_accumulator_dtype(reduce);
-  tn_ref total = tn_loop_variable(l->b, tn_loop_bits(l->b, wide, 0));
-  int start = pass->start;
-  for (; pass->start < pass->first_merged; pass->start++)
-    pass->index[pass->start] = tn_lower_for_all(l, pass->type->dims[pass->start]);
-  pass->sweep.part_size = (int64_t)TERMS_IN_LANE * pass->sweep.lanes;
-  pass->sweep.part =
-      tn_lower_for_all(l, tn_dim_ceil_div(pass->sweep.extent, tn_number(l, pass->sweep.part_size)));
-  tn_ref part = tn_loop_convert(l->b, fold_pass(pass, reduce, kept), wide);
-  tn_loop_set(l->b, total, tn_loop_binary(l->b, TN_LOOP_ADD, tn_loop_get(l->b, total), part));
-  for (int axis = start; axis <= pass->first_merged; axis++) tn_lower_end(l);
-  return tn_loop_get(l->b, total);
+// Those from `first` on that share its pass.
+static tn_node_list pass_from(const tn_kernel_body *body, tn_node_list reductions, int first) {
+  tn_node_list pass = {reductions.items + first, 1, 1};
+  while (first + pass.count < reductions.count &&
+         tn_can_reduce_with(body, &pass, pass.items[pass.count]))
+    pass.count++;
+  return pass;
 }
 
-static tn_ref reduce_row(tn_lowering *l, const tn_plan *plan, const tn_node *reduce,
-                         const tn_dim **index, const tn_value *kept) {
-  const tn_type *type = &tn_node_input(reduce, 0)->type;
-  row_pass pass = begin_pass(l, plan, type, index);
-  bool is_long = tn_accumulator_dtype(reduce) != type->dtype;
-  tn_ref total = is_long ? sum_in_parts(&pass, reduce, kept) : fold_pass(&pass, reduce, kept);
-  return tn_loop_convert(l->b, total, type->dtype);
-}
-
-// Those that get a pass of their own.
+// Those that get a pass.
 static tn_node_list row_reductions(tn_arena *arena, const tn_kernel_body *body, int start) {
   const tn_type *root = &body->result->type;
   tn_node_list found = {0};
@@ -155,6 +116,11 @@ static tn_ref total_address(const row_group *g, int reduction) {
   return tn_loop_offset(g->l->b, g->totals, tn_lower_dim(g->l, place), TOTAL_BYTES);
 }
 
+static tn_ref load_total(const row_group *g, int k) {
+  return tn_loop_load(g->l->b, tn_accumulator_dtype(g->reductions.items[k]), 1, total_address(g, k),
+                      0);
+}
+
 // Opens the loop over the group, within which the first `done` reductions are known.
 static void for_each_row(row_group *g, int done) {
   tn_lowering *l = g->l;
@@ -166,18 +132,63 @@ static void for_each_row(row_group *g, int done) {
   for (int k = 0; k < done; k++) {
     const tn_value *total = tn_node_result(g->reductions.items[k]);
     tn_lower_remember(l, total, g->index,
-                      tn_loop_load(l->b, total->type.dtype, 1, total_address(g, k), 0));
+                      tn_loop_convert(l->b, load_total(g, k), total->type.dtype));
   }
+}
+
+static void reduce_rows(row_group *g, int done, tn_node_list together, const tn_value *kept) {
+  for_each_row(g, done);
+  row_pass pass = begin_pass(g->l, g->plan, &tn_node_input(together.items[0], 0)->type, g->index);
+  const tn_ref *totals = fold_pass(&pass, together, kept);
+  for (int k = 0; k < together.count; k++)
+    tn_loop_store(g->l->b, total_address(g, done + k), totals[k], 0);
+  tn_lower_end(g->l);
+}
+
+// A sum that may be too long for its own type is taken in parts, and only their totals are widened.
+// The parts are the outer loop, so that they cost short rows nothing.
+static void reduce_rows_in_parts(row_group *g, int done, tn_node_list together,
+                                 const tn_value *kept) {
+  tn_lowering *l = g->l;
+  for_each_row(g, 0);
+  for (int k = 0; k < together.count; k++)
+    tn_loop_store(l->b, total_address(g, done + k),
+                  tn_lower_identity(l, together.items[k]->attributes.combine,
+                                    tn_accumulator_dtype(together.items[k])),
+                  0);
+  tn_lower_end(l);
+
+  row_pass pass = begin_pass(l, g->plan, &tn_node_input(together.items[0], 0)->type, g->index);
+  const tn_dim *outer[TN_MAX_RANK];
+  int start = pass.start;
+  for (; pass.start < pass.first_merged; pass.start++)
+    outer[pass.start] = tn_lower_for_all(l, pass.type->dims[pass.start]);
+  pass.sweep.part_size = (int64_t)TN_TERMS_IN_LANE * pass.sweep.lanes;
+  pass.sweep.part =
+      tn_lower_for_all(l, tn_dim_ceil_div(pass.sweep.extent, tn_number(l, pass.sweep.part_size)));
+  for_each_row(g, done);
+  for (int axis = start; axis < pass.start; axis++) g->index[axis] = outer[axis];
+  const tn_ref *parts = fold_pass(&pass, together, kept);
+  for (int k = 0; k < together.count; k++) {
+    tn_dtype wide = tn_accumulator_dtype(together.items[k]);
+    tn_ref total = tn_lower_combine(l, together.items[k]->attributes.combine, wide,
+                                    load_total(g, done + k), tn_loop_convert(l->b, parts[k], wide));
+    tn_loop_store(l->b, total_address(g, done + k), total, 0);
+  }
+  for (int open = 0; open < pass.start - start + 2; open++) tn_lower_end(l);
 }
 
 static void emit_group(row_group *g) {
   tn_lowering *l = g->l;
   const tn_value *kept = kept_value(l->root, g->reductions);
-  for (int k = 0; k < g->reductions.count; k++) {
-    for_each_row(g, k);
-    tn_ref total = reduce_row(l, g->plan, g->reductions.items[k], g->index, kept);
-    tn_loop_store(l->b, total_address(g, k), total, 0);
-    tn_lower_end(l);
+  for (int done = 0; done < g->reductions.count;) {
+    tn_node_list together = pass_from(&l->frame->body, g->reductions, done);
+    bool is_long = false;
+    for (int k = 0; k < together.count; k++)
+      is_long |=
+          tn_accumulator_dtype(together.items[k]) != tn_node_result(together.items[k])->type.dtype;
+    (is_long ? reduce_rows_in_parts : reduce_rows)(g, done, together, kept);
+    done += together.count;
   }
   for_each_row(g, g->reductions.count);
   for (row_pass pass = begin_pass(l, g->plan, &l->root->type, g->index); next_in_pass(&pass);) {
@@ -208,6 +219,10 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
 static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   tn_box walked = tn_operand_region(plan->anchor, 0, &p->box);
   tn_cycles cycles = tn_sweep_cycles(p, plan, walked.size, walked.rank);
+  // Each reduction has loops of its own, and folds its lanes.
+  int start = tn_row_start(plan->anchor);
+  cycles.overhead += row_reductions(p->arena, &p->frame->body, start).count *
+                     tn_likely_count(p->planner, p->box.size, start) * TN_LOOP_CYCLES;
   cycles.overhead += p->box.rank - plan->swept_axes;  // As for a map.
   return cycles;
 }

@@ -24,9 +24,12 @@ struct tn_plan {
   const tn_dim *mc, *nc, *kc;  // A task's rows and columns, and a block of the depth; NULL for all.
   bool prefetches;
 
-  int axis;        // The one that is transposed, or cut into tasks.
-  int swept_axes;  // How many trailing axes a vector loop runs over as one,
-  int irregular;   // and the gathers, masks and divisions that this leaves in it.
+  int axis;               // The one that is transposed, or cut into tasks.
+  int swept_axes;         // How many trailing axes a vector loop runs over as one,
+  tn_hurdles hurdles;     // and what this leaves in it.
+  const tn_dim *period;   // NULL, or the last axis runs as two, of which this is the second.
+  tn_interior *interior;  // NULL, or the swept axis has a loop for this and one for its borders.
+  bool rows_inside;       // The loop over a task's rows lies within the sweep.
   tn_plans stages;
 
   tn_cycles cycles[TN_SCENARIOS];
@@ -95,7 +98,17 @@ static inline const tn_node *tn_root_made_by(const tn_planning *p, tn_op op) {
 // Offers the plan for one swept axis and for more, up to `most`, for as long as no access gets less
 // regular. Emitting the loops to see is simpler than predicting that, and takes microseconds.
 void tn_offer_sweeps(tn_planning *p, tn_plan plan, int most);
-int tn_count_irregular(const tn_planning *p, const tn_plan *plan);
+tn_hurdles tn_count_hurdles(const tn_planning *p, const tn_plan *plan);
+// Sets the plan's hurdles. A sweep that gathers or shuffles has enough to do with one register, and
+// gets that as its `nr`.
+void tn_fit_sweep(const tn_planning *p, tn_plan *plan);
+static inline bool tn_is_hindered(tn_hurdles hurdles) {
+  return hurdles.irregular + hurdles.masks > 0;
+}
+// For one vector.
+double tn_hurdle_cycles(const tn_planning *p, tn_hurdles hurdles, double lanes);
+// Of a sweep that `nr` may limit.
+int tn_plan_lanes(const tn_lowering_options *options, const tn_plan *plan, const tn_dim *extent);
 // Of the kernel's arithmetic in vector loops over the trailing `swept_axes` of `extents`.
 tn_cycles tn_sweep_cycles(tn_planning *p, const tn_plan *plan, const tn_dim *const *extents,
                           int rank);

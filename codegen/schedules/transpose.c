@@ -8,7 +8,7 @@
 #include "codegen/schedules/schedule.h"
 #include "ir/analysis/index_map.h"
 
-enum { SIDE = TN_PANEL_WIDTH, SHUFFLES = 4 };
+enum { SIDE = TN_PANEL_WIDTH, SHUFFLES = 4, SQUARES_AHEAD = 2 };
 
 // One side of a square: which of the extent's runs of SIDE it covers.
 typedef struct side {
@@ -63,24 +63,29 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   written.run =
       tn_lower_for(l, squares, first, tn_dim_min(tn_dim_offset(first, squares_in_task), squares));
 
+  // Sixteen lines on each side are more streams than a prefetcher follows.
   const tn_dim *start;
-  tn_index_unflatten(later, later_rank, for_each_line(l, written, &start), index + axis + 1);
   for (tn_sweep s = sweep_along(read); tn_sweep_next(l, &s);) {
+    l->lookahead = (tn_lookahead){l->lanes.block, SQUARES_AHEAD};
+    tn_index_unflatten(later, later_rank, for_each_line(l, written, &start), index + axis + 1);
     index[axis] = s.index;
     tn_ref elements = tn_lower_element(l, l->root, located(box, index).origin);
     l->lanes.mask = 0;  // The square has room for every lane.
     tn_lower_store(l, square, tn_dim_add(start, l->lanes.lane), elements);
+    tn_lower_end(l);
   }
-  tn_lower_end(l);
 
   tn_transpose_square(l, dtype, square);
-  index[axis] = for_each_line(l, read, &start);
   for (tn_sweep s = sweep_along(written); tn_sweep_next(l, &s);) {
+    l->lookahead = (tn_lookahead){l->lanes.block, SQUARES_AHEAD};
+    index[axis] = for_each_line(l, read, &start);
     tn_index_unflatten(later, later_rank, s.index, index + axis + 1);
     tn_lower_store_result(l, located(box, index).origin,
                           tn_lower_load(l, dtype, square, tn_dim_add(start, l->lanes.lane)));
+    tn_lower_end(l);
   }
-  for (int open = 0; open < 3; open++) tn_lower_end(l);
+  l->lookahead.index = NULL;
+  for (int open = 0; open < 2; open++) tn_lower_end(l);
 }
 
 static const tn_dim *later_axes(const tn_planning *p, int axis) {
@@ -98,12 +103,14 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
 
 // Only where a map would gather, and this would not.
 static void offer(tn_planning *p) {
-  const tn_plan *map = p->offers.count ? &p->offers.items[p->offers.count - 1] : NULL;
-  if (!map || map->schedule != &tn_map_schedule || !map->irregular) return;
+  if (!p->offers.count || p->offers.items[0].schedule != &tn_map_schedule ||
+      !p->offers.items[0].hurdles.irregular)
+    return;
   tn_plan plan = {.nc = tn_dim_scale(tn_planned_block(p, TN_TASK_SQUARES), SIDE)};
   for (plan.axis = p->box.rank - 2; plan.axis >= 0; plan.axis--)
     if (tn_dim_range(p->box.size[plan.axis]).high >= SIDE / 2 &&
-        tn_dim_range(later_axes(p, plan.axis)).high >= SIDE / 2 && !tn_count_irregular(p, &plan))
+        tn_dim_range(later_axes(p, plan.axis)).high >= SIDE / 2 &&
+        !tn_count_hurdles(p, &plan).irregular)
       tn_offer_plan(p, plan);
 }
 

@@ -29,6 +29,25 @@ bool tn_depends_on(const tn_kernel_body *body, const tn_value *user, const tn_va
   return depends;
 }
 
+bool tn_body_has(const tn_kernel_body *body, tn_op op) {
+  for (int n = 0; n < body->nodes.count; n++)
+    if (body->nodes.items[n]->op == op) return true;
+  return false;
+}
+
+bool tn_can_reduce_with(const tn_kernel_body *body, const tn_node_list *others,
+                        const tn_node *node) {
+  const tn_node *first = others->items[0];
+  if (node->op != TN_OP_REDUCE || node->attributes.axes != first->attributes.axes ||
+      !tn_type_same_shape(&tn_node_input(node, 0)->type, &tn_node_input(first, 0)->type))
+    return false;
+  for (int k = 0; k < others->count; k++)
+    if (node == others->items[k] ||
+        tn_depends_on(body, tn_node_result(node), tn_node_result(others->items[k])))
+      return false;
+  return true;
+}
+
 static bool is_stage(const tn_node *kernel) {
   if (kernel->op != TN_OP_FUSED && (tn_node_kind(kernel) == TN_SOURCE || tn_is_alias(kernel)))
     return false;

@@ -26,6 +26,11 @@ static inline bool tn_joins_kernels(const tn_node *node) {
 tn_kernel_body tn_kernel_body_of(const tn_node *const *kernel);
 // Whether `user` is `source`, or is computed from it within their region.
 bool tn_depends_on(const tn_kernel_body *body, const tn_value *user, const tn_value *source);
+bool tn_body_has(const tn_kernel_body *body, tn_op op);
+// Whether `node` is a reduction that one pass over the same terms can take beside `others`, which
+// come before it and are at least one.
+bool tn_can_reduce_with(const tn_kernel_body *body, const tn_node_list *others,
+                        const tn_node *node);
 
 // The kernel's last product, or NULL.
 const tn_node *tn_kernel_product(const tn_node *kernel);

@@ -96,6 +96,10 @@ const tn_dim *tn_dim_min(const tn_dim *a, const tn_dim *b);
 const tn_dim *tn_dim_max(const tn_dim *a, const tn_dim *b);
 const tn_dim *tn_dim_broadcast(const tn_dim *a, const tn_dim *b);
 
+// The same kind of node over what `restate` makes of its operands, simplified anew.
+typedef const tn_dim *tn_dim_restater(const tn_dim *operand, void *state);
+const tn_dim *tn_dim_rebuild(const tn_dim *dim, tn_dim_restater *restate, void *state);
+
 // Conditions are dimensions that are 1 or 0.
 const tn_dim *tn_dim_eq(const tn_dim *a, const tn_dim *b);
 const tn_dim *tn_dim_le(const tn_dim *a, const tn_dim *b);

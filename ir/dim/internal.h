@@ -53,10 +53,6 @@ struct tn_dims {
 const tn_dim *tn_dim_intern(tn_dim_kind kind, const tn_dim *a, const tn_dim *b, const tn_dim *c);
 // A total order by structure, so that printing does not depend on the order of construction.
 int tn_dim_order(const tn_dim *a, const tn_dim *b);
-// The same kind of node over what `restate` makes of its operands, simplified anew.
-typedef const tn_dim *tn_dim_restater(const tn_dim *operand, void *state);
-const tn_dim *tn_dim_rebuild(const tn_dim *dim, tn_dim_restater *restate, void *state);
-
 typedef struct tn_term {
   int64_t coefficient;
   const tn_dim *monomial;  // An atom or a product.

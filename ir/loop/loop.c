@@ -309,6 +309,15 @@ tn_ref tn_loop_swap(tn_loop_builder *b, tn_ref x, int distance) {
   return emit(b, (tn_instruction){TN_LOOP_SWAP, at(b, x).dtype, at(b, x).lanes, {x}, distance});
 }
 
+tn_ref tn_loop_shuffle(tn_loop_builder *b, tn_ref x, tn_ref y, const int *picks, int lanes) {
+  if (at(b, x).lanes == 1) return tn_loop_splat(b, x, lanes);
+  tn_ref ramp = tn_loop_ramp(b, TN_I32, lanes), numbers = ramp;
+  for (int k = 0; k < lanes; k++)
+    if (picks[k] != k) numbers = tn_loop_insert(b, numbers, tn_loop_bits(b, TN_I32, picks[k]), k);
+  if (numbers == ramp && at(b, x).lanes == lanes) return x;
+  return emit(b, (tn_instruction){TN_LOOP_SHUFFLE, at(b, x).dtype, lanes, {x, y, numbers}, 0});
+}
+
 tn_ref tn_loop_any(tn_loop_builder *b, tn_ref mask) {
   tn_instruction source = at(b, mask);
   if (source.lanes == 1 || source.op == TN_LOOP_SPLAT || source.op == TN_LOOP_CONST)

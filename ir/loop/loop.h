@@ -83,6 +83,9 @@ tn_ref tn_loop_splat(tn_loop_builder *b, tn_ref x, int lanes);
 tn_ref tn_loop_lane(tn_loop_builder *b, tn_ref x, int lane);
 tn_ref tn_loop_insert(tn_loop_builder *b, tn_ref vector, tn_ref element, int lane);
 tn_ref tn_loop_swap(tn_loop_builder *b, tn_ref x, int distance);
+enum { TN_ANY_LANE = -1 };
+// `picks` has an entry for each of the result's lanes. A scalar x stands for every lane.
+tn_ref tn_loop_shuffle(tn_loop_builder *b, tn_ref x, tn_ref y, const int *picks, int lanes);
 // A scalar: the lanes combined pairwise by `op`.
 tn_ref tn_loop_fold_lanes(tn_loop_builder *b, tn_loop_op op, tn_ref x);
 tn_ref tn_loop_lookup(tn_loop_builder *b, tn_ref table, tn_ref indices);

@@ -129,6 +129,24 @@ static void check_access(const verifier *v, const tn_instruction *data) {
   require_operand(v, mask, TN_BOOL, data->lanes);
 }
 
+static void check_shuffle(const verifier *v) {
+  int64_t sources = 2 * operand(v, 0)->lanes;
+  require(v, sources > 2 && v->self->lanes > 1, "it takes and gives vectors");
+  for (int k = 0; k < 2; k++) require_operand(v, k, v->self->dtype, sources / 2);
+  require_operand(v, 2, TN_I32, v->self->lanes);
+  bool is_set[MAX_LANES] = {0};
+  const tn_instruction *numbers = operand(v, 2);
+  for (; numbers->op == TN_LOOP_INSERT; numbers = at(v, numbers->operands[0])) {
+    const tn_instruction *pick = at(v, numbers->operands[1]);
+    require(v, pick->op == TN_LOOP_CONST && pick->immediate >= -1 && pick->immediate < sources,
+            "a lane's number must be a constant in range");
+    is_set[numbers->immediate] = true;
+  }
+  require(v, numbers->op == TN_LOOP_RAMP, "the lanes' numbers must start from a ramp");
+  for (int64_t k = sources; k < v->self->lanes; k++)
+    require(v, is_set[k], "a lane's number must be a constant in range");
+}
+
 static void check_types(const verifier *v) {
   const tn_instruction *self = v->self;
   switch (self->op) {
@@ -158,6 +176,7 @@ static void check_types(const verifier *v) {
       for (int k = 0; k < 2; k++) require_operand(v, k, TN_I32, self->lanes);
       check_uniform(v, 2);
       break;
+    case TN_LOOP_SHUFFLE: check_shuffle(v); break;
     case TN_LOOP_LOOKUP:
       require(v, self->lanes > 1, "the result must be a vector");
       require_operand(v, 0, self->dtype, self->lanes);

@@ -185,6 +185,16 @@ static bool keeps_channels(const tn_node *view) {
          tn_dim_is(tn_dim_stride(map.items[map.count - 1], channel), 1);
 }
 
+// Whether it is one instruction on a tensor that is stored anyway and on a smaller one, as is x
+// less its mean. Each kernel that wants it then does better to compute it.
+static bool is_cheap_to_repeat(const tn_node *node) {
+  if (node->op != TN_OP_SUB && node->op != TN_OP_ADD && node->op != TN_OP_MUL) return false;
+  const tn_value *x = tn_node_input(node, 0), *y = tn_node_input(node, 1);
+  const tn_type *type = &tn_node_result(node)->type;
+  return (x->uses > 1 || !x->node) && tn_type_same_shape(&x->type, type) && y->type.rank &&
+         !tn_type_same_shape(&y->type, type);
+}
+
 // These two return what keeps a value out of the group, in a user's words, or else NULL.
 
 static const char *fold_obstacle(const group *g, const tn_node *fold, const demand *d) {
@@ -257,7 +267,7 @@ static const char *obstacle(const group *g, const demand *d) {
                ? NULL
                : "it moves the last axis, and is read more than once";
 
-  if (d->owned_uses < d->value->uses && !tn_is_dequantized(d->value))
+  if (d->owned_uses < d->value->uses && !tn_is_dequantized(d->value) && !is_cheap_to_repeat(node))
     return "it is needed in more than one place";
   if (tn_node_kind(node) >= TN_UPDATE) return "it cannot be computed one element at a time";
   if (d->how_often == REPEATEDLY) return repeated;

@@ -135,6 +135,29 @@ static tn_value *grow_slice_or_pad(generator *g, tn_value *x) {
   return tn_reindex(g->b, x, &shape, map, tn_scalar_like(g->b, x, 3));
 }
 
+// An axis is wrapped, reflected or clamped as by a pad, or repeated as by a tile or a resize.
+static tn_value *grow_folded_axis(generator *g, tn_value *x) {
+  tn_builder *b = g->b;
+  tn_type shape = tn_type_of(x);
+  int axis = draw(g, 2) ? shape.rank - 1 : draw(g, shape.rank), kind = draw(g, 5);
+  const tn_dim *size = shape.dims[axis], *times = tn_extent(b, 2 + draw(g, 3));
+  const tn_dim *before = tn_extent(b, draw(g, 2) ? draw(g, 4) : draw(g, 20));
+  // An empty axis has nothing to pad with.
+  const tn_dim *pads =
+      tn_dim_mul(tn_dim_min(size, tn_extent(b, 1)), tn_dim_offset(before, draw(g, 4)));
+  shape.dims[axis] = kind < 2 ? tn_dim_mul(size, times) : tn_dim_add(size, pads);
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&shape, map);
+  const tn_dim *place = tn_dim_sub(map[axis], before), *last = tn_dim_offset(size, -1);
+  const tn_dim *period = tn_dim_max(tn_dim_scale(last, 2), tn_extent(b, 1));
+  const tn_dim *phase = tn_dim_mod(place, period);
+  map[axis] = (const tn_dim *[]){tn_dim_mod(map[axis], size), tn_dim_div(map[axis], times),
+                                 tn_dim_mod(place, size),
+                                 tn_dim_min(tn_dim_max(place, tn_extent(b, 0)), last),
+                                 tn_dim_min(phase, tn_dim_sub(period, phase))}[kind];
+  return tn_reindex(b, x, &shape, map, NULL);
+}
+
 static tn_value *grow_concat(generator *g, tn_value *x) {
   int axis = draw(g, x->type.rank);
   tn_type other = tn_type_of(x);
@@ -429,15 +452,14 @@ static tn_value *grow_int8_conv(generator *g, tn_value *x) {
 }
 
 static tn_value *(*const growers[])(generator *, tn_value *) = {
-    grow_elementwise,  grow_elementwise, grow_late_broadcast,
-    grow_transpose,    grow_transpose,   grow_reshape,
-    grow_slice_or_pad, grow_concat,      grow_gather_or_scatter,
-    grow_reduce,       grow_reduce,      grow_scan,
-    grow_window,       grow_matmul,      grow_matmul,
-    grow_conv,         grow_conv,        grow_wide_conv,
-    grow_attention,    grow_attention,   grow_softmax_attention,
-    grow_siblings,     grow_separable,   grow_dense_block,
-    grow_int8_conv,    grow_int8_conv,
+    grow_folded_axis, grow_folded_axis,    grow_window,      grow_elementwise,
+    grow_elementwise, grow_late_broadcast, grow_transpose,   grow_transpose,
+    grow_reshape,     grow_slice_or_pad,   grow_concat,      grow_gather_or_scatter,
+    grow_reduce,      grow_reduce,         grow_scan,        grow_window,
+    grow_matmul,      grow_matmul,         grow_conv,        grow_conv,
+    grow_wide_conv,   grow_attention,      grow_attention,   grow_softmax_attention,
+    grow_siblings,    grow_separable,      grow_dense_block, grow_int8_conv,
+    grow_int8_conv,
 };
 
 // The same seed gives the same graph. The builder is left open.

@@ -14,8 +14,8 @@ TN_WRAP(bool, tn_sweep_next, tn_lowering *l, tn_sweep *sweep) {
 }
 
 TN_WRAP(tn_ref, tn_lower_identity, tn_lowering *l, tn_op combine, tn_dtype dtype) {
-  return real_tn_lower_identity(
-      l, tn_fault_is("maximum-from-zero") && combine == TN_OP_MAX ? TN_OP_ADD : combine, dtype);
+  bool is_zero = tn_fault_is("maximum-from-zero") && !l->options->plain && combine == TN_OP_MAX;
+  return real_tn_lower_identity(l, is_zero ? TN_OP_ADD : combine, dtype);
 }
 
 TN_WRAP(tn_ref, tn_lower_combine, tn_lowering *l, tn_op combine, tn_dtype dtype, tn_ref x,

@@ -143,6 +143,17 @@ static void query(tn_generator *g) {
   activation(g, TN_APPLY(g, "Gemm", TN_SPELL(g, "transB=%d", turns), x, corpus));
 }
 
+// As PyTorch exports it: on a view whose channels are the groups.
+static void grouped_normalization(tn_generator *g) {
+  const tn_term *x = convolve(g, tn_operand_shaped(g, "n,3,h,w"), 12);
+  const char *groups = tn_draw_word(g, "1 3 4 12");
+  const tn_term *y =
+      TN_APPLY(g, "Reshape", "", x, tn_integers(g, TN_SPELL(g, "[0,%s,-1]", groups)));
+  y = TN_APPLY(g, "InstanceNormalization", "", y, tn_weights(g, TN_F32, groups, 0.5, 2),
+               tn_weights(g, TN_F32, groups, -1, 1));
+  convolve(g, TN_APPLY(g, "Reshape", "", y, TN_APPLY(g, "Shape", "", x)), 4);
+}
+
 const tn_recipe tn_planned_recipes[] = {
     {"Resize", TN_ONLY(F32), upsampled, 2},
     {"Conv", TN_ONLY(F32), dilated, 2},
@@ -154,5 +165,6 @@ const tn_recipe tn_planned_recipes[] = {
     {"MatMul", TN_ONLY(F32), tiled_weights, 1},
     {"Conv", TN_ONLY(F32), inverted_residual, 4},
     {"Concat", TN_ONLY(F32), growing_concat, 4},
+    {"InstanceNormalization", TN_ONLY(F32), grouped_normalization, 2},
     {0},
 };

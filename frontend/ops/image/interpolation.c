@@ -73,7 +73,10 @@ typedef struct sampling {
 } sampling;
 
 static tn_value *weigh(tn_builder *b, tn_value *x, const tn_taps *taps, int k) {
-  if (taps->weights[k]) x = tn_mul(b, x, tn_cast(b, taps->weights[k], x->type.dtype));
+  if (taps->weights[k]) {
+    x = tn_as_real(b, x);
+    x = tn_mul(b, x, tn_cast(b, taps->weights[k], x->type.dtype));
+  }
   return taps->is_dropped[k] ? tn_select(b, taps->is_dropped[k], tn_scalar_like(b, x, 0), x) : x;
 }
 

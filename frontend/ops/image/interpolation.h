@@ -35,7 +35,7 @@ void tn_drop_outer_taps(tn_builder *b, tn_taps *taps, const tn_dim *extent);
 void tn_clamp_taps(tn_builder *b, tn_taps *taps, const tn_dim *extent);
 
 // Like tn_gather(), with one of `axes` for each NULL in `map`. `combine` is add, or else max for
-// the largest weighted tap.
+// the largest weighted tap. Where there are weights, the result is as from tn_as_real().
 tn_value *tn_interpolate(tn_builder *b, tn_op combine, tn_value *x, const tn_type *shape,
                          const tn_dim *const *map, const tn_taps *axes);
 

@@ -1,14 +1,15 @@
 // Pools over regions of interest. Each region is cut into bins, and each bin folds its samples:
 //
-//   [region, channel, bin row, bin column, sample row, sample column]
+//   [region, bin row, bin column, sample row, sample column, channel]
 //
 // Regions differ in their number of samples, so all get the largest and the surplus is masked.
+// Kernels skip what is masked, and with channels last a sample is a few vector loads.
 #include <math.h>
 
 #include "frontend/ops/image/interpolation.h"
 #include "frontend/ops/layers/convolution.h"
 
-enum { BIN_AXIS = 2, SAMPLE_AXIS = 4, RANK = 6, SAMPLE_AXES = 3 << SAMPLE_AXIS };
+enum { BIN_AXIS = 1, SAMPLE_AXIS = 3, CHANNEL_AXIS = 5, RANK, SAMPLE_AXES = 3 << SAMPLE_AXIS };
 
 // One number of each region, as an operand beside the samples.
 static tn_value *column(tn_builder *b, tn_value *rois, int k) {
@@ -37,23 +38,25 @@ typedef struct samples {
 } samples;
 
 static samples open_samples(tn_value *x, tn_value *images) {
-  return (samples){.shape = {.rank = RANK, .dims = {tn_size(images, 0), tn_size(x, 1)}},
-                   .taps = {{1, .places = {images}}}};
+  return (samples){
+      .shape = {.rank = RANK, .dims = {tn_size(images, 0), [CHANNEL_AXIS] = tn_size(x, 1)}},
+      .taps = {{1, .places = {images}}}};
 }
 
 // A bin without samples gives 0.
 static tn_value *fold_samples(tn_builder *b, tn_op combine, tn_value *x, const samples *s) {
-  const tn_dim *map[] = {NULL, tn_dim_index(1, s->shape.dims[1]), NULL, NULL};
-  tn_value *y = tn_interpolate(b, combine, x, &s->shape, map, s->taps);
+  const tn_dim *map[] = {NULL, NULL, NULL, tn_dim_index(CHANNEL_AXIS, tn_size(x, 1))};
+  tn_value *y = tn_interpolate(b, combine, tn_move_axis(b, x, 1, 3), &s->shape, map, s->taps);
   tn_value *identity = tn_scalar_like(b, x, combine == TN_OP_MAX ? -INFINITY : 0);
-  for (int k = 0; k < 2; k++) {
+  for (int k = 1; k >= 0; k--) {
     tn_value *sample = numbers(b, SAMPLE_AXIS + k, s->shape.dims[SAMPLE_AXIS + k], x);
     y = tn_select(b, tn_lt(b, sample, s->counts[k]), y, identity);
   }
   y = tn_reduce(b, combine, y, SAMPLE_AXES);
   if (combine == TN_OP_ADD) y = tn_div(b, y, tn_mul(b, s->counts[0], s->counts[1]));
   tn_value *is_empty = tn_is_below(b, tn_min(b, s->counts[0], s->counts[1]), 1);
-  return tn_squeeze(b, tn_select(b, is_empty, tn_scalar_like(b, x, 0), y), SAMPLE_AXES);
+  y = tn_select(b, is_empty, tn_scalar_like(b, x, 0), y);
+  return tn_move_axis(b, tn_squeeze(b, y, SAMPLE_AXES), 3, 1);
 }
 
 // A coordinate up to one element outside the image reads its edge, and one beyond reads 0.
@@ -103,7 +106,8 @@ static tn_value *import_roi_align(tn_builder *b, tn_onnx_node *node) {
   tn_require_size(b, rois, 1, tn_extent(b, 4), "the rois");
   tn_require_size(b, images, 0, tn_size(rois, 0), "the batch indices");
   samples s = open_samples(x, tn_unsqueeze(b, images, tn_axes_between(1, RANK)));
-  for (int k = 0; k < 2; k++) align_axis(b, node, &s, k, rois, tn_size(x, BIN_AXIS + k));
+  for (int k = 0; k < 2; k++)
+    align_axis(b, node, &s, k, rois, tn_size(x, TN_FIRST_SPATIAL_AXIS + k));
   return fold_samples(b, tn_choice_attribute(node, "mode", "avg max") ? TN_OP_MAX : TN_OP_ADD, x,
                       &s);
 }
@@ -145,7 +149,8 @@ static tn_value *import_max_roi_pool(tn_builder *b, tn_onnx_node *node) {
   tn_need_attribute(node, "pooled_shape");
   tn_require_size(b, rois, 1, tn_extent(b, 5), "the rois");
   samples s = open_samples(x, tn_cast(b, column(b, rois, 0), TN_I64));
-  for (int k = 0; k < 2; k++) cover_axis(b, node, &s, k, rois, tn_size(x, BIN_AXIS + k));
+  for (int k = 0; k < 2; k++)
+    cover_axis(b, node, &s, k, rois, tn_size(x, TN_FIRST_SPATIAL_AXIS + k));
   return fold_samples(b, TN_OP_MAX, x, &s);
 }
 

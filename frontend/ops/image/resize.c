@@ -1,4 +1,4 @@
-// Resize and Upsample, one axis at a time. Each output index has a coordinate in the input, from
+// Resize and Upsample. Each output index has a coordinate in the input, from
 // which follow small tensors of places and weights for that axis; the data is only gathered.
 #include <math.h>
 
@@ -36,6 +36,7 @@ typedef struct resized_axis {
   tn_value *denominator;
   int64_t whole_scale;  // Where the scale is known to be an integer, else 0.
   bool changes_size;    // Its scale is known to, at any size but 0.
+  bool grows;           // As far as can be told.
   tn_value *crop_start;
   tn_value *crop_end;
 } resized_axis;
@@ -62,6 +63,7 @@ static void scale_axis(tn_builder *b, resized_axis *a, tn_value *scale) {
   const tn_tensor *known = tn_known_constant(b, scale);
   double value = known ? tn_element_as_double(TN_F32, known->data, 0) : NAN;
   if (known && !(value > 0)) tn_refuse(b, "a scale is %g, but must be positive", value);
+  a->grows = value >= 1;
   a->changes_size = value < 1 || value >= 2;
   if (value <= INT16_MAX && value * PARTS == floor(value * PARTS)) {
     int64_t parts = 1;
@@ -79,6 +81,9 @@ static void size_axis(tn_builder *b, resized_axis *a, const tn_dim *size) {
   a->to = tn_bounded(b, size, 0, TN_MAX_EXTENT, "a size");
   a->numerator = tn_dim_as(b, a->to, TN_F64);
   a->denominator = tn_dim_as(b, a->from, TN_F64);
+  // A fixed size goes to a free one when a result is brought back to the image's.
+  a->grows = tn_dim_holds(tn_dim_le(a->from, a->to)) == TN_YES ||
+             (tn_dim_is_constant(a->from) && !tn_dim_is_constant(a->to));
   for (int64_t scale = 32; scale >= 1; scale--)
     if (tn_dim_scale(a->from, scale) == a->to) a->whole_scale = scale;
 }
@@ -187,7 +192,7 @@ static tn_value *repeat(tn_builder *b, const method *m, const resized_axis *a, t
 }
 
 // Antialiasing stretches the filter by the shrinkage. The number of taps then depends on the
-// scale, so they lie along a new last axis.
+// scale, so they lie along a new first axis.
 static tn_taps stretched_taps(tn_builder *b, const method *m, const resized_axis *a,
                               tn_value *coordinate) {
   int rank = coordinate->type.rank;
@@ -197,9 +202,9 @@ static tn_taps stretched_taps(tn_builder *b, const method *m, const resized_axis
   stretch = tn_max(b, stretch, tn_scalar(b, TN_F64, 1));
   tn_value *reach = tn_unary(b, TN_OP_CEIL, tn_times(b, stretch, m->filter.radius));
   const tn_dim *count = truncated(b, tn_times(b, reach, 2), "the width of the filter");
-  coordinate = tn_unsqueeze(b, coordinate, 1U << rank);
+  coordinate = tn_unsqueeze(b, coordinate, 1U << 0);
   tn_value *first = tn_plus(b, tn_sub(b, tn_floor(b, coordinate), reach), 1);
-  tn_value *place = tn_add(b, first, tn_cast(b, tn_count_along(b, rank, rank + 1, count), TN_F64));
+  tn_value *place = tn_add(b, first, tn_cast(b, tn_count_along(b, 0, rank + 1, count), TN_F64));
   tn_value *distance = tn_div(b, tn_sub(b, place, coordinate), stretch);
   return (tn_taps){1, .places = {place}, .weights = {tn_filter_weight(b, m->filter, distance)}};
 }
@@ -215,58 +220,124 @@ static void normalize(tn_builder *b, tn_taps *taps, tn_axes folded) {
   for (int k = 0; k < taps->count; k++) taps->weights[k] = tn_div(b, taps->weights[k], sum);
 }
 
-static tn_value *resample(tn_builder *b, const method *m, const resized_axis *a, tn_value *x,
-                          tn_value *coordinate) {
-  tn_type shape = tn_type_of(x);
-  shape.dims[a->axis] = a->to;
-  tn_axes folded = 0;
+// ---- Passes over the data
+
+typedef struct resizing {
+  const method *method;
+  tn_value *x;
+  tn_value *outside;  // Where a crop has left the input, or NULL.
+} resizing;
+
+static bool is_stretched(const method *m, const resized_axis *a) {
+  return m->antialiases && m->filter.radius != TN_NEAREST && !a->whole_scale;
+}
+
+static bool is_repeated(const method *m, const resized_axis *a) {
+  return a->whole_scale && m->filter.radius == TN_NEAREST && m->transform < ALIGN_CORNERS;
+}
+
+static tn_taps taps_of(tn_builder *b, resizing *r, const resized_axis *a) {
+  const method *m = r->method;
+  tn_value *coordinate = coordinates(b, m, a, r->x->type.rank);
+  if (m->transform == CROP) {
+    tn_value *beyond = tn_lt(b, tn_dim_as(b, tn_dim_offset(a->from, -1), TN_F64), coordinate);
+    beyond = tn_or(b, beyond, tn_is_below(b, coordinate, 0));
+    r->outside = r->outside ? tn_or(b, r->outside, beyond) : beyond;
+  }
   tn_taps taps;
   if (m->filter.radius == TN_NEAREST) {
     taps = (tn_taps){1, .places = {nearest_place(b, m->rounding, a, coordinate)}};
-  } else if (m->antialiases && !a->whole_scale) {
+  } else if (is_stretched(m, a)) {
     taps = stretched_taps(b, m, a, coordinate);
-    folded = 1U << shape.rank;
-    tn_append_extent(b, &shape, tn_size(taps.places[0], shape.rank));
   } else {
     taps = tn_taps_around(b, m->filter, coordinate);
   }
   tn_drop_weightless_taps(b, &taps);
   if (m->excludes_outside) tn_drop_outer_taps(b, &taps, a->from);
-  if (m->excludes_outside || folded) normalize(b, &taps, folded);
+  if (m->excludes_outside || is_stretched(m, a)) normalize(b, &taps, is_stretched(m, a));
   tn_clamp_taps(b, &taps, a->from);
-  const tn_dim *map[TN_MAX_RANK];
-  tn_type_indices(&shape, map);
-  map[a->axis] = NULL;
-  tn_value *y = tn_interpolate(b, TN_OP_ADD, x, &shape, map, &taps);
-  return folded ? tn_squeeze(b, tn_reduce(b, TN_OP_ADD, y, folded), folded) : y;
+  return taps;
 }
 
-// `outside` gathers where a crop has left the input.
-static tn_value *resize_axis(tn_builder *b, const method *m, const resized_axis *a, tn_value *x,
-                             tn_value **outside) {
-  if (a->whole_scale == 1 && m->transform != CROP) return x;
-  if (a->whole_scale && m->filter.radius == TN_NEAREST && m->transform < ALIGN_CORNERS)
-    return repeat(b, m, a, x);
-  tn_value *coordinate = coordinates(b, m, a, x->type.rank);
-  if (m->transform == CROP) {
-    tn_value *beyond = tn_lt(b, tn_dim_as(b, tn_dim_offset(a->from, -1), TN_F64), coordinate);
-    beyond = tn_or(b, beyond, tn_is_below(b, coordinate, 0));
-    *outside = *outside ? tn_or(b, *outside, beyond) : beyond;
+// Along all of `axes` at once, which are in order. A stretched one comes alone.
+static void resample(tn_builder *b, resizing *r, const resized_axis *const *axes, int count) {
+  tn_type shape = tn_type_of(r->x), walked = {0};
+  tn_taps taps[TN_MAX_RANK];
+  for (int k = 0; k < count; k++) {
+    taps[k] = taps_of(b, r, axes[k]);
+    shape.dims[axes[k]->axis] = axes[k]->to;
   }
-  return resample(b, m, a, x, coordinate);
+  if (is_stretched(r->method, axes[0])) tn_append_extent(b, &walked, tn_size(taps[0].places[0], 0));
+  int folded = walked.rank;
+  const tn_dim *map[TN_MAX_RANK];
+  for (int axis = 0; axis < shape.rank; axis++) {
+    tn_append_extent(b, &walked, shape.dims[axis]);
+    map[axis] = tn_dim_index(folded + axis, shape.dims[axis]);
+  }
+  for (int k = 0; k < count; k++) map[axes[k]->axis] = NULL;
+  r->x = tn_interpolate(b, TN_OP_ADD, r->x, &walked, map, taps);
+  if (folded) r->x = tn_squeeze(b, tn_reduce(b, TN_OP_ADD, r->x, 1U << 0), 1U << 0);
+}
+
+// As the first axis, each of whose taps is then a row of all the others.
+static void resample_in_front(tn_builder *b, resizing *r, resized_axis a) {
+  int axis = a.axis;
+  a.axis = 0;
+  r->x = tn_move_axis(b, r->x, axis, 0);
+  resample(b, r, (const resized_axis *[]){&a}, 1);
+  r->x = tn_move_axis(b, r->x, 0, axis);
+}
+
+// With few taps, the axes are sampled at once, and nothing else of the input is read. With more,
+// the outer ones go first, since they gather whole rows and leave fewer for the inner ones.
+static void shrink(tn_builder *b, resizing *r, const resized_axis *const *axes, int count) {
+  const method *m = r->method;
+  int at_once = m->filter.radius == TN_NEAREST ? count : 2;
+  bool has_few_taps =
+      m->filter.radius == TN_NEAREST || (m->filter.radius == TN_LINEAR && !m->antialiases);
+  for (int k = 0; k < count && !has_few_taps; k++) {
+    // A stretched filter has so many taps that they repay two transposes.
+    if (k > 0 && k == count - 1 && is_stretched(m, axes[k]) && m->transform != CROP) {
+      resample_in_front(b, r, *axes[k]);
+    } else {
+      resample(b, r, axes + k, 1);
+    }
+  }
+  for (int end = count; end > 0 && has_few_taps; end -= at_once) {
+    int first = end > at_once ? end - at_once : 0;
+    resample(b, r, axes + first, end - first);
+  }
 }
 
 static tn_value *resize(tn_builder *b, const method *m, const resized_axis *axes, int count,
                         tn_value *x) {
   tn_dtype dtype = x->type.dtype;
-  bool blends = m->filter.radius != TN_NEAREST;
-  if (blends) x = tn_as_real(b, x);
+  const resized_axis *shrinking[TN_MAX_RANK], *growing[TN_MAX_RANK];
+  int shrinking_count = 0, growing_count = 0;
+  for (int axis = 0; axis < x->type.rank; axis++) {
+    for (const resized_axis *a = axes; a < axes + count; a++) {
+      if (a->axis != axis || (a->whole_scale == 1 && m->transform != CROP)) continue;
+      if (a->grows || a->whole_scale) {
+        growing[growing_count++] = a;
+      } else {
+        shrinking[shrinking_count++] = a;
+      }
+    }
+  }
+  resizing r = {m, x, NULL};
+  shrink(b, &r, shrinking, shrinking_count);
   // Inner axes gather single elements rather than rows, so they go before the tensor has grown.
-  tn_value *outside = NULL;
-  for (int k = count - 1; k >= 0; k--) x = resize_axis(b, m, &axes[k], x, &outside);
-  if (outside && !tn_dtype_is(dtype, TN_ANY_NUMBER)) tn_unsupported(b, "cannot crop strings");
-  if (outside) x = tn_select(b, outside, tn_scalar_like(b, x, m->extrapolation), x);
-  if (blends && !tn_dtype_is(dtype, TN_ANY_FLOAT)) x = tn_unary(b, TN_OP_ROUND, x);
+  for (int k = growing_count - 1; k >= 0; k--) {
+    if (is_repeated(m, growing[k])) {
+      r.x = repeat(b, m, growing[k], r.x);
+    } else {
+      resample(b, &r, growing + k, 1);
+    }
+  }
+  x = r.x;
+  if (r.outside && !tn_dtype_is(dtype, TN_ANY_NUMBER)) tn_unsupported(b, "cannot crop strings");
+  if (r.outside) x = tn_select(b, r.outside, tn_scalar_like(b, x, m->extrapolation), x);
+  if (x->type.dtype != dtype && !tn_dtype_is(dtype, TN_ANY_FLOAT)) x = tn_unary(b, TN_OP_ROUND, x);
   return tn_cast(b, x, dtype);
 }
 

@@ -43,13 +43,18 @@ static tn_value *import_grid_sample(tn_builder *b, tn_onnx_node *node) {
   tn_value *grid = tn_as_real(b, tn_ranked_input(node, 1, rank, rank));
   tn_require_size(b, grid, 0, tn_size(x, 0), "the grid");
   tn_require_size(b, grid, rank - 1, tn_extent(b, spatial), "the grid");
-  grid = tn_move_axis(b, grid, rank - 1, 1);
+  // With channels last, a tap is a vector's load and not a gather. That repays two transposes
+  // unless there is one tap or there are few channels.
+  enum { FEW_CHANNELS = 4 };
+  bool by_pixel = filter.radius != TN_NEAREST && tn_dim_range(tn_size(x, 1)).high > FEW_CHANNELS;
+  int channel_axis = by_pixel ? rank - 1 : 1;
+  grid = tn_move_axis(b, grid, rank - 1, channel_axis);
 
   const tn_dim *one = tn_extent(b, 1);
   tn_taps axes[TN_MAX_RANK];
   for (int k = 0; k < spatial; k++) {
     const tn_dim *extent = tn_size(x, TN_FIRST_SPATIAL_AXIS + k);
-    tn_value *part = tn_slice(b, grid, 1, tn_extent(b, spatial - 1 - k), one, one);
+    tn_value *part = tn_slice(b, grid, channel_axis, tn_extent(b, spatial - 1 - k), one, one);
     tn_value *coordinate = grid_coordinate(b, part, extent, aligns);
     if (padding == BORDER) coordinate = near_the_image(b, coordinate, extent);
     axes[k] = tn_taps_around(b, filter, coordinate);
@@ -60,10 +65,11 @@ static tn_value *import_grid_sample(tn_builder *b, tn_onnx_node *node) {
     tn_clamp_taps(b, &axes[k], extent);
   }
   tn_type shape = tn_type_of(grid);
-  shape.dims[1] = tn_size(x, 1);
-  const tn_dim *map[TN_MAX_RANK] = {tn_dim_index(0, shape.dims[0]), tn_dim_index(1, shape.dims[1])};
-  if (filter.radius != TN_NEAREST) x = tn_as_real(b, x);
-  return tn_cast(b, tn_interpolate(b, TN_OP_ADD, x, &shape, map, axes), dtype);
+  shape.dims[channel_axis] = tn_size(x, 1);
+  const tn_dim *map[TN_MAX_RANK] = {tn_dim_index(0, shape.dims[0])};
+  map[channel_axis] = tn_dim_index(channel_axis, shape.dims[channel_axis]);
+  x = tn_interpolate(b, TN_OP_ADD, tn_move_axis(b, x, 1, channel_axis), &shape, map, axes);
+  return tn_cast(b, tn_move_axis(b, x, channel_axis, 1), dtype);
 }
 
 // Column k of theta[n, row, column], as an operand beside the grid [n, space..., row].

@@ -1,0 +1,54 @@
+// Running totals, lane by lane.
+//
+// A float's minimum or maximum is one instruction only if it may lose a NaN. So NaN is watched for
+// on the side, by a sum of squares: that can overflow, but only a NaN makes it NaN.
+#include <math.h>
+
+#include "codegen/emit/lowering.h"
+
+tn_totals tn_totals_start(tn_lowering *l, tn_op combine, tn_dtype dtype, int lanes) {
+  tn_loop_builder *b = l->b;
+  tn_totals t = {combine,
+                 .identity = tn_loop_splat(b, tn_lower_identity(l, combine, dtype), lanes)};
+  t.totals = tn_loop_variable(b, t.identity);
+  // It starts at 1, so that it is never subnormal.
+  if (tn_dtype_is(dtype, TN_FLOAT) && (combine == TN_OP_MIN || combine == TN_OP_MAX))
+    t.squares = tn_loop_variable(b, tn_loop_splat(b, tn_loop_float(b, dtype, 1), lanes));
+  return t;
+}
+
+static tn_ref step(tn_lowering *l, const tn_totals *t, tn_ref total, tn_ref x) {
+  if (!t->squares) return tn_lower_combine(l, t->combine, tn_loop_dtype(l->b, total), total, x);
+  return tn_loop_binary(l->b, t->combine == TN_OP_MIN ? TN_LOOP_MIN : TN_LOOP_MAX, total, x);
+}
+
+void tn_totals_add(tn_lowering *l, const tn_totals *t, tn_ref x, tn_ref mask) {
+  tn_loop_builder *b = l->b;
+  x = tn_loop_convert(b, x, tn_loop_dtype(b, t->identity));
+  if (mask) x = tn_loop_select(b, mask, x, t->identity);
+  tn_loop_set(b, t->totals, step(l, t, tn_loop_get(b, t->totals), x));
+  if (t->squares) tn_loop_set(b, t->squares, tn_loop_fma(b, x, x, tn_loop_get(b, t->squares)));
+}
+
+static tn_ref has_met_nan(tn_lowering *l, const tn_totals *t) {
+  tn_ref squares = tn_loop_get(l->b, t->squares);
+  return tn_loop_binary(l->b, TN_LOOP_NE, squares, squares);
+}
+
+static tn_ref nan_where(tn_lowering *l, tn_ref condition, tn_ref total) {
+  return tn_loop_select(l->b, condition, tn_loop_float(l->b, tn_loop_dtype(l->b, total), NAN),
+                        total);
+}
+
+tn_ref tn_totals_of_lanes(tn_lowering *l, const tn_totals *t) {
+  tn_ref totals = tn_loop_get(l->b, t->totals);
+  return t->squares ? nan_where(l, has_met_nan(l, t), totals) : totals;
+}
+
+tn_ref tn_totals_across_lanes(tn_lowering *l, const tn_totals *t) {
+  tn_ref total = tn_loop_get(l->b, t->totals);
+  for (int distance = tn_loop_lanes(l->b, total) / 2; distance > 0; distance /= 2)
+    total = step(l, t, total, tn_loop_swap(l->b, total, distance));
+  total = tn_loop_lane(l->b, total, 0);
+  return t->squares ? nan_where(l, tn_loop_any(l->b, has_met_nan(l, t)), total) : total;
+}

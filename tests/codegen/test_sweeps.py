@@ -1,0 +1,117 @@
+"""Each way to arrange a map's or a reduction's loops is chosen where it suits, and is right."""
+
+import numpy as np
+import pytest
+
+from tests.codegen.test_plans import assert_agrees, chosen, noise, weights
+from tests.support.command import assert_close
+
+TARGETS = pytest.mark.parametrize("tune", ["x86-64-v2", "x86-64-v3", "x86-64-v4"])
+
+
+def has_plan(tenon, model, words, *flags):
+    plans = chosen(tenon, model, "--target", "x86-64-v4", *flags)
+    return any(set(words.split()) <= set(plan.replace(",", "").split()) for plan in plans)
+
+
+def run(tenon, model, tune, *cases):
+    artifact = tenon.compile(model, 3, "--tune", tune)
+    return [tenon.run(artifact, **inputs)[0] for inputs in cases]
+
+
+@TARGETS
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+@pytest.mark.parametrize("pads", [(3, 2), (40, 0)])
+def test_a_pad_has_an_interior(tenon, mode, pads, tune):
+    graph = f'g(float[1,2,h,w] x) => (float[1,2,?,?] y) {{ y = Pad<mode="{mode}">(x, p) }}'
+    model = tenon.model(graph, {"p": np.array([0, 0, 1, pads[0], 0, 0, 2, pads[1]])})
+    assert has_plan(tenon, model, "map interior")
+    images = [noise(1, 2, h, w) for h, w in [(1, 1), (3, 2), (19, 35), (2, 64), (2, 4200)]]
+    for x, y in zip(images, run(tenon, model, tune, *({"x": x} for x in images)), strict=True):
+        np.testing.assert_array_equal(y, np.pad(x, [(0, 0), (0, 0), (1, 2), pads], mode))
+
+
+@TARGETS
+@pytest.mark.parametrize(
+    ("node", "shape", "words"),
+    [
+        ("Tile(x, times)", "n,w", "map period=128"),
+        ("Transpose<perm=[0,2,3,1]>(x)", "1,3,n,w", "map mr=3"),
+        ("Concat<axis=2>(x, x, x)", "n,w,1", "map mr=3"),
+        ("Concat<axis=2>(x, x, x)", "n,w,20", "map kc=16"),
+        ("LogSoftmax(x)", "n,w,3", "map mr=3"),
+        ("LogSoftmax<axis=0>(x)", "n,w", "columns"),
+        ("ReduceSum(x, last)", "w,n", "map mr=1 when"),
+        ("ReduceLogSumExp(x, ends)", "n,3,w", "reduce"),
+        ('DepthToSpace<blocksize=3, mode="CRD">(x)', "1,9,n,w", "map mr=3 period=3"),
+        ("MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)", "1,2,n,w", "interior"),
+        ("AveragePool<kernel_shape=[9,7], pads=[4,3,4,3]>(x)", "1,2,n,w", "window=separable"),
+    ],
+)
+def test_the_plan_suits_the_operator(tenon, node, shape, words, tune):
+    constants = {"times": np.array([1, 3]), "last": np.array([-1]), "ends": np.array([0, 2])}
+    used = {name: value for name, value in constants.items() if name in node}
+    rank = shape.count(",")
+    model = tenon.model(f"g(float[{shape}] x) => (float[?{',?' * rank}] y) {{ y = {node} }}", used)
+    assert has_plan(tenon, model, words)
+    sizes = [{"n": n, "w": w} for n, w in [(1, 1), (5, 37), (70, 16), (3, 2100)]]
+    shapes = [[size.get(axis) or int(axis) for axis in shape.split(",")] for size in sizes]
+    assert_agrees(tenon, model, ("--tune", tune), *({"x": noise(*s)} for s in shapes))
+
+
+@TARGETS
+def test_a_gather_of_columns_takes_any_positions(tenon, tune):
+    model = tenon.model(
+        "g(float[n,w] x, int64[m] i) => (float[n,m] y) { y = Gather<axis=1>(x, i) }"
+    )
+    assert has_plan(tenon, model, "map rows-inside")
+    artifact = tenon.compile(model, 3, "--tune", tune)
+    for w in 1, 31, 64, 65, 500:
+        x, steps = noise(11, w), np.arange(100)
+        for i in steps * w // 100, steps * 4 % w, -1 - steps % w, steps**2 % w, steps * 0 + w - 1:
+            np.testing.assert_array_equal(tenon.run(artifact, x=x, i=i)[0], x[:, i])
+
+
+@TARGETS
+@pytest.mark.parametrize("axes", [[0], [1], [2], [0, 2]])
+def test_a_maximum_keeps_nan_and_only_nan(tenon, axes, tune):
+    graph = "g(float[a,b,c] x) => (float[?,?,?] y) { y = ReduceMax(x, axes) }"
+    model = tenon.model(graph, {"axes": np.array(axes)})
+    for shape in (20, 37, 70), (20, 37, 3):
+        x = noise(*shape)
+        x[3, 4, 0], x[5, 4, 1], x[5, 6, 1], x[7, 9, 2], x[19, 36, -1] = (
+            3e38,
+            np.inf,
+            -np.inf,
+            1e-40,
+            np.nan,
+        )
+        (y,) = run(tenon, model, tune, {"x": x})
+        np.testing.assert_array_equal(y, x.max(tuple(axes), keepdims=True))
+
+
+def test_a_long_column_keeps_its_digits(tenon):
+    graph = "g(float[n,4] x) => (float[1,4] y) { y = ReduceSum(x, axes) }"
+    model, x = tenon.model(graph, {"axes": np.array([0])}), np.full((1 << 20, 4), 0.1, "f")
+    (y,) = run(tenon, model, "x86-64-v4", {"x": x})
+    assert_close(y, x.sum(0, "d", keepdims=True).astype("f"), rtol=1e-5)
+
+
+@pytest.mark.parametrize("attributes", ["", "antialias=1,"])
+def test_shrinking_bytes_stores_no_copy_of_the_image(tenon, attributes):
+    graph = f"""g(uint8[1,4000,600,3] x) => (uint8[1,20,30,3] y)
+        {{ y = Resize<{attributes} mode="linear">(x, , , sizes) }}"""
+    model = tenon.model(graph, {"sizes": np.array([1, 20, 30, 3])})
+    kernels = tenon.call("compile", model, "--emit", "graph").stdout.splitlines()
+    stored = [line.split(" : ")[1] for line in kernels if line.startswith("  %")]
+    assert stored and not any(types.startswith("f32[1, 4000") for types in stored)
+
+
+def test_a_group_normalization_stays_channels_last(tenon):
+    graph = """g(float[n,4,h,w] x) => (float[n,4,h,w] y) {
+        a = Conv(x, k0) groups = Reshape(a, grouped) b = InstanceNormalization(groups, s, s)
+        shape = Shape(a) c = Reshape(b, shape) y = Conv(c, k1) }"""
+    constants = {"k0": weights(24, 4, 1, 1), "k1": weights(4, 24, 1, 1), "s": noise(3)}
+    model = tenon.model(graph, constants | {"grouped": np.array([0, 3, -1])})
+    assert "f32[n, 24, h, w]" not in tenon.call("compile", model, "--emit", "graph").stdout
+    assert_agrees(tenon, model, (), {"x": noise(2, 4, 5, 9)})
