@@ -17,6 +17,11 @@ static inline bool tn_has_threads_scratch(tn_builtin builtin) {
          builtin == TN_BUILTIN_SPECTRUM || builtin == TN_BUILTIN_TREES;
 }
 
+// Whether it relies on equal strings having equal numbers.
+static inline bool tn_compares_tokens(tn_builtin builtin) {
+  return builtin == TN_BUILTIN_NGRAMS || builtin == TN_BUILTIN_COUNT_GRAMS;
+}
+
 enum { TN_ITEM_SCRATCH = 4, TN_SORTED_WITHOUT_SCRATCH = 16 };
 enum { TN_BOX_SCRATCH = 3, TN_BOX_MARGIN = 16 };
 

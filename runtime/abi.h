@@ -55,8 +55,12 @@ typedef enum tn_section_tag {
   TN_SECTION_SHADOWS,
   TN_SECTION_SUMMARY,    // For `tenon inspect`: lines of a word and a formula. A run needs none.
   TN_SECTION_KV_CACHES,  // tn_kv_cache_record...; a file may lack it.
+  TN_SECTION_TRAITS,     // A uint64_t of the bits below; a file may lack it.
   TN_SECTION_TAG_END
 } tn_section_tag;
+
+// Promises about the program, which a runtime may use to save work.
+enum { TN_NEVER_COMPARES_STRINGS = 1 << 0 };  // So equal texts need not have equal numbers.
 
 typedef struct tn_section {
   uint32_t tag;

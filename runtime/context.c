@@ -46,8 +46,11 @@ static tenon_status allocate_tables(tenon_context *context, tenon_error *error) 
       !context->registers || !context->arguments || !context->blocks)
     return TN_FAIL_NO_MEMORY(error);
 
-  for (size_t k = 0; k < model->inputs.count; k++)
-    context->inputs[k].strings = (tn_strings){.base = &model->texts, .allocator = allocator};
+  context->strings = (tn_strings){
+      .base = &model->texts,
+      .allocator = allocator,
+      .allows_repeats = model->traits.items && *model->traits.items & TN_NEVER_COMPARES_STRINGS};
+  for (size_t k = 0; k < model->inputs.count; k++) context->inputs[k].strings = context->strings;
   for (size_t k = 0; k < model->kv_caches.count; k++)
     context->kv_caches[k] = (tn_kv_cache){.context = context, .record = &model->kv_caches.items[k]};
   for (size_t k = 0; k < model->outputs.count; k++) {
@@ -78,7 +81,6 @@ static tenon_status initialize(tenon_context *context, const tenon_context_optio
   const tenon_model *model = context->model;
   TN_CHECK(allocate_tables(context, error));
   load_constants(context);
-  context->strings = (tn_strings){.base = &model->texts, .allocator = &context->allocator};
   context->shapes_number = 1;
   context->heeded = &context->stopping;
   if (model->draws_numbers && !tn_watch_forks()) return TN_FAIL_NO_MEMORY(error);

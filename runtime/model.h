@@ -37,6 +37,7 @@ struct tenon_model {
   TN_VIEW(tn_port_record) outputs;
   TN_VIEW(tn_property_record) metadata;
   TN_VIEW(tn_kv_cache_record) kv_caches;
+  TN_VIEW(uint64_t) traits;  // Its items may be NULL.
   TN_VIEW(char) text_section;
   TN_VIEW(char) weights;
   TN_VIEW(tn_frame_record) frame;

@@ -37,20 +37,21 @@ static inline slot *slot_of(const tn_strings *strings, tn_string text, uint32_t 
   }
 }
 
-// At most half of the slots are ever taken.
-static bool make_room(tn_strings *strings) {
-  if (strings->count < strings->slot_count / 2) return true;
+static bool grow(tn_strings *strings) {
   size_t slot_count = strings->slot_count ? 2 * strings->slot_count : FIRST_SLOTS;
   if (slot_count >= UINT32_MAX) return false;
-  tn_string *items = tn_allocate(strings->allocator, slot_count / 2, sizeof *items);
+  tn_string *items = tn_allocate_raw(strings->allocator, slot_count / 2, sizeof *items);
   if (!items) return false;
   if (strings->count) memcpy(items, strings->items, strings->count * sizeof *items);
   tn_release(strings->allocator, strings->items);
   strings->items = items;
-  slot *slots = tn_allocate(strings->allocator, slot_count, sizeof *slots), *old = strings->slots;
-  if (!slots) return false;
-  size_t old_count = strings->slot_count;
-  strings->slots = slots;
+  slot *old = strings->slots;
+  if (!strings->allows_repeats) {
+    slot *slots = tn_allocate(strings->allocator, slot_count, sizeof *slots);
+    if (!slots) return false;
+    strings->slots = slots;
+  }
+  size_t old_count = old ? strings->slot_count : 0;
   strings->slot_count = slot_count;
   for (size_t k = 0; k < old_count; k++)
     if (old[k].number) *slot_of(strings, items[old[k].number - 1], old[k].hash) = old[k];
@@ -58,38 +59,69 @@ static bool make_room(tn_strings *strings) {
   return true;
 }
 
-static const char *store(tn_strings *strings, tn_string text) {
-  chunk *last = strings->chunk;
-  if (!last || last->capacity - last->used <= text.size) {
-    size_t capacity = (last ? 2 * last->capacity : FIRST_CHUNK) + text.size;
-    last = tn_allocate_raw(strings->allocator, 1, sizeof *last + capacity);
-    if (!last) return NULL;
-    *last = (chunk){.older = strings->chunk, .capacity = capacity};
-    strings->chunk = last;
-  }
-  char *copy = memcpy(last->bytes + last->used, text.bytes, text.size);
-  copy[text.size] = '\0';
-  last->used += text.size + 1;
-  return copy;
+// At most half of the slots are ever taken.
+static inline bool make_room(tn_strings *strings) {
+  return strings->count < strings->slot_count / 2 || grow(strings);
 }
 
-static bool intern(tn_strings *strings, tn_string text, bool may_be_in_base, uint64_t *number) {
-  *number = 0;
-  if (text.size == 0) return true;
-  if (text.size > PTRDIFF_MAX / 2) return false;
+static __attribute__((noinline)) bool add_chunk(tn_strings *strings, size_t least) {
+  size_t capacity = (strings->chunk ? 2 * strings->chunk->capacity : FIRST_CHUNK) + least;
+  chunk *added = tn_allocate_raw(strings->allocator, 1, sizeof *added + capacity + TN_STRING_SLACK);
+  if (!added) return false;
+  *added = (chunk){.older = strings->chunk, .capacity = capacity};
+  strings->chunk = added;
+  return true;
+}
+
+// Most texts are too short to repay a call.
+static inline void copy_text(char *to, tn_string text) {
+  to[text.size] = '\0';
+  if (text.size < 4 || text.size > 16) {
+    memcpy(to, text.bytes, text.size);
+    return;
+  }
+  size_t last = text.size - 4, second = text.size < 8 ? 0 : 4, third = last - second;
+  memcpy(to, text.bytes, 4);
+  memcpy(to + second, text.bytes + second, 4);
+  memcpy(to + third, text.bytes + third, 4);
+  memcpy(to + last, text.bytes + last, 4);
+}
+
+// After make_room().
+static inline bool append(tn_strings *strings, tn_string text, uint64_t *number) {
+  chunk *last = strings->chunk;
+  if ((!last || last->capacity - last->used <= text.size) && !add_chunk(strings, text.size))
+    return false;
+  char *copy = strings->chunk->bytes + strings->chunk->used;
+  strings->chunk->used += text.size + 1;
+  strings->items[strings->count++] = (tn_string){copy, text.size};
+  *number = base_count(strings) + strings->count;
+  copy_text(copy, text);
+  return true;
+}
+
+static __attribute__((noinline)) bool find_or_append(tn_strings *strings, tn_string text,
+                                                     bool may_be_in_base, uint64_t *number) {
   uint32_t hash = (uint32_t)XXH3_64bits(text.bytes, text.size);
   if (may_be_in_base && base_count(strings)) *number = slot_of(strings->base, text, hash)->number;
   if (*number) return true;
   if (!make_room(strings)) return false;
   slot *s = slot_of(strings, text, hash);
   if (!s->number) {
-    text.bytes = store(strings, text);
-    if (!text.bytes) return false;
-    strings->items[strings->count++] = text;
+    if (!append(strings, text, number)) return false;
     *s = (slot){hash, (uint32_t)strings->count};
   }
   *number = base_count(strings) + s->number;
   return true;
+}
+
+static inline bool intern(tn_strings *strings, tn_string text, bool may_be_in_base,
+                          uint64_t *number) {
+  *number = 0;
+  if (text.size == 0) return true;
+  if (text.size > PTRDIFF_MAX / 2) return false;
+  return strings->allows_repeats ? make_room(strings) && append(strings, text, number)
+                                 : find_or_append(strings, text, may_be_in_base, number);
 }
 
 bool tn_strings_intern(tn_strings *strings, const void *bytes, size_t size, uint64_t *number) {
@@ -98,7 +130,7 @@ bool tn_strings_intern(tn_strings *strings, const void *bytes, size_t size, uint
 
 bool tn_strings_translate(tn_strings *to, const tn_strings *from, const tn_tensor *tensor,
                           uint64_t *numbers) {
-  bool shares_base = to->base == from->base;
+  bool shares_base = to->base == from->base && from->allows_repeats == to->allows_repeats;
   uint64_t shared = shares_base ? base_count(to) : 0;
   for (int64_t k = 0, count = tn_tensor_count(tensor); k < count; k++) {
     memmove(&numbers[k], (const char *)tensor->data + ((size_t)k * sizeof *numbers),
@@ -123,7 +155,7 @@ static void free_chunks(const tn_strings *strings, chunk *newest) {
 void tn_strings_clear(tn_strings *strings) {
   if (strings->count == 0) return;
   strings->count = 0;
-  memset(strings->slots, 0, strings->slot_count * sizeof *strings->slots);
+  if (strings->slots) memset(strings->slots, 0, strings->slot_count * sizeof *strings->slots);
   free_chunks(strings, strings->chunk->older);
   *strings->chunk = (chunk){.capacity = strings->chunk->capacity};
 }
@@ -132,7 +164,9 @@ void tn_strings_release(tn_strings *strings) {
   free_chunks(strings, strings->chunk);
   tn_release(strings->allocator, strings->items);
   tn_release(strings->allocator, strings->slots);
-  *strings = (tn_strings){.base = strings->base, .allocator = strings->allocator};
+  *strings = (tn_strings){.base = strings->base,
+                          .allocator = strings->allocator,
+                          .allows_repeats = strings->allows_repeats};
 }
 
 size_t tn_strings_bytes(const tn_strings *strings) {

@@ -8,7 +8,10 @@
 #include "base/allocator.h"
 #include "base/values/dtype.h"
 
-// Any bytes, and after them a NUL that `size` does not count.
+enum { TN_STRING_SLACK = 16 };
+
+// Any bytes, and after them a NUL that `size` does not count. Unless a table's text is empty,
+// TN_STRING_SLACK bytes past its end may be read.
 typedef struct tn_string {
   const char *bytes;
   size_t size;
@@ -19,6 +22,7 @@ typedef struct tn_strings {
   // NULL, or a table whose texts come first. It has no base itself, and must not change.
   const struct tn_strings *base;
   const tn_allocator *allocator;  // May be NULL.
+  bool allows_repeats;            // Every text then gets a new number, which spares the search.
   tn_string *items;
   size_t count;
   struct tn_string_slot *slots;  // Open addressing.

@@ -101,6 +101,7 @@ static void add_program(layout *l, const tn_program *program, const tn_image *im
   add_sites(l, program, image);
   ADD_LIST(l, TN_SECTION_BYTECODE, program->bytecode);
   ADD_LIST(l, TN_SECTION_KV_CACHES, program->caches);
+  add_section(l, TN_SECTION_TRAITS, &program->traits, sizeof program->traits);
 }
 
 static void add_variants(layout *l, tn_artifact *artifact) {

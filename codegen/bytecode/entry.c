@@ -189,6 +189,20 @@ static void describe_model(tn_program *program, const tn_graph *graph) {
   }
 }
 
+// By their numbers. Other primitives only move strings, and other builtins read their bytes.
+static bool compares_strings(const tn_region *region) {
+  for (int n = 0; n < region->nodes.count; n++) {
+    const tn_node *node = region->nodes.items[n];
+    bool compares = node->op == TN_OP_EQ || node->op == TN_OP_BITCAST ||
+                    (node->op == TN_OP_BUILTIN && tn_compares_tokens(node->attributes.builtin));
+    if (compares && node->inputs.count && tn_node_input(node, 0)->type.dtype == TN_STRING)
+      return true;
+    for (int k = 0; k < tn_ops[node->op].regions; k++)
+      if (compares_strings(node->regions[k])) return true;
+  }
+  return false;
+}
+
 tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
                                const tn_lowering_options *options) {
   tn_program *program = tn_program_create(arena);
@@ -208,5 +222,6 @@ tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store
   tn_program_finish(program);
   describe_model(program, graph);
   describe_texts(program, graph->strings);
+  if (!compares_strings(graph->main)) program->traits |= TN_NEVER_COMPARES_STRINGS;
   return program;
 }

@@ -39,6 +39,7 @@ typedef struct tn_program {
   const tn_dim *open_workspace;
   const tn_dim *open_scratch;
   tn_frame_record frame;
+  uint64_t traits;
   tn_words bytecode;
   TN_LIST(tn_constant_record) constants;
   TN_LIST(tn_weight *) weights;

@@ -129,8 +129,14 @@ static bool bind_strings(tenon_context *context, int index, const tn_py_port *po
 // numpy takes any byte but 0 for true, and kernels take only 1.
 static bool has_plain_bools(const Py_buffer *view) {
   if (!PyBuffer_IsContiguous(view, 'C')) return false;
-  unsigned char all = 0;
-  for (Py_ssize_t k = 0; k < view->len; k++) all |= ((const unsigned char *)view->buf)[k];
+  enum { TOGETHER = 64 };  // The compiler makes vectors of a loop of fixed length.
+  const uint8_t *bytes = view->buf;
+  uint8_t lanes[TOGETHER] = {0}, all = 0;
+  Py_ssize_t at = 0;
+  for (; at + TOGETHER <= view->len; at += TOGETHER)
+    for (int k = 0; k < TOGETHER; k++) lanes[k] |= bytes[at + k];
+  for (int k = 0; k < TOGETHER; k++) all |= lanes[k];
+  for (; at < view->len; at++) all |= bytes[at];
   return all <= 1;
 }
 

@@ -45,7 +45,7 @@ static bool fill_with_numbers(PyObject *array, const tenon_value *value) {
   return is_filled || PyErr_NoMemory();
 }
 
-// Equal strings have the same address, so a few labels that recur are decoded only once.
+// A model's own strings keep their addresses, so a few labels that recur are decoded only once.
 static bool fill_with_strings(PyObject *array, const tenon_value *value) {
   enum { RECENT = 64 };
   Py_buffer view;

@@ -1,21 +1,6 @@
 // runtime/builtins/nonzero.c: the coordinates of a mask's true elements.
-#include <string.h>
-
+#include "runtime/builtins/bits.h"
 #include "runtime/builtins/builtins.h"
-
-enum { BLOCK = 64 };
-
-// A bit for each of up to BLOCK bools. The product moves eight bytes' low bits into its top byte.
-static uint64_t bits_of(const uint8_t *bools, int64_t count) {
-  uint64_t bits = 0;
-  int64_t k = 0;
-  for (uint64_t eight; k + 8 <= count; k += 8) {
-    memcpy(&eight, bools + k, sizeof eight);
-    bits |= (eight & UINT64_C(0x0101010101010101)) * UINT64_C(0x0102040810204080) >> 56 << k;
-  }
-  for (; k < count; k++) bits |= (uint64_t)(bools[k] & 1) << k;
-  return bits;
-}
 
 // Turns the ascending row-major positions in `places` into those along the last axis of a line of
 // `width`, and writes the lines' numbers to `lines`.
@@ -39,10 +24,10 @@ bool tn_builtin_nonzero(const tn_tensor *inputs, tn_tensor *results, const atomi
   if (room == 0) return true;
 
   tn_loose_int *places = (tn_loose_int *)results->data + ((mask->rank - 1) * room);
-  for (int64_t start = 0, count = tn_tensor_count(mask); start < count; start += BLOCK) {
+  for (int64_t start = 0, count = tn_tensor_count(mask); start < count; start += TN_WORD_BITS) {
     if (tn_is_set(cancelled)) return false;
     const uint8_t *block = (const uint8_t *)mask->data + start;
-    uint64_t bits = count - start >= BLOCK ? bits_of(block, BLOCK) : bits_of(block, count - start);
+    uint64_t bits = tn_low_bits(block, tn_lesser(count - start, TN_WORD_BITS));
     for (; bits; bits &= bits - 1) {
       if (found == room) return false;
       places[found++] = start + __builtin_ctzll(bits);

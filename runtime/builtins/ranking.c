@@ -61,18 +61,6 @@ void tn_sort_items(tn_item *items, int64_t count, tn_item *spare, const atomic_b
 
 // ---- Passing over a row
 
-tn_ranking tn_rank(const tn_builtin_call *call, const tn_tensor *x, int64_t start, int64_t count,
-                   bool descends) {
-  return (tn_ranking){tn_simd_for(call->cpu),
-                      call->cancelled,
-                      x->dtype,
-                      (const char *)x->data + (start * tn_dtype_size(x->dtype)),
-                      count,
-                      descends,
-                      .floor = {INT64_MIN, -1},
-                      .ceiling = {INT64_MAX, INT64_MAX}};
-}
-
 static inline bool precedes(tn_item a, tn_item b) {
   return a.key < b.key || (a.key == b.key && a.position < b.position);
 }
@@ -98,20 +86,35 @@ static inline stretch next_stretch(const tn_ranking *r, int64_t at, int64_t end,
   return (stretch){at, at + size, UINT64_MAX >> (TN_SCAN_BLOCK - size)};
 }
 
+static inline void offer(const tn_ranking *r, int64_t position, tn_item *few, int64_t most) {
+  int64_t key = tn_key_at(r, position);
+  if (key < few[most - 1].key) insert(few, most - 1, (tn_item){key, position});
+}
+
+static void offer_run(tn_ranking r, int64_t at, int64_t end, tn_item *few, int64_t most) {
+  while (at < end && few[most - 1].key > INT64_MIN && !tn_is_set(r.cancelled)) {
+    stretch s = next_stretch(&r, at, end, few[most - 1].key - 1);
+    for (at = s.end; s.bits; s.bits &= s.bits - 1)
+      offer(&r, s.start + __builtin_ctzll(s.bits), few, most);
+  }
+}
+
+// A long sample is taken in runs, which vectors can scan.
 int64_t tn_first_few(const tn_ranking *ranking, int64_t stride, tn_item *few, int64_t most) {
+  enum { FEWEST_RUNS = 16 };
   tn_ranking r = *ranking;
   int64_t count = 0, at = 0;
   for (; at < r.count && count < most; at += stride) {
     tn_item item = {tn_key_at(&r, at), at};
     if (precedes(item, r.ceiling)) insert(few, count++, item);
   }
-  while (at < r.count && few[most - 1].key > INT64_MIN && !tn_is_set(r.cancelled)) {
-    stretch s = stride == 1 ? next_stretch(&r, at, r.count, few[most - 1].key - 1)
-                            : (stretch){at, at + stride, 1};
-    for (at = s.end; s.bits; s.bits &= s.bits - 1) {
-      int64_t position = s.start + __builtin_ctzll(s.bits), key = tn_key_at(&r, position);
-      if (key < few[most - 1].key) insert(few, most - 1, (tn_item){key, position});
-    }
+  if (stride == 1) {
+    offer_run(r, at, r.count, few, most);
+  } else if (r.count / TN_SCAN_BLOCK >= stride * FEWEST_RUNS) {
+    for (; at < r.count; at += stride * TN_SCAN_BLOCK)
+      offer_run(r, at, tn_lesser(at + TN_SCAN_BLOCK, r.count), few, most);
+  } else {
+    for (; at < r.count; at += stride) offer(&r, at, few, most);
   }
   return count;
 }

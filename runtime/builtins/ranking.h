@@ -24,8 +24,17 @@ typedef struct tn_ranking {
 } tn_ranking;
 
 // Of all the `count` elements of x from `start` on.
-tn_ranking tn_rank(const tn_builtin_call *call, const tn_tensor *x, int64_t start, int64_t count,
-                   bool descends);
+static inline tn_ranking tn_rank(const tn_builtin_call *call, const tn_tensor *x, int64_t start,
+                                 int64_t count, bool descends) {
+  return (tn_ranking){tn_simd_for(call->cpu),
+                      call->cancelled,
+                      x->dtype,
+                      (const char *)x->data + (start * tn_dtype_size(x->dtype)),
+                      count,
+                      descends,
+                      .floor = {INT64_MIN, -1},
+                      .ceiling = {INT64_MAX, INT64_MAX}};
+}
 
 // The zeros are equal, and so are all NaNs, which are the greatest.
 static inline int64_t tn_key_at(const tn_ranking *r, int64_t k) {
@@ -40,7 +49,7 @@ static inline int64_t tn_key_at(const tn_ranking *r, int64_t k) {
   return key ^ -(int64_t)r->descends;
 }
 
-// Writes up to `most` of the first among every `stride`-th item below the ceiling, in order, and
+// Writes up to `most` of the first among one in `stride` items below the ceiling, in order, and
 // returns how many. It is for a small `most`, and needs no other memory.
 int64_t tn_first_few(const tn_ranking *r, int64_t stride, tn_item *few, int64_t most);
 

@@ -10,8 +10,8 @@
 
 #include "runtime/builtins/simd/simd.h"
 
-enum { WALKERS = 8 };
-enum { FEWEST_IN_PANEL = 12 };  // Fewer rows go one at a time.
+enum { WALKERS = TN_TREE_PANEL, ABREAST = 16 };
+enum { FEWEST_IN_PANEL = 16 };  // Fewer rows go one at a time.
 // Of one walker's step, and of one test of a sweep for one vector.
 static const double step_cycles = 2, test_cycles = 1.5;
 
@@ -61,21 +61,44 @@ TN_ALWAYS_INLINE void make_keys(const ensemble *e, int64_t first, int64_t end, t
 
 // ---- Leaves and their votes
 
-// Takes each walker from its node to a leaf, and leaves it with that leaf's first vote. Walker k
-// finds a key at keys[column * stride + k * spacing].
-TN_ALWAYS_INLINE void walk(const tn_tree_node *nodes, const tn_tree_key *keys, uint64_t stride,
-                           uint64_t spacing, int32_t steps, int32_t *walkers) {
-  const tn_tree_node *at[WALKERS];
-  TN_UNROLLED for (int k = 0; k < WALKERS; k++) at[k] = nodes + walkers[k];
-  for (int32_t unfinished = -1; unfinished < 0; steps = 2) {
-    for (; steps > 0; steps--) {
-      TN_UNROLLED for (int k = 0; k < WALKERS; k++) {
-        int32_t key = keys[(at[k]->column * stride) + (k * spacing)];
-        at[k] = nodes + (at[k]->next + (key > at[k]->threshold));
+static inline uint32_t next_node(const tn_tree_node *node, const tn_tree_key *keys, size_t stride) {
+  return node->next + (keys[node->column * stride] > node->threshold);
+}
+
+// Takes each walker from its node to a leaf, and gives that leaf's first vote. Walker k finds a key
+// at keys[column * stride + k * spacing]. All take the first `steps`. After that each round drops
+// those that have arrived, so a few deep ways do not hold up the others. Up to a multiple of
+// ABREAST, `at` must have nodes past `count` too.
+TN_ALWAYS_INLINE void walk(const tn_tree_node *nodes, const tn_tree_key *keys, size_t stride,
+                           size_t spacing, int32_t steps, uint32_t *restrict at, size_t count,
+                           int32_t *restrict leaves) {
+  uint8_t walkers[WALKERS];
+  size_t left = 0;
+  for (size_t first = 0; first < count; first += ABREAST) {
+    const tn_tree_node *own[ABREAST];
+    TN_UNROLLED for (size_t k = 0; k < ABREAST; k++) own[k] = &nodes[at[first + k]];
+    for (int32_t step = 0; step < steps; step++) {
+      TN_UNROLLED for (size_t k = 0; k < ABREAST; k++) {
+        own[k] = &nodes[next_node(own[k], keys + ((first + k) * spacing), stride)];
       }
     }
-    unfinished = 0;
-    TN_UNROLLED for (int k = 0; k < WALKERS; k++) unfinished |= walkers[k] = at[k]->vote;
+    int32_t all = 0;
+    TN_UNROLLED for (size_t k = 0; k < ABREAST; k++) all |= leaves[first + k] = own[k]->vote;
+    if (all >= 0) continue;
+    TN_UNROLLED for (size_t k = 0; k < ABREAST; k++) {
+      at[first + k] = (uint32_t)(own[k] - nodes);
+      walkers[left] = (uint8_t)(first + k);
+      left += leaves[first + k] < 0;
+    }
+  }
+  while ((count = left)) {
+    left = 0;
+    for (size_t turn = 0; turn < count; turn++) {
+      size_t k = walkers[left] = walkers[turn];
+      at[k] = next_node(&nodes[at[k]], keys + (k * spacing), stride);
+      leaves[k] = nodes[at[k]].vote;
+      left += leaves[k] < 0;
+    }
   }
 }
 
@@ -83,6 +106,16 @@ TN_ALWAYS_INLINE void walk(const tn_tree_node *nodes, const tn_tree_key *keys, u
 TN_ALWAYS_INLINE void count_votes(const ensemble *e, const int32_t *leaves, int64_t count,
                                   tn_loose_real *scores, int64_t stride) {
   const tn_tree_vote *votes = e->votes;
+  if (e->tally == TN_TALLY_SUM && stride == 0 && e->targets == 1) {
+    double sum = *scores;  // In memory, each vote would wait much longer for the last.
+    for (int64_t k = 0; k < count; k++) {
+      const tn_tree_vote *vote = votes + leaves[k];
+      do sum += vote->weight;
+      while (__builtin_expect(vote++->has_more, 0));
+    }
+    *scores = sum;
+    return;
+  }
   if (e->tally == TN_TALLY_SUM) {
     for (int64_t k = 0; k < count; k++, scores += stride) {
       const tn_tree_vote *vote = votes + leaves[k];
@@ -106,14 +139,15 @@ static void predict_row(const ensemble *e, int64_t row, tn_tree_key *keys) {
   for (int64_t first = 0; first < e->tree_count; first += WALKERS) {
     if (tn_is_set(e->call->cancelled)) return;
     int64_t count = tn_lesser(WALKERS, e->tree_count - first);
-    int32_t walkers[WALKERS], steps = 0;
-    for (int k = 0; k < WALKERS; k++) {
-      const tn_tree *tree = &e->trees[first + (k < count ? k : 0)];
-      walkers[k] = tree->root;
-      if (tree->steps > steps) steps = tree->steps;
+    uint32_t at[WALKERS] = {0};
+    int32_t leaves[WALKERS];
+    int64_t steps = 0;
+    for (int64_t k = 0; k < count; k++) {
+      at[k] = (uint32_t)e->trees[first + k].root;
+      steps += e->trees[first + k].steps;
     }
-    walk(e->nodes, keys, 1, 0, steps, walkers);
-    count_votes(e, walkers, count, e->scores + (row * e->targets), 0);
+    walk(e->nodes, keys, 1, 0, (int32_t)(steps / count), at, (size_t)count, leaves);
+    count_votes(e, leaves, count, e->scores + (row * e->targets), 0);
   }
 }
 
@@ -128,10 +162,9 @@ static void predict_panel(const ensemble *e, const tn_tree *tree, const tn_tree_
   if (prefers_sweep(e, tree, count)) {
     e->simd->sweep(e->tests + tree->first_test, tree->test_count, keys, leaves);
   } else {
-    for (int64_t first = 0; first < count; first += WALKERS) {
-      for (int k = 0; k < WALKERS; k++) leaves[first + k] = tree->root;
-      walk(e->nodes, keys + first, TN_TREE_PANEL, 1, tree->steps, leaves + first);
-    }
+    uint32_t at[WALKERS];
+    for (int k = 0; k < WALKERS; k++) at[k] = (uint32_t)tree->root;
+    walk(e->nodes, keys, TN_TREE_PANEL, 1, tree->steps, at, (size_t)count, leaves);
   }
   count_votes(e, leaves, count, e->scores + (row * e->targets), e->targets);
 }

@@ -148,6 +148,8 @@ tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *e
   FIND(&file, TN_SECTION_SHADOWS, model->shadow_section);
   FIND(&file, TN_SECTION_KV_CACHES, model->kv_caches);
   if (!model->kv_caches.items) model->kv_caches.count = 0;
+  FIND(&file, TN_SECTION_TRAITS, model->traits);
+  if (!model->traits.count) model->traits.items = NULL;
   bool complete = FIND(&file, TN_SECTION_STRINGS, model->strings) &&
                   FIND(&file, TN_SECTION_INPUTS, model->inputs) &&
                   FIND(&file, TN_SECTION_OUTPUTS, model->outputs) &&

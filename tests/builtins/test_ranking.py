@@ -23,7 +23,7 @@ def awkward_rows(count):
 def test_top_k(tenon, runner, dtype, largest):
     example = np.zeros((1, 1), dtype), [1]
     run = runner(OneNode(tenon, "TopK", example, outputs=2, largest=largest).path)
-    for count in 1, 8, 13, 41, 64, 129, 5000:
+    for count in 1, 8, 13, 41, 64, 128, 129, 5000, 20_000:
         x = awkward_rows(count)
         if dtype == "i8":
             extremes = np.where(x > 0, 2**63 - 1, -(2**63))

@@ -4,6 +4,7 @@ import itertools
 import re
 
 import numpy as np
+import pytest
 
 from tests.frontend.test_strings import matcher, strings
 from tests.support.command import assert_close
@@ -32,6 +33,23 @@ def test_a_pattern_with_more_states_than_are_kept(tenon):
     texts = ["".join(x) for x in np.random.default_rng(0).choice(["a", "b"], (100, 300))]
     (y,) = tenon.run(matcher(tenon, ["[ab]*a[ab]{20}"]), x=strings(*texts))
     assert y.tolist() == [x[-21] == "a" for x in texts]
+
+
+@pytest.mark.parametrize("most", [-1, 0, 3, 20])
+def test_splitting_long_texts(tenon, most):
+    rng = np.random.default_rng(0)
+    parts = [" ", "\t", "\x1c", "\u3000", "\x85", "é", "\u2010", "\0a", "!", "word", "x" * 70]
+    x = strings(*("".join(parts[k] for k in rng.integers(11, size=n % 60)) for n in range(900)))
+    node = OneNode(tenon, "StringSplit", [x], outputs=2, maxsplit=most)
+    pieces = [row[:count].tolist() for row, count in zip(*node.run(x), strict=True)]
+    assert pieces == [text.rstrip().split(None, most) for text in x]
+
+
+def test_integers_are_spelled(tenon):
+    x = np.uint64([10**power + step for power in range(20) for step in (-1, 0, 7)] + [2**64 - 1])
+    for numbers in x, -x.astype(np.int64):
+        (y,) = OneNode(tenon, "Cast", [numbers], to=8).run(numbers)
+        assert y.tolist() == list(map(str, numbers))
 
 
 def test_numbers_are_spelled_and_read_as_c_does(tenon):

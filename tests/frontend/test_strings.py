@@ -75,6 +75,17 @@ def test_made_strings_equal_constant_ones(tenon):
     assert "verdict: agree" in tenon.call("check", model).stdout
 
 
+def test_strings_are_compared_inside_a_branch(tenon, level):
+    model = tenon.model("""
+        main (string[n] x, string[n] y, bool c) => (bool[n] z) {
+          twice = StringConcat(x, x)
+          z = If(c) <then_branch = t () => (bool[n] a) { a = Constant<value = bool[0] {}>() },
+                     else_branch = e () => (bool[n] b) { b = Equal(twice, y) }>
+        }""")
+    inputs = {"x": strings("a", "b"), "y": strings("aa", "b"), "c": np.array(False)}
+    assert tenon.run(tenon.compile(model, level), **inputs)[0].tolist() == [True, False]
+
+
 @pytest.mark.parametrize("attributes", ['delimiter = "--"', "maxsplit = 1", 'delimiter = ""'])
 def test_splitting(tenon, attributes):
     model = tenon.model(f"""

@@ -89,6 +89,8 @@ services (float[2, 2] x, string[3] words, seq(float[n, m]) list, float[1, 3, 4] 
     copied = Identity(x)
 }
 """
+# One for each release that called other builtins for it.
+SERVICE_FILES = "services", "services_2"
 COPY = "operator Identity input x: f32[n...] output y: f32[n...] call memcpy(y, x, size_t 4 * n)"
 
 
@@ -111,7 +113,8 @@ def main() -> None:
             keep(architecture, tenon.save(make_model()), "--dim", "n=0..16", "--target", targets)
         Path(scratch, "copy.ops").write_text(COPY)
         flags = "-O1", "--checked", "--cache", "past_*=present_*", "--operators", "copy.ops"
-        keep("services", tenon.model(SERVICES), *flags, "--target", "x86-64-v2,aarch64")
+        for name in SERVICE_FILES:
+            keep(name, tenon.model(SERVICES), *flags, "--target", "x86-64-v2,aarch64")
 
 
 if __name__ == "__main__":

@@ -122,7 +122,8 @@ def test_artifacts_of_format_version_1_still_run(cpu):
             assert_close(actual, expected)
 
 
-def test_the_runtimes_services_to_format_version_1_stay(tenon):
+@pytest.mark.parametrize("name", kept.SERVICE_FILES)
+def test_the_runtimes_services_to_format_version_1_stay(tenon, name):
     inputs = {
         "x": np.float32([[1, 2], [4, 3]]),
         "words": np.array(["b c", "a", "b c"], object),
@@ -131,7 +132,7 @@ def test_the_runtimes_services_to_format_version_1_stay(tenon):
         "past_keys": X[:2, :19],
     }
     flags = "list=[[[1]],[[2,3],[4,5]]]", "--library", "libc.so.6"
-    outputs = tenon.run(kept.FOLDER.resolve() / "services.tenon", *flags, **inputs)
+    outputs = tenon.run(kept.FOLDER.resolve() / f"{name}.tenon", *flags, **inputs)
     inputs["list"] = [np.float32([[1]]), np.float32([[2, 3], [4, 5]])]
     peer = onnxruntime.InferenceSession(tenon.model(kept.SERVICES))
     for actual, expected in zip(outputs, peer.run(None, inputs), strict=True):

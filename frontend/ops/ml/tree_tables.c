@@ -257,15 +257,10 @@ static int32_t list_tests(layout *l, uint32_t position) {
   return from;
 }
 
-// Of a few rows that walk together, one goes deeper than the mean of the leaves.
-static int32_t likely_steps(const layout *l) {
-  int64_t deepest = 0, total = 0;
-  for (int k = 0; k < l->leaves.count; k++) {
-    total += l->leaves.items[k].depth;
-    if (l->leaves.items[k].depth > deepest) deepest = l->leaves.items[k].depth;
-  }
-  int64_t deep = l->leaves.count ? (total / l->leaves.count) + 2 : 0;
-  return (int32_t)(deep < deepest ? deep : deepest);
+static int32_t mean_depth(const layout *l) {
+  int64_t total = 0;
+  for (int k = 0; k < l->leaves.count; k++) total += l->leaves.items[k].depth;
+  return l->leaves.count ? (int32_t)((total + l->leaves.count - 1) / l->leaves.count) : 0;
 }
 
 static void add_tree(layout *l, int32_t link) {
@@ -285,7 +280,7 @@ static void add_tree(layout *l, int32_t link) {
   if (!l->is_shared && l->nodes.count - tree.root <= MOST_SWEPT_NODES)
     list_tests(l, (uint32_t)tree.root);
   tree.test_count = l->tests.count - tree.first_test;
-  tree.steps = likely_steps(l);
+  tree.steps = mean_depth(l);
   TN_PUSH(l->arena, l->trees, tree);
 }
 

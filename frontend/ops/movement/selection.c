@@ -68,8 +68,9 @@ static tn_value *sort_items(tn_builder *b, tn_value *x, tn_type items, const tn_
                             const tn_dim *kept, bool descends) {
   const tn_dim *count = items.dims[items.rank - 1];
   const tn_dim *rows = tn_dim_product(b->graph->dims, items.dims, items.rank - 1);
+  tn_type shape = {.rank = tn_dim_is(width, 1) ? 2 : 3, .dims = {rows, count, width}};
   tn_value *inputs[2];
-  inputs[0] = tn_reshape(b, as_rankable(b, x), &(tn_type){.rank = 3, .dims = {rows, count, width}});
+  inputs[0] = tn_reshape(b, as_rankable(b, x), &shape);
   inputs[1] = tn_scalar_int(b, TN_BOOL, descends);
   const tn_dim *room = count;
   if (tn_dim_is(width, 1))

@@ -9,7 +9,7 @@
 
 #include "runtime/builtins/text/text.h"
 
-enum { SHOWN_BYTES = 60, WORD_BYTES = 32, EXACT_DIGITS = 15 };
+enum { SHOWN_BYTES = 60, WORD_BYTES = 40, EXACT_DIGITS = 15 };
 
 static const double powers_of_ten[EXACT_DIGITS + 1] = {
     1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
@@ -20,15 +20,22 @@ static bool is_wide_number(tn_dtype dtype) {
 
 // ---- Writing. Each function fills a buffer backward from `end`, and returns the word's start.
 
-static char *spell_digits(char *end, uint64_t magnitude, int fewest) {
-  for (; magnitude || fewest > 0; magnitude /= 10, fewest--)
-    *--end = (char)('0' + (magnitude % 10));
-  return end;
+// Two at a time, so it may write zeros before the start.
+static inline char *spell_digits(char *end, uint64_t magnitude, int fewest) {
+  static const char pairs[] =
+      "00010203040506070809101112131415161718192021222324252627282930313233343536373839"
+      "40414243444546474849505152535455565758596061626364656667686970717273747576777879"
+      "8081828384858687888990919293949596979899";
+  for (; magnitude >= 100 || fewest > 2; magnitude /= 100, fewest -= 2)
+    end = memcpy(end - 2, pairs + (2 * (magnitude % 100)), 2);
+  memcpy(end - 2, pairs + (2 * magnitude), 2);
+  int count = (magnitude > 0) + (magnitude > 9);
+  return end - (count > fewest ? count : fewest);
 }
 
 static char *with_sign(char *word, bool is_negative) {
-  word[-1] = '-';
-  return word - is_negative;
+  if (is_negative) *--word = '-';
+  return word;
 }
 
 // As "%.8g" does. NULL where that has an exponent, or the rounding is too close to call.
@@ -67,9 +74,10 @@ static char *spell(char *end, const tn_tensor *numbers, int64_t k) {
 }
 
 static tenon_status format(const tn_builtin_call *call) {
+  tn_tensor numbers = *call->inputs;
   for (int64_t k = 0, count = tn_tensor_count(call->inputs); k < count; k++) {
     char buffer[WORD_BYTES], *end = buffer + sizeof buffer;
-    const char *word = spell(end, call->inputs, k);
+    const char *word = spell(end, &numbers, k);
     TN_CHECK(tn_write_text(call, k, word, (size_t)(end - word)));
   }
   return TENON_OK;

@@ -1,4 +1,4 @@
-// runtime/builtins/text/strings.c: joining, splitting and ordering strings, and changing their
+// runtime/builtins/text/strings.c: joining and ordering strings, and changing their
 // case.
 #include <inttypes.h>
 #include <string.h>
@@ -6,8 +6,6 @@
 #include <wctype.h>
 
 #include "runtime/builtins/text/text.h"
-
-// ---- Joining and splitting
 
 tenon_status tn_builtin_join(const tn_builtin_call *call) {
   const tn_tensor *result = call->results;
@@ -19,80 +17,6 @@ tenon_status tn_builtin_join(const tn_builtin_call *call) {
     TN_CHECK(tn_reserve_scratch(call, left.size + right.size));
     memcpy(mempcpy(call->scratch->data, left.bytes, left.size), right.bytes, right.size);
     TN_CHECK(tn_write_text(call, k, call->scratch->data, left.size + right.size));
-  }
-  return TENON_OK;
-}
-
-static size_t wide_space_size(const char *at, const char *end) {
-  static const char *const wide[] = {"\xc2\x85", "\u00a0", "\u1680", "\u2000", "\u2001",
-                                     "\u2002",   "\u2003", "\u2004", "\u2005", "\u2006",
-                                     "\u2007",   "\u2008", "\u2009", "\u200a", "\u2028",
-                                     "\u2029",   "\u202f", "\u205f", "\u3000", NULL};
-  for (const char *const *space = wide; *space; space++) {
-    if (**space != *at) continue;
-    size_t size = strlen(*space);
-    if (size <= (size_t)(end - at) && memcmp(at, *space, size) == 0) return size;
-  }
-  return 0;
-}
-
-// The bytes of the whitespace character at `at`, or 0. These are the ones that Python splits at.
-static inline size_t space_size(const char *at, const char *end) {
-  if (at == end) return 0;
-  if ((unsigned char)*at >= 0x80) return wide_space_size(at, end);
-  return *at <= ' ' && (tn_is_blank(*at) || *at >= 0x1c);
-}
-
-static const char *word_end(const char *at, const char *end) {
-  for (;; at++) {
-    while ((signed char)*at > ' ') at++;  // The NUL at the end stops this too.
-    if (at == end || space_size(at, end)) return at;
-  }
-}
-
-static const char *skip_spaces(const char *at, const char *end) {
-  for (size_t size; (size = space_size(at, end));) at += size;
-  return at;
-}
-
-// Takes the next piece off `rest`, whose bytes are NULL after the last. False where there is none.
-static bool take_piece(tn_string *rest, tn_string delimiter, bool is_last, tn_string *piece) {
-  if (!rest->bytes) return false;
-  const char *start = rest->bytes, *end = start + rest->size, *stop = end;
-  if (delimiter.size) {
-    const char *found = is_last ? NULL : memmem(start, rest->size, delimiter.bytes, delimiter.size);
-    if (found) stop = found;
-  } else {
-    start = skip_spaces(start, end);
-    if (start == end) return false;
-    stop = word_end(start, end);
-    while (is_last && skip_spaces(stop, end) < end) stop = word_end(skip_spaces(stop, end), end);
-  }
-  *piece = (tn_string){start, (size_t)(stop - start)};
-  *rest = stop == end || is_last
-              ? (tn_string){0}
-              : (tn_string){stop + delimiter.size, (size_t)(end - stop) - delimiter.size};
-  return true;
-}
-
-tenon_status tn_builtin_split(const tn_builtin_call *call) {
-  int64_t count = call->inputs[0].shape[0], width = call->results[0].shape[1];
-  if (!tn_tensor_is(&call->inputs[0], TN_STRING, 1, &count) ||
-      !tn_tensor_is(&call->inputs[1], TN_STRING, 0, NULL) ||
-      !tn_tensor_is(&call->inputs[2], TN_I64, 0, NULL) ||
-      !tn_tensor_is(&call->results[0], TN_STRING, 2, (int64_t[]){count, width}) ||
-      !tn_tensor_is(&call->results[1], TN_I64, 1, &count))
-    return tn_misfit(call);
-  tn_string delimiter = tn_read_text(call, 1, 0);
-  int64_t most_splits = *(const tn_loose_int *)call->inputs[2].data;
-  for (int64_t k = 0; k < count; k++) {
-    tn_string rest = tn_read_text(call, 0, k), piece;
-    int64_t found = 0;
-    for (; take_piece(&rest, delimiter, found == most_splits, &piece); found++)
-      TN_CHECK(found < width ? tn_write_text(call, (k * width) + found, piece.bytes, piece.size)
-                             : tn_heed(call));
-    ((tn_loose_int *)call->results[1].data)[k] = found;
-    for (; found < width; found++) ((tn_loose_int *)call->results[0].data)[(k * width) + found] = 0;
   }
   return TENON_OK;
 }
