@@ -6,18 +6,18 @@ enum { ROW_CYCLES = 100, KEPT_CYCLES = 30, LONGEST_SHORT = 128 };
 // In a short row many elements get among the first for a while, which no branch predicts. So each
 // sinks through all of those by minima and maxima, with its position below its key in one word.
 static void sort_short(const tn_ranking *r, tn_loose_int *positions, int64_t kept) {
-  int64_t first[TN_SORTED_WITHOUT_SCRATCH];
+  int64_t first[TN_SORTED_WITHOUT_SCRATCH], filled = 0;
   tn_ranking floats = {.dtype = TN_F32, .row = r->row, .descends = r->descends};
   for (int64_t at = 0, count = r->count; at < count; at++) {
-    int64_t item = (tn_key_at(&floats, at) * LONGEST_SHORT) + at, k = 0;
-    for (int64_t filled = tn_lesser(at, kept); k < filled; k++) {
+    int64_t item = (tn_key_at(&floats, at) * LONGEST_SHORT) + at;
+    for (int64_t k = 0; k < filled; k++) {
       int64_t earlier = tn_lesser(first[k], item);
       item ^= first[k] ^ earlier;
       first[k] = earlier;
     }
-    if (k < kept) first[k] = item;
+    if (filled < kept) first[filled++] = item;
   }
-  for (int64_t k = 0; k < kept; k++) positions[k] = first[k] & (LONGEST_SHORT - 1);
+  for (int64_t k = 0; k < filled; k++) positions[k] = first[k] & (LONGEST_SHORT - 1);
 }
 
 static void sort_few(const tn_ranking *r, tn_loose_int *positions, int64_t kept) {

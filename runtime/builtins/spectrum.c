@@ -6,17 +6,22 @@
 
 #include "runtime/builtins/simd/simd.h"
 
-enum { POINT_CYCLES = 5 };
+enum { POINT_CYCLES = 5, TWIDDLE_ROW = 2 * TN_FFT_GROUP };
 
-// Hands out a tensor's memory in whole vectors, and NULL once it has run out.
+// Hands out a tensor's memory in whole vectors. Ask has_room() before writing to any.
 typedef struct tables {
   tn_loose_real *start;
   int64_t used, room;
 } tables;
 
 static tn_loose_real *take(tables *t, int64_t count) {
+  tn_loose_real *table = t->start + tn_lesser(t->used, t->room);
   t->used += tn_fft_padded(count);
-  return t->used <= t->room ? t->start + t->used - tn_fft_padded(count) : NULL;
+  return table;
+}
+
+static bool has_room(const tables *t) {
+  return t->used <= t->room;
 }
 
 static tn_planes take_planes(tables *t, int64_t count) {
@@ -51,7 +56,7 @@ static bool draw_circle(circle *c, int64_t order, tables *t) {
   int64_t step = INT64_C(1) << c->shift;
   c->coarse = take_planes(t, (order / step) + 1);
   c->fine = take_planes(t, step);
-  if (!c->fine.im) return false;
+  if (!has_room(t)) return false;
   for (int64_t k = 0; k * step < order; k++) put(c->coarse, k, exact_root(k * step, order));
   for (int64_t k = 0; k < step; k++) put(c->fine, k, exact_root(k, order));
   return true;
@@ -128,15 +133,15 @@ static bool plan_fft(tn_fft *fft, const circle *c, tables *t) {
   fft->down.roots = take_planes(t, height);
   fft->across.roots = take_planes(t, width);
   tn_loose_real *at = fft->twiddles = take(t, 2 * height * tn_fft_padded(width));
-  if (!at) return false;
+  if (!has_room(t)) return false;
   fill_roots(fft->down.roots, height, c, width * unit);
   fill_roots(fft->across.roots, width, c, height * unit);
-  for (int64_t row = 0; row < height; row++, at += 2 * TN_FFT_GROUP)
+  for (int64_t row = 0; row < height; row++, at += TWIDDLE_ROW)
     fill_roots((tn_planes){at, at + TN_FFT_GROUP}, TN_FFT_GROUP, c, row * unit);
   for (int64_t left = TN_FFT_GROUP; left < width && !tn_is_set(fft->cancelled);
        left += TN_FFT_GROUP)
-    for (int64_t row = 0; row < height; row++, at += 2 * TN_FFT_GROUP)
-      turn_group(at, fft->twiddles + (row * 2 * TN_FFT_GROUP), root(c, row * left * unit));
+    for (int64_t row = 0; row < height; row++, at += TWIDDLE_ROW)
+      turn_group(at, fft->twiddles + (row * TWIDDLE_ROW), root(c, row * left * unit));
   return true;
 }
 

@@ -141,13 +141,12 @@ static tn_branch gather_members(layout *l, tn_branch branch) {
 }
 
 static void add_interval(layout *l, int64_t most, int32_t link) {
-  interval *last = l->intervals.count ? &l->intervals.items[l->intervals.count - 1] : NULL;
-  if (last && last->most >= most) return;
-  if (last && last->link == link) {
-    last->most = (int32_t)most;
-  } else {
-    TN_PUSH(l->arena, l->intervals, (interval){(int32_t)most, link});
+  if (l->intervals.count) {
+    interval last = l->intervals.items[l->intervals.count - 1];
+    if (last.most >= most) return;
+    l->intervals.count -= last.link == link;
   }
+  TN_PUSH(l->arena, l->intervals, (interval){(int32_t)most, link});
 }
 
 // Leaves at least two intervals, and returns the key of a missing value.

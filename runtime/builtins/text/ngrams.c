@@ -29,22 +29,21 @@ static int compare(const tn_loose_int *gram, const tn_loose_int *tokens, int64_t
   return (held > sought) - (held < sought);
 }
 
-static const tn_loose_int *bisect(const counter *c, const tn_loose_int *tokens, int64_t length,
-                                  int64_t step) {
+static int64_t bisect(const counter *c, const tn_loose_int *tokens, int64_t length, int64_t step) {
   for (int64_t low = 0, high = c->count; low < high;) {
     int64_t middle = low + ((high - low) / 2);
     int order = compare(c->grams + (middle * c->width), tokens, length, step);
-    if (order == 0) return c->grams + (middle * c->width);
+    if (order == 0) return c->grams[(middle * c->width) + TN_GRAM_COLUMN];
     if (order < 0)
       low = middle + 1;
     else
       high = middle;
   }
-  return NULL;
+  return -1;
 }
 
-static const tn_loose_int *find(const counter *c, const tn_loose_int *tokens, int64_t length,
-                                int64_t step) {
+// Its column, or -1.
+static int64_t find(const counter *c, const tn_loose_int *tokens, int64_t length, int64_t step) {
   if (!c->slots) return bisect(c, tokens, length, step);
   uint64_t hash = 0;
   for (int64_t k = 0; k < length; k++) hash = tn_hash_token(hash, tokens[k * step]);
@@ -52,9 +51,9 @@ static const tn_loose_int *find(const counter *c, const tn_loose_int *tokens, in
     uint64_t gram = (uint64_t)c->slots[(hash + (uint64_t)probe) & (uint64_t)(c->slot_count - 1)];
     if (gram >= (uint64_t)c->count) break;
     if (compare(c->grams + (gram * c->width), tokens, length, step) == 0)
-      return c->grams + (gram * c->width);
+      return c->grams[(gram * c->width) + TN_GRAM_COLUMN];
   }
-  return NULL;
+  return -1;
 }
 
 // A float32 stops counting at 2^24, so a row that could get that far counts in the bits of each.
@@ -83,8 +82,7 @@ static void count_row(const counter *c, int64_t row) {
       const tn_loose_int *tokens = (const tn_loose_int *)inputs[0].data + (row * count);
       for (int64_t start = 0; start + span < count; start++) {
         if (tn_is_set(c->call->cancelled)) return;
-        const tn_loose_int *gram = find(c, tokens + start, length, skip + 1);
-        if (gram) add_one(c, row, gram[TN_GRAM_COLUMN]);
+        add_one(c, row, find(c, tokens + start, length, skip + 1));
       }
     }
   }
