@@ -24,6 +24,7 @@ typedef struct tn_lowering_options {
   tn_planner *planner;
   bool plain;     // -O0: scalar loops in one task.
   bool observed;  // The program shows what each kernel and builtin made; see tn_observe().
+  bool is_in_loop;
 } tn_lowering_options;
 
 // For any node but a const, a reshape (which is its input's memory) or one of kind TN_CONTROL.

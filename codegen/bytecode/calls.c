@@ -66,6 +66,7 @@ static tn_register emit_argument(tn_emitter *e, const tn_node *node, const tn_ar
     case TN_ARGUMENT_RESULT: return tn_address_of(e, node->results.items[argument->number]);
     case TN_ARGUMENT_DIM: return tn_emit_dim(e, argument->dim);
     case TN_ARGUMENT_RANDOM_KEY: return emit_random_key(e, &argument->random->attributes);
+    case TN_ARGUMENT_TRIP: return e->trips.items[e->trips.count - 1];
     case TN_ARGUMENT_ZEROS: break;
   }
   return tn_program_weight(e->program, NULL, (uint64_t)argument->zero_bytes)->address;
@@ -73,7 +74,9 @@ static tn_register emit_argument(tn_emitter *e, const tn_node *node, const tn_ar
 
 uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
   tn_arena *scratch = tn_arena_child(e->arena);
-  tn_launch launch = tn_lower(scratch, e->options, node);
+  tn_lowering_options options = *e->options;
+  options.is_in_loop = e->trips.count > 0;
+  tn_launch launch = tn_lower(scratch, &options, node);
   tn_site site = {.kernel = tn_program_kernel(e->program, launch.kernel)};
   const char *name = e->program->kernels.items[site.kernel]->name;
 

@@ -23,7 +23,8 @@ tn_ref tn_lower_argument(tn_lowering *l, tn_argument argument) {
          !is_same_argument(&l->launch.arguments.items[k], &argument))
     k++;
   if (k == l->launch.arguments.count) TN_PUSH(l->arena, l->launch.arguments, argument);
-  bool is_number = argument.kind == TN_ARGUMENT_DIM || argument.kind == TN_ARGUMENT_RANDOM_KEY;
+  bool is_number = argument.kind == TN_ARGUMENT_DIM || argument.kind == TN_ARGUMENT_RANDOM_KEY ||
+                   argument.kind == TN_ARGUMENT_TRIP;
   return tn_loop_leaf(l->b, is_number ? TN_LOOP_SCALAR : TN_LOOP_BUFFER, k);
 }
 

@@ -12,6 +12,7 @@ typedef enum tn_argument_kind {
   TN_ARGUMENT_RESULT,      // The address of its result `number`, which overlaps no input.
   TN_ARGUMENT_DIM,         // The value of `dim`, which holds no index.
   TN_ARGUMENT_RANDOM_KEY,  // The key of base/random.h for the node `random`.
+  TN_ARGUMENT_TRIP,        // The number of the innermost loop's trip.
   TN_ARGUMENT_ZEROS,       // The address of `zero_bytes` bytes that are all zero.
 } tn_argument_kind;
 

@@ -45,7 +45,16 @@ void tn_lower_task_range(tn_lowering *l, const tn_dim *count, const tn_dim **beg
 const tn_dim *tn_lower_for_tasks(tn_lowering *l, const tn_dim *count) {
   const tn_dim *begin, *end;
   tn_lower_task_range(l, count, &begin, &end);
-  return tn_lower_for(l, count, begin, end);
+  const tn_dim *task = tn_lower_for(l, count, begin, end);
+  if (!l->backward) return task;
+  const tn_dim *mirrored = tn_dim_sub(tn_dim_offset(tn_dim_add(begin, end), -1), task);
+  return tn_lower_named(l, count, tn_dim_select(l->backward, mirrored, task));
+}
+
+void tn_lower_alternate_tasks(tn_lowering *l) {
+  tn_ref trip = tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_TRIP});
+  l->backward = tn_lower_counter(l, tn_number(l, 2),
+                                 tn_loop_binary(l->b, TN_LOOP_AND, trip, tn_loop_int(l->b, 1)));
 }
 
 void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int rank,

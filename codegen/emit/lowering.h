@@ -67,6 +67,8 @@ typedef struct tn_lowering {
   bool is_stage;          // It runs within another kernel's task, so its own tasks are plain loops.
 
   tn_hurdles hurdles;
+  const tn_dim *backward;  // NULL, or the condition under which tasks go from last to first.
+
   tn_lanes lanes;
   tn_lookahead lookahead;
   bool only_prefetches;  // Makes each vector load prefetch its lines, for a result that is dropped.
@@ -119,7 +121,10 @@ const tn_dim *tn_lower_for_all(tn_lowering *l, const tn_dim *extent);
 // Adds `count` tasks to the launch, and gives those of them that this call is to run.
 void tn_lower_task_range(tn_lowering *l, const tn_dim *count, const tn_dim **begin,
                          const tn_dim **end);
-// Likewise, and loops over them.
+// Has the next loop over tasks go backward on every other trip of the graph's loop. What one trip
+// read last is still in the cache, and the next then reads that first.
+void tn_lower_alternate_tasks(tn_lowering *l);
+// Adds tasks as tn_lower_task_range() does, and loops over them.
 const tn_dim *tn_lower_for_tasks(tn_lowering *l, const tn_dim *count);
 // Likewise for a grid of tasks, the last axis running fastest.
 void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int rank,

@@ -264,8 +264,9 @@ static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) 
     tn_point_at_packed(l, &g->tile, packed, tn_number(l, 0));
   } else {
     point_at_panels(g, column_tile);
-    start_prefetching(g, block, tn_dim_scale(tn_panel_stride(c), g->tile.panel_count),
-                      tn_contraction_steps(c));
+    const tn_dim *next = tn_dim_scale(tn_panel_stride(c), g->tile.panel_count);
+    if (l->backward) next = tn_dim_select(l->backward, tn_dim_scale(next, -1), next);
+    start_prefetching(g, block, next, tn_contraction_steps(c));
   }
   if (plan->microkernel->pack_rhs) plan->microkernel->pack_rhs(l, &g->tile);
   for_each_tile(g, block);

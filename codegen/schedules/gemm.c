@@ -161,6 +161,10 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   int loss = tn_dim_is_constant(all->widest) ? TN_WIDE_TILE_LOSS : TN_WIDE_TILE_RISK;
   if (!plan->microkernel->matrices)
     cycles.overhead += cycles.arithmetic * vectors_of(all, plan) * tn_percent(loss);
+  // A loop keeps its weights near, so a lone tile's idle prefetches are not hidden by waiting.
+  if (plan->alternates && plan->prefetches && e.rows <= plan->mr)
+    cycles.overhead += outer * e.steps * e.column_tiles * plan->nr / TN_PANEL_WIDTH *
+                       TN_STREAMS_PER_PANEL / TN_GEMM_UNROLL / TN_LOAD_PORTS;
   if (p->is_stage) return cycles;
   // Where nothing else can grow, a large input is a deep one, and its panels overflow any cache.
   if (!plan->kc && !tn_dim_is_constant(c->depth) && tn_dim_is_constant(all->widest))
@@ -227,6 +231,7 @@ static void offer_depth_blocks(const products *all, tn_plan plan) {
   plan.kc = tn_planned_number(p, kc);
   int64_t room =
       tn_l2_bytes(p->planner) - (2 * kc * plan.nr * bytes_of_weight(c, plan.microkernel));
+  plan.alternates = false;
   for (int64_t nc = plan.nr; nc <= (int64_t)MOST_TILES * plan.nr; nc *= 2) {
     plan.nc = tn_planned_number(p, nc);
     plan.mc =
@@ -254,6 +259,7 @@ static bool has_few_bytes(const products *all) {
 static void offer_blocks(const products *all, tn_plan plan, bool may_block_depth) {
   tn_planning *p = all->p;
   plan.prefetches = reads_weights(all) && plan.mr > TN_FEW_ROWS && !has_few_bytes(all);
+  plan.alternates = p->options->is_in_loop && reads_weights(all);
   plan.mc = rows_in_block(all, &plan);
   if (p->is_stage && !plan.microkernel->lhs &&
       tn_dim_holds(tn_dim_le(tn_contraction_rows(all->items), plan.mc)) == TN_YES)

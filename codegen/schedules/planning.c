@@ -96,7 +96,9 @@ tn_plan tn_plan_stage(const tn_planning *outer, const tn_frame *frame, const tn_
 
 void tn_emit_plan(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   tn_box result = tn_whole_box(&l->root->type);
+  if (plan->alternates) tn_lower_alternate_tasks(l);
   plan->schedule->emit(l, plan, walks_other_value(plan->schedule, l->frame) ? &result : box);
+  l->backward = NULL;
 }
 
 void tn_emit_stage(tn_lowering *l, const tn_frame *frame, const tn_plan *plan, const tn_box *box) {

@@ -23,6 +23,7 @@ struct tn_plan {
   int kr;                      // The steps of the depth that one instruction takes.
   const tn_dim *mc, *nc, *kc;  // A task's rows and columns, and a block of the depth; NULL for all.
   bool prefetches;
+  bool alternates;  // See tn_lower_alternate_tasks().
 
   int axis;               // The one that is transposed, or cut into tasks.
   int swept_axes;         // How many trailing axes a vector loop runs over as one,

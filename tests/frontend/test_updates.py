@@ -22,8 +22,8 @@ def on_even_trips(then, otherwise="e = Identity(last)"):
 
 
 def twice(step):
-    return f"""next = Loop(two, , last) <body = g (int64 j, bool on, float[?, ?] old) => (bool again, new)
-        {{ again = Identity(on) {step} }}>"""
+    return f"""next = Loop(two, , last) <body = g (int64 j, bool on, float[?, ?] old)
+        => (bool again, new) {{ again = Identity(on) {step} }}>"""
 
 
 def total_of(value):
