@@ -18,12 +18,15 @@ typedef enum tn_exit {
 
 typedef TN_LIST(const char *) tn_words;
 
+typedef TN_LIST(tn_dim_bound) tn_dim_bounds;
+
 typedef struct tn_request {
   const char *model;
   tn_words inputs;  // [NAME=]FILE or NAME=LITERAL
   tn_compile_options compile;
   const char *compile_flag;  // One of tn_compile_flags that is given, or NULL.
-  TN_LIST(tn_dim_bound) dims;
+  tn_dim_bounds dims;
+  tn_dim_bounds sizes;  // Of --at.
   TN_LIST(tn_input_setting) settings;
   const char *output;
   const char *object_name;
@@ -36,6 +39,8 @@ typedef struct tn_request {
   const char *report;
   const char *drawing;
   const char *trace;
+  const char *plans;
+  const char *measuring_flag;  // One that only means something with --measure, or NULL.
   tn_emit_kind emit;
   uint64_t seed;
   int64_t size;
@@ -50,6 +55,8 @@ typedef struct tn_request {
   bool has_emit;  // Of a stage as text.
   bool emits_object;
   bool has_seed;
+  bool has_size;
+  bool measures;
   bool assumes_intact;
   bool as_pb;
   bool profile;
@@ -86,6 +93,7 @@ typedef struct tn_commands {
 extern const tn_commands tn_all_commands;
 // Those that mean nothing for an artifact, each between spaces.
 extern const char tn_compile_flags[];
+extern const char tn_measuring_flags[];  // Likewise those that `compile` takes for --measure.
 
 typedef struct tn_flag {
   const char *name;

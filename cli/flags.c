@@ -53,7 +53,7 @@ static int parse_choice(const parser *p, const char *value) {
   refuse(p, value, p->flag->value);
 }
 
-static void set_dim(parser *p, const char *value) {
+static void add_bound(parser *p, const char *value, tn_dim_bounds *bounds) {
   const char *equals = strrchr(value, '=');  // A name may hold one too.
   if (!equals || equals == value) refuse(p, value, p->flag->value);
   const char *name = tn_arena_format(p->arena, "%.*s", (int)(equals - value), value);
@@ -62,11 +62,24 @@ static void set_dim(parser *p, const char *value) {
   if (dots) *dots = '\0';
   tn_range range = {parse_extent(p, low), parse_extent(p, dots ? dots + 2 : low)};
   if (range.low > range.high) refuse(p, value, "a range that starts at its lower end");
-  for (int k = 0; k < p->request.dims.count; k++) {
-    if (strcmp(p->request.dims.items[k].name, name) == 0)
-      tn_raise(tn_arena_diag(p->arena), TN_INVALID, "--dim gives '%s' twice", name);
+  for (int k = 0; k < bounds->count; k++) {
+    if (strcmp(bounds->items[k].name, name) == 0)
+      tn_raise(tn_arena_diag(p->arena), TN_INVALID, "%s gives '%s' twice", p->flag->name, name);
   }
-  TN_PUSH(p->arena, p->request.dims, (tn_dim_bound){name, range});
+  TN_PUSH(p->arena, *bounds, (tn_dim_bound){name, range});
+}
+
+static void set_dim(parser *p, const char *value) {
+  add_bound(p, value, &p->request.dims);
+}
+
+static void set_at(parser *p, const char *value) {
+  add_bound(p, value, &p->request.sizes);
+}
+
+static void set_size(parser *p, const char *value) {
+  p->request.size = parse_extent(p, value);
+  p->request.has_size = true;
 }
 
 // Adds a setting for the input whose name is all of `value` before `equals`.
@@ -175,7 +188,8 @@ SETTER(set_format, as_pb, parse_choice(p, value) == 1)
 SETTER(set_intact, assumes_intact, true)
 SETTER(set_threads, threads, (int)parse_number(p, value, 1, MAX_THREADS))
 SETTER(set_runs, runs, (int)parse_number(p, value, 1, MAX_RUNS))
-SETTER(set_size, size, parse_extent(p, value))
+SETTER(set_measure, measures, true)
+SETTER(set_plans, plans, value)
 SETTER(set_passes, passes, value)
 SETTER(set_profile, profile, true)
 SETTER(set_checked, compile.checked, true)
@@ -213,12 +227,16 @@ static const tn_flag flags[] = {
      add_cache},
     {"--operators", "FILE", "declarations of custom operators; may be repeated", add_operators},
     {"--library", "FILE.so", "where their functions are; may be repeated", add_library},
-    {"--size", "N", "the size of each dimension without a --dim (default 1)", set_size},
+    {"--size", "N", "the size of every other dimension of generated inputs", set_size},
     {"--target", "CPU,...",
      "native (default), x86-64-v2, -v3, -v4, aarch64, or one like x86-64-v4+vnni", set_target},
     {"--tune", "CPU", "plan for this target's vectors and registers", set_tune},
     {"--plan", "WORDS", "force plans that have these words, or draw them with random=SEED",
      set_plan},
+    {"--plans", "FILE", "where measured plans are kept (default: MODEL.plans)", set_plans},
+    {"--measure", NULL, "time the likeliest plans on this machine, and keep the best", set_measure},
+    {"--at", "NAME=N", "measure at this size of a dimension; may be repeated", set_at},
+    {"--budget", "SECONDS", "how long to measure (default 60)", set_timeout},
     {"--verify", NULL, "verify the IR after every pass", set_verify},
     {"--checked", NULL, "keep the lower levels, and compare with them at run time", set_checked},
     // In the order of tn_emit_kind.
@@ -329,6 +347,7 @@ tn_request tn_parse_request(tn_arena *arena, const tn_command *command, char **w
     }
     p.flag->apply(&p, value);
     if (is_among(tn_compile_flags, p.flag)) p.request.compile_flag = p.flag->name;
+    if (is_among(tn_measuring_flags, p.flag)) p.request.measuring_flag = p.flag->name;
   }
   if (!p.request.model && !p.request.help && command->takes != TN_NO_OPERAND)
     tn_raise(diag, TN_INVALID, "no model is given; usage: tenon %s %s", command->name,

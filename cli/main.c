@@ -10,6 +10,7 @@
 #include "base/text/suggest.h"
 #include "cli/files.h"
 #include "cli/help/help.h"
+#include "cli/plans_file.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/terminal.h"
 
@@ -68,6 +69,8 @@ static void dispatch(void *argument) {
       tn_print_command_help(command);
     } else {
       tn_declare_files(call->arena, command, &request);
+      if (strstr(command->flags, " --plans ") && !request.measures)
+        tn_read_plans(call->arena, &request);
       call->status = command->run(call->arena, &request);
     }
   }

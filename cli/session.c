@@ -1,6 +1,7 @@
 #include "cli/session.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,6 +14,16 @@ double tn_now_ms(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static int compare_times(const void *a, const void *b) {
+  double x = *(const double *)a, y = *(const double *)b;
+  return (x > y) - (x < y);
+}
+
+double tn_sort_for_median(double *times, int count) {
+  qsort(times, (size_t)count, sizeof *times, compare_times);
+  return (times[(count - 1) / 2] + times[count / 2]) / 2;
 }
 
 void tn_session_require(const tn_session *session, tenon_status status, const tenon_error *error) {
@@ -56,28 +67,25 @@ static void load_artifact(tn_session *session, const tn_request *request) {
     tn_raise(diag, TN_INVALID, "%s", error.message);
 }
 
-static void compile_and_load(tn_session *session, const tn_request *request) {
+// With `copies`, the runtime holds the artifact as it would a file's, in huge pages.
+static void compile_and_load(tn_session *session, const tn_compile_options *options, bool copies) {
   tn_diag *diag = tn_arena_diag(session->arena);
-  // Here --dim only sizes the inputs: what is timed is the artifact that serves every size.
-  tn_compile_options options = request->compile;
-  options.import.bound_count = 0;
-  tn_arena *bar = tn_arena_child(session->arena);
-  options.report_progress = tn_open_progress(bar);
-  tn_text artifact = {.arena = session->arena};
+  tn_text artifact = {.arena = tn_arena_child(session->arena)};
   double start = tn_now_ms();
-  if (tn_compile_to_memory(session->path, &options, &artifact, diag) != TN_OK) tn_reraise(diag);
+  if (tn_compile_to_memory(session->path, options, &artifact, diag) != TN_OK) tn_reraise(diag);
   session->compile_ms = tn_now_ms() - start;
-  tn_arena_destroy(bar);
 
   tenon_error error;
-  tenon_model_options in_place = {sizeof in_place, .flags = TENON_ASSUME_INTACT};
+  tenon_model_options how = {sizeof how, .flags = copies ? 0 : TENON_ASSUME_INTACT};
   tn_session_require(
       session,
-      tenon_model_open_memory(artifact.bytes, artifact.size, &in_place, &session->model, &error),
+      tenon_model_open_memory(artifact.bytes, artifact.size, &how, &session->model, &error),
       &error);
+  if (copies) tn_arena_destroy(artifact.arena);
 }
 
 static void create_context(tn_session *session, const tn_request *request) {
+  tn_arena_defer(session->arena, close_model, session->model);
   tenon_error error;
   tenon_context_options options = {sizeof options, .threads = (size_t)request->threads};
   tn_session_require(
@@ -96,23 +104,46 @@ static tn_input declare_input(const tenon_port *port) {
       .has_default = tenon_port_has_default(port) || tenon_port_cache_axis(port) >= 0};
 }
 
+static void read_inputs(tn_session *session, const tn_request *request) {
+  tn_arena *arena = session->arena;
+  session->strings = tn_strings_create(arena);
+  for (int k = 0; k < tenon_model_input_count(session->model); k++)
+    TN_PUSH(arena, session->inputs, declare_input(tenon_model_input(session->model, k)));
+  tn_read_inputs(arena, session->strings, request->inputs, session->inputs);
+  tn_convert_inputs(arena, session->inputs);
+}
+
 tn_session tn_session_open(tn_arena *arena, const tn_request *request) {
-  tn_session session = {
-      .arena = arena, .path = request->model, .strings = tn_strings_create(arena)};
+  tn_session session = {.arena = arena, .path = request->model};
   double start = tn_now_ms();
   if (tn_names_artifact(request, tn_arena_diag(arena))) {
     load_artifact(&session, request);
   } else {
-    compile_and_load(&session, request);
+    // Here --dim only sizes the inputs: what is timed is the artifact that serves every size.
+    tn_compile_options options = request->compile;
+    options.import.bound_count = 0;
+    tn_arena *bar = tn_arena_child(arena);
+    options.report_progress = tn_open_progress(bar);
+    compile_and_load(&session, &options, false);
+    tn_arena_destroy(bar);
   }
-  tn_arena_defer(arena, close_model, session.model);
   create_context(&session, request);
   session.load_ms = tn_now_ms() - start - session.compile_ms;
+  read_inputs(&session, request);
+  return session;
+}
 
-  for (int k = 0; k < tenon_model_input_count(session.model); k++)
-    TN_PUSH(arena, session.inputs, declare_input(tenon_model_input(session.model, k)));
-  tn_read_inputs(arena, session.strings, request->inputs, session.inputs);
-  tn_convert_inputs(arena, session.inputs);
+tn_session tn_session_compile(tn_arena *arena, const tn_request *request,
+                              const tn_compile_options *options, const tn_session *like) {
+  tn_session session = {.arena = arena, .path = request->model};
+  compile_and_load(&session, options, true);
+  create_context(&session, request);
+  if (like) {
+    session.inputs = like->inputs;
+    session.strings = like->strings;
+  } else {
+    read_inputs(&session, request);
+  }
   return session;
 }
 
@@ -144,7 +175,7 @@ int64_t tn_session_past_length(const tn_session *session) {
     int axis = tn_session_kv_cache_axis(session, k);
     if (!past || axis < 0) continue;
     if (length >= 0 && past->data.shape[axis] != length)
-      tn_raise(tn_arena_diag(session->arena), TN_INVALID, "%s: 'bench' needs pasts of one length",
+      tn_raise(tn_arena_diag(session->arena), TN_INVALID, "%s: timing needs pasts of one length",
                session->path);
     length = past->data.shape[axis];
   }

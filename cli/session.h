@@ -21,6 +21,10 @@ bool tn_names_artifact(const tn_request *request, tn_diag *diag);
 
 // Loads the request's model, compiling it first unless it is an artifact, and reads its inputs.
 tn_session tn_session_open(tn_arena *arena, const tn_request *request);
+// Compiles it with these options, and loads it as a file would be. It shares the inputs of `like`,
+// unless that is NULL.
+tn_session tn_session_compile(tn_arena *arena, const tn_request *request,
+                              const tn_compile_options *options, const tn_session *like);
 void tn_session_bind(const tn_session *session);
 void tn_session_run(const tn_session *session);
 // Raises a failure of the runtime's.
@@ -35,5 +39,6 @@ int64_t tn_session_past_length(const tn_session *session);
 void tn_session_repeat(const tn_session *session, int64_t past_length);
 
 double tn_now_ms(void);
+double tn_sort_for_median(double *times, int count);
 
 #endif

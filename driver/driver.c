@@ -10,6 +10,7 @@
 #include "ir/analysis/workload.h"
 #include "ir/text/text.h"
 #include "passes/passes.h"
+#include "plan/measured.h"
 
 typedef struct job {
   const char *model;
@@ -107,8 +108,9 @@ tn_targets tn_choose_targets(tn_arena *arena, const tn_compile_options *options)
 
 tn_codegen_options tn_prepare_codegen(tn_graph *graph, tn_target target,
                                       const tn_compile_options *options) {
-  return (tn_codegen_options){target, options->level,
-                              .planner = tn_planner_create(graph, target.machine, options->plan)};
+  tn_planner *planner = tn_planner_create(graph, target.machine, options->plan);
+  if (options->notes) tn_start_noting(planner, options->notes);
+  return (tn_codegen_options){target, options->level, planner, .cache = options->cache};
 }
 
 static void report(const tn_compile_options *options, const char *stage, double fraction) {

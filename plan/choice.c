@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "plan/measured.h"
 #include "plan/report.h"
 
 // A random choice leaves out what would take so many times as long as the best, and longer.
@@ -151,9 +152,13 @@ tn_choice tn_choose(tn_planner *planner, const tn_node *subject, const tn_candid
   for (int k = 0; k < count; k++) c.is_eligible[k] = true;
   for (int k = 0; k < planner->wishes.count; k++) grant(&c, &planner->wishes.items[k]);
   tn_choice choice = planner->is_random ? choose_at_random(&c) : choose_by_cost(&c);
-  const char *how = planner->is_random                 ? "drawn"
-                    : c.is_forced[0] || c.is_forced[1] ? "forced"
-                                                       : "chosen";
+  bool is_forced = c.is_forced[0] || c.is_forced[1], is_measured = false;
+  if (!planner->is_random && !is_forced)
+    choice = tn_apply_preference(planner, subject, candidates, count, choice, &is_measured);
+  const char *how = planner->is_random ? "drawn"
+                    : is_forced        ? "forced"
+                    : is_measured      ? "timed"
+                                       : "chosen";
   if (planner->log) tn_report_choice(planner, subject, candidates, count, choice, how);
   planner->scenario = scenario;
   tn_arena_destroy(scratch);

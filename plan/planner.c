@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "plan/measured.h"
 
 static const char *value_of(const char *word, const char *key) {
   size_t length = strlen(key);
@@ -23,6 +24,7 @@ static void draw_at_random(tn_planner *planner, const char *seed) {
 
 static void add_wish(tn_planner *planner, const char *text) {
   tn_arena *arena = planner->graph->arena;
+  if (tn_read_preference(planner, text)) return;
   tn_wish wish = {.text = text};
   char *rest = tn_arena_format(arena, "%s", text);
   for (const char *word; (word = strtok_r(rest, ", ", &rest));) {
@@ -39,8 +41,13 @@ static void add_wish(tn_planner *planner, const char *text) {
 
 tn_planner *tn_planner_create(tn_graph *graph, tn_machine machine, const char *request) {
   tn_planner *planner = TN_NEW(graph->arena, tn_planner);
-  *planner =
-      (tn_planner){graph, machine, TN_USUAL, .shrink = 1, .convolutions.arena = graph->arena};
+  *planner = (tn_planner){graph,
+                          machine,
+                          TN_USUAL,
+                          .shrink = 1,
+                          .preferences.arena = graph->arena,
+                          .site = -1,
+                          .convolutions.arena = graph->arena};
   for (char *rest = request ? tn_arena_format(graph->arena, "%s", request) : NULL; rest;)
     add_wish(planner, strsep(&rest, ";"));
   return planner;

@@ -34,6 +34,10 @@ typedef struct tn_planner {
   uint64_t seed;
   int shrink;  // What tn_block_size() divides by.
 
+  tn_map preferences;             // These three are for plan/measured.h.
+  struct tn_choice_notes *notes;  // May be NULL.
+  int site;                       // Of the kernel at hand, or -1 during the passes.
+
   tn_text *log;         // NULL, or where each choice is explained.
   tn_map convolutions;  // From a result's id to its algorithm.
 } tn_planner;
@@ -93,7 +97,7 @@ typedef struct tn_candidate {
 } tn_candidate;
 
 static inline bool tn_wants_names(const tn_planner *planner) {
-  return planner->log || planner->wishes.count;
+  return planner->log || planner->wishes.count || planner->preferences.count || planner->notes;
 }
 
 enum { TN_MOST_PLANS = 3 };

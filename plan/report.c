@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "plan/measured.h"
+
 enum { RUNNERS_UP = 3 };
 
 static void print_cycles(tn_text *text, double cycles) {
@@ -56,5 +58,8 @@ void tn_report_choice(tn_planner *planner, const tn_node *subject, const tn_cand
     print_candidate(planner, "not", &candidates[next]);
     is_shown[next] = true;
   }
-  if (left) tn_text_printf(planner->log, "  and %d more\n", left);
+  if (count == 1) return;
+  tn_text_printf(planner->log, "  ");
+  tn_print_preference(planner->log, tn_fingerprint(subject, candidates, count),
+                      tn_arena_format(graph->arena, "has %d plans\n", count));
 }

@@ -3,7 +3,8 @@
 #include "cli/command.h"
 
 #define INPUT_FLAGS " --shape --const --freeze-defaults --cache --precision --operators"
-#define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune --plan"
+#define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune --plan --plans"
+#define MEASURING_FLAGS " --at --size --budget --threads --library "
 #define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"
 #define SUBJECT_FLAGS " --transform --engine --tune --plan --timeout --seed --json"
 
@@ -11,22 +12,27 @@
   "An INPUT is [NAME=]FILE (.npy, .npz, .json or .pb) or NAME=LITERAL, as in x=[1,2]."
 
 const char tn_compile_flags[] = COMPILE_FLAGS " --verify --checked ";
+const char tn_measuring_flags[] = MEASURING_FLAGS;
 
 static const tn_command commands[] = {
     {
         .name = "compile",
-        .operands = "MODEL.onnx -o OUT.tenon",
+        .operands = "MODEL.onnx -o OUT.tenon [--measure [INPUT]...]",
         .summary = "Compile a model, once for every size of its inputs.",
-        .flags = COMPILE_FLAGS " -o --dim --verify --checked --emit --name ",
-        .takes = TN_ONE_MODEL,
+        .flags =
+            COMPILE_FLAGS " -o --dim --verify --checked --emit --name --measure" MEASURING_FLAGS,
+        .takes = TN_MODEL_AND_INPUTS,
         .run = tn_command_compile,
         .details = "Symbolic dimensions stay symbolic unless --dim fixes them. A failure leaves "
-                   "an existing output as it was.",
+                   "an existing output as it was. --measure generates the inputs that it is not "
+                   "given. " ABOUT_INPUTS,
         .examples = {{"model.onnx -o model.tenon", "For this CPU, and any size."},
                      {"model.onnx -o model.tenon --dim batch=1 --dim seq=1..512",
                       "With a workspace that is fixed ahead."},
                      {"model.onnx -o model.tenon --target x86-64-v2,x86-64-v4",
-                      "For several kinds of CPU."}},
+                      "For several kinds of CPU."},
+                     {"model.onnx -o model.tenon --measure --at seq=128 --budget 2",
+                      "With the plans that are quickest on this machine."}},
     },
     {
         .name = "run",
@@ -49,7 +55,8 @@ static const tn_command commands[] = {
         .flags = SESSION_FLAGS " --dim --size --runs --profile --trace --json ",
         .takes = TN_MODEL_AND_INPUTS,
         .run = tn_command_bench,
-        .details = "Here --dim only sizes the generated inputs. " ABOUT_INPUTS,
+        .details = "Here --dim only sizes the generated inputs, whose sizes are otherwise "
+                   "1. " ABOUT_INPUTS,
         .examples = {{"model.tenon --dim seq=128 --threads 1", "The median time of a call."},
                      {"model.onnx --dim seq=128 --profile --trace trace.json",
                       "Where the time goes, as a table and for ui.perfetto.dev."}},
@@ -73,7 +80,7 @@ static const tn_command commands[] = {
         .operands = "MODEL.onnx [INPUT]...",
         .summary = "Hold every level against the reference, and explain a difference.",
         .flags = INPUT_FLAGS SUBJECT_FLAGS
-        " --dim --library --expect --against --randomize-weights --reduce --report ",
+        " --plans --dim --library --expect --against --randomize-weights --reduce --report ",
         .takes = TN_MODEL_AND_INPUTS,
         .run = tn_command_check,
         .details = "It exits with status 1 on a mismatch, and with 4 if no case could be judged. "

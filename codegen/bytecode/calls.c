@@ -76,6 +76,7 @@ uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
   tn_arena *scratch = tn_arena_child(e->arena);
   tn_lowering_options options = *e->options;
   options.is_in_loop = e->trips.count > 0;
+  options.planner->site = e->program->sites.count;
   tn_launch launch = tn_lower(scratch, &options, node);
   tn_site site = {.kernel = tn_program_kernel(e->program, launch.kernel)};
   const char *name = e->program->kernels.items[site.kernel]->name;

@@ -48,7 +48,7 @@ def test_the_listing_gives_each_choice_with_its_reasons(tenon, deep):
     assert re.search(
         r"chosen  gemm fma mr=6 nr=16 .*\n +cycles .*% arithmetic, .*% memory", listing
     )
-    assert re.search(r"not     gemm .*\n.*\n  and \d+ more", listing)
+    assert re.search(r"not     gemm .*\n.*\n  choice=\w+ has \d+ plans", listing)
 
 
 @pytest.mark.parametrize("words", ["mr=3 nr=32", "nr=16 kc=384", "nc=128 kc=384", "kc=all"])

@@ -1,11 +1,11 @@
-// cli/commands/bench/bench.c: `tenon bench`. One call is tenon_run() on bound inputs.
+// cli/commands/bench.c: `tenon bench`. One call is tenon_run() on bound inputs.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/commands/bench/inputs.h"
 #include "cli/formats/json_output.h"
 #include "cli/formats/trace.h"
+#include "cli/generated_inputs.h"
 #include "cli/session.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/progress.h"
@@ -17,6 +17,7 @@ enum { SHOWN_NODE_BYTES = 120, REDRAW_MS = 250 };
 typedef struct timings {
   double *ms;  // Sorted.
   int count;
+  double median;
 } timings;
 
 typedef struct profile {
@@ -26,11 +27,6 @@ typedef struct profile {
 } profile;
 
 // ---- Timing
-
-static int compare_ms(const void *a, const void *b) {
-  double x = *(const double *)a, y = *(const double *)b;
-  return (x > y) - (x < y);
-}
 
 static timings time_calls(const tn_session *session, int runs) {
   int64_t past = tn_session_past_length(session);
@@ -56,12 +52,8 @@ static timings time_calls(const tn_session *session, int runs) {
     now = drawn = tn_now_ms();
   }
   tn_arena_destroy(bar);
-  qsort(t.ms, (size_t)t.count, sizeof *t.ms, compare_ms);
+  t.median = tn_sort_for_median(t.ms, t.count);
   return t;
-}
-
-static double median(timings t) {
-  return (t.ms[(t.count - 1) / 2] + t.ms[t.count / 2]) / 2;
 }
 
 static int compare_sites(const void *a, const void *b) {
@@ -135,14 +127,14 @@ static void print_report(const tn_session *session, timings t, profile p) {
   }
   if (session->compile_ms > 0) printf("compile  %.4g ms\n", session->compile_ms);
   printf("load     %.4g ms\n", session->load_ms);
-  printf("median   %.4g ms (%.4g to %.4g; runs: %d, threads: %d)\n", median(t), t.ms[0],
+  printf("median   %.4g ms (%.4g to %.4g; runs: %d, threads: %d)\n", t.median, t.ms[0],
          t.ms[t.count - 1], t.count, tenon_context_threads(session->context));
   if (p.runs) print_profile(session->arena, p);
 }
 
 static void print_json_report(const tn_session *session, timings t, profile p) {
   cJSON *report = tn_new_json_object(session->arena);
-  cJSON_AddNumberToObject(report, "median_ms", median(t));
+  cJSON_AddNumberToObject(report, "median_ms", t.median);
   cJSON_AddNumberToObject(report, "min_ms", t.ms[0]);
   cJSON_AddNumberToObject(report, "max_ms", t.ms[t.count - 1]);
   cJSON_AddNumberToObject(report, "load_ms", session->load_ms);
@@ -166,7 +158,7 @@ static void print_json_report(const tn_session *session, timings t, profile p) {
 
 tn_exit tn_command_bench(tn_arena *arena, const tn_request *request) {
   tn_session session = tn_session_open(arena, request);
-  tn_complete_inputs(&session, request);
+  tn_complete_inputs(&session, &(tn_input_sizes){"--dim", request->dims, .others = request->size});
   tn_session_bind(&session);
 
   timings t = time_calls(&session, request->runs);

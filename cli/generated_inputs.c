@@ -1,4 +1,4 @@
-#include "cli/commands/bench/inputs.h"
+#include "cli/generated_inputs.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -40,30 +40,34 @@ static tn_candidates dimension_names(const tn_session *session) {
   return names;
 }
 
-static void check_dims(const tn_session *session, const tn_request *request) {
+static void check_dims(const tn_session *session, const tn_input_sizes *sizes) {
   tn_diag *diag = tn_arena_diag(session->arena);
-  for (int k = 0; k < request->dims.count; k++) {
-    tn_dim_bound dim = request->dims.items[k];
+  for (int k = 0; k < sizes->asked.count; k++) {
+    tn_dim_bound dim = sizes->asked.items[k];
     bool declared = false;
     int64_t given = given_extent(session, dim.name, &declared);
     if (!declared)
-      tn_raise(diag, TN_INVALID, "%s: --dim: no dimension is called '%s'; %s", session->path,
-               dim.name,
+      tn_raise(diag, TN_INVALID, "%s: %s: no dimension is called '%s'; %s", session->path,
+               sizes->flag, dim.name,
                tn_offer(session->arena, dim.name, dimension_names(session), "only fixed sizes"));
     if (dim.range.low != dim.range.high)
-      tn_raise(diag, TN_INVALID, "--dim: 'bench' needs one size for '%s', not a range", dim.name);
+      tn_raise(diag, TN_INVALID, "%s: timing needs one size for '%s', not a range", sizes->flag,
+               dim.name);
     if (given >= 0 && given != dim.range.low)
-      tn_raise(diag, TN_INVALID, "--dim: '%s' is %" PRId64 " in the given inputs", dim.name, given);
+      tn_raise(diag, TN_INVALID, "%s: '%s' is %" PRId64 " in the given inputs", sizes->flag,
+               dim.name, given);
   }
 }
 
-static int64_t choose_extent(const tn_session *session, const tn_request *request,
+static int64_t choose_extent(const tn_session *session, const tn_input_sizes *sizes,
                              const char *name) {
-  for (int k = 0; k < request->dims.count; k++) {
-    if (strcmp(request->dims.items[k].name, name) == 0) return request->dims.items[k].range.low;
+  for (int k = 0; k < sizes->asked.count; k++) {
+    if (strcmp(sizes->asked.items[k].name, name) == 0) return sizes->asked.items[k].range.low;
   }
   int64_t given = given_extent(session, name, &(bool){false});
-  return given >= 0 ? given : request->size;
+  for (int k = 0; k < sizes->usual.count && given < 0; k++)
+    if (strcmp(sizes->usual.items[k].name, name) == 0) given = sizes->usual.items[k].size;
+  return given >= 0 ? given : sizes->others;
 }
 
 // ---- Values
@@ -85,7 +89,8 @@ static void fill(const tn_tensor *tensor, const char *name, uint64_t key) {
   }
 }
 
-static const tn_datum *generate_input(const tn_session *session, const tn_request *request, int k) {
+static const tn_datum *generate_input(const tn_session *session, const tn_input_sizes *sizes,
+                                      int k) {
   const tenon_port *port = tenon_model_input(session->model, k);
   if (tenon_port_kind(port) != TENON_TENSOR)
     tn_raise(tn_arena_diag(session->arena), TN_INVALID,
@@ -96,7 +101,7 @@ static const tn_datum *generate_input(const tn_session *session, const tn_reques
   int64_t count = 1;
   for (int axis = 0; axis < tensor->rank; axis++) {
     const char *symbol = tenon_port_extent_name(port, axis);
-    if (symbol) tensor->shape[axis] = choose_extent(session, request, symbol);
+    if (symbol) tensor->shape[axis] = choose_extent(session, sizes, symbol);
     if (__builtin_mul_overflow(count, tensor->shape[axis], &count))
       tn_raise(tn_arena_diag(session->arena), TN_INVALID, "input '%s' would be too large",
                tenon_port_name(port));
@@ -107,11 +112,11 @@ static const tn_datum *generate_input(const tn_session *session, const tn_reques
   return datum;
 }
 
-void tn_complete_inputs(tn_session *session, const tn_request *request) {
-  check_dims(session, request);
+void tn_complete_inputs(tn_session *session, const tn_input_sizes *sizes) {
+  check_dims(session, sizes);
   for (int k = 0; k < session->inputs.count; k++) {
     tn_input *input = &session->inputs.items[k];
     if (!input->value && (tn_input_is_required(input) || tn_session_kv_cache_axis(session, k) >= 0))
-      input->value = generate_input(session, request, k);
+      input->value = generate_input(session, sizes, k);
   }
 }

@@ -1,6 +1,8 @@
-// cli/commands/compile.c: `tenon compile`.
+// cli/commands/compile/compile.c: `tenon compile`.
 #include "base/system/file.h"
 #include "cli/command.h"
+#include "cli/commands/compile/measure.h"
+#include "cli/plans_file.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/progress.h"
 
@@ -19,11 +21,9 @@ static tn_status compile(tn_arena *arena, const tn_request *request) {
   options.report_progress = tn_open_progress(bar);
   const char *model = request->model, *output = request->output;
   if (request->emits_object) {
-    if (!output) tn_raise(diag, TN_INVALID, "--emit obj needs -o OUT.o");
     const char *name = request->object_name ? request->object_name : "model";
     return tn_compile_to_object(model, &options, name, output, diag);
   }
-  if (request->object_name) tn_raise(diag, TN_INVALID, "--name goes with --emit obj");
   if (request->has_emit) {
     tn_text text = {.arena = arena};
     tn_status status = tn_compile_to_text(model, &options, request->emit, &text, diag);
@@ -31,11 +31,32 @@ static tn_status compile(tn_arena *arena, const tn_request *request) {
     if (status == TN_OK) tn_deliver_text(request, &text);
     return status;
   }
-  if (!output) tn_raise(diag, TN_INVALID, "'compile' needs -o OUT.tenon, or --emit");
   return tn_compile_to_file(model, &options, output, diag);
 }
 
+static void check_flags(const tn_request *request, tn_diag *diag) {
+  if (request->inputs.count && !request->measures)
+    tn_raise(diag, TN_INVALID,
+             "'compile' takes one model, and '%s' is a second; inputs go with --measure",
+             request->inputs.items[0]);
+  if (request->measuring_flag && !request->measures)
+    tn_raise(diag, TN_INVALID, "%s goes with --measure", request->measuring_flag);
+  if (request->emits_object && !request->output)
+    tn_raise(diag, TN_INVALID, "--emit obj needs -o OUT.o");
+  if (request->object_name && !request->emits_object)
+    tn_raise(diag, TN_INVALID, "--name goes with --emit obj");
+  if (!request->has_emit && !request->output)
+    tn_raise(diag, TN_INVALID, "'compile' needs -o OUT.tenon, or --emit");
+}
+
 tn_exit tn_command_compile(tn_arena *arena, const tn_request *request) {
-  if (compile(arena, request) != TN_OK) tn_reraise(tn_arena_diag(arena));
+  check_flags(request, tn_arena_diag(arena));
+  tn_request measured = *request;
+  if (request->measures) {
+    measured.compile.cache = tn_kernel_cache_create(arena);
+    tn_measure_plans(arena, &measured);
+    tn_read_plans(arena, &measured);
+  }
+  if (compile(arena, &measured) != TN_OK) tn_reraise(tn_arena_diag(arena));
   return TN_EXIT_SUCCESS;
 }
