@@ -29,6 +29,13 @@ static void emit_plans(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   l->launch.scratch_bytes = tn_dim_max(scratch, l->launch.scratch_bytes);
 }
 
+static bool may_be_brief(const tn_planner *planner, tn_plans plans) {
+  for (int k = 0; k < plans.count; k++)
+    if (tn_total(plans.items[k].cycles[TN_SMALL]) < (double)tn_block_size(planner, TN_BRIEF_CYCLES))
+      return true;
+  return false;
+}
+
 tn_launch tn_lower(tn_arena *arena, const tn_lowering_options *options, const tn_node *node) {
   const tn_frame *frame = tn_frame_of(arena, node);
   tn_plans plans = tn_plan_kernel(arena, options, frame);
@@ -40,6 +47,7 @@ tn_launch tn_lower(tn_arena *arena, const tn_lowering_options *options, const tn
   tn_text_printf(&name, "%s", general_plan(plans)->schedule->name);
   name_operations(&name, node, &(int){0});
   l.launch.kernel = tn_loop_finish(l.b, tn_text_string(&name));
+  l.launch.kernel->may_be_brief = may_be_brief(options->planner, plans);
   // A shrunken machine shares small work among threads too.
   l.launch.cycles =
       tn_dim_scale(tn_dim_div(tn_node_cost(node).effort, tn_number(&l, TN_EFFORT_PER_CYCLE)),

@@ -4,6 +4,7 @@
 
 #include "codegen/bytecode/emitter.h"
 #include "ir/analysis/workload.h"
+#include "ir/loop/transform/transform.h"
 
 typedef struct input_extent {
   int input;
@@ -215,6 +216,8 @@ tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store
   tn_emit_carving(&e);
   emit_plan(&e);
   tn_arena_destroy(e.arena);
+  tn_share_nests(arena, &program->kernels,
+                 (double)tn_block_size(options->planner, TN_LEAST_CALLED_WORK));
 
   // The signature needs the defaults' offsets, so they join the weights before those are laid out.
   for (int k = 0; k < graph->inputs.count; k++)

@@ -117,6 +117,7 @@ int tn_program_kernel(tn_program *program, const tn_kernel *kernel) {
     copy->instructions.capacity = copy->instructions.count;
     TN_PUSH(program->arena, program->kernels, copy);
   }
+  program->kernels.items[number]->may_be_brief |= kernel->may_be_brief;
   return (int)number;
 }
 

@@ -48,7 +48,7 @@ typedef struct tn_program {
   bool is_shadow;   // Its artifact goes inside another, which holds the store.
   tn_text shadows;  // As TN_SECTION_SHADOWS holds them.
   TN_LIST(tn_site) sites;
-  TN_LIST(tn_kernel *) kernels;
+  tn_kernels kernels;
   TN_LIST(tn_port_record) inputs;
   TN_LIST(tn_port_record) outputs;
   TN_LIST(tn_property_record) metadata;

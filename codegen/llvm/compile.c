@@ -1,4 +1,4 @@
-// Each kernel is a job with an LLVM context of its own. Threads take jobs in any order, and the
+// A job is a few kernels, with an LLVM context of its own. Threads take jobs in any order, and the
 // results are joined in the kernels' order, so the output does not depend on the threads. Nothing
 // is raised between the start of the first job and the end of the last.
 #include "codegen/llvm/compile.h"
@@ -15,9 +15,10 @@
 
 #include "codegen/llvm/emit.h"
 #include "codegen/llvm/link.h"
-#include "ir/loop/transform.h"
+#include "ir/loop/transform/transform.h"
 
 enum { MAX_THREADS = 16 };
+enum { JOB_INSTRUCTIONS = 1500 };  // Enough to repay setting LLVM up for a module.
 
 // Schedules have already vectorized and unrolled, so this only tidies up and hoists.
 static const char pipeline[] =
@@ -27,8 +28,7 @@ static const char pipeline[] =
 typedef enum output_form { OBJECT, ASSEMBLY, OPTIMIZED_IR } output_form;
 
 typedef struct job {
-  const tn_kernel *kernel;
-  tn_emitted *scratch;
+  int first, end;              // Among the kernels.
   LLVMMemoryBufferRef output;  // NULL after a failure.
   char *error;
 } job;
@@ -37,6 +37,8 @@ typedef struct batch {
   const tn_target *target;
   LLVMTargetRef backend;
   output_form form;
+  const tn_kernel **kernels;
+  tn_emitted **scratch;  // For each of those.
   job *jobs;
   int count;
   atomic_int next;
@@ -70,12 +72,14 @@ static void write_output(job *j, output_form form, LLVMModuleRef module,
 
 static void run_job(const batch *work, job *j, LLVMTargetMachineRef machine) {
   LLVMContextRef context = LLVMContextCreate();
-  LLVMModuleRef module = LLVMModuleCreateWithNameInContext(j->kernel->name, context);
+  LLVMContextSetDiscardValueNames(context, work->form == OBJECT);
+  LLVMModuleRef module = LLVMModuleCreateWithNameInContext(work->kernels[j->first]->name, context);
   LLVMSetTarget(module, work->target->triple);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
   LLVMSetModuleDataLayout(module, layout);
   LLVMDisposeTargetData(layout);
-  tn_llvm_emit(module, work->target, j->kernel, j->scratch);
+  for (int k = j->first; k < j->end; k++)
+    tn_llvm_emit(module, work->target, work->kernels[k], work->scratch[k]);
   if (optimize(module, machine, &j->error)) write_output(j, work->form, module, machine);
   LLVMDisposeModule(module);
   LLVMContextDispose(context);
@@ -173,44 +177,53 @@ static void check_kernel(tn_arena *arena, const tn_kernel *kernel) {
     tn_raise(diag, status == TN_INVALID ? TN_INTERNAL : status, "%s", diag->message);
 }
 
-// The jobs, all successful, live in `arena`.
+// The jobs, all successful, live in `arena`. A job takes kernels until it has `size` instructions.
 static const job *translate(tn_arena *arena, const tn_target *target, tn_kernel *const *kernels,
-                            int count, output_form form) {
+                            int count, output_form form, int size) {
   batch *work = TN_NEW(arena, batch);
-  *work =
-      (batch){target, find_backend(arena, target), form, TN_NEW_ARRAY(arena, job, count), count, 0};
+  *work = (batch){target,
+                  find_backend(arena, target),
+                  form,
+                  TN_NEW_ARRAY(arena, const tn_kernel *, count),
+                  TN_NEW_ARRAY(arena, tn_emitted *, count),
+                  .jobs = TN_NEW_ARRAY(arena, job, count)};
   tn_arena_defer(arena, release_jobs, work);
   tn_map names = {.arena = arena};
-  for (int i = 0; i < count; i++) {
+  for (int i = 0, room = 0; i < count; i++) {
     check_name(&names, kernels[i]->name);
     check_kernel(arena, kernels[i]);
-    const tn_kernel *kernel = work->jobs[i].kernel = tn_regroup_addresses(arena, kernels[i]);
-    work->jobs[i].scratch = TN_NEW_ARRAY(arena, tn_emitted, kernel->instructions.count + 1);
+    work->kernels[i] = tn_regroup_addresses(arena, kernels[i]);
+    work->scratch[i] = TN_NEW_ARRAY(arena, tn_emitted, work->kernels[i]->instructions.count + 1);
+    if (room <= 0) work->jobs[work->count++].first = i, room = size;
+    work->jobs[work->count - 1].end = i + 1;
+    room -= work->kernels[i]->instructions.count;
   }
   run_jobs(work);
-  for (int i = 0; i < count; i++)
-    if (!work->jobs[i].output)
-      tn_raise(tn_arena_diag(arena), TN_INTERNAL, "LLVM refused kernel %s: %s", kernels[i]->name,
-               work->jobs[i].error);
+  for (const job *j = work->jobs; j < work->jobs + work->count; j++)
+    if (!j->output)
+      tn_raise(tn_arena_diag(arena), TN_INTERNAL, "LLVM refused the module of kernel %s: %s",
+               kernels[j->first]->name, j->error);
   return work->jobs;
 }
 
+// A cache holds each kernel's own object.
 static const tn_object *make_objects(tn_arena *arena, const tn_target *target,
                                      tn_kernel *const *kernels, int count, tn_kernel_cache *cache) {
   tn_object *objects = TN_NEW_ARRAY(arena, tn_object, count);
-  TN_LIST(tn_kernel *) missing = {0};
+  tn_kernels missing = {0};
   for (int i = 0; i < count; i++) {
     objects[i] = tn_kernel_cache_find(cache, kernels[i]);
     if (!objects[i].bytes) TN_PUSH(arena, missing, kernels[i]);
   }
   if (!missing.count) return objects;
-  const job *next = translate(arena, target, missing.items, missing.count, OBJECT);
-  for (int i = 0; i < count; i++) {
+  const job *next =
+      translate(arena, target, missing.items, missing.count, OBJECT, cache ? 0 : JOB_INSTRUCTIONS);
+  for (int i = 0, done = 0; i < count; i++) {
     if (objects[i].bytes) continue;
     objects[i] = (tn_object){kernels[i]->name, LLVMGetBufferStart(next->output),
                              LLVMGetBufferSize(next->output)};
     tn_kernel_cache_add(cache, kernels[i], &objects[i]);
-    next++;
+    next += ++done == next->end;
   }
   return objects;
 }
@@ -222,10 +235,11 @@ tn_image tn_llvm_compile(tn_arena *arena, const tn_target *target, tn_kernel *co
   tn_arena *scratch = tn_arena_child(arena);
   const tn_object *objects = make_objects(scratch, target, kernels, count, cache);
   tn_text bytes = {.arena = scratch};
+  tn_linked_function *functions = TN_NEW_ARRAY(scratch, tn_linked_function, count);
+  tn_link_objects(&bytes, objects, count, functions);
   for (int i = 0; i < count; i++) {
-    tn_linked_function function = tn_link_object(&bytes, objects[i].bytes, objects[i].name);
-    image.kernel_offsets[i] = function.offset;
-    image.kernel_sizes[i] = function.size;
+    image.kernel_offsets[i] = functions[i].offset;
+    image.kernel_sizes[i] = functions[i].size;
   }
   image.bytes = tn_arena_copy(arena, tn_text_string(&bytes), bytes.size);
   image.size = bytes.size;
@@ -236,7 +250,8 @@ tn_image tn_llvm_compile(tn_arena *arena, const tn_target *target, tn_kernel *co
 void tn_llvm_print(tn_text *text, const tn_target *target, tn_kernel *const *kernels, int count,
                    bool assembly) {
   tn_arena *scratch = tn_arena_child(text->arena);
-  const job *jobs = translate(scratch, target, kernels, count, assembly ? ASSEMBLY : OPTIMIZED_IR);
+  const job *jobs =
+      translate(scratch, target, kernels, count, assembly ? ASSEMBLY : OPTIMIZED_IR, 0);
   for (int i = 0; i < count; i++)
     tn_text_append(text, LLVMGetBufferStart(jobs[i].output), LLVMGetBufferSize(jobs[i].output));
   tn_arena_destroy(scratch);

@@ -5,8 +5,10 @@
 
 #include <llvm-c/DebugInfo.h>
 #include <llvm/Config/llvm-config.h>
+#include <stdio.h>
 
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/link.h"
 
 enum { LOOP_ALIGNMENT = 32 };
 
@@ -14,6 +16,7 @@ enum { LOOP_ALIGNMENT = 32 };
 
 static LLVMValueRef convert(const emitter *e, LLVMValueRef x, tn_dtype from, tn_dtype to,
                             int64_t lanes) {
+  if (from == TN_POINTER) return x;  // As it is loaded or stored.
   LLVMTypeRef type = type_of(e, to, lanes);
   if (to == TN_BOOL) return compare(e, TN_LOOP_NE, class_of(from), x, LLVMConstNull(LLVMTypeOf(x)));
   // The fences keep LLVM from merging these into f16 operations that need library calls.
@@ -285,6 +288,20 @@ static void emit_fault(const emitter *e, LLVMValueRef condition, int64_t number)
   continue_in(e, fine);
 }
 
+static LLVMValueRef emit_call(const emitter *e, int64_t kernel, LLVMValueRef memory) {
+  char name[sizeof TN_CALLEE_PREFIX + 24];
+  snprintf(name, sizeof name, TN_CALLEE_PREFIX "%lld", (long long)kernel);
+  LLVMTypeRef type = LLVMGlobalGetValueType(e->function);
+  LLVMValueRef callee = LLVMGetNamedFunction(e->module, name);
+  if (!callee) {
+    callee = LLVMAddFunction(e->module, name, type);
+    LLVMSetVisibility(callee, LLVMHiddenVisibility);
+  }
+  LLVMValueRef no_task = LLVMGetPoison(type_of(e, TN_I64, 1));
+  LLVMValueRef arguments[] = {LLVMGetPoison(LLVMTypeOf(memory)), no_task, no_task, memory};
+  return LLVMBuildCall2(e->b, type, callee, arguments, TN_COUNT_OF(arguments), "");
+}
+
 static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
   const tn_instruction *self = at(e, ref);
   LLVMValueRef x = operand(e, self, 0);
@@ -330,6 +347,7 @@ static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
     case TN_LOOP_IF: open_block(e, ref, x); break;
     case TN_LOOP_ELSE: emit_else(e); break;
     case TN_LOOP_END: close_block(e); break;
+    case TN_LOOP_CALL: return emit_call(e, self->immediate, x);
     case TN_LOOP_FAULT: emit_fault(e, x, self->immediate); break;
     default: return emit_lanewise(e, self);
   }

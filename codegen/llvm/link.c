@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { IMAGE_ALIGNMENT = 64 };
@@ -10,6 +11,8 @@ typedef struct linker {
   tn_text *image;
   const char *object;  // Of unknown alignment, so its records are copied out.
   const char *name;
+  const tn_linked_function *functions;  // Of all objects.
+  int function_count;
   Elf64_Ehdr header;
   Elf64_Shdr *sections;  // Once placed, sh_addr is a section's offset in the image.
   const Elf64_Shdr *symbols;
@@ -39,9 +42,14 @@ static Elf64_Sym symbol_at(const linker *l, size_t index) {
 }
 
 static size_t symbol_offset(const linker *l, const Elf64_Sym *symbol) {
+  const char *name = symbol_name(l, symbol);
+  if (!strncmp(name, TN_CALLEE_PREFIX, strlen(TN_CALLEE_PREFIX))) {
+    long callee = strtol(name + strlen(TN_CALLEE_PREFIX), NULL, 10);
+    if (callee < l->function_count) return l->functions[callee].offset;
+  }
   if (symbol->st_shndx >= l->header.e_shnum ||
       !(l->sections[symbol->st_shndx].sh_flags & SHF_ALLOC))
-    refuse(l, "it needs the undefined symbol", symbol_name(l, symbol));
+    refuse(l, "it needs the undefined symbol", name);
   return l->sections[symbol->st_shndx].sh_addr + symbol->st_value;
 }
 
@@ -65,6 +73,13 @@ static bool patch_x86_64(char *place, uint32_t type, int64_t distance) {
   return true;
 }
 
+static void set_bits(char *place, uint32_t bits) {
+  uint32_t instruction;
+  memcpy(&instruction, place, sizeof instruction);
+  instruction |= bits;
+  memcpy(place, &instruction, sizeof instruction);
+}
+
 // ADR and a load of a literal both keep a distance's bits 2 to 20 in their bits 5 to 23. ADR has
 // the lowest two as well.
 static bool patch_aarch64(char *place, uint32_t type, int64_t distance) {
@@ -72,17 +87,23 @@ static bool patch_aarch64(char *place, uint32_t type, int64_t distance) {
   uint32_t words = ((uint32_t)distance >> 2) & WORDS_MASK, bytes = (uint32_t)distance & 3;
   bool is_known = type == R_AARCH64_ADR_PREL_LO21 || (type == R_AARCH64_LD_PREL_LO19 && !bytes);
   if (!is_known || distance < -REACH || distance >= REACH) return false;
-  uint32_t instruction;
-  memcpy(&instruction, place, sizeof instruction);
-  instruction |= words << WORDS_SHIFT | bytes << BYTES_SHIFT;
-  memcpy(place, &instruction, sizeof instruction);
+  set_bits(place, words << WORDS_SHIFT | bytes << BYTES_SHIFT);
+  return true;
+}
+
+// BL keeps bits 2 to 27 in its lowest.
+static bool patch_aarch64_call(char *place, int64_t distance) {
+  enum { REACH = 1 << 27, WORDS_MASK = 0x3ffffff };
+  if (distance < -REACH || distance >= REACH) return false;
+  set_bits(place, ((uint32_t)distance >> 2) & WORDS_MASK);
   return true;
 }
 
 static bool patch(const linker *l, size_t place, uint32_t type, int64_t distance) {
   char *bytes = l->image->bytes + place;
-  return l->header.e_machine == EM_AARCH64 ? patch_aarch64(bytes, type, distance)
-                                           : patch_x86_64(bytes, type, distance);
+  if (l->header.e_machine != EM_AARCH64) return patch_x86_64(bytes, type, distance);
+  return type == R_AARCH64_CALL26 ? patch_aarch64_call(bytes, distance)
+                                  : patch_aarch64(bytes, type, distance);
 }
 
 static void relocate(const linker *l, const Elf64_Shdr *relocations) {
@@ -108,17 +129,31 @@ static tn_linked_function find_function(const linker *l) {
   refuse(l, "the object lacks", l->name);
 }
 
-tn_linked_function tn_link_object(tn_text *image, const void *object, const char *name) {
-  linker l = {.image = image, .object = object, .name = name};
-  memcpy(&l.header, object, sizeof l.header);
-  int count = l.header.e_shnum;
-  l.sections = tn_arena_copy(image->arena, l.object + l.header.e_shoff, count * sizeof *l.sections);
+static void place_object(linker *l) {
+  memcpy(&l->header, l->object, sizeof l->header);
+  int count = l->header.e_shnum;
+  l->sections =
+      tn_arena_copy(l->image->arena, l->object + l->header.e_shoff, count * sizeof *l->sections);
   for (int i = 0; i < count; i++) {
-    if (l.sections[i].sh_type == SHT_SYMTAB) l.symbols = &l.sections[i];
-    if (l.sections[i].sh_flags & SHF_ALLOC) place_section(&l, &l.sections[i]);
+    if (l->sections[i].sh_type == SHT_SYMTAB) l->symbols = &l->sections[i];
+    if (l->sections[i].sh_flags & SHF_ALLOC) place_section(l, &l->sections[i]);
   }
-  if (!l.symbols) refuse(&l, "the object lacks", ".symtab");
-  for (int i = 0; i < count; i++)
-    if (l.sections[i].sh_type == SHT_RELA) relocate(&l, &l.sections[i]);
-  return find_function(&l);
+  if (!l->symbols) refuse(l, "the object lacks", ".symtab");
+}
+
+void tn_link_objects(tn_text *image, const tn_object *objects, int count,
+                     tn_linked_function *functions) {
+  linker *placed = TN_NEW_ARRAY(image->arena, linker, count), *l = NULL;
+  for (int k = 0; k < count; k++) {
+    if (!l || l->object != objects[k].bytes) {
+      l = l ? l + 1 : placed;
+      *l = (linker){image, objects[k].bytes, objects[k].name, functions, .function_count = count};
+      place_object(l);
+    }
+    l->name = objects[k].name;
+    functions[k] = find_function(l);
+  }
+  for (; l && placed <= l; placed++)
+    for (int i = 0; i < placed->header.e_shnum; i++)
+      if (placed->sections[i].sh_type == SHT_RELA) relocate(placed, &placed->sections[i]);
 }

@@ -2,16 +2,21 @@
 #ifndef TENON_CODEGEN_LLVM_LINK_H
 #define TENON_CODEGEN_LLVM_LINK_H
 
-#include "base/text/text.h"
+#include "codegen/llvm/kernel_cache.h"
 
 typedef struct tn_linked_function {
   size_t offset;  // In the image.
   size_t size;
 } tn_linked_function;
 
-// Appends the code and constants of an object that defines the function `name`, and resolves
-// their references. The object is trusted to be well formed. Raises TN_INTERNAL on what an image
-// cannot hold: an undefined symbol, an absolute address or writable data.
-tn_linked_function tn_link_object(tn_text *image, const void *object, const char *name);
+// With a number, the symbol by which an object calls that function of the list.
+#define TN_CALLEE_PREFIX "kernel."
+
+// Appends the code and constants of the objects, resolves their references, and fills `functions`.
+// Neighbours may share their bytes, which then hold several functions. Objects are trusted to be
+// well formed. Raises TN_INTERNAL on what an image cannot hold: an undefined symbol, an absolute
+// address or writable data.
+void tn_link_objects(tn_text *image, const tn_object *objects, int count,
+                     tn_linked_function *functions);
 
 #endif

@@ -432,6 +432,10 @@ void tn_loop_end(tn_loop_builder *b) {
   act(b, (tn_instruction){.op = TN_LOOP_END});
 }
 
+void tn_loop_call(tn_loop_builder *b, int kernel, tn_ref memory) {
+  act(b, (tn_instruction){.op = TN_LOOP_CALL, .operands = {memory}, .immediate = kernel});
+}
+
 void tn_loop_fault(tn_loop_builder *b, tn_ref condition, int number) {
   if (is_always(b, condition, false)) return;
   condition = tn_loop_any(b, condition);

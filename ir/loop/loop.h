@@ -45,7 +45,10 @@ typedef struct tn_instruction {
 typedef struct tn_kernel {
   const char *name;
   TN_LIST(tn_instruction) instructions;
+  bool may_be_brief;  // A run may take so little time that one more call would show.
 } tn_kernel;
+
+typedef TN_LIST(tn_kernel *) tn_kernels;
 
 typedef struct tn_loop_builder tn_loop_builder;
 
@@ -114,6 +117,7 @@ tn_ref tn_loop_for(tn_loop_builder *b, tn_ref begin, tn_ref end, int64_t step);
 void tn_loop_if(tn_loop_builder *b, tn_ref condition);
 void tn_loop_else(tn_loop_builder *b);
 void tn_loop_end(tn_loop_builder *b);
+void tn_loop_call(tn_loop_builder *b, int kernel, tn_ref memory);
 void tn_loop_fault(tn_loop_builder *b, tn_ref condition, int number);
 
 // An instruction of another kernel, whose operands stand here for what `copies` has at their

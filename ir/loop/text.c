@@ -35,6 +35,7 @@ static bool has_immediate(tn_loop_op op) {
     case TN_LOOP_MATRIX_DOT:
     case TN_LOOP_MATRIX_DOT_BFLOATS:
     case TN_LOOP_FOR:
+    case TN_LOOP_CALL:
     case TN_LOOP_FAULT: return true;
     default: return false;
   }

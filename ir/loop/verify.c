@@ -118,8 +118,9 @@ static void check_conversion(const verifier *v) {
 static void check_access(const verifier *v, const tn_instruction *data) {
   tn_loop_op op = v->self->op;
   require_operand(v, 0, TN_POINTER, 1);
-  require_class(v, data, TN_ORDERED);
-  if (op == TN_LOOP_GATHER || op == TN_LOOP_SCATTER) {
+  bool is_scattered = op == TN_LOOP_GATHER || op == TN_LOOP_SCATTER;
+  if (is_scattered || data->dtype != TN_POINTER) require_class(v, data, TN_ORDERED);
+  if (is_scattered) {
     require(v, tn_dtype_is(operand(v, 1)->dtype, TN_SIGNED), "the offsets must be signed integers");
     require_operand(v, 1, operand(v, 1)->dtype, data->lanes);
   }
@@ -270,6 +271,10 @@ static void check_types(const verifier *v) {
       require_result(v, TN_I64, 1);
       check_uniform(v, 0);
       require_immediate(v, 1, INT64_MAX);
+      break;
+    case TN_LOOP_CALL:
+      require_operand(v, 0, TN_POINTER, 1);
+      require_immediate(v, 0, INT32_MAX);
       break;
     case TN_LOOP_IF:
     case TN_LOOP_FAULT:

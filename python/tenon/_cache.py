@@ -178,8 +178,8 @@ def _key(model: Path | bytes, flags: list[Word]) -> str | None:
     if not outline.is_whole or any(isinstance(w, Path) and not w.is_file() for w in flags):
         return None
     parts = [_compiler(), *map(_digest, [model, *flags, *_data_files(model, outline)])]
-    if isinstance(model, Path):  # What `tenon compile --measure` has found.
-        parts.append(_digest(Path(f"{model}.plans")))
+    if isinstance(model, Path) and (plans := Path(f"{model}.plans")).is_file():
+        parts.append(_digest(plans))  # What `tenon compile --measure` has found.
     targets = [word for word in flags if isinstance(word, str) and word.startswith("--target=")]
     if not targets or "native" in targets[0]:
         parts.append(_digest(_cpu()))

@@ -55,6 +55,7 @@ tn_exit tn_command_compile(tn_arena *arena, const tn_request *request) {
   if (request->measures) {
     measured.compile.cache = tn_kernel_cache_create(arena);
     tn_measure_plans(arena, &measured);
+    measured.compile.cache = NULL;  // So that a later compile gives the same bytes.
     tn_read_plans(arena, &measured);
   }
   if (compile(arena, &measured) != TN_OK) tn_reraise(tn_arena_diag(arena));

@@ -5,7 +5,7 @@
 // The first part is then hoisted, the second is shared among addresses, and the third costs
 // nothing. That is all that kernels need of strength reduction, and LLVM's own would take a fifth
 // of the time that compiling does.
-#include "ir/loop/transform.h"
+#include "ir/loop/transform/transform.h"
 
 enum { MOST_NESTED_TERMS = 12 };
 

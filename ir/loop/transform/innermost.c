@@ -1,5 +1,5 @@
 // Where a kernel spends its time: in the loops that hold no other.
-#include "ir/loop/transform.h"
+#include "ir/loop/transform/transform.h"
 
 static void mark_loop(const tn_kernel *kernel, tn_ref loop, tn_ref end, tn_ref *loops,
                       bool *varies) {
@@ -18,6 +18,7 @@ const tn_ref *tn_find_innermost_loops(tn_arena *arena, const tn_kernel *kernel, 
   for (tn_ref ref = 1; ref <= kernel->instructions.count; ref++) {
     tn_loop_op op = tn_instruction_at(kernel, ref)->op;
     if (op == TN_LOOP_FOR) newest = ref, branches = 0;
+    if (op == TN_LOOP_CALL) newest = 0;
     branches += (op == TN_LOOP_IF) - (op == TN_LOOP_END);
     if (!newest || branches >= 0) continue;
     mark_loop(kernel, newest, ref, loops, varies);
