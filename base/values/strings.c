@@ -73,9 +73,20 @@ static __attribute__((noinline)) bool add_chunk(tn_strings *strings, size_t leas
   return true;
 }
 
+static inline char *reserve(tn_strings *strings, size_t size) {
+  const chunk *last = strings->chunk;
+  if ((!last || last->capacity - last->used <= size) && !add_chunk(strings, size)) return NULL;
+  return strings->chunk->bytes + strings->chunk->used;
+}
+
+char *tn_strings_reserve(tn_strings *strings, size_t size) {
+  return size > PTRDIFF_MAX / 2 ? NULL : reserve(strings, size);
+}
+
 // Most texts are too short to repay a call.
 static inline void copy_text(char *to, tn_string text) {
   to[text.size] = '\0';
+  if (to == text.bytes) return;
   if (text.size < 4 || text.size > 16) {
     memcpy(to, text.bytes, text.size);
     return;
@@ -89,10 +100,8 @@ static inline void copy_text(char *to, tn_string text) {
 
 // After make_room().
 static inline bool append(tn_strings *strings, tn_string text, uint64_t *number) {
-  chunk *last = strings->chunk;
-  if ((!last || last->capacity - last->used <= text.size) && !add_chunk(strings, text.size))
-    return false;
-  char *copy = strings->chunk->bytes + strings->chunk->used;
+  char *copy = reserve(strings, text.size);
+  if (!copy) return false;
   strings->chunk->used += text.size + 1;
   strings->items[strings->count++] = (tn_string){copy, text.size};
   *number = base_count(strings) + strings->count;

@@ -38,6 +38,8 @@ static inline tn_string tn_strings_get(const tn_strings *strings, uint64_t numbe
 }
 // False where memory is short.
 bool tn_strings_intern(tn_strings *strings, const void *bytes, size_t size, uint64_t *number);
+// Room for the next text, or NULL. One that is written there is interned without a copy.
+char *tn_strings_reserve(tn_strings *strings, size_t size);
 // Writes to `numbers` what the elements of `tensor`, which are numbers in `from`, are in `to`.
 bool tn_strings_translate(tn_strings *to, const tn_strings *from, const tn_tensor *tensor,
                           uint64_t *numbers);

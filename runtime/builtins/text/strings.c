@@ -14,9 +14,10 @@ tenon_status tn_builtin_join(const tn_builtin_call *call) {
     return tn_misfit(call);
   for (int64_t k = 0, count = tn_tensor_count(result); k < count; k++) {
     tn_string left = tn_read_text(call, 0, k), right = tn_read_text(call, 1, k);
-    TN_CHECK(tn_reserve_scratch(call, left.size + right.size));
-    memcpy(mempcpy(call->scratch->data, left.bytes, left.size), right.bytes, right.size);
-    TN_CHECK(tn_write_text(call, k, call->scratch->data, left.size + right.size));
+    char *joined = tn_strings_reserve(call->strings, left.size + right.size);
+    if (!joined) return TN_FAIL_NO_MEMORY(call->error);
+    memcpy(mempcpy(joined, left.bytes, left.size), right.bytes, right.size);
+    TN_CHECK(tn_write_text(call, k, joined, left.size + right.size));
   }
   return TENON_OK;
 }
