@@ -131,6 +131,13 @@ static int64_t reach_of(const tn_node *conv, int axis) {
          conv->attributes.dilations.items[axis]->value;
 }
 
+bool tn_shares_rows(const tn_node *conv) {
+  int rows = conv->attributes.strides.count - 2;
+  return rows >= 0 && reach_of(conv, rows) > 0 &&
+         conv->attributes.strides.items[rows]->value == 1 &&
+         conv->attributes.dilations.items[rows]->value == 1;
+}
+
 // The input is copied with its halo, in vectors if it has planes already and no stride parts them.
 static tn_cycles planar_cycles(const sizes *s, const tn_node *conv,
                                tn_convolution_freedom freedom) {
@@ -145,6 +152,14 @@ static tn_cycles planar_cycles(const sizes *s, const tn_node *conv,
   double vectors = s->batch * s->groups * ceil(line / lanes / TN_FMA_LATENCY) * TN_FMA_LATENCY;
   double steps = vectors * s->taps * s->channels *
                  fmax(tn_percent(TN_UNALIGNED_LOAD), s->filters / TN_FMA_PORTS);
+  if (tn_shares_rows(conv)) {
+    vectors = s->groups * s->positions / width * ceil(width / lanes);
+    // A tile loads a vector for each of its rows, and one more for each tap below.
+    double loads =
+        (1.0 / (TN_FMA_LATENCY * TN_FMA_PORTS)) + (1 / (double)(reach_of(conv, last - 1) + 1));
+    steps = fmin(steps, vectors * s->taps * s->channels *
+                            fmax(loads * tn_percent(TN_UNALIGNED_LOAD), s->filters / TN_FMA_PORTS));
+  }
   double by_line = (TN_PLANAR_VECTOR_CYCLES / lanes) + (TN_PLANAR_LINE_CYCLES / pitch);
   double read = by_line + (freedom.reads_planes && stride == 1 ? 0 : TN_GATHER_CYCLES);
   if (!freedom.reads_planes && s->channels >= TN_PANEL_WIDTH)

@@ -41,6 +41,8 @@ int tn_group_lanes(const tn_node *conv);
 // all.
 bool tn_has_multiplier(const tn_node *conv);
 bool tn_suits_planar(const tn_node *conv);
+// Whether a row of its result reads, tap by tap, what the next row has just read.
+bool tn_shares_rows(const tn_node *conv);
 
 // Up to so many positions, Winograd's kernels are quicker if they compute every result directly.
 int64_t tn_few_winograd_positions(const tn_planner *planner, const tn_winograd w[2]);

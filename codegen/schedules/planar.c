@@ -7,6 +7,9 @@
 //   3. The rows of each filter go through the epilogue.
 //
 // With a stride, the pixels of each phase get a plane of their own, in which the stride is 1.
+//
+// With `rows_inside`, the vectors of a tile lie one below another. Each then takes over the pixels
+// of the one below for its next tap, which leaves one load for a whole column of multiply-adds.
 #include <math.h>
 
 #include "codegen/emit/lanes.h"
@@ -27,7 +30,9 @@ typedef struct planar {
   tn_lowering *l;
   const tn_plan *plan;
   const tn_value *x, *weights, *result;
-  int rank;  // Of space.
+  int rank;            // Of space.
+  int lanes, vectors;  // Of a tile.
+  int unrolled;        // The axis along which those lie.
   axis axes[TN_MAX_RANK];
   int64_t channels, filters;  // Of a group.
   const tn_dim *plane, *channel_step;
@@ -35,8 +40,12 @@ typedef struct planar {
   tn_ref input, sums;
 } planar;
 
+static const tn_dim *rounded_up(const tn_dim *size, int64_t unit) {
+  return tn_dim_scale(tn_dim_ceil_div(size, tn_dim_constant(size->pool, unit)), unit);
+}
+
 // The blocks are the plan's, or 1 where it has none yet.
-static planar describe(const tn_plan *plan) {
+static planar describe(const tn_plan *plan, const tn_machine *machine) {
   const tn_node *conv = plan->anchor;
   const tn_attributes *a = &conv->attributes;
   planar c = {NULL,
@@ -48,6 +57,9 @@ static planar describe(const tn_plan *plan) {
   const tn_dim *const *filter = c.weights->type.dims, *one = tn_dim_constant(filter[0]->pool, 1);
   c.channels = filter[c.rank]->value;
   c.filters = filter[c.rank + 1]->value / a->groups;
+  c.lanes = machine->vector_bytes / (int)sizeof(float);
+  c.vectors = plan->nr / c.lanes;
+  c.unrolled = c.rank - 1 - plan->rows_inside;
   c.plane = one;
   for (int k = c.rank - 1; k >= 0; k--) {
     axis *own = &c.axes[k];
@@ -58,7 +70,8 @@ static planar describe(const tn_plan *plan) {
     own->halo = reach / own->stride;
     own->block = k == c.rank - 1 ? plan->nc : k == c.rank - 2 ? plan->mc : NULL;
     if (!own->block) own->block = one;
-    c.plane = tn_dim_mul(c.plane, tn_dim_offset(own->block, own->halo));
+    const tn_dim *length = tn_dim_offset(own->block, own->halo);
+    c.plane = tn_dim_mul(c.plane, k > c.unrolled ? rounded_up(length, TN_PANEL_WIDTH) : length);
   }
   // An odd number of cache lines, with room for a last tile to overhang.
   const tn_dim *pairs = tn_dim_ceil_div(tn_dim_offset(c.plane, plan->nr),
@@ -119,6 +132,21 @@ static void copy_line(const planar *c, const tn_dim **index, const tn_dim *phase
   }
 }
 
+// Lines that are whole vectors can be written column by column, with the same masks for each.
+static void copy_columns(const planar *c, const tn_dim **index, const tn_dim *phase, tn_ref plane) {
+  tn_lowering *l = c->l;
+  const axis *rows = &c->axes[c->unrolled];
+  for (tn_sweep s = tn_sweep_all(length_of(&rows[1]), TN_PANEL_WIDTH); tn_sweep_next(l, &s);) {
+    const tn_dim *row = tn_lower_for_all(l, length_of(rows));
+    index[c->rank - 1] = source_of(c, c->unrolled, tn_number(l, 0), row);
+    index[c->rank] = source_of(c, c->rank - 1, phase, s.index);
+    tn_ref vector = read_input(c, index);
+    l->lanes.mask = 0;
+    tn_lower_store(l, at(c, plane, tn_dim_mul(row, rows->step)), s.index, vector);
+    tn_lower_end(l);
+  }
+}
+
 // Likewise for all the channels, from an input that has those side by side.
 static void transpose_lines(const planar *c, const tn_dim **index, const tn_dim *phase,
                             tn_ref lines, tn_ref square) {
@@ -151,6 +179,7 @@ static void transpose_lines(const planar *c, const tn_dim **index, const tn_dim 
 static void copy_input(const planar *c, tn_ref square) {
   tn_lowering *l = c->l;
   const tn_dim *index[TN_MAX_RANK] = {c->image}, *phase = NULL;
+  bool by_columns = c->plan->rows_inside && !square;
   const tn_dim *channel = tn_lower_for_all(l, tn_number(l, square ? 1 : c->channels));
   const tn_dim *start = tn_dim_mul(channel, c->channel_step);
   index[c->rank + 1] = tn_dim_add(tn_dim_scale(c->group, c->channels), channel);
@@ -159,12 +188,15 @@ static void copy_input(const planar *c, tn_ref square) {
     phase = tn_lower_for_all(l, tn_number(l, own->phases));
     start = tn_dim_add(start, tn_dim_mul(phase, own->phase_step));
     if (k == c->rank - 1) break;
-    const tn_dim *position = tn_lower_for_all(l, length_of(own));
+    const tn_dim *position =
+        tn_lower_for_all(l, by_columns && k == c->unrolled ? tn_number(l, 1) : length_of(own));
     index[1 + k] = source_of(c, k, phase, position);
     start = tn_dim_add(start, tn_dim_mul(position, own->step));
   }
   if (square) {
     transpose_lines(c, index, phase, at(c, c->input, start), square);
+  } else if (by_columns) {
+    copy_columns(c, index, phase, at(c, c->input, start));
   } else {
     copy_line(c, index, phase, at(c, c->input, start));
   }
@@ -180,35 +212,55 @@ static const tn_dim *distance_of(const axis *own, const tn_dim *tap) {
                     tn_dim_mul(tn_dim_div(reach, stride), own->step));
 }
 
-// One tap of one channel. `weight` is the index of the first filter's.
-static void add_tap(const planar *c, tn_ref pixels, const tn_dim **weight, tn_tile_registers sums) {
+// Of a tile's vector from its first.
+static const tn_dim *place_of(const planar *c, int v) {
+  return tn_dim_scale(c->axes[c->unrolled].step, c->plan->rows_inside ? v : v * c->lanes);
+}
+
+// `kr` taps of one channel: all along the unrolled axis, or one. `weight` is the index of the first
+// filter's.
+static void add_taps(const planar *c, tn_ref start, const tn_dim **weight, tn_tile_registers sums) {
   tn_lowering *l = c->l;
-  int lanes = l->options->target->machine.vector_bytes / (int)sizeof(float),
-      vectors = c->plan->nr / lanes;
   tn_ref x[TN_MAX_TILE_VECTORS];
-  for (int v = 0; v < vectors; v++)
-    x[v] = tn_loop_load(l->b, TN_F32, lanes, at(c, pixels, tn_number(l, (int64_t)v * lanes)), 0);
-  tn_ref weights = tn_lower_address(l, TN_F32, tn_locate(l->frame, c->weights, weight));
-  for (int r = 0; r < c->plan->mr; r++) {
-    tn_ref factor = tn_loop_load(l->b, TN_F32, 1, at(c, weights, tn_number(l, r)), 0);
-    for (int v = 0; v < vectors; v++) tn_add_product(l->b, TN_LOOP_FMA, factor, x[v], sums[r][v]);
+  for (int tap = 0; tap < c->plan->kr; tap++) {
+    if (tap) weight[c->unrolled] = tn_number(l, tap);
+    tn_ref pixels = at(c, start, distance_of(&c->axes[c->unrolled], tn_number(l, tap)));
+    for (int v = 0; v < c->vectors; v++)
+      x[v] = c->plan->rows_inside && tap && v + 1 < c->vectors
+                 ? x[v + 1]
+                 : tn_loop_load(l->b, TN_F32, c->lanes, at(c, pixels, place_of(c, v)), 0);
+    tn_ref weights = tn_lower_address(l, TN_F32, tn_locate(l->frame, c->weights, weight));
+    for (int r = 0; r < c->plan->mr; r++) {
+      tn_ref factor = tn_loop_load(l->b, TN_F32, 1, at(c, weights, tn_number(l, r)), 0);
+      for (int v = 0; v < c->vectors; v++)
+        tn_add_product(l->b, TN_LOOP_FMA, factor, x[v], sums[r][v]);
+    }
   }
 }
 
-// `kr` taps of a line are unrolled: all of them, or one.
+// Opens two loops, and returns where a tile starts in a plane.
+static const tn_dim *for_tiles(const planar *c) {
+  tn_lowering *l = c->l;
+  const axis *last = &c->axes[c->rank - 1];
+  const tn_dim *positions = last->count, *bands = tn_number(l, 1),
+               *width = tn_number(l, c->plan->rows_inside ? c->lanes : c->plan->nr);
+  if (c->plan->rows_inside) {
+    bands = tn_dim_ceil_div(last[-1].count, tn_number(l, c->vectors));
+  } else if (c->rank > 1) {
+    positions = tn_dim_add(positions, tn_dim_mul(tn_dim_offset(last[-1].count, -1), last[-1].step));
+  }
+  const tn_dim *band = tn_dim_mul(tn_lower_for_all(l, bands), place_of(c, c->vectors));
+  return tn_dim_add(band,
+                    tn_dim_mul(tn_lower_for_all(l, tn_dim_ceil_div(positions, width)), width));
+}
+
 static void sum_filters(const planar *c, const tn_dim *first_filter) {
   tn_lowering *l = c->l;
   const tn_plan *plan = c->plan;
-  const axis *last = &c->axes[c->rank - 1];
-  int lanes = l->options->target->machine.vector_bytes / (int)sizeof(float),
-      vectors = plan->nr / lanes;
-  const tn_dim *positions = last->count, *width = tn_number(l, plan->nr), *weight[TN_MAX_RANK];
-  if (c->rank > 1)
-    positions = tn_dim_add(positions, tn_dim_mul(tn_dim_offset(last[-1].count, -1), last[-1].step));
-  const tn_dim *first = tn_dim_mul(tn_lower_for_all(l, tn_dim_ceil_div(positions, width)), width);
+  const tn_dim *first = for_tiles(c), *weight[TN_MAX_RANK];
   tn_tile_registers sums;
   for (int r = 0; r < plan->mr; r++)
-    for (int v = 0; v < vectors; v++) sums[r][v] = tn_loop_variable(l->b, zeros(l, lanes));
+    for (int v = 0; v < c->vectors; v++) sums[r][v] = tn_loop_variable(l->b, zeros(l, c->lanes));
 
   tn_ref line = at(c, c->input, first);
   for (int k = 0; k < c->rank; k++) {
@@ -217,22 +269,19 @@ static void sum_filters(const planar *c, const tn_dim *first_filter) {
       line = at(c, line, tn_dim_mul(weight[c->rank], c->channel_step));
     }
     weight[k] =
-        tn_lower_for_all(l, tn_number(l, c->axes[k].taps / (k == c->rank - 1 ? plan->kr : 1)));
+        tn_lower_for_all(l, tn_number(l, c->axes[k].taps / (k == c->unrolled ? plan->kr : 1)));
     line = at(c, line, distance_of(&c->axes[k], weight[k]));
   }
   weight[c->rank + 1] = first_filter;
-  for (int tap = 0; tap < plan->kr; tap++) {
-    if (tap) weight[c->rank - 1] = tn_number(l, tap);
-    add_tap(c, at(c, line, distance_of(last, tn_number(l, tap))), weight, sums);
-  }
+  add_taps(c, line, weight, sums);
   for (int open = 0; open <= c->rank; open++) tn_lower_end(l);
 
   for (int r = 0; r < plan->mr; r++) {
     tn_ref row = at(c, c->sums, tn_dim_add(tn_dim_scale(c->plane, r), first));
-    for (int v = 0; v < vectors; v++)
-      tn_loop_store(l->b, at(c, row, tn_number(l, (int64_t)v * lanes)),
-                    tn_loop_get(l->b, sums[r][v]), 0);
+    for (int v = 0; v < c->vectors; v++)
+      tn_loop_store(l->b, at(c, row, place_of(c, v)), tn_loop_get(l->b, sums[r][v]), 0);
   }
+  tn_lower_end(l);
   tn_lower_end(l);
 }
 
@@ -259,7 +308,7 @@ static void store_results(const planar *c, const tn_dim *first_filter) {
 // The plan's `axis` is the channels' if those are transposed as they are copied.
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   (void)whole;
-  planar c = describe(plan);
+  planar c = describe(plan, &l->options->target->machine);
   c.l = l;
   int64_t size = sizeof(float);
   c.input =
@@ -298,7 +347,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
 // Of the sums alone: the copies are the same in every plan.
 static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   tn_planner *planner = p->planner;
-  planar c = describe(plan);
+  planar c = describe(plan, &planner->machine);
   double tasks =
       tn_likely_extent(planner, c.result->type.dims[0]) * (double)plan->anchor->attributes.groups;
   double positions = 1, steps = (double)c.channels;
@@ -308,9 +357,15 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
     positions += (block - 1) * tn_likely_extent(planner, c.axes[k].step);
     steps *= (double)c.axes[k].taps;
   }
-  double tiles = tasks * ceil(positions / plan->nr) * ceil((double)c.filters / plan->mr);
-  double vectors = plan->nr * (double)sizeof(float) / planner->machine.vector_bytes;
-  double loads = (vectors * tn_percent(TN_UNALIGNED_LOAD)) + ((double)plan->mr / TN_LOAD_PORTS);
+  double tiles = ceil(positions / plan->nr), vectors = c.vectors, loaded = vectors;
+  if (plan->rows_inside) {
+    double rows = tn_likely_extent(planner, c.result->type.dims[c.rank - 1]);
+    tiles = ceil(rows / vectors) / ceil(rows / tn_likely_extent(planner, plan->mc)) *
+            ceil(tn_likely_extent(planner, plan->nc) / c.lanes);
+    loaded = 1 + ((vectors - 1) / plan->kr);
+  }
+  tiles *= tasks * ceil((double)c.filters / plan->mr);
+  double loads = (loaded * tn_percent(TN_UNALIGNED_LOAD)) + ((double)plan->mr / TN_LOAD_PORTS);
   double step = fmax(fmax(plan->mr * vectors / TN_FMA_PORTS, TN_FMA_LATENCY), loads);
   return (tn_cycles){tiles * steps * step, tiles * steps * loads * tn_percent(TN_EXPOSED_LOADS),
                      tiles * (TN_TILE_CYCLES + (plan->mr * vectors))};
@@ -326,7 +381,7 @@ static const tn_dim *evenly(const tn_dim *extent, const tn_dim *most) {
 // The planes take half of L2, and have several times as many rows as their halo.
 static void choose_blocks(tn_planning *p, tn_plan *plan) {
   enum { ROWS_FOR_EACH_OF_HALO = 4 };
-  planar c = describe(plan);
+  planar c = describe(plan, &p->planner->machine);
   int64_t planes = c.channels;
   for (int k = 0; k < c.rank; k++)
     planes *= c.axes[k].phases * (k < c.rank - 2 ? c.axes[k].halo + 1 : 1);
@@ -351,26 +406,35 @@ static bool has_channels_last(const tn_planning *p, const tn_value *x) {
          tn_keeps_last_axis(x->node);
 }
 
+static void offer_tiles(tn_planning *p, tn_plan plan) {
+  const tn_machine *machine = &p->planner->machine;
+  planar c = describe(&plan, machine);
+  int64_t taps = c.axes[c.unrolled].taps;
+  for (plan.mr = (int)fmin(TN_MAX_TILE_ROWS, (double)c.filters); plan.mr >= 1; plan.mr--) {
+    for (int vectors = 2; vectors <= TN_MAX_TILE_VECTORS; vectors++) {
+      // Pixels that are used once are multiplied as they are loaded.
+      bool keeps_pixels = plan.mr > 1 || plan.rows_inside;
+      if (((plan.mr + keeps_pixels) * vectors) + 2 > machine->vector_registers) break;
+      plan.nr = vectors * c.lanes;
+      if (plan.rows_inside) plan.mc = rounded_up(c.axes[c.unrolled].block, vectors);
+      plan.kr = taps * plan.mr * vectors <= TN_PLANAR_CODE ? (int)taps : 1;
+      if (plan.nr >= TN_PANEL_WIDTH && (plan.kr > 1 || !plan.rows_inside)) tn_offer_plan(p, plan);
+    }
+  }
+}
+
 static void offer(tn_planning *p) {
   tn_plan plan = {.anchor = tn_kernel_product(p->frame->node)};
   if (!plan.anchor || !plan.anchor->attributes.planar || !tn_suits_planar(plan.anchor) ||
       p->is_stage || !tn_may_optimize(p))
     return;
-  planar c = describe(&plan);
+  planar c = describe(&plan, &p->planner->machine);
   if (!tn_is_dense_from(p->frame, c.weights, c.rank + 1)) return;
   choose_blocks(p, &plan);
   if (c.channels >= TN_PANEL_WIDTH / 2 && has_channels_last(p, c.x)) plan.axis = c.rank + 1;
-  const tn_machine *machine = &p->planner->machine;
-  int64_t taps = c.axes[c.rank - 1].taps;
-  for (plan.mr = (int)fmin(TN_MAX_TILE_ROWS, (double)c.filters); plan.mr >= 1; plan.mr--) {
-    for (int vectors = 2; vectors <= TN_MAX_TILE_VECTORS; vectors++) {
-      // A single filter multiplies its pixels as it loads them.
-      if (((plan.mr + (plan.mr > 1)) * vectors) + 2 > machine->vector_registers) break;
-      plan.nr = vectors * machine->vector_bytes / (int)sizeof(float);
-      plan.kr = taps * plan.mr * vectors <= TN_PLANAR_CODE ? (int)taps : 1;
-      if (plan.nr >= TN_PANEL_WIDTH) tn_offer_plan(p, plan);
-    }
-  }
+  offer_tiles(p, plan);
+  plan.rows_inside = tn_shares_rows(plan.anchor);
+  if (plan.rows_inside) offer_tiles(p, plan);
 }
 
 const tn_schedule tn_planar_schedule = {"planar", offer, cost, emit, .competes = false};
