@@ -17,13 +17,13 @@ typedef struct sizes {
   double inside;             // The share of the taps that a direct convolution does not skip.
 } sizes;
 
-// Along one axis. A tile of `rows` positions skips only what all of them can.
-static double share_inside(tn_planner *planner, const tn_node *conv, int axis, double rows) {
+static double share_along(tn_planner *planner, const tn_node *conv, int axis, double rows) {
   enum { SAMPLES = 16 };
   const tn_attributes *a = &conv->attributes;
   double size = tn_likely_extent(planner, tn_node_input(conv, 0)->type.dims[1 + axis]);
   double count = tn_likely_extent(planner, tn_node_result(conv)->type.dims[1 + axis]);
-  double taps = tn_likely_extent(planner, tn_node_input(conv, 1)->type.dims[axis]);
+  double taps =
+      tn_likely_extent(planner, tn_node_input(conv, 1)->type.dims[axis + (a->packed ? 2 : 0)]);
   double stride = tn_likely_extent(planner, a->strides.items[axis]), share = 0;
   int samples = (int)fmin(taps, SAMPLES);
   for (int k = 0; k < samples; k++) {
@@ -32,6 +32,13 @@ static double share_inside(tn_planner *planner, const tn_node *conv, int axis, d
     double inside = fmin(count, (size - start) / stride) - fmax(0, -start / stride);
     if (inside > 0) share += fmin(count, inside + rows - 1) / count / samples;
   }
+  return share;
+}
+
+double tn_share_inside(tn_planner *planner, const tn_node *conv, int rows) {
+  double share = 1;
+  for (int last = conv->attributes.strides.count - 1, axis = 0; axis <= last; axis++)
+    share *= share_along(planner, conv, axis, axis == last ? rows : 1);
   return share;
 }
 
@@ -44,7 +51,7 @@ static sizes sizes_of(tn_planner *planner, const tn_node *conv) {
              .channels = tn_likely_extent(planner, weights->dims[spatial])};
   s.filters = tn_likely_extent(planner, weights->dims[spatial + 1]) / s.groups;
   s.positions = s.inputs = s.batch;
-  s.inside = 1;
+  s.inside = spatial > 1 ? tn_share_inside(planner, conv, TN_USUAL_TILE_ROWS) : 1;
   for (int axis = 0; axis < spatial; axis++) {
     const tn_dim *extent = result->dims[1 + axis];
     // A signal may be many times as long as a text, and is strided down long before it gets here.
@@ -52,8 +59,6 @@ static sizes sizes_of(tn_planner *planner, const tn_node *conv) {
     s.extents[axis] = fmax(least, tn_likely_extent(planner, extent));
     s.positions *= s.extents[axis];
     s.inputs *= s.extents[axis] * tn_likely_extent(planner, conv->attributes.strides.items[axis]);
-    if (spatial > 1)
-      s.inside *= share_inside(planner, conv, axis, axis == spatial - 1 ? TN_USUAL_TILE_ROWS : 1);
   }
   return s;
 }

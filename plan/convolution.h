@@ -34,6 +34,10 @@ typedef struct tn_convolution_freedom {
 tn_convolution_plan tn_plan_convolution(tn_planner *planner, const tn_node *conv,
                                         tn_convolution_freedom freedom);
 
+// Of its taps at the likely sizes, the share that is left if runs of so many positions each skip
+// those that they have only padding for.
+double tn_share_inside(tn_planner *planner, const tn_node *conv, int rows);
+
 // Of a line or an image that is not packed: the channels of a group, if it has as many filters and
 // a few such groups fill a vector. Else 0.
 int tn_group_lanes(const tn_node *conv);

@@ -41,6 +41,9 @@ static inline const tn_dim *tn_contraction_rows(const tn_contraction *c) {
 static inline const tn_dim *tn_contraction_steps(const tn_contraction *c) {
   return tn_dim_mul(tn_type_count(c->depth->pool, &c->taps), c->depth);
 }
+static inline bool tn_skips_taps(const tn_contraction *c) {
+  return c->bordered && c->node->attributes.skips_padding;
+}
 // Of the box, and within a group.
 const tn_dim *tn_first_column(const tn_contraction *c);
 const tn_dim *tn_column_count(const tn_contraction *c);

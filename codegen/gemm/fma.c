@@ -59,6 +59,13 @@ static tn_dtype dtype_of_panels(const tn_tile_sums *t) {
   return t->microkernel->pack_rhs ? t->c->sum_dtype : t->c->panel_dtype;
 }
 
+static void point_at_panels(tn_tile_sums *t, const tn_dim *taps_before) {
+  tn_ref steps_before = tn_lower_dim(t->l, tn_dim_mul(taps_before, t->c->depth));
+  for (int p = 0; p < t->tile->panel_count; p++)
+    t->panels[p] = tn_loop_offset(t->l->b, t->tile->panels[p], steps_before,
+                                  TN_PANEL_WIDTH * tn_dtype_size(dtype_of_panels(t)));
+}
+
 static left_walk point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_dim *const *tap) {
   tn_lowering *l = t->l;
   const tn_contraction *c = t->c;
@@ -79,11 +86,7 @@ static left_walk point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_d
     t->left[r] =
         tn_loop_select(l->b, inside, t->left[r], tn_lower_zeros(l, c->depth->value * size));
   }
-  const tn_dim *taps_before = tn_index_flatten(l->graph->dims, c->taps.dims, c->taps.rank, tap);
-  tn_ref steps_before = tn_lower_dim(l, tn_dim_mul(taps_before, c->depth));
-  for (int p = 0; p < t->tile->panel_count; p++)
-    t->panels[p] = tn_loop_offset(l->b, t->tile->panels[p], steps_before,
-                                  TN_PANEL_WIDTH * tn_dtype_size(dtype_of_panels(t)));
+  point_at_panels(t, tn_index_flatten(l->graph->dims, c->taps.dims, c->taps.rank, tap));
   return walk;
 }
 
@@ -198,8 +201,25 @@ static void sum_tap(tn_tile_sums *t, left_walk walk) {
   emit_steps(t, walk, unrolled, end, 1);
 }
 
+static void sum_listed(tn_tile_sums *t, bool by_lane) {
+  tn_lowering *l = t->l;
+  const tn_dim *origin[TN_MAX_RANK];
+  for (int axis = 0; axis < TN_MAX_RANK; axis++) origin[axis] = tn_number(l, 0);
+  tn_location left = tn_locate(t->c->frame, tn_node_input(t->c->node, 0), origin);
+  tn_ref start = tn_lower_address(l, t->c->sum_dtype, (tn_location){left.view, origin[0]});
+  for (int r = 0; r < t->rows; r++)
+    t->left[r] = tn_loop_offset(l->b, start, tn_load_listed(t, r, TN_LISTED_POSITION),
+                                tn_dtype_size(t->c->sum_dtype));
+  point_at_panels(t, t->tile->tap);
+  sum_tap(t, (left_walk){tn_loop_int(l->b, 1), .by_lane = by_lane});
+}
+
 static void sum_in_place(tn_tile_sums *t, bool by_lane) {
   tn_lowering *l = t->l;
+  if (t->tile->listed) {
+    sum_listed(t, by_lane);
+    return;
+  }
   const tn_type *taps = &t->c->taps;
   row_indices row_index;
   locate_rows(t, row_index);
@@ -209,7 +229,7 @@ static void sum_in_place(tn_tile_sums *t, bool by_lane) {
   for (int axis = 0; axis < loops; axis++) tap[axis] = tn_lower_for_all(l, taps->dims[axis]);
   left_walk walk = point_at_tap(t, row_index, tap);
   walk.by_lane = by_lane;
-  bool skips = t->c->bordered && t->c->node->attributes.skips_padding;
+  bool skips = tn_skips_taps(t->c);
   if (skips) tn_lower_if(l, walk.is_needed);
   sum_tap(t, walk);
   for (int open = 0; open < loops + skips; open++) tn_lower_end(l);

@@ -67,8 +67,12 @@ static const tn_dim *own_tile(const tn_gemm *g, int k, const tn_dim *column_tile
   return tn_dim_add(tn_dim_sub(column_tile, tiles_before(g, k)), first);
 }
 
+static const tn_dim *rows_of(const tn_gemm *g) {
+  return g->tile.listed ? g->tile.listed_count : tn_contraction_rows(g->products);
+}
+
 static const tn_dim *row_tiles_of(const tn_gemm *g) {
-  return tn_dim_ceil_div(tn_contraction_rows(g->products), tn_number(g->l, g->plan->mr));
+  return tn_dim_ceil_div(rows_of(g), tn_number(g->l, g->plan->mr));
 }
 
 // Of the scales or the zero points of block weights.
@@ -132,7 +136,7 @@ static void start_prefetching(tn_gemm *g, row_block block, const tn_dim *next,
 // The plan's smaller tile for the last rows, or exactly as many as are known to be left.
 static void emit_tile_for_rows(const tn_gemm *g, int width) {
   tn_lowering *l = g->l;
-  const tn_dim *rows = tn_contraction_rows(g->products);
+  const tn_dim *rows = rows_of(g);
   int full = g->plan->mr, small = g->plan->tail_mr;
   const tn_dim *left_over = tn_dim_mod(rows, tn_number(l, full));
   if (tn_dim_is_constant(left_over)) small = (int)left_over->value;
@@ -328,7 +332,7 @@ static const tn_dim *accumulate(tn_gemm *g, const tn_partial_sums *sums, row_blo
   }
   if (g->plan->microkernel->pack_rhs) g->plan->microkernel->pack_rhs(l, &g->tile);
   const tn_dim *row = tn_dim_scale(for_each_tile(g, block), g->plan->mr);
-  g->tile.sums = sums_at(g, sums, column, row);
+  g->tile.sums = sums_at(g, sums, column, g->tile.listed ? tn_number(l, 0) : row);
   emit_fitting_tile(g, column_tile);
   return column_tile;
 }
@@ -363,20 +367,85 @@ void tn_gemm_finish(tn_gemm *g, const tn_partial_sums *sums) {
   tn_lower_end(g->l);
 }
 
+static void for_each_depth_block(tn_gemm *g) {
+  const tn_dim *depth = g->products->depth, *kc = g->plan->kc;
+  const tn_dim *blocks = tn_dim_max(tn_dim_ceil_div(depth, kc), tn_number(g->l, 1));
+  g->tile.first_step = tn_dim_mul(tn_lower_for_all(g->l, blocks), kc);
+  g->tile.end_step = tn_dim_min(tn_dim_add(g->tile.first_step, kc), depth);
+}
+
 static void emit_depth_blocks(tn_gemm *g, row_block block, const tn_dim *first,
                               const tn_dim *column_tiles) {
   tn_lowering *l = g->l;
-  const tn_dim *depth = g->products->depth, *kc = g->plan->kc;
   tn_partial_sums sums = reserve_sums(g, g->plan->mc, column_tiles);
-  const tn_dim *blocks = tn_dim_max(tn_dim_ceil_div(depth, kc), tn_number(l, 1));
   g->tile.tap = tn_lower_for_all(l, tn_type_count(l->graph->dims, &g->products->taps));
-  g->tile.first_step = tn_dim_mul(tn_lower_for_all(l, blocks), kc);
-  g->tile.end_step = tn_dim_min(tn_dim_add(g->tile.first_step, kc), depth);
+  for_each_depth_block(g);
   const tn_dim *column_tile = accumulate(g, &sums, block, first);
   tn_lower_if(l, tn_lower_condition(l, tn_dim_le(tn_contraction_steps(g->products),
                                                  tn_step_in_panel(&g->tile, g->tile.end_step))));
   emit_epilogue(g, column_tile, tn_number(l, g->plan->mr));
   for (int open = 0; open < 5; open++) tn_lower_end(l);
+}
+
+// Lists the block's rows for which the tile's tap lies inside the input.
+static void list_rows(tn_gemm *g, const tn_dim *first, const tn_dim *end) {
+  tn_lowering *l = g->l;
+  const tn_contraction *c = g->products;
+  const tn_dim *bytes = tn_dim_scale(g->plan->mc, TN_LISTED_FIELDS * (int64_t)sizeof(int64_t));
+  tn_ref list = tn_lower_scratch(l, tn_reserve_scratch(l, bytes));
+  tn_ref count = tn_loop_variable(l->b, tn_loop_int(l->b, 0));
+  const tn_dim *row = tn_lower_for(l, tn_contraction_rows(c), first, end), *index[TN_MAX_RANK],
+               *tap[TN_MAX_RANK];
+  tn_index_unflatten(c->rows.dims, c->rows.rank, row, index);
+  tn_index_unflatten(c->taps.dims, c->taps.rank, g->tile.tap, tap);
+  tn_left_operand left = tn_contraction_left(c, g->tile.outer, index, tap, tn_number(l, 0));
+  tn_ref before = tn_loop_get(l->b, count);
+  tn_ref entry = tn_loop_offset(l->b, list, before, TN_LISTED_FIELDS * sizeof(int64_t));
+  tn_lower_store(l, entry, tn_number(l, TN_LISTED_POSITION),
+                 tn_lower_dim(l, left.location.position));
+  tn_lower_store(l, entry, tn_number(l, TN_LISTED_ROW), tn_lower_dim(l, tn_dim_sub(row, first)));
+  tn_loop_set(l->b, count, tn_loop_binary(l->b, TN_LOOP_ADD, before, tn_lower_dim(l, left.inside)));
+  tn_lower_end(l);
+  g->tile.listed = list;
+  g->tile.listed_count =
+      tn_lower_counter(l, tn_dim_offset(g->plan->mc, 1), tn_loop_get(l->b, count));
+}
+
+// Likewise where padding is skipped. The sums are in memory anyway, so each tap can be taken for
+// just the rows that it has a pixel for, wherever those lie.
+static void emit_listed_blocks(tn_gemm *g, row_block block, const tn_dim *first,
+                               const tn_dim *column_tiles) {
+  tn_lowering *l = g->l;
+  const tn_contraction *c = g->products;
+  tn_partial_sums sums = reserve_sums(g, g->plan->mc, column_tiles);
+  const tn_dim *zero = tn_number(l, 0), *rows = tn_dim_scale(block.most, g->plan->mr);
+  const tn_dim *column = tn_lower_for_all(l, column_tiles);
+  tn_ref row = sums_at(g, &sums, column, tn_lower_for_all(l, rows));
+  tn_ref zeros = tn_loop_splat(l->b, tn_loop_bits(l->b, c->sum_dtype, 0), TN_PANEL_WIDTH);
+  for (int p = 0; p < g->tile.panel_count; p++)
+    tn_loop_store(l->b,
+                  tn_loop_offset(l->b, row, tn_loop_int(l->b, p),
+                                 TN_PANEL_WIDTH * tn_dtype_size(c->sum_dtype)),
+                  zeros, 0);
+  tn_lower_end(l);
+  tn_lower_end(l);
+
+  const tn_dim *first_row = tn_dim_scale(block.first, g->plan->mr);
+  g->tile.tap = tn_lower_for_all(l, tn_type_count(l->graph->dims, &c->taps));
+  list_rows(g, first_row, tn_dim_min(tn_dim_add(first_row, rows), tn_contraction_rows(c)));
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(zero, rows_of(g))));
+  for_each_depth_block(g);
+  accumulate(g, &sums, (row_block){zero, row_tiles_of(g)}, first);
+  for (int open = 0; open < 5; open++) tn_lower_end(l);
+
+  const tn_dim *all = tiles_before(g, g->count);
+  const tn_dim *column_tile =
+      tn_lower_for(l, all, first, tn_dim_min(tn_dim_add(first, column_tiles), all));
+  g->tile.listed = 0;
+  g->tile.first_row = first_row;
+  g->tile.sums = sums_at(g, &sums, tn_dim_sub(column_tile, first), zero);
+  emit_epilogue(g, column_tile, rows);
+  tn_lower_end(l);
 }
 
 // ---- Tasks
@@ -425,7 +494,8 @@ void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   tn_index_unflatten(c->outer.dims, c->outer.rank, task[OUTER], g->tile.outer);
   if (tn_packs_rows(microkernel, c)) pack_if_new(g, block, packed_block);
   if (plan->kc) {
-    emit_depth_blocks(g, block, tn_dim_mul(task[COLUMNS], tiles_in_task), tiles_in_task);
+    (tn_skips_taps(c) ? emit_listed_blocks : emit_depth_blocks)(
+        g, block, tn_dim_mul(task[COLUMNS], tiles_in_task), tiles_in_task);
   } else {
     emit_column(g, block, task[COLUMNS]);
   }

@@ -16,10 +16,19 @@ void tn_clear_sums(const tn_tile_sums *t, tn_dtype dtype, tn_tile_registers sums
     for (int v = 0; v < t->vectors; v++) sums[r][v] = tn_loop_variable(b, zero);
 }
 
+tn_ref tn_load_listed(const tn_tile_sums *t, int r, tn_listed_field field) {
+  const tn_tile *tile = t->tile;
+  const tn_dim *entry =
+      tn_dim_min(tn_dim_offset(tile->first_row, r), tn_dim_offset(tile->listed_count, -1));
+  return tn_lower_load(t->l, TN_I64, tile->listed,
+                       tn_dim_offset(tn_dim_scale(entry, TN_LISTED_FIELDS), field));
+}
+
 static tn_ref place_of_sum(const tn_tile_sums *t, int r, int v) {
-  int64_t position = ((int64_t)r * t->tile->plan->nr) + ((int64_t)v * t->tile->lanes);
-  return tn_loop_offset(t->l->b, t->tile->sums, tn_loop_int(t->l->b, position),
-                        tn_dtype_size(t->c->sum_dtype));
+  int64_t position =
+      (t->places[r] ? 0 : (int64_t)r * t->tile->plan->nr) + ((int64_t)v * t->tile->lanes);
+  return tn_loop_offset(t->l->b, t->places[r] ? t->places[r] : t->tile->sums,
+                        tn_loop_int(t->l->b, position), tn_dtype_size(t->c->sum_dtype));
 }
 
 void tn_store_sums(const tn_tile_sums *t) {
@@ -93,7 +102,13 @@ void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns) {
     t.left[r] = tn_packed_row(l, tile, tn_dim_offset(tile->first_row, r));
   for (int p = 0; p < tile->panel_count; p++) t.panels[p] = tile->panels[p];
   microkernel->sum(&t);
-  if (tile->first_step) {
+  if (tile->listed) {
+    int row_bytes = tile->plan->nr * tn_dtype_size(t.c->sum_dtype);
+    for (int r = 0; r < rows; r++)
+      t.places[r] =
+          tn_loop_offset(l->b, tile->sums, tn_load_listed(&t, r, TN_LISTED_ROW), row_bytes);
+    tn_add_stored_sums(&t);
+  } else if (tile->first_step) {
     tn_lower_if(l, tn_lower_condition(
                        l, tn_dim_lt(tn_number(l, 0), tn_step_in_panel(tile, tile->first_step))));
     tn_add_stored_sums(&t);

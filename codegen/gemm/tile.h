@@ -19,6 +19,13 @@ enum {
 // The lanes of a vector of sums.
 int tn_tile_lanes(const tn_machine *machine, const tn_contraction *c);
 
+// A row whose tap lies inside the input.
+typedef enum tn_listed_field {
+  TN_LISTED_POSITION,  // Of its pixel, in the left operand's memory.
+  TN_LISTED_ROW,       // In the tile's sums.
+  TN_LISTED_FIELDS
+} tn_listed_field;
+
 typedef struct tn_tile {
   const tn_contraction *contraction;
   const tn_plan *plan;
@@ -30,6 +37,10 @@ typedef struct tn_tile {
   // holds the sums of those before.
   const tn_dim *first_step, *end_step;
   const tn_dim *tap;  // NULL for all, or the one that the block lies in, in row-major order.
+  // 0, or the i64 fields of the rows that the tap is taken for. `first_row` then counts among
+  // those, and `sums` holds all the rows of their block, which start as zeros.
+  tn_ref listed;
+  const tn_dim *listed_count;
 
   tn_ref panels[TN_MAX_TILE_PANELS];
   tn_ref scales[TN_MAX_TILE_PANELS];  // Of block weights.
@@ -68,11 +79,14 @@ typedef struct tn_tile_sums {
   int rows;
   int vectors;
   tn_tile_registers sums;
+  tn_ref places[TN_MAX_TILE_ROWS];  // Of each row's sums in memory, where the rows are listed.
   // Where k is 0, in the current tap.
   tn_ref left[TN_MAX_TILE_ROWS];
   tn_ref panels[TN_MAX_TILE_PANELS];
 } tn_tile_sums;
 
+// Of the tile's row r. Those past the list's last repeat it.
+tn_ref tn_load_listed(const tn_tile_sums *t, int r, tn_listed_field field);
 void tn_clear_sums(const tn_tile_sums *t, tn_dtype dtype, tn_tile_registers sums);
 // To and from the tile's memory.
 void tn_store_sums(const tn_tile_sums *t);

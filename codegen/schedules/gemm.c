@@ -4,6 +4,7 @@
 
 #include "codegen/gemm/macrokernel.h"
 #include "codegen/gemm/packing.h"
+#include "plan/convolution.h"
 
 typedef struct products {
   tn_planning *p;
@@ -157,6 +158,8 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   if (plan->kc) e.depth_blocks = e.taps * ceil(e.steps / e.taps / (double)plan->kc->value);
   double outer = tn_likely_count(planner, c->outer.dims, c->outer.rank);
   tn_cycles cycles = {.arithmetic = outer * e.steps * cycles_across(all, plan, &e.column_tiles)};
+  if (tn_skips_taps(c))
+    cycles.arithmetic *= tn_share_inside(planner, c->node, plan->kc ? 1 : plan->mr);
   cycles.overhead = outer * overhead_of(all, plan, &e);
   int loss = tn_dim_is_constant(all->widest) ? TN_WIDE_TILE_LOSS : TN_WIDE_TILE_RISK;
   if (!plan->microkernel->matrices)

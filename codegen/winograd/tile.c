@@ -14,8 +14,9 @@ typedef struct block {
 static tn_ref weighted_sum(tn_lowering *l, const double *weights, const tn_ref *elements,
                            int count) {
   // A term of weight 1 starts the sum for nothing.
-  int first = count - 1;
-  while (first > 0 && weights[first] != 1) first--;
+  int first = 0;
+  while (first < count && weights[first] != 1) first++;
+  if (first == count) first = 0;
   while (weights[first] == 0) first++;
   tn_ref sum = elements[first];
   if (weights[first] != 1)
@@ -31,11 +32,46 @@ static tn_ref weighted_sum(tn_lowering *l, const double *weights, const tn_ref *
   return sum;
 }
 
-// Leaves matrix * `line` in column `column` of `transposed`. Twice over, that transforms both axes.
-static void transform_line(tn_lowering *l, const tn_small_matrix *matrix, const tn_ref *line,
-                           int column, block *transposed) {
-  for (int i = 0; i < matrix->rows; i++)
-    transposed->at[i][column] = weighted_sum(l, matrix->at[i], line, matrix->columns);
+// The points come in pairs p and -p, from the second on. So do the rows of an input matrix and the
+// columns of an output matrix, whose entries then differ only in the sign of every second one.
+static bool starts_pair(int k, int span) {
+  return k % 2 == 1 && k < span - 2;
+}
+
+// These two leave matrix * `line` in column `column` of `transposed`. Twice over, that transforms
+// both axes. A pair of rows is what they share, plus or minus a multiple of the rest.
+static void spread_line(tn_lowering *l, const tn_winograd *w, const tn_ref *line, int column,
+                        block *transposed) {
+  for (int i = 0; i < w->span; i++) {
+    const double *row = w->input.at[i];
+    if (!starts_pair(i, w->span)) {
+      transposed->at[i][column] = weighted_sum(l, row, line, w->span);
+      continue;
+    }
+    double parts[2][TN_MAX_WINOGRAD_SPAN] = {0}, point = row[w->span - 3];
+    for (int k = 0; k < w->span; k++) parts[k % 2][k] = k % 2 ? row[k] / point : row[k];
+    tn_ref halves[] = {weighted_sum(l, parts[0], line, w->span),
+                       weighted_sum(l, parts[1], line, w->span)};
+    transposed->at[i][column] = weighted_sum(l, (double[]){1, point}, halves, 2);
+    transposed->at[++i][column] = weighted_sum(l, (double[]){1, -point}, halves, 2);
+  }
+}
+
+// Each row takes the sum of a pair of elements, or their difference.
+static void gather_line(tn_lowering *l, const tn_winograd *w, const tn_ref *line, int column,
+                        block *transposed) {
+  for (int i = 0; i < w->size; i++) {
+    double row[TN_MAX_WINOGRAD_SPAN] = {0};
+    tn_ref terms[TN_MAX_WINOGRAD_SPAN] = {0};
+    for (int k = 0; k < w->span; k++) {
+      row[k] = w->output.at[i][k];
+      terms[k] = line[k];
+      if (!starts_pair(k, w->span)) continue;
+      terms[k] = tn_loop_binary(l->b, i % 2 ? TN_LOOP_SUB : TN_LOOP_ADD, line[k], line[k + 1]);
+      k++;
+    }
+    transposed->at[i][column] = weighted_sum(l, row, terms, w->span);
+  }
 }
 
 static const tn_dim *channels_of(const tn_value *images) {
@@ -285,11 +321,11 @@ void tn_transform_input(const tile *t) {
         line[j] = tn_lower_load(l, TN_F32, pointers.at[i][j], s.index);
         if (is_guarded) add_square(l->b, &squares[part_of(t, i, j)], line[j]);
       }
-      transform_line(l, &w[1].input, line, i, &half);
+      spread_line(l, &w[1], line, i, &half);
     }
     if (is_guarded) add_by_gain(t, s.index, squares, totals);
     for (int j = 0; j < w[1].span; j++) {
-      transform_line(l, &w[0].input, half.at[j], j, &whole);
+      spread_line(l, &w[0], half.at[j], j, &whole);
       for (int i = 0; i < w[0].span; i++)
         tn_lower_store(l, t->planes, in_plane(t, i, j, s.index), whole.at[i][j]);
     }
@@ -311,11 +347,11 @@ static void transform_sums(const tile *t) {
       tn_ref line[TN_MAX_WINOGRAD_SPAN] = {0};
       for (int j = 0; j < w[1].span; j++)
         line[j] = tn_lower_load(l, TN_F32, t->planes, in_plane(t, i, j, s.index));
-      transform_line(l, &w[1].output, line, i, &half);
+      gather_line(l, &w[1], line, i, &half);
     }
     l->lanes.mask = 0;  // The results have room for every lane.
     for (int j = 0; j < w[1].size; j++) {
-      transform_line(l, &w[0].output, half.at[j], j, &whole);
+      gather_line(l, &w[0], half.at[j], j, &whole);
       for (int i = 0; i < w[0].size; i++)
         tn_lower_store(l, tn_lower_scratch(l, t->results),
                        place_of_result(t, tn_number(l, i), tn_number(l, j), s.index),
