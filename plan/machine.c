@@ -22,5 +22,7 @@ tn_machine tn_machine_of(tn_target_id target) {
   for (unsigned k = 0; k < sizeof extensions / sizeof *extensions; k++)
     if (has & extensions[k].any_of) machine.instructions |= extensions[k].gives;
   if (machine.instructions & TN_DOT_U8S8) machine.instructions &= ~TN_DOT_SMALL;
+  // These are AMD's cores, but for one rare Xeon.
+  if (has & TN_CPU_AVX512_BF16 && !(has & TN_CPU_AMX)) machine.instructions |= TN_SPARE_PORTS;
   return machine;
 }

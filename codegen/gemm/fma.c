@@ -56,14 +56,18 @@ static void locate_rows(tn_tile_sums *t, row_indices row_index) {
 }
 
 static tn_dtype dtype_of_panels(const tn_tile_sums *t) {
-  return t->microkernel->pack_rhs ? t->c->sum_dtype : t->c->panel_dtype;
+  return t->tile->narrow[0] ? t->c->sum_dtype : t->c->panel_dtype;
 }
 
 static void point_at_panels(tn_tile_sums *t, const tn_dim *taps_before) {
   tn_ref steps_before = tn_lower_dim(t->l, tn_dim_mul(taps_before, t->c->depth));
-  for (int p = 0; p < t->tile->panel_count; p++)
+  for (int p = 0; p < t->tile->panel_count; p++) {
     t->panels[p] = tn_loop_offset(t->l->b, t->tile->panels[p], steps_before,
                                   TN_PANEL_WIDTH * tn_dtype_size(dtype_of_panels(t)));
+    if (t->tile->widens)
+      t->narrow[p] = tn_loop_offset(t->l->b, t->tile->narrow[p], steps_before,
+                                    TN_PANEL_WIDTH * tn_dtype_size(t->c->panel_dtype));
+  }
 }
 
 static left_walk point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_dim *const *tap) {
@@ -91,8 +95,14 @@ static left_walk point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_d
 }
 
 static tn_ref load_right(tn_tile_sums *t, tn_ref k, int offset, int v) {
-  tn_dtype dtype = dtype_of_panels(t);
-  return tn_lower_widened(t->l, dtype, tn_load_from_panels(t, t->panels, dtype, k, offset, v));
+  bool widens = t->tile->widens;
+  tn_dtype dtype = widens ? t->c->panel_dtype : dtype_of_panels(t);
+  tn_ref right = tn_lower_widened(
+      t->l, dtype, tn_load_from_panels(t, widens ? t->narrow : t->panels, dtype, k, offset, v));
+  if (widens)
+    tn_loop_store(t->l->b, tn_place_in_panels(t, t->panels, t->c->sum_dtype, k, offset, v), right,
+                  0);
+  return right;
 }
 
 static void accumulate(tn_tile_sums *t, int r, int v, tn_ref left, tn_ref right) {
@@ -229,7 +239,7 @@ static void sum_in_place(tn_tile_sums *t, bool by_lane) {
   for (int axis = 0; axis < loops; axis++) tap[axis] = tn_lower_for_all(l, taps->dims[axis]);
   left_walk walk = point_at_tap(t, row_index, tap);
   walk.by_lane = by_lane;
-  bool skips = tn_skips_taps(t->c);
+  bool skips = tn_skips_taps(t->c) && !t->tile->widens;
   if (skips) tn_lower_if(l, walk.is_needed);
   sum_tap(t, walk);
   for (int open = 0; open < loops + skips; open++) tn_lower_end(l);

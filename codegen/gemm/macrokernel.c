@@ -259,6 +259,30 @@ static const tn_dim *for_each_tile(tn_gemm *g, row_block block) {
   return tn_dim_sub(number, block.first);
 }
 
+// The first tile of a block widens the panels on its way. In a block of few, each does so for
+// itself.
+static void sum_tile(tn_gemm *g, row_block block, const tn_dim *number, const tn_dim *column_tile) {
+  tn_lowering *l = g->l;
+  tn_tile wide = g->tile;
+  if (wide.narrow[0]) {
+    tn_lower_if(l, tn_lower_condition(l, tn_dim_le(block.most, tn_number(l, g->plan->few_tiles))));
+    for (int p = 0; p < wide.panel_count; p++) {
+      g->tile.panels[p] = wide.narrow[p];
+      g->tile.narrow[p] = 0;
+    }
+    emit_fitting_tile(g, column_tile);
+    tn_lower_else(l);
+    tn_lower_if(l, tn_lower_condition(l, tn_dim_eq(number, tn_number(l, 0))));
+    g->tile = wide;
+    g->tile.widens = true;
+    tn_emit_tile(l, &g->tile, g->plan->mr, g->plan->nr);
+    tn_lower_else(l);
+    g->tile = wide;
+  }
+  emit_fitting_tile(g, column_tile);
+  for (int open = 0; wide.narrow[0] && open < 2; open++) tn_lower_end(l);
+}
+
 static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) {
   tn_lowering *l = g->l;
   const tn_plan *plan = g->plan;
@@ -273,8 +297,7 @@ static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) 
     start_prefetching(g, block, next, tn_contraction_steps(c));
   }
   if (plan->microkernel->pack_rhs) plan->microkernel->pack_rhs(l, &g->tile);
-  for_each_tile(g, block);
-  emit_fitting_tile(g, column_tile);
+  sum_tile(g, block, for_each_tile(g, block), column_tile);
   emit_epilogue(g, column_tile, tn_number(l, plan->mr));
   tn_lower_end(l);
 }
@@ -331,9 +354,9 @@ static const tn_dim *accumulate(tn_gemm *g, const tn_partial_sums *sums, row_blo
     start_prefetching(g, block, next, g->plan->kc);
   }
   if (g->plan->microkernel->pack_rhs) g->plan->microkernel->pack_rhs(l, &g->tile);
-  const tn_dim *row = tn_dim_scale(for_each_tile(g, block), g->plan->mr);
+  const tn_dim *number = for_each_tile(g, block), *row = tn_dim_scale(number, g->plan->mr);
   g->tile.sums = sums_at(g, sums, column, g->tile.listed ? tn_number(l, 0) : row);
-  emit_fitting_tile(g, column_tile);
+  sum_tile(g, block, number, column_tile);
   return column_tile;
 }
 

@@ -35,7 +35,7 @@ typedef struct tn_microkernel {
   // Puts a vector of them in the order that the instructions want. May be NULL, like the next two.
   tn_ref (*reorder)(tn_loop_builder *b, const tn_contraction *c, tn_ref terms);
   tn_ref (*unpack)(tn_loop_builder *b, tn_ref right, int instruction);
-  // Rewrites the tile's panels into scratch memory, and points the tile at that.
+  // Points the tile at its panels as they are rewritten into scratch memory.
   void (*pack_rhs)(tn_lowering *l, tn_tile *tile);
 
   tn_loop_op steps[2];  // The instructions of a step of k, where `sum` serves several rows here.

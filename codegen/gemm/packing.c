@@ -245,22 +245,11 @@ bool tn_has_narrow_panels(const tn_contraction *c, int lanes) {
 }
 
 void tn_widen_floats(tn_lowering *l, tn_tile *tile) {
-  tn_dtype narrow = tile->contraction->panel_dtype;
   step_range steps = steps_of(l, tile);
-  tn_tile widened = *tile;
-  point_at_scratch(l, &widened, steps,
+  for (int p = 0; p < tile->panel_count; p++) tile->narrow[p] = tile->panels[p];
+  point_at_scratch(l, tile, steps,
                    reserve_panels(l, steps, tn_number(l, tile->panel_count), TN_F32),
                    tn_number(l, 0), TN_F32);
-  const tn_dim *k = tn_lower_for(l, tn_contraction_steps(tile->contraction), steps.first,
-                                 tn_dim_add(steps.first, steps.count));
-  for (int p = 0; p < tile->panel_count; p++) {
-    tn_ref row = tn_loop_load(l->b, tn_register_dtype(narrow), TN_PANEL_WIDTH,
-                              at_step(l, tile->panels[p], k, narrow), 0);
-    tn_loop_store(l->b, at_step(l, widened.panels[p], k, TN_F32), tn_lower_widened(l, narrow, row),
-                  0);
-  }
-  tn_lower_end(l);
-  *tile = widened;
 }
 
 typedef struct panel_packer {

@@ -56,14 +56,20 @@ void tn_add_product(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y, tn_re
   tn_loop_set(b, sum, tn_loop_accumulate(b, op, x, y, tn_loop_get(b, sum)));
 }
 
-tn_ref tn_load_from_panels(const tn_tile_sums *t, const tn_ref *panels, tn_dtype dtype, tn_ref k,
-                           int offset, int v) {
+tn_ref tn_place_in_panels(const tn_tile_sums *t, const tn_ref *panels, tn_dtype dtype, tn_ref k,
+                          int offset, int v) {
   tn_loop_builder *b = t->l->b;
   int size = tn_dtype_size(dtype);
   int lanes = t->tile->lanes;
   tn_ref row = tn_loop_offset(b, panels[v * lanes / TN_PANEL_WIDTH], k, TN_PANEL_WIDTH * size);
   tn_ref within = tn_loop_int(b, (offset * TN_PANEL_WIDTH) + (v * lanes % TN_PANEL_WIDTH));
-  return tn_loop_load(b, tn_register_dtype(dtype), lanes, tn_loop_offset(b, row, within, size), 0);
+  return tn_loop_offset(b, row, within, size);
+}
+
+tn_ref tn_load_from_panels(const tn_tile_sums *t, const tn_ref *panels, tn_dtype dtype, tn_ref k,
+                           int offset, int v) {
+  return tn_loop_load(t->l->b, tn_register_dtype(dtype), t->tile->lanes,
+                      tn_place_in_panels(t, panels, dtype, k, offset, v), 0);
 }
 
 tn_ref tn_load_packed_left(const tn_tile_sums *t, tn_dtype dtype, int r, tn_ref k, int offset,

@@ -43,6 +43,9 @@ typedef struct tn_tile {
   const tn_dim *listed_count;
 
   tn_ref panels[TN_MAX_TILE_PANELS];
+  // 0, or the same in 16 bits. A tile that `widens` reads those, and leaves them in `panels`.
+  tn_ref narrow[TN_MAX_TILE_PANELS];
+  bool widens;
   tn_ref scales[TN_MAX_TILE_PANELS];  // Of block weights.
   tn_ref zeros[TN_MAX_TILE_PANELS];
   tn_ref sums;  // The tile's memory, row by row.
@@ -82,7 +85,7 @@ typedef struct tn_tile_sums {
   tn_ref places[TN_MAX_TILE_ROWS];  // Of each row's sums in memory, where the rows are listed.
   // Where k is 0, in the current tap.
   tn_ref left[TN_MAX_TILE_ROWS];
-  tn_ref panels[TN_MAX_TILE_PANELS];
+  tn_ref panels[TN_MAX_TILE_PANELS], narrow[TN_MAX_TILE_PANELS];
 } tn_tile_sums;
 
 // Of the tile's row r. Those past the list's last repeat it.
@@ -97,6 +100,9 @@ void tn_add_product(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y, tn_re
 // a constant.
 tn_ref tn_load_from_panels(const tn_tile_sums *t, const tn_ref *panels, tn_dtype dtype, tn_ref k,
                            int offset, int v);
+// Its address.
+tn_ref tn_place_in_panels(const tn_tile_sums *t, const tn_ref *panels, tn_dtype dtype, tn_ref k,
+                          int offset, int v);
 // Four bytes of the packed row r: those at `part`, among the terms of the step `offset` past `k`.
 tn_ref tn_load_packed_left(const tn_tile_sums *t, tn_dtype dtype, int r, tn_ref k, int offset,
                            int part);

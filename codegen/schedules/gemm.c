@@ -41,7 +41,9 @@ static double step_cycles(const products *all, const tn_plan *plan, double rows,
   // Other ports take half of the unpacking.
   double unpacking = m->pack_rhs ? 0 : m->unpacking / 2.0;
   if (!m->pack_rhs && m->operands == TN_PLAIN_OPERANDS && c->panel_dtype != c->sum_dtype)
-    unpacking = tn_percent(TN_WIDENING_COST);
+    unpacking =
+        tn_percent(all->p->planner->machine.instructions & TN_SPARE_PORTS ? TN_SPARE_WIDENING_COST
+                                                                          : TN_WIDENING_COST);
   double arithmetic = instructions * ((rows * (1 + m->summing)) + m->shifts_lhs + unpacking) *
                       vectors / TN_FMA_PORTS;
   if (m->sums_blocks)
@@ -263,6 +265,7 @@ static void offer_blocks(const products *all, tn_plan plan, bool may_block_depth
   tn_planning *p = all->p;
   plan.prefetches = reads_weights(all) && plan.mr > TN_FEW_ROWS && !has_few_bytes(all);
   plan.alternates = p->options->is_in_loop && reads_weights(all);
+  plan.few_tiles = (int)tn_block_size(p->planner, TN_FEW_WIDENING_TILES);
   plan.mc = rows_in_block(all, &plan);
   if (p->is_stage && !plan.microkernel->lhs &&
       tn_dim_holds(tn_dim_le(tn_contraction_rows(all->items), plan.mc)) == TN_YES)

@@ -23,6 +23,7 @@ struct tn_plan {
   int kr;                      // The steps of the depth that one instruction takes.
   const tn_dim *mc, *nc, *kc;  // A task's rows and columns, and a block of the depth; NULL for all.
   bool prefetches;
+  int few_tiles;    // Up to so many of a block do not repay sharing their widened panels.
   bool alternates;  // See tn_lower_alternate_tasks().
 
   int axis;               // The one that is transposed, or cut into tasks.
