@@ -163,6 +163,27 @@ static void narrow_doubles(char *target, const char *source, int64_t count) {
   }
 }
 
+// So do quantized weights. An integer narrower than a byte is stored in one.
+static void widen_bytes(char *target, tn_dtype from, const uint8_t *source, int64_t count) {
+  int64_t mask = (1 << tn_dtype_bits(from)) - 1;
+  int64_t sign = tn_dtype_is(from, TN_ANY_SIGNED) ? (mask + 1) / 2 : 0;
+  for (size_t i = 0; i < (size_t)count; i++)
+    memcpy(target + i * sizeof(int64_t), &(int64_t){((source[i] & mask) ^ sign) - sign},
+           sizeof(int64_t));
+}
+
+static void narrow_to_bytes(uint8_t *target, tn_dtype to, const uint8_t *source, size_t stride,
+                            int64_t count) {
+  int mask = (1 << tn_dtype_bits(to)) - 1;
+  int sign = tn_dtype_is(to, TN_ANY_SIGNED) ? (mask + 1) / 2 : 0;
+  for (size_t i = 0; i < (size_t)count; i++)
+    target[i] = (uint8_t)(((source[i * stride] & mask) ^ sign) - sign);
+}
+
+static bool is_small_integer(tn_dtype dtype) {
+  return tn_dtype_size(dtype) == 1 && dtype != TN_BOOL && !tn_dtype_is(dtype, TN_ANY_FLOAT);
+}
+
 void tn_elements_cast(tn_dtype to, void *target, tn_dtype from, const void *source, int64_t count) {
   if (to == from) {
     if (count > 0) memmove(target, source, (size_t)count * (size_t)tn_dtype_size(to));
@@ -173,6 +194,10 @@ void tn_elements_cast(tn_dtype to, void *target, tn_dtype from, const void *sour
   } else if (tn_dtype_is(from, TN_ANY_FLOAT)) {
     for (int64_t i = 0; i < count; i++)
       tn_element_set_double(to, target, i, tn_element_as_double(from, source, i));
+  } else if (is_small_integer(from) && to == TN_I64) {
+    widen_bytes(target, from, source, count);
+  } else if (is_small_integer(to) && from != TN_BOOL && tn_dtype_bits(from) >= tn_dtype_bits(to)) {
+    narrow_to_bytes(target, to, source, (size_t)tn_dtype_size(from), count);
   } else if (!tn_dtype_is(to, TN_ANY_FLOAT)) {
     for (int64_t i = 0; i < count; i++)
       store(to, target, i, (word){wrap(to, wrap(from, load(from, source, i).bits))});

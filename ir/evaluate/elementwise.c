@@ -70,7 +70,7 @@ static uint64_t integer_power(uint64_t base, uint64_t exponent, bool is_signed) 
 }
 
 // Unsigned arithmetic wraps where signed would be undefined. A divisor is not zero.
-static uint64_t apply_to_integers(tn_op op, tn_dtype dtype, uint64_t a, uint64_t b) {
+static inline uint64_t apply_to_integers(tn_op op, tn_dtype dtype, uint64_t a, uint64_t b) {
   bool is_signed = tn_dtype_is(dtype, TN_SIGNED);
   bool less = is_signed ? (int64_t)a < (int64_t)b : a < b;
   switch (op) {
@@ -108,11 +108,30 @@ tn_number tn_numbers_combine(tn_op combine, tn_dtype dtype, tn_number a, tn_numb
   return (tn_number){.integer = (int64_t)bits};
 }
 
+static inline void combine_all(tn_op op, tn_number *a, const tn_number *b, int64_t count) {
+  for (int64_t i = 0; i < count; i++)
+    a[i].integer =
+        (int64_t)apply_to_integers(op, TN_U64, (uint64_t)a[i].integer, (uint64_t)b[i].integer);
+}
+
+// Those that pack quantized weights have loops of their own. False for any other.
+static bool combine_bits(tn_op op, tn_number *a, const tn_number *b, int64_t count) {
+  switch (op) {
+    case TN_OP_AND: combine_all(TN_OP_AND, a, b, count); return true;
+    case TN_OP_OR: combine_all(TN_OP_OR, a, b, count); return true;
+    case TN_OP_XOR: combine_all(TN_OP_XOR, a, b, count); return true;
+    case TN_OP_SHL: combine_all(TN_OP_SHL, a, b, count); return true;
+    case TN_OP_SHR: combine_all(TN_OP_SHR, a, b, count); return true;
+    default: return false;
+  }
+}
+
 // Leaves the answers in `a`.
 static void apply_to_block(const tn_step *step, tn_number *a, const tn_number *b, int64_t count) {
   tn_op op = step->node->op;
   tn_dtype dtype = step->inputs[0].dtype;
   if (!tn_dtype_is(dtype, TN_FLOAT)) {
+    if (combine_bits(op, a, b, count)) return;
     for (int64_t i = 0; i < count; i++) {
       if ((op == TN_OP_DIV || op == TN_OP_REM) && b[i].integer == 0)
         tn_step_fail(step, TN_INVALID, "integer division by zero");

@@ -1,7 +1,7 @@
 // Primitives that move elements without looking at them, and so keep every bit.
 //
-// An index map is evaluated element by element, unless it is affine. Then each row of the result
-// is a strided run of the source, perhaps with fill before and after it, and weights move quickly.
+// An index map is evaluated element by element, unless it is affine. Then the result is halved
+// into boxes that are all fill or all strided runs of the source, and weights move quickly.
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,93 +14,128 @@ typedef struct affine_map {
   int64_t slopes[TN_MAX_RANK][TN_MAX_RANK];
 } affine_map;
 
-enum { STRIP_WIDTH = 64 };
+enum { BOX_ELEMENTS = 4096, SHORTEST_RUN = 16 };
 
-// The same `count` elements, from `first` on, of every row along the axis `inner`.
-typedef struct strip {
-  int inner;
-  int64_t first;
-  int64_t count;
-} strip;
+typedef struct copy {
+  const tn_step *step;
+  const tn_tensor *out, *x;
+  const affine_map *map;
+  const void *fill;
+  // In bytes, for each axis of the result. They may wrap where no box inside x takes that step.
+  uint64_t to_strides[TN_MAX_RANK], from_strides[TN_MAX_RANK];
+  uint64_t from_start;
+} copy;
 
-static inline void copy_run_of(size_t size, char *to, const char *from, int64_t stride,
-                               int64_t count) {
-  for (int64_t i = 0; i < count; i++)
-    memcpy(to + i * (int64_t)size, from + i * stride * (int64_t)size, size);
+// A part of the result.
+typedef struct box {
+  int64_t first[TN_MAX_RANK], extents[TN_MAX_RANK];
+} box;
+
+static inline void copy_run_of(size_t size, char *to, int64_t to_stride, const char *from,
+                               int64_t stride, int64_t count) {
+  for (int64_t i = 0; i < count; i++) memcpy(to + i * to_stride, from + i * stride, size);
 }
 
 // A constant size turns each memcpy into one move.
-static void copy_run(int size, char *to, const char *from, int64_t stride, int64_t count) {
+static void copy_run(int size, char *to, int64_t to_stride, const char *from, int64_t stride,
+                     int64_t count) {
+  if (stride == size && to_stride == size) {
+    memcpy(to, from, (size_t)(count * size));
+    return;
+  }
   switch (size) {
-    case 1: copy_run_of(1, to, from, stride, count); break;
-    case 2: copy_run_of(2, to, from, stride, count); break;
-    case 4: copy_run_of(4, to, from, stride, count); break;
-    default: copy_run_of(8, to, from, stride, count);
+    case 1: copy_run_of(1, to, to_stride, from, stride, count); break;
+    case 2: copy_run_of(2, to, to_stride, from, stride, count); break;
+    case 4: copy_run_of(4, to, to_stride, from, stride, count); break;
+    default: copy_run_of(8, to, to_stride, from, stride, count);
   }
 }
 
-static bool is_inside(const tn_tensor *x, const int64_t *start, const int64_t *slope, int64_t i) {
-  for (int axis = 0; axis < x->rank; axis++) {
-    int64_t coordinate = start[axis] + slope[axis] * i;
-    if (coordinate < 0 || coordinate >= x->shape[axis]) return false;
-  }
-  return true;
-}
-
-// Copies the `count` elements of x along a line, whose part inside x has no gap.
-static void copy_row(const tn_step *step, char *row, int64_t count, const tn_tensor *x,
-                     const int64_t *start, const int64_t *slope, const void *fill) {
-  int size = tn_dtype_size(x->dtype);
-  int64_t first = 0;
-  int64_t end = count;
-  while (first < end && !is_inside(x, start, slope, first)) first++;
-  while (first < end && !is_inside(x, start, slope, end - 1)) end--;
-  if (end - first < count) {
-    if (!fill) tn_step_fail(step, TN_INTERNAL, "an index map leaves its tensor");
-    copy_run(size, row, fill, 0, count);
-  }
-  if (first == end) return;
-  int64_t position = 0;
-  int64_t stride = 0;
-  for (int axis = 0; axis < x->rank; axis++) {
-    position = position * x->shape[axis] + (start[axis] + slope[axis] * first);
-    if (end - first > 1) stride = stride * x->shape[axis] + slope[axis];
-  }
-  copy_run(size, row + first * size, (const char *)x->data + position * size, stride, end - first);
-}
-
-static void copy_strip(const tn_step *step, tn_tensor *out, const tn_tensor *x,
-                       const affine_map *map, const void *fill, strip part) {
-  int64_t size = tn_dtype_size(out->dtype);
-  int64_t index[TN_MAX_RANK] = {0};
-  int64_t start[TN_MAX_RANK];
-  int64_t slope[TN_MAX_RANK];
-  int64_t position = part.first;
+static void copy_runs(const copy *c, box part, bool is_fill) {
+  static const uint64_t still[TN_MAX_RANK];
+  const uint64_t *strides = is_fill ? still : c->from_strides;
+  int rank = c->out->rank, along = rank ? rank - 1 : 0;
+  for (int k = rank - 2; k >= 0 && part.extents[along] < SHORTEST_RUN; k--)
+    if (part.extents[k] > part.extents[along]) along = k;
+  int64_t count = rank ? part.extents[along] : 1, index[TN_MAX_RANK] = {0};
+  part.extents[along] = 1;
   do {
-    for (int axis = 0; axis < x->rank; axis++) {
-      slope[axis] = map->slopes[axis][part.inner];
-      start[axis] = map->start[axis] + slope[axis] * part.first;
-      for (int k = 0; k < part.inner; k++) start[axis] += map->slopes[axis][k] * index[k];
+    uint64_t to = 0, from = is_fill ? 0 : c->from_start;
+    for (int k = 0; k < rank; k++) {
+      to += (uint64_t)(part.first[k] + index[k]) * c->to_strides[k];
+      from += (uint64_t)(part.first[k] + index[k]) * strides[k];
     }
-    copy_row(step, (char *)out->data + position * size, part.count, x, start, slope, fill);
-    position += out->shape[part.inner];
-  } while (tn_next_index(index, out->shape, part.inner));
+    copy_run(tn_dtype_size(c->x->dtype), (char *)c->out->data + to, (int64_t)c->to_strides[along],
+             (const char *)(is_fill ? c->fill : c->x->data) + from, (int64_t)strides[along], count);
+  } while (tn_next_index(index, part.extents, rank));
 }
 
-// `out` is not empty. Rows that run across those of x are copied in strips, so that the cache
-// lines which one row touches are still there for the next.
+// The axis to halve so that the box comes to lie on one side of x's edge. It is -1 where the box
+// does already, and `is_outside` tells which side.
+static int axis_across_edge(const copy *c, const box *part, bool *is_outside) {
+  int across = -1;
+  for (int axis = 0; axis < c->x->rank; axis++) {
+    int64_t low = c->map->start[axis], high = low, widest = 0;
+    int steepest = -1;
+    for (int k = 0; k < c->out->rank; k++) {
+      int64_t slope = c->map->slopes[axis][k], span = slope * (part->extents[k] - 1);
+      low += (slope * part->first[k]) + (span < 0 ? span : 0);
+      high += (slope * part->first[k]) + (span > 0 ? span : 0);
+      if (imaxabs(span) > widest) widest = imaxabs(span), steepest = k;
+    }
+    *is_outside = high < 0 || low >= c->x->shape[axis] || c->x->shape[axis] == 0;
+    if (*is_outside) return -1;
+    if (low < 0 || high >= c->x->shape[axis]) across = steepest;
+  }
+  return across;
+}
+
+// The axis to halve so that the box takes few cache lines on both sides, or -1 if it does.
+static int widest_axis(const copy *c, const box *part) {
+  int64_t count = 1, most = 0;
+  int widest = -1;
+  for (int k = 0; k < c->out->rank; k++) {
+    count *= part->extents[k];
+    if (part->extents[k] == 1) continue;
+    int64_t to = (int64_t)c->to_strides[k], from = imaxabs((int64_t)c->from_strides[k]);
+    int64_t width = part->extents[k] * (from && from < to ? from : to);
+    if (width > most) most = width, widest = k;
+  }
+  return count > BOX_ELEMENTS ? widest : -1;
+}
+
+static void copy_box(const copy *c, box part) {
+  bool is_outside = false;
+  int axis = axis_across_edge(c, &part, &is_outside);
+  if (is_outside && !c->fill) tn_step_fail(c->step, TN_INTERNAL, "an index map leaves its tensor");
+  if (axis < 0 && !is_outside) axis = widest_axis(c, &part);
+  if (axis < 0) {
+    copy_runs(c, part, is_outside);
+    return;
+  }
+  int64_t whole = part.extents[axis];
+  part.extents[axis] = whole / 2;
+  copy_box(c, part);
+  part.first[axis] += whole / 2;
+  part.extents[axis] = whole - (whole / 2);
+  copy_box(c, part);
+}
+
+// `out` is not empty.
 static void copy_affine(const tn_step *step, tn_tensor *out, const tn_tensor *x,
                         const affine_map *map, const void *fill) {
-  strip part = {.inner = out->rank ? out->rank - 1 : 0};
-  while (part.inner > 0 && out->shape[part.inner] == 1) part.inner--;
-  int64_t length = out->rank ? out->shape[part.inner] : 1;
-  int64_t width = length;
-  for (int axis = 0; axis < x->rank - 1; axis++)
-    if (map->slopes[axis][part.inner]) width = STRIP_WIDTH;
-  for (; part.first < length; part.first += width) {
-    part.count = length - part.first < width ? length - part.first : width;
-    copy_strip(step, out, x, map, fill, part);
+  copy c = {.step = step, .out = out, .x = x, .map = map, .fill = fill};
+  uint64_t size = (uint64_t)tn_dtype_size(x->dtype);
+  box whole = {0};
+  for (int k = 0; k < out->rank; k++) {
+    whole.extents[k] = out->shape[k];
+    c.to_strides[k] = size * (uint64_t)tn_extents_between(out, k + 1, out->rank);
   }
+  for (int axis = x->rank - 1; axis >= 0; size *= (uint64_t)x->shape[axis--]) {
+    c.from_start += size * (uint64_t)map->start[axis];
+    for (int k = 0; k < out->rank; k++) c.from_strides[k] += size * (uint64_t)map->slopes[axis][k];
+  }
+  copy_box(&c, whole);
 }
 
 // False if the map is not affine, or so steep that walking it might overflow.
