@@ -112,7 +112,8 @@ static tn_cycles depthwise_cycles(const sizes *s, const tn_node *conv) {
         .overhead = (terms / s->peak) + (terms / s->taps * tn_percent(TN_TRANSPOSED_ELEMENT))};
   if (s->channels * s->filters > 1)
     return (tn_cycles){.overhead = terms * tn_percent(TN_GATHERED_TERM)};
-  return (tn_cycles){terms / fmin(s->peak, s->groups), .overhead = terms / s->peak};
+  double overhead = conv->attributes.strides.count > 2 ? TN_VOLUME_DEPTHWISE_COST : 1;
+  return (tn_cycles){terms / fmin(s->peak, s->groups), .overhead = overhead * terms / s->peak};
 }
 
 static tn_cycles int8_cycles(const tn_planner *planner, const sizes *s, const tn_node *conv) {

@@ -410,13 +410,14 @@ static void offer_tiles(tn_planning *p, tn_plan plan) {
   const tn_machine *machine = &p->planner->machine;
   planar c = describe(&plan, machine);
   int64_t taps = c.axes[c.unrolled].taps;
+  const tn_dim *rows = plan.mc;
   for (plan.mr = (int)fmin(TN_MAX_TILE_ROWS, (double)c.filters); plan.mr >= 1; plan.mr--) {
     for (int vectors = 2; vectors <= TN_MAX_TILE_VECTORS; vectors++) {
       // Pixels that are used once are multiplied as they are loaded.
       bool keeps_pixels = plan.mr > 1 || plan.rows_inside;
       if (((plan.mr + keeps_pixels) * vectors) + 2 > machine->vector_registers) break;
       plan.nr = vectors * c.lanes;
-      if (plan.rows_inside) plan.mc = rounded_up(c.axes[c.unrolled].block, vectors);
+      if (plan.rows_inside) plan.mc = rounded_up(rows, vectors);
       plan.kr = taps * plan.mr * vectors <= TN_PLANAR_CODE ? (int)taps : 1;
       if (plan.nr >= TN_PANEL_WIDTH && (plan.kr > 1 || !plan.rows_inside)) tn_offer_plan(p, plan);
     }
@@ -433,7 +434,7 @@ static void offer(tn_planning *p) {
   choose_blocks(p, &plan);
   if (c.channels >= TN_PANEL_WIDTH / 2 && has_channels_last(p, c.x)) plan.axis = c.rank + 1;
   offer_tiles(p, plan);
-  plan.rows_inside = tn_shares_rows(plan.anchor);
+  plan.rows_inside = plan.mc && tn_shares_rows(plan.anchor);
   if (plan.rows_inside) offer_tiles(p, plan);
 }
 

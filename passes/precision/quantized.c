@@ -141,8 +141,9 @@ tn_quantization tn_as_quantization(tn_builder *b, const tn_node *cast) {
   tn_value *real = operand_beside(b, tn_node_input(round, 0), TN_OP_MUL, &factor);
   if (real && frexp(factor, &(int){0}) == 0.5) {
     scale = 1 / factor;
-  } else if (!(real = operand_beside(b, tn_node_input(round, 0), TN_OP_DIV, &scale))) {
-    real = tn_node_input(round, 0);
+  } else {
+    real = operand_beside(b, tn_node_input(round, 0), TN_OP_DIV, &scale);
+    if (!real) real = tn_node_input(round, 0);
   }
   return (tn_quantization){scale > 0x1p-60 && scale < 0x1p60 ? real : NULL, (float)scale,
                            tn_node_input(round, 0), (int)zero};

@@ -66,7 +66,7 @@ const tn_rule tn_rounding_rules[] = {
 
 // A tie is common with a scale such as 3, and only a division is sure to find it.
 static bool has_exact_ties(float scale) {
-  double fraction = frexp(scale, &(int){0});
+  double fraction = frexpf(scale, &(int){0});
   return fraction != 0.5 && fmod(fraction, 0x1p-16) == 0;
 }
 
