@@ -123,6 +123,39 @@ static tn_ref variable_at(tn_lowering *l, const tn_value *value, const tn_dim *c
       l->b, tn_loop_splat(l->b, initial, tn_lower_lanes_at(l, index, value->type.rank)));
 }
 
+static bool follows_from_indices(const tn_lowering *l, const tn_value *value, int depth) {
+  if (tn_is_input(l->frame, value) || depth == 0) return false;
+  const tn_node *node = value->node;
+  if (node->op == TN_OP_IOTA || node->op == TN_OP_CONST) return true;
+  for (int k = 0; k < node->inputs.count; k++)
+    if (!follows_from_indices(l, tn_node_input(node, k), depth - 1)) return false;
+  return tn_node_kind(node) == TN_ELEMENTWISE;
+}
+
+// Whether the node takes a whole tensor only in a region, such as a triangle, and a number
+// elsewhere.
+static bool cuts_region(const tn_lowering *l, const tn_node *node) {
+  enum { DEEPEST = 4 };
+  if (node->op != TN_OP_SELECT || l->lanes.count == 1 || tn_node_result(node) != l->root)
+    return false;
+  const tn_value *x = tn_node_input(node, 1);
+  return tn_is_input(l->frame, x) && tn_type_same_shape(&x->type, &l->root->type) &&
+         !tn_node_input(node, 2)->type.rank &&
+         follows_from_indices(l, tn_node_input(node, 0), DEEPEST);
+}
+
+// What lies outside the region is not read.
+static tn_ref cut_region(tn_lowering *l, const tn_node *select, const tn_dim *const *index) {
+  tn_ref is_inside = operand_at(l, select, 0, index);
+  tn_ref element =
+      tn_loop_variable(l->b, tn_loop_splat(l->b, operand_at(l, select, 2, index), l->lanes.count));
+  tn_lower_if(l, tn_loop_any(l->b, is_inside));
+  l->hurdles.gaps++;
+  tn_loop_set(l->b, element, elementwise(l, select, index));
+  tn_lower_end(l);
+  return tn_loop_get(l->b, element);
+}
+
 static tn_ref reindexed(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
   const tn_value *x = tn_node_input(node, 0);
   const tn_value *result = tn_node_result(node);
@@ -224,6 +257,7 @@ static tn_ref compute(tn_lowering *l, const tn_value *value, const tn_dim *const
       return tn_lower_element(l, tn_node_input(node, 0), read);
     default: break;
   }
+  if (cuts_region(l, node)) return cut_region(l, node, index);
   if (tn_node_kind(node) > TN_PRODUCT)
     tn_raise(l->graph->diag, TN_INVALID, "%s must come last in a fused node",
              tn_ops[node->op].name);

@@ -66,6 +66,11 @@ void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int ran
     task[axis] = tn_lower_counter(l, counts[axis], tn_lower_dim(l, task[axis]));
 }
 
+const tn_dim *tn_lower_later_row(tn_lowering *l, const tn_dim *row, const tn_dim *rows) {
+  const tn_dim *later = tn_dim_min(tn_dim_offset(row, TN_ROWS_AHEAD), tn_dim_offset(rows, -1));
+  return tn_lower_counter(l, rows, tn_lower_dim(l, later));
+}
+
 void tn_lower_if(tn_lowering *l, tn_ref condition) {
   open_block(l);
   tn_loop_if(l->b, condition);

@@ -26,6 +26,7 @@ typedef struct tn_remembered {
 typedef struct tn_hurdles {
   double irregular;       // Gathers and divisions, which go lane by lane.
   double masks;           // At borders.
+  double gaps;            // Loads that are skipped in places, which hardware does not prefetch.
   double steps;           // Shuffles and checks, each of one register.
   const tn_dim *divisor;  // Of the first such division, or NULL.
 } tn_hurdles;
@@ -52,6 +53,8 @@ typedef struct tn_lanes {
 typedef struct tn_lookahead {
   const tn_dim *index;
   int steps;
+  const tn_dim *times;  // NULL, or what `steps` is multiplied by. If that is 0, nothing is fetched.
+  bool only_gathers;    // Instead, each gather along the last axis prefetches that later row.
 } tn_lookahead;
 
 typedef struct tn_lowering {
@@ -129,6 +132,8 @@ const tn_dim *tn_lower_for_tasks(tn_lowering *l, const tn_dim *count);
 // Likewise for a grid of tasks, the last axis running fastest.
 void tn_lower_for_task_grid(tn_lowering *l, const tn_dim *const *counts, int rank,
                             const tn_dim **task);
+// The one to prefetch for, a few after `row` of so many.
+const tn_dim *tn_lower_later_row(tn_lowering *l, const tn_dim *row, const tn_dim *rows);
 void tn_lower_if(tn_lowering *l, tn_ref condition);
 void tn_lower_else(tn_lowering *l);
 void tn_lower_end(tn_lowering *l);

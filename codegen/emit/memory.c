@@ -123,13 +123,40 @@ tn_ref tn_lower_address(tn_lowering *l, tn_dtype dtype, tn_location location) {
   return first_address(l, dtype, start_of(l, location.view), location.position);
 }
 
+// Of a row that a sweep gathers from, the share that goes with the current vector. `location` is
+// where the row starts. There is none if most of the row's lines would not be read.
+static void prefetch_share(tn_lowering *l, tn_dtype dtype, tn_location location,
+                           const tn_dim *length) {
+  const tn_dim *line = tn_number(l, TN_CACHE_LINE / tn_dtype_size(dtype));
+  const tn_dim *gathers = l->lanes.index->args[0], *lanes = tn_number(l, l->lanes.count);
+  const tn_dim *lines = tn_dim_ceil_div(length, line);
+  const tn_dim *share = tn_dim_mul(tn_dim_le(lines, gathers),
+                                   tn_dim_ceil_div(lines, tn_dim_ceil_div(gathers, lanes)));
+  const tn_dim *number = tn_dim_add(tn_dim_mul(l->lanes.block, share), tn_lower_for_all(l, share));
+  location.position = tn_dim_add(location.position, tn_dim_mul(number, line));
+  tn_loop_prefetch(l->b, tn_lower_address(l, dtype, location));
+  tn_lower_end(l);
+}
+
 static void look_ahead(tn_lowering *l, tn_dtype dtype, tn_location location) {
   if (!l->lookahead.index || location.view->scratch_offset) return;
   const tn_dim *position = tn_dim_cancel_remainders(tn_lower_in_lanes(l, location.position));
   const tn_dim *stride = tn_dim_stride(position, l->lookahead.index);
-  if (!stride || tn_dim_is(stride, 0) || tn_lower_is_irregular(l, position)) return;
+  if (!stride || tn_dim_is(stride, 0)) return;
+  const tn_dim *times = l->lookahead.times ? l->lookahead.times : tn_number(l, 1);
+  stride = tn_dim_mul(stride, times);
   location.position = tn_dim_add(position, tn_dim_scale(stride, l->lookahead.steps));
-  prefetch_lanes(l, dtype, tn_lower_address(l, dtype, location));
+  if (!tn_lower_is_irregular(l, position)) {
+    if (l->lookahead.only_gathers) return;
+    tn_within ahead = tn_lower_within(l, tn_dim_lt(tn_number(l, 0), times));
+    prefetch_lanes(l, dtype, tn_lower_address(l, dtype, location));
+    tn_lower_end_within(l, ahead);
+    return;
+  }
+  const tn_dim *index = l->lookahead.only_gathers ? tn_gathered_index(l, position) : NULL;
+  if (!index) return;
+  location.position = tn_dim_sub(location.position, index);
+  prefetch_share(l, dtype, location, index->args[0]);
 }
 
 tn_ref tn_lower_load_input(tn_lowering *l, tn_dtype dtype, tn_location location) {

@@ -188,8 +188,7 @@ bool tn_store_interleaved(tn_lowering *l, tn_ref address, const tn_ref *elements
 
 // ---- Places that are data
 
-// The gathered index that `position` holds with a stride of 1, if nothing else in it varies.
-static const tn_dim *varying_index(const tn_lowering *l, const tn_dim *position) {
+const tn_dim *tn_gathered_index(const tn_lowering *l, const tn_dim *position) {
   bool is_sum = position->kind == TN_DIM_SUM;
   for (int k = 0; k < (is_sum ? position->count : 1); k++) {
     const tn_dim *index = is_sum ? position->args[k] : position;
@@ -224,7 +223,7 @@ tn_ref tn_gather_nearby(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn
   int lanes = l->lanes.count;
   bool can_look_up = machine->instructions & TN_PERMUTES_WORDS && tn_dtype_size(dtype) == 4 &&
                      lanes * 4 == machine->vector_bytes && !l->lanes.mask && !l->only_prefetches;
-  const tn_dim *index = can_look_up ? varying_index(l, position) : NULL;
+  const tn_dim *index = can_look_up ? tn_gathered_index(l, position) : NULL;
   if (!index) return 0;
 
   // The table starts at the first lane's element, and stays within the gathered axis.

@@ -198,7 +198,7 @@ static void sweep_rows(const tn_gemm *g, const tn_contraction *c, const tn_dim *
       tn_dim_scale(tn_dim_sub(tn_dim_sub(row, tile->first_row), tile_number), g->plan->nr);
 
   // The result and the residual are walked down a column, which no hardware prefetcher follows.
-  l->lookahead = (tn_lookahead){row, g->plan->mr};
+  l->lookahead = (tn_lookahead){row, .steps = g->plan->mr};
   while (tn_sweep_next(l, &s)) {
     const tn_dim *column = tn_dim_add(first, s.index), *index[TN_MAX_RANK];
     tn_ref sum = tn_lower_load(l, c->sum_dtype, tile->sums, tn_dim_add(row_start, column));

@@ -79,9 +79,16 @@ static void add_block(strip *s, const tn_sweep *sweep, const tn_dim *first_row) 
   }
   s->index[axis] =
       tn_lower_for(l, rows, first_row, tn_dim_min(tn_dim_add(first_row, s->plan->kc), rows));
+  // The next block, if the rows are too short for the hardware's prefetcher and too many for
+  // the caches.
+  const tn_dim *is_long =
+      tn_dim_and(tn_dim_lt(tn_number(l, TN_ROWS_TOGETHER), s->plan->kc),
+                 tn_dim_lt(tn_number(l, TN_WARM_BYTES), tn_type_bytes(l->graph->dims, s->type)));
+  l->lookahead = (tn_lookahead){s->index[axis], 1, .times = tn_dim_mul(is_long, s->plan->kc)};
   for (int k = 0; k < count; k++)
     tn_totals_add(l, &sums[k],
                   tn_lower_element(l, tn_node_input(s->reductions.items[k], 0), s->index), 0);
+  l->lookahead.index = NULL;
   tn_lower_end(l);
   for (int k = 0; k < count; k++) {
     const tn_node *reduce = s->reductions.items[k];
@@ -164,7 +171,7 @@ static void offer(tn_planning *p) {
   plan.kc =
       tn_dim_div(tn_planned_block(p, TN_GROUP_ELEMENTS),
                  tn_dim_max(columns, tn_planned_number(p, TN_GROUP_ELEMENTS / TN_TERMS_IN_LANE)));
-  plan.kc = tn_dim_max(plan.kc, tn_planned_block(p, TN_STREAMS));
+  plan.kc = tn_dim_max(plan.kc, tn_planned_block(p, TN_ROWS_TOGETHER));
   tn_offer_sweeps(p, plan, later_axes);
 }
 

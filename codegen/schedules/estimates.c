@@ -27,6 +27,11 @@ double tn_hurdle_cycles(const tn_planning *p, tn_hurdles hurdles, double lanes) 
 
 int tn_plan_lanes(const tn_lowering_options *options, const tn_plan *plan, const tn_dim *extent) {
   int lanes = tn_sweep_lanes(options, extent);
+  // With masks for every type, one vector does for 7 elements what two would.
+  int64_t most = tn_dim_range(extent).high;
+  if (options->target->machine.instructions & TN_MASKS_BYTES && lanes > 1 && most > lanes &&
+      lanes < TN_SWEEP_REGISTERS * tn_register_lanes(options))
+    lanes *= 2;
   return plan->nr && plan->nr < lanes ? plan->nr : lanes;
 }
 

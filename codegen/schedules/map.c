@@ -7,7 +7,8 @@
 //
 // Where the index formulas are not affine, two changes to the loops may make them so. The last axis
 // can be cut into two, at the `period` that they divide by, as a tile's do. Or the swept axis can
-// have one loop for its interior and another for its borders, as a pad or a pool needs.
+// have one loop for its interior and another for its borders, as a pad or a pool needs. A period
+// may also cut the rows, and then their repeats are the middle axis.
 //
 // What the inner loop does not change is computed before it. With `rows_inside` that loop is the
 // one over the rows, which suits a resize: all its rows gather at the same positions.
@@ -29,7 +30,11 @@ typedef struct nest {
 static nest nest_of(tn_dims *pool, const tn_plan *plan, const tn_box *box) {
   nest n = {.rank = box->rank};
   for (int axis = 0; axis < box->rank; axis++) n.size[axis] = box->size[axis];
-  if (plan->period) {
+  if (plan->period && plan->axis < box->rank - 1) {
+    n.size[n.rank] = n.size[n.rank - 1];
+    n.size[n.rank++ - 1] = tn_dim_div(n.size[plan->axis], plan->period);
+    n.size[plan->axis] = plan->period;
+  } else if (plan->period) {
     n.size[n.rank - 1] = tn_dim_div(n.size[n.rank - 1], plan->period);
     n.size[n.rank++] = plan->period;
   }
@@ -57,8 +62,12 @@ typedef struct mapping {
 static void index_in_part(const mapping *m, const tn_dim **index) {
   int rank = m->box.rank;
   for (int axis = 0; axis < rank; axis++) index[axis] = m->within[axis];
-  if (m->plan->period)
-    index[rank - 1] = tn_dim_add(tn_dim_mul(m->within[rank - 1], m->plan->period), m->within[rank]);
+  if (m->plan->period) {
+    int axis = m->plan->axis;
+    index[rank - 1] = m->within[rank];
+    index[axis] = tn_dim_add(tn_dim_mul(m->within[rank - 1], m->plan->period),
+                             m->within[axis < rank - 1 ? axis : rank]);
+  }
   tn_box_locate(&m->box, 0, rank, index);
 }
 
@@ -91,25 +100,49 @@ static void emit_invariants(mapping *m, int first, int end) {
   tn_axes free = tn_axes_between(first, end) | (tn_axes)(m->plan->mr > 0) << m->nest.rank;
   for (int axis = 0; axis <= m->nest.rank; axis++)
     if (tn_axes_has(free, axis)) m->within[axis] = tn_number(m->l, 0);
-  if (m->plan->period && tn_axes_has(free, last + 1)) free |= 1U << last;
+  if (m->plan->period && free >> last) free |= 1U << last | 1U << m->plan->axis;
   const tn_dim *index[TN_MAX_RANK];
   index_in_part(m, index);
   tn_lower_invariants(m->l, m->part, index, free);
 }
 
-static void for_each_row(mapping *m) {
+static const tn_dim *for_each_row(mapping *m) {
   const tn_dim *row = tn_lower_for(m->l, m->middle, m->first_row, m->end_row);
   if (m->nest.first_swept > 0) m->within[m->nest.first_swept - 1] = row;
+  return row;
+}
+
+// The rows that a gather picks lie anywhere, so a later one is computed too, for its prefetches.
+static void prefetch_gathered_rows(mapping m, const tn_dim *row) {
+  const tn_dim *index[TN_MAX_RANK];
+  m.within[m.nest.first_swept - 1] = tn_lower_later_row(m.l, row, m.middle);
+  index_in_part(&m, index);
+  m.l->only_prefetches = true;
+  tn_lower_element(m.l, m.part, index);
+  m.l->only_prefetches = false;
+}
+
+// For what the hardware's prefetcher would not follow.
+static void prefetch(mapping *m, const tn_dim *row) {
+  if (m->plan->interior || m->plan->hurdles.gaps) {
+    m->l->lookahead = (tn_lookahead){m->l->lanes.block, .steps = TN_VECTORS_AHEAD};
+  } else if (m->plan->hurdles.irregular) {
+    m->l->lookahead = (tn_lookahead){row, 1, .only_gathers = true};
+  } else {
+    prefetch_gathered_rows(*m, row);
+  }
 }
 
 static void sweep_each_row(mapping *m, tn_sweep s) {
-  for_each_row(m);
+  const tn_dim *row = for_each_row(m);
   emit_invariants(m, m->nest.first_swept, m->nest.rank);
   // What is too short for a vector is too short for a loop.
   bool is_unrolled = s.lanes == 1 && tn_dim_is_constant(s.extent);
   for (int k = 0; is_unrolled ? k < s.extent->value : tn_sweep_next(m->l, &s); k++) {
     set_swept(m, is_unrolled ? tn_number(m->l, k) : s.index);
+    if (m->plan->prefetches || m->plan->hurdles.gaps) prefetch(m, row);
     emit_elements(m);
+    m->l->lookahead.index = NULL;
   }
   tn_lower_end(m->l);
 }
@@ -187,7 +220,7 @@ static void emit_part(mapping m) {
   m.end_row = tn_dim_min(tn_dim_offset(m.first_row, run), m.middle);
 
   tn_sweep s = {inner, tn_plan_lanes(l->options, plan, inner), .part = task[PART],
-                .part_size = elements, .is_masked = plan->when != NULL};
+                .part_size = elements, .is_masked = plan->when && plan->mr};
   if (plan->interior) {
     sweep_with_borders(&m, task[PART], s.lanes);
   } else if (plan->rows_inside) {
@@ -267,11 +300,40 @@ static double border_cycles(tn_planning *p, const tn_plan *plan, const nest *n) 
   return cycles + (vectors * element_cycles * tn_register_lanes(p->options));
 }
 
-// The cache lines that no prefetcher brings: those of a walk down long columns, and the first of
-// each run in which a concat's part is written.
+// How many rows a tile repeats, or NULL if the kernel is none.
+static const tn_dim *tiled_rows(const tn_planning *p) {
+  const tn_node *tile = tn_root_made_by(p, TN_OP_REINDEX);
+  int axis = p->box.rank - 2;
+  const tn_dim *rows = tile && axis >= 0 && axis < tile->attributes.map.count
+                           ? tile->attributes.map.items[axis]
+                           : NULL;
+  bool repeats = rows && rows->kind == TN_DIM_MOD && !rows->args[1]->has_index &&
+                 tn_dim_is(tn_dim_mod(p->box.size[axis], rows->args[1]), 0);
+  return repeats ? rows->args[1] : NULL;
+}
+
+// What the kernel's only gather reads, if it is likely to miss L2. The several gathers of an
+// interpolation read side by side, and in order.
+static double looked_up_bytes(tn_planning *p) {
+  const tn_node *gather = NULL;
+  for (int n = 0; n < p->frame->body.nodes.count; n++) {
+    if (p->frame->body.nodes.items[n]->op != TN_OP_GATHER) continue;
+    if (gather) return 0;
+    gather = p->frame->body.nodes.items[n];
+  }
+  if (!gather) return 0;
+  const tn_value *table = tn_node_input(gather, 0);
+  int64_t cached = tn_constant_elements(p->frame, table) ? tn_l2_bytes(p->planner)
+                                                         : tn_block_size(p->planner, TN_WARM_BYTES);
+  if (tn_dim_range(tn_type_bytes(p->planner->graph->dims, &table->type)).high <= cached) return 0;
+  return tn_likely_bytes(p->planner, &tn_node_result(gather)->type);
+}
+
+// The cache lines that no prefetcher brings: those that are looked up, those of a walk down long
+// columns, and the first of each run in which a concat's part is written.
 static double unprefetched_lines(tn_planning *p, const tn_plan *plan) {
   const tn_kernel_body *body = &p->frame->body;
-  double lines = 0;
+  double lines = plan->prefetches || plan->rows_inside ? 0 : looked_up_bytes(p) / TN_CACHE_LINE;
   for (int n = 0; n < body->nodes.count; n++) {
     const tn_node *node = body->nodes.items[n];
     if (node->op != TN_OP_REDUCE || tn_row_start(node) >= 0) continue;
@@ -281,6 +343,8 @@ static double unprefetched_lines(tn_planning *p, const tn_plan *plan) {
   }
   if (plan->anchor && !plan->kc && plan->anchor->attributes.axis == p->box.rank - 1)
     lines += plan->anchor->inputs.count * tn_likely_count(p->planner, p->box.size, p->box.rank - 1);
+  if (plan->period && plan->axis < p->box.rank - 1)
+    lines += tn_likely_count(p->planner, p->box.size, p->box.rank - 1);
   return lines;
 }
 
@@ -289,10 +353,13 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   tn_cycles cycles = tn_sweep_cycles(p, plan, n.size, n.rank);
   if (plan->interior) cycles.overhead += border_cycles(p, plan, &n);
   cycles.memory = unprefetched_lines(p, plan) * TN_CACHE_LINE / TN_L3_BYTES_PER_CYCLE;
+  if (tiled_rows(p) && !(plan->period && plan->axis < p->box.rank - 1))
+    cycles.memory +=
+        tn_likely_bytes(p->planner, &p->frame->body.result->type) / TN_L2_BYTES_PER_CYCLE;
   if (plan->kc) cycles.overhead += plan->anchor->inputs.count * TN_LOOP_CYCLES;
   // An axis that is likely to be short may still be long, and then it pays to sweep it too.
   cycles.overhead += p->box.rank - plan->swept_axes + 1;
-  if (!plan->when) return cycles;
+  if (!plan->when || !plan->mr) return cycles;
   // It is for short rows, however many, so it pays only for the lanes that it fills.
   tn_cycles filled = {0};
   double rows = tn_likely_extent(p->planner, n.swept);
@@ -318,13 +385,15 @@ static void offer_interior(tn_planning *p, tn_plan plan, tn_hurdles whole) {
   while (interior->border_lanes && longer > TN_SHORT_AXIS && interior->border_lanes < longer &&
          interior->border_lanes < tn_register_lanes(p->options))
     interior->border_lanes *= 2;
+  plan.prefetches = tn_root_made_by(p, TN_OP_REINDEX) != NULL;  // It only waits for memory.
   tn_offer_plan(p, plan);
 }
 
-static void offer_rows_inside(tn_planning *p, tn_plan plan, tn_hurdles outside) {
-  if (!outside.irregular || !tn_body_has(&p->frame->body, TN_OP_GATHER)) return;
+static void offer_rows_inside(tn_planning *p, tn_plan plan) {
+  tn_hurdles outside = plan.hurdles;
+  if (!outside.irregular) return;
   plan.rows_inside = true;
-  plan.mc = tn_planned_block(p, TN_STREAMS);
+  plan.mc = tn_planned_block(p, TN_ROWS_TOGETHER);
   tn_fit_sweep(p, &plan);
   if (plan.hurdles.steps < outside.steps) tn_offer_plan(p, plan);
 }
@@ -333,9 +402,13 @@ static void offer_rows_inside(tn_planning *p, tn_plan plan, tn_hurdles outside) 
 static tn_hurdles offer_nest(tn_planning *p, tn_plan plan) {
   int first = p->offers.count, rank = nest_of(p->planner->graph->dims, &plan, &p->box).rank;
   tn_offer_sweeps(p, plan, rank);
-  for (int k = first, end = p->offers.count; k < end && !plan.anchor; k++)
-    if (p->offers.items[k].swept_axes < rank)
-      offer_rows_inside(p, p->offers.items[k], p->offers.items[k].hurdles);
+  for (int k = first, end = p->offers.count; k < end && !plan.anchor; k++) {
+    tn_plan offered = p->offers.items[k];
+    if (offered.swept_axes >= rank || !tn_body_has(&p->frame->body, TN_OP_GATHER)) continue;
+    offer_rows_inside(p, offered);
+    offered.prefetches = true;
+    if (!plan.mr && !plan.period && looked_up_bytes(p) > 0) tn_offer_plan(p, offered);
+  }
   tn_hurdles hurdles = p->offers.items[first].hurdles;
   plan.swept_axes = 1;
   if (!p->is_stage && !plan.anchor && !plan.period) offer_interior(p, plan, hurdles);
@@ -383,6 +456,18 @@ static void offer_short_rows(tn_planning *p, tn_plan plan) {
   p->planner->scenario = scenario;
 }
 
+// All the copies of one row come before the next, so that it is read only once. A large
+// result is better written in order.
+static void offer_tiled_rows(tn_planning *p, tn_plan plan) {
+  plan.period = tiled_rows(p);
+  plan.axis = p->box.rank - 2;
+  if (!plan.period) return;
+  const tn_type *source = &tn_node_input(p->frame->body.result->node, 0)->type;
+  plan.when = tn_dim_le(tn_type_bytes(p->planner->graph->dims, source),
+                        tn_planned_number(p, tn_l2_bytes(p->planner)));
+  tn_offer_sweeps(p, plan, 1);
+}
+
 static bool has_regular_sweep(const tn_planning *p, double elements) {
   for (int k = 0; k < p->offers.count; k++) {
     const tn_plan *plan = &p->offers.items[k];
@@ -411,6 +496,7 @@ static void offer(tn_planning *p) {
   int last = p->box.rank - 1;
   if (last < 0 || p->is_stage) return;
   if (!has_regular_sweep(p, (double)widest)) offer_short_axis(p, plan);
+  offer_tiled_rows(p, plan);
   if (plan.anchor && last > 0 && plan.anchor->attributes.axis == last &&
       tn_dim_range(p->box.size[last]).high <= TN_TASK_ELEMENTS) {
     plan.kc = plan.mc;
@@ -420,6 +506,7 @@ static void offer(tn_planning *p) {
       !tn_dim_is(tn_dim_mod(p->box.size[last], period), 0))
     return;
   plan.period = period;
+  plan.axis = last;
   offer_nest(p, plan);
   offer_short_axis(p, plan);
 }

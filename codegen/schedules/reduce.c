@@ -110,22 +110,25 @@ typedef struct row_group {
   const tn_dim *index[TN_MAX_RANK];
 } row_group;
 
-static tn_ref total_address(const row_group *g, int reduction) {
-  const tn_dim *place =
-      tn_dim_offset(tn_dim_sub(g->row, g->begin), (int64_t)reduction * TN_GROUP_ROWS);
-  return tn_loop_offset(g->l->b, g->totals, tn_lower_dim(g->l, place), TOTAL_BYTES);
+static tn_ref totals_of(const row_group *g, int reduction) {
+  return tn_loop_offset(g->l->b, g->totals, tn_loop_int(g->l->b, reduction),
+                        TN_GROUP_ROWS * TOTAL_BYTES);
 }
 
 static tn_ref load_total(const row_group *g, int k) {
-  return tn_loop_load(g->l->b, tn_accumulator_dtype(g->reductions.items[k]), 1, total_address(g, k),
-                      0);
+  return tn_lower_load(g->l, tn_accumulator_dtype(g->reductions.items[k]), totals_of(g, k),
+                       tn_dim_sub(g->row, g->begin));
 }
 
-// Opens the loop over the group, within which the first `done` reductions are known.
-static void for_each_row(row_group *g, int done) {
+static void store_total(const row_group *g, int k, tn_ref total) {
+  tn_lower_store(g->l, totals_of(g, k), tn_dim_sub(g->row, g->begin), total);
+}
+
+// Within the row, the first `done` reductions are known.
+static void enter_row(row_group *g, const tn_dim *row, int done) {
   tn_lowering *l = g->l;
   int start = tn_row_start(g->plan->anchor);
-  g->row = tn_lower_for(l, g->count, g->begin, g->end);
+  g->row = row;
   for (int axis = start; axis < g->box->rank; axis++) g->index[axis] = tn_number(l, 0);
   tn_index_unflatten(g->box->size, start, g->row, g->index);
   tn_box_locate(g->box, 0, start, g->index);
@@ -136,12 +139,15 @@ static void for_each_row(row_group *g, int done) {
   }
 }
 
+static void for_each_row(row_group *g, int done) {
+  enter_row(g, tn_lower_for(g->l, g->count, g->begin, g->end), done);
+}
+
 static void reduce_rows(row_group *g, int done, tn_node_list together, const tn_value *kept) {
   for_each_row(g, done);
   row_pass pass = begin_pass(g->l, g->plan, &tn_node_input(together.items[0], 0)->type, g->index);
   const tn_ref *totals = fold_pass(&pass, together, kept);
-  for (int k = 0; k < together.count; k++)
-    tn_loop_store(g->l->b, total_address(g, done + k), totals[k], 0);
+  for (int k = 0; k < together.count; k++) store_total(g, done + k, totals[k]);
   tn_lower_end(g->l);
 }
 
@@ -152,10 +158,9 @@ static void reduce_rows_in_parts(row_group *g, int done, tn_node_list together,
   tn_lowering *l = g->l;
   for_each_row(g, 0);
   for (int k = 0; k < together.count; k++)
-    tn_loop_store(l->b, total_address(g, done + k),
-                  tn_lower_identity(l, together.items[k]->attributes.combine,
-                                    tn_accumulator_dtype(together.items[k])),
-                  0);
+    store_total(g, done + k,
+                tn_lower_identity(l, together.items[k]->attributes.combine,
+                                  tn_accumulator_dtype(together.items[k])));
   tn_lower_end(l);
 
   row_pass pass = begin_pass(l, g->plan, &tn_node_input(together.items[0], 0)->type, g->index);
@@ -173,9 +178,19 @@ static void reduce_rows_in_parts(row_group *g, int done, tn_node_list together,
     tn_dtype wide = tn_accumulator_dtype(together.items[k]);
     tn_ref total = tn_lower_combine(l, together.items[k]->attributes.combine, wide,
                                     load_total(g, done + k), tn_loop_convert(l->b, parts[k], wide));
-    tn_loop_store(l->b, total_address(g, done + k), total, 0);
+    store_total(g, done + k, total);
   }
   for (int open = 0; open < pass.start - start + 2; open++) tn_lower_end(l);
+}
+
+// Where a row has one result, the group's rows are the lanes of a vector.
+static void store_row_results(row_group *g) {
+  tn_lowering *l = g->l;
+  tn_sweep s = tn_sweep_between(l, g->count, g->begin, g->end, g->plan->mr);
+  for (s.is_masked = true; tn_sweep_next(l, &s);) {
+    enter_row(g, s.index, g->reductions.count);
+    tn_lower_store_result(l, g->index, tn_lower_element(l, l->root, g->index));
+  }
 }
 
 static void emit_group(row_group *g) {
@@ -189,6 +204,10 @@ static void emit_group(row_group *g) {
           tn_accumulator_dtype(together.items[k]) != tn_node_result(together.items[k])->type.dtype;
     (is_long ? reduce_rows_in_parts : reduce_rows)(g, done, together, kept);
     done += together.count;
+  }
+  if (g->plan->mr) {
+    store_row_results(g);
+    return;
   }
   for_each_row(g, g->reductions.count);
   for (row_pass pass = begin_pass(l, g->plan, &l->root->type, g->index); next_in_pass(&pass);) {
@@ -219,10 +238,13 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
 static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   tn_box walked = tn_operand_region(plan->anchor, 0, &p->box);
   tn_cycles cycles = tn_sweep_cycles(p, plan, walked.size, walked.rank);
-  // Each reduction has loops of its own, and folds its lanes.
-  int start = tn_row_start(plan->anchor);
-  cycles.overhead += row_reductions(p->arena, &p->frame->body, start).count *
-                     tn_likely_count(p->planner, p->box.size, start) * TN_LOOP_CYCLES;
+  int start = tn_row_start(plan->anchor), last = walked.rank - 1;
+  double rows = tn_likely_count(p->planner, p->box.size, start);
+  cycles.overhead += row_reductions(p->arena, &p->frame->body, start).count * rows * TN_FOLD_CYCLES;
+  // A row that fills no more than one vector needs no loop.
+  if (start == last && tn_dim_range(walked.size[last]).high <= tn_register_lanes(p->options))
+    cycles.overhead -= rows * TN_LOOP_CYCLES;
+  if (!plan->mr) cycles.overhead += rows;             // Its results go one by one.
   cycles.overhead += p->box.rank - plan->swept_axes;  // As for a map.
   return cycles;
 }
@@ -250,6 +272,12 @@ static void offer(tn_planning *p) {
   plan.mc = tn_dim_max(tn_dim_div(tn_planned_block(p, TN_GROUP_ELEMENTS), length), one);
   plan.mc = tn_dim_min(plan.mc, tn_planned_number(p, TN_GROUP_ROWS));
   tn_offer_sweeps(p, plan, root->rank - start);
+  plan.mr = tn_register_lanes(p->options);
+  if (tn_dim_is(tn_dim_product(one->pool, root->dims + start, root->rank - start), 1) &&
+      tn_dim_range(tn_dim_min(plan.mc, tn_dim_product(one->pool, root->dims, start))).high >=
+          TN_LEAST_LANES &&
+      p->planner->machine.instructions & TN_MASKS_WORDS)
+    tn_offer_sweeps(p, plan, root->rank - start);
 }
 
 const tn_schedule tn_reduce_schedule = {"reduce", offer, cost, emit, .competes = false};

@@ -88,10 +88,7 @@ static void prefetch_later_update(tn_lowering *l, const tn_node *scatter, walk w
   int axis = w.first_swept - 1;
   while (axis >= 0 && !positions_vary_along(scatter, axis)) axis--;
   if (axis < 0 || l->lanes.count == 1) return;
-  const tn_dim *rows = w.type->dims[axis];
-  const tn_dim *later =
-      tn_dim_min(tn_dim_offset(w.index[axis], TN_SCATTER_ROWS_AHEAD), tn_dim_offset(rows, -1));
-  w.index[axis] = tn_lower_counter(l, rows, tn_lower_dim(l, later));
+  w.index[axis] = tn_lower_later_row(l, w.index[axis], w.type->dims[axis]);
   const tn_dim *target[TN_MAX_RANK];
   l->only_prefetches = true;
   updated(l, scatter, w.index, target);

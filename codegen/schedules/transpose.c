@@ -66,7 +66,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   // Sixteen lines on each side are more streams than a prefetcher follows.
   const tn_dim *start;
   for (tn_sweep s = sweep_along(read); tn_sweep_next(l, &s);) {
-    l->lookahead = (tn_lookahead){l->lanes.block, SQUARES_AHEAD};
+    l->lookahead = (tn_lookahead){l->lanes.block, .steps = SQUARES_AHEAD};
     tn_index_unflatten(later, later_rank, for_each_line(l, written, &start), index + axis + 1);
     index[axis] = s.index;
     tn_ref elements = tn_lower_element(l, l->root, located(box, index).origin);
@@ -77,7 +77,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
 
   tn_transpose_square(l, dtype, square);
   for (tn_sweep s = sweep_along(written); tn_sweep_next(l, &s);) {
-    l->lookahead = (tn_lookahead){l->lanes.block, SQUARES_AHEAD};
+    l->lookahead = (tn_lookahead){l->lanes.block, .steps = SQUARES_AHEAD};
     index[axis] = for_each_line(l, read, &start);
     tn_index_unflatten(later, later_rank, s.index, index + axis + 1);
     tn_lower_store_result(l, located(box, index).origin,

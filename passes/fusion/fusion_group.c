@@ -97,6 +97,17 @@ static bool is_read_by_pixel(const tn_node *user, int k) {
              TN_LEAST_VIEWED_CHANNELS * user->attributes.groups;
 }
 
+// The group's first reduction over the same terms as `reduce`. They may go through one loop.
+static const tn_node *first_sibling(const group *g, const tn_node *reduce) {
+  for (int n = 0; n < g->members.count; n++) {
+    const tn_node *other = g->members.items[n];
+    if (other->op == TN_OP_REDUCE && other->attributes.axes == reduce->attributes.axes &&
+        tn_type_same_shape(&tn_node_input(other, 0)->type, &tn_node_input(reduce, 0)->type))
+      return other;
+  }
+  return reduce;
+}
+
 // How `user`, itself read as `own`, reads its input k.
 static demand demand_of(const group *g, const tn_node *user, demand own, int k) {
   demand d = {.value = tn_node_input(user, k), .how_often = own.how_often, .frame = user};
@@ -114,7 +125,8 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
       return d;
     }
   } else if (user->op == TN_OP_REDUCE) {
-    if (tn_row_start(user) >= 0 && tn_row_start(user) == g->row_start) d.frame = NULL;
+    bool folds_rows = tn_row_start(user) >= 0 && tn_row_start(user) == g->row_start;
+    d.frame = folds_rows ? NULL : first_sibling(g, user);
     d.how_often = ONCE;
     once = true;
   } else if (user->op == TN_OP_GATHER) {

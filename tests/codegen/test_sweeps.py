@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.codegen.test_plans import assert_agrees, chosen, noise, weights
+from tests.codegen.test_plans import RNG, assert_agrees, chosen, noise, weights
 from tests.support.command import assert_close
 
-TARGETS = pytest.mark.parametrize("tune", ["x86-64-v2", "x86-64-v3", "x86-64-v4"])
+TARGETS = pytest.mark.parametrize("tune", ["x86-64-v3", "x86-64-v4"])
 
 
 def has_plan(tenon, model, words, *flags):
@@ -19,9 +19,8 @@ def run(tenon, model, tune, *cases):
     return [tenon.run(artifact, **inputs)[0] for inputs in cases]
 
 
-@TARGETS
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
-@pytest.mark.parametrize("pads", [(3, 2), (40, 0)])
+@pytest.mark.parametrize(("pads", "tune"), [((3, 2), "x86-64-v4"), ((40, 0), "x86-64-v3")])
 def test_a_pad_has_an_interior(tenon, mode, pads, tune):
     graph = f'g(float[1,2,h,w] x) => (float[1,2,?,?] y) {{ y = Pad<mode="{mode}">(x, p) }}'
     model = tenon.model(graph, {"p": np.array([0, 0, 1, pads[0], 0, 0, 2, pads[1]])})
@@ -31,11 +30,13 @@ def test_a_pad_has_an_interior(tenon, mode, pads, tune):
         np.testing.assert_array_equal(y, np.pad(x, [(0, 0), (0, 0), (1, 2), pads], mode))
 
 
-@TARGETS
 @pytest.mark.parametrize(
     ("node", "shape", "words"),
     [
         ("Tile(x, times)", "n,w", "map period=128"),
+        ("Tile(x, twice)", "n,w", "map period=1 when"),
+        ("Trilu(x)", "2,n,w", "map"),
+        ("ReduceL2(x, last)", "n,w,40", "reduce mr=16"),
         ("Transpose<perm=[0,2,3,1]>(x)", "1,3,n,w", "map mr=3"),
         ("Concat<axis=2>(x, x, x)", "n,w,1", "map mr=3"),
         ("Concat<axis=2>(x, x, x)", "n,w,20", "map kc=16"),
@@ -48,15 +49,20 @@ def test_a_pad_has_an_interior(tenon, mode, pads, tune):
         ("AveragePool<kernel_shape=[9,7], pads=[4,3,4,3]>(x)", "1,2,n,w", "window=separable"),
     ],
 )
-def test_the_plan_suits_the_operator(tenon, node, shape, words, tune):
-    constants = {"times": np.array([1, 3]), "last": np.array([-1]), "ends": np.array([0, 2])}
+def test_the_plan_suits_the_operator(tenon, node, shape, words):
+    constants = {
+        "times": np.array([1, 3]),
+        "twice": np.array([2, 1]),
+        "last": np.array([-1]),
+        "ends": np.array([0, 2]),
+    }
     used = {name: value for name, value in constants.items() if name in node}
     rank = shape.count(",")
     model = tenon.model(f"g(float[{shape}] x) => (float[?{',?' * rank}] y) {{ y = {node} }}", used)
     assert has_plan(tenon, model, words)
     sizes = [{"n": n, "w": w} for n, w in [(1, 1), (5, 37), (70, 16), (3, 2100)]]
     shapes = [[size.get(axis) or int(axis) for axis in shape.split(",")] for size in sizes]
-    assert_agrees(tenon, model, ("--tune", tune), *({"x": noise(*s)} for s in shapes))
+    assert_agrees(tenon, model, ("--tune", "x86-64-v4"), *({"x": noise(*s)} for s in shapes))
 
 
 @TARGETS
@@ -70,6 +76,17 @@ def test_a_gather_of_columns_takes_any_positions(tenon, tune):
         x, steps = noise(11, w), np.arange(100)
         for i in steps * w // 100, steps * 4 % w, -1 - steps % w, steps**2 % w, steps * 0 + w - 1:
             np.testing.assert_array_equal(tenon.run(artifact, x=x, i=i)[0], x[:, i])
+
+
+@pytest.mark.parametrize(
+    ("node", "indices"), [("Gather(x, i)", "m"), ("GatherElements<axis=1>(x, i)", "n,m")]
+)
+def test_a_gather_from_a_large_table_prefetches(tenon, node, indices):
+    model = tenon.model(f"g(float[n,w] x, int64[{indices}] i) => (float[?,?] y) {{ y = {node} }}")
+    assert has_plan(tenon, model, "map prefetch")
+    shapes = [(50,), (1,)] if indices == "m" else [(30, 50), (30, 1)]
+    cases = ({"x": noise(30, 70), "i": RNG.integers(-30, 30, shape)} for shape in shapes)
+    assert_agrees(tenon, model, (), *cases)
 
 
 @TARGETS

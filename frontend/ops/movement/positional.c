@@ -25,10 +25,11 @@ static tn_value *import_cumulative(tn_builder *b, tn_onnx_node *node) {
 
 // How far each element of x's last two axes lies above the k-th diagonal.
 static tn_value *height_above(tn_builder *b, const tn_value *x, const tn_dim *k) {
-  const tn_dim *rows = tn_size(x, x->type.rank - 2), *columns = tn_size(x, x->type.rank - 1);
-  const tn_dim *diagonal = tn_dim_sub(tn_dim_index(1, columns), tn_dim_index(0, rows));
-  return tn_iota(b, &(tn_type){.rank = 2, .dims = {rows, columns}},
-                 tn_dim_sub(diagonal, tn_saturate(b, k)));
+  tn_type shape = tn_type_of(x);
+  const tn_dim *index[TN_MAX_RANK];
+  tn_type_indices(&shape, index);
+  const tn_dim *diagonal = tn_dim_sub(index[shape.rank - 1], index[shape.rank - 2]);
+  return tn_iota(b, &shape, tn_dim_sub(diagonal, tn_saturate(b, k)));
 }
 
 static tn_value *import_trilu(tn_builder *b, tn_onnx_node *node) {
