@@ -101,11 +101,20 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   return cycles;
 }
 
+// A map that takes reductions from `reduce` spells each row out. This could only do the same where a
+// row has one result.
+static bool map_gathers(const tn_planning *p) {
+  for (int k = 0; k < p->offers.count; k++) {
+    const tn_plan *plan = &p->offers.items[k];
+    if (plan->schedule == &tn_map_schedule)
+      return plan->hurdles.irregular > 0 && (k == 0 || (plan->mr == 1 && !plan->when));
+  }
+  return false;
+}
+
 // Only where a map would gather, and this would not.
 static void offer(tn_planning *p) {
-  if (!p->offers.count || p->offers.items[0].schedule != &tn_map_schedule ||
-      !p->offers.items[0].hurdles.irregular)
-    return;
+  if (!map_gathers(p)) return;
   tn_plan plan = {.nc = tn_dim_scale(tn_planned_block(p, TN_TASK_SQUARES), SIDE)};
   for (plan.axis = p->box.rank - 2; plan.axis >= 0; plan.axis--)
     if (tn_dim_range(p->box.size[plan.axis]).high >= SIDE / 2 &&

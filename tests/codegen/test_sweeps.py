@@ -78,6 +78,14 @@ def test_a_gather_of_columns_takes_any_positions(tenon, tune):
             np.testing.assert_array_equal(tenon.run(artifact, x=x, i=i)[0], x[:, i])
 
 
+def test_short_rows_are_summed_as_they_are_transposed(tenon):
+    graph = """g(float[n,40,2] x) => (float[40,n,1] y)
+        { t = Transpose<perm=[1,0,2]>(x) y = ReduceSumSquare(t, last) }"""
+    model = tenon.model(graph, {"last": np.array([2])})
+    assert has_plan(tenon, model, "transpose")
+    assert_agrees(tenon, model, (), {"x": noise(1, 40, 2)}, {"x": noise(35, 40, 2)})
+
+
 @pytest.mark.parametrize(
     ("node", "indices"), [("Gather(x, i)", "m"), ("GatherElements<axis=1>(x, i)", "n,m")]
 )
