@@ -194,7 +194,7 @@ static tn_value *sink_through_group_fold(tn_builder *b, tn_node *reduce) {
 static tn_value *for_each_channel(tn_builder *b, tn_value *x, const tn_type *image) {
   if (x->type.rank == 0) return x;
   tn_type shape = *image;
-  const tn_dim *map[TN_MAX_RANK];
+  const tn_dim *map[TN_MAX_RANK] = {0};
   for (int axis = 0; axis < shape.rank; axis++)
     if (axis > 1 || tn_dim_is(x->type.dims[axis], 1)) shape.dims[axis] = tn_extent(b, 1);
   for (int axis = 0; axis < x->type.rank; axis++) {

@@ -79,12 +79,12 @@ static void add_block(strip *s, const tn_sweep *sweep, const tn_dim *first_row) 
   }
   s->index[axis] =
       tn_lower_for(l, rows, first_row, tn_dim_min(tn_dim_add(first_row, s->plan->kc), rows));
-  // The next block, if the rows are too short for the hardware's prefetcher and too many for
-  // the caches.
-  const tn_dim *is_long =
-      tn_dim_and(tn_dim_lt(tn_number(l, TN_ROWS_TOGETHER), s->plan->kc),
-                 tn_dim_lt(tn_number(l, TN_WARM_BYTES), tn_type_bytes(l->graph->dims, s->type)));
-  l->lookahead = (tn_lookahead){s->index[axis], 1, .times = tn_dim_mul(is_long, s->plan->kc)};
+  // The next block, if its rows are too short for the hardware's prefetcher.
+  const tn_dim *are_short =
+      tn_dim_lt(tn_dim_scale(sweep->extent, TN_ROWS_TOGETHER), tn_number(l, TN_GROUP_ELEMENTS));
+  l->lookahead = (tn_lookahead){
+      s->index[axis], 1,
+      .times = tn_dim_mul(tn_dim_and(are_short, tn_outgrows_caches(s->type)), s->plan->kc)};
   for (int k = 0; k < count; k++)
     tn_totals_add(l, &sums[k],
                   tn_lower_element(l, tn_node_input(s->reductions.items[k], 0), s->index), 0);
@@ -171,7 +171,14 @@ static void offer(tn_planning *p) {
   plan.kc =
       tn_dim_div(tn_planned_block(p, TN_GROUP_ELEMENTS),
                  tn_dim_max(columns, tn_planned_number(p, TN_GROUP_ELEMENTS / TN_TERMS_IN_LANE)));
-  plan.kc = tn_dim_max(plan.kc, tn_planned_block(p, TN_ROWS_TOGETHER));
+  // Rows that are a multiple of many lines apart fight over the same sets of L1.
+  enum { MANY_LINES = 16 * TN_CACHE_LINE };
+  const tn_dim *pitch =
+      tn_dim_scale(columns, tn_dtype_size(tn_node_input(plan.anchor, 0)->type.dtype));
+  const tn_dim *collide =
+      tn_dim_eq(tn_dim_mod(pitch, tn_planned_number(p, MANY_LINES)), tn_planned_number(p, 0));
+  plan.kc = tn_dim_max(plan.kc, tn_dim_select(collide, tn_planned_block(p, TN_ROWS_TOGETHER),
+                                              tn_planned_block(p, TN_STREAMS * 3 / 4)));
   tn_offer_sweeps(p, plan, later_axes);
 }
 

@@ -32,7 +32,7 @@ int tn_plan_lanes(const tn_lowering_options *options, const tn_plan *plan, const
   if (options->target->machine.instructions & TN_MASKS_BYTES && lanes > 1 && most > lanes &&
       lanes < TN_SWEEP_REGISTERS * tn_register_lanes(options))
     lanes *= 2;
-  return plan->nr && plan->nr < lanes ? plan->nr : lanes;
+  return plan->nr && (plan->nr < lanes || plan->nr <= most) ? plan->nr : lanes;
 }
 
 void tn_offer_sweeps(tn_planning *p, tn_plan plan, int most) {
@@ -44,6 +44,11 @@ void tn_offer_sweeps(tn_planning *p, tn_plan plan, int most) {
     irregular = fitted.hurdles.irregular + fitted.hurdles.masks;
     tn_offer_plan(p, fitted);
   }
+}
+
+const tn_dim *tn_outgrows_caches(const tn_type *type) {
+  tn_dims *pool = type->dims[0]->pool;
+  return tn_dim_lt(tn_dim_constant(pool, TN_WARM_BYTES), tn_type_bytes(pool, type));
 }
 
 double tn_share_of_domain(tn_planning *p) {

@@ -242,7 +242,8 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   double rows = tn_likely_count(p->planner, p->box.size, start);
   cycles.overhead += row_reductions(p->arena, &p->frame->body, start).count * rows * TN_FOLD_CYCLES;
   // A row that fills no more than one vector needs no loop.
-  if (start == last && tn_dim_range(walked.size[last]).high <= tn_register_lanes(p->options))
+  if (start == last &&
+      tn_dim_range(walked.size[last]).high <= tn_plan_lanes(p->options, plan, walked.size[last]))
     cycles.overhead -= rows * TN_LOOP_CYCLES;
   if (!plan->mr) cycles.overhead += rows;             // Its results go one by one.
   cycles.overhead += p->box.rank - plan->swept_axes;  // As for a map.
@@ -271,6 +272,9 @@ static void offer(tn_planning *p) {
   }
   plan.mc = tn_dim_max(tn_dim_div(tn_planned_block(p, TN_GROUP_ELEMENTS), length), one);
   plan.mc = tn_dim_min(plan.mc, tn_planned_number(p, TN_GROUP_ROWS));
+  // A row of two vectors is less work as one.
+  int lanes = tn_sweep_lanes(p->options, length);
+  if (lanes > 1 && tn_dim_is(length, 2 * (int64_t)lanes)) plan.nr = 2 * lanes;
   tn_offer_sweeps(p, plan, root->rank - start);
   plan.mr = tn_register_lanes(p->options);
   if (tn_dim_is(tn_dim_product(one->pool, root->dims + start, root->rank - start), 1) &&

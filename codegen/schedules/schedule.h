@@ -109,11 +109,13 @@ static inline bool tn_is_hindered(tn_hurdles hurdles) {
 }
 // For one vector.
 double tn_hurdle_cycles(const tn_planning *p, tn_hurdles hurdles, double lanes);
-// Of a sweep that `nr` may limit.
+// Of a sweep: `nr`, if that is set and the extent is not too short for it.
 int tn_plan_lanes(const tn_lowering_options *options, const tn_plan *plan, const tn_dim *extent);
 // Of the kernel's arithmetic in vector loops over the trailing `swept_axes` of `extents`.
 tn_cycles tn_sweep_cycles(tn_planning *p, const tn_plan *plan, const tn_dim *const *extents,
                           int rank);
+// The condition that a tensor is large enough to be worth prefetching. It has at least one axis.
+const tn_dim *tn_outgrows_caches(const tn_type *type);
 // The share of the whole domain that the box is.
 double tn_share_of_domain(tn_planning *p);
 // For a schedule that has a single plan: the kernel's effort at full speed.

@@ -64,9 +64,9 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
       tn_lower_for(l, squares, first, tn_dim_min(tn_dim_offset(first, squares_in_task), squares));
 
   // Sixteen lines on each side are more streams than a prefetcher follows.
-  const tn_dim *start;
+  const tn_dim *start, *is_large = tn_outgrows_caches(type);
   for (tn_sweep s = sweep_along(read); tn_sweep_next(l, &s);) {
-    l->lookahead = (tn_lookahead){l->lanes.block, .steps = SQUARES_AHEAD};
+    l->lookahead = (tn_lookahead){l->lanes.block, SQUARES_AHEAD, .times = is_large};
     tn_index_unflatten(later, later_rank, for_each_line(l, written, &start), index + axis + 1);
     index[axis] = s.index;
     tn_ref elements = tn_lower_element(l, l->root, located(box, index).origin);
@@ -77,7 +77,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
 
   tn_transpose_square(l, dtype, square);
   for (tn_sweep s = sweep_along(written); tn_sweep_next(l, &s);) {
-    l->lookahead = (tn_lookahead){l->lanes.block, .steps = SQUARES_AHEAD};
+    l->lookahead = (tn_lookahead){l->lanes.block, SQUARES_AHEAD, .times = is_large};
     index[axis] = for_each_line(l, read, &start);
     tn_index_unflatten(later, later_rank, s.index, index + axis + 1);
     tn_lower_store_result(l, located(box, index).origin,
@@ -101,8 +101,8 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   return cycles;
 }
 
-// A map that takes reductions from `reduce` spells each row out. This could only do the same where a
-// row has one result.
+// A map that takes reductions from `reduce` spells each row out. This could only do the same where
+// a row has one result.
 static bool map_gathers(const tn_planning *p) {
   for (int k = 0; k < p->offers.count; k++) {
     const tn_plan *plan = &p->offers.items[k];
