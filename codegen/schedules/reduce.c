@@ -5,6 +5,7 @@
 //
 // Each pass waits for the total of the one before. So short rows go through a pass in groups, and
 // the processor works on the next row meanwhile.
+#include "codegen/emit/lanes.h"
 #include "codegen/schedules/schedule.h"
 #include "ir/analysis/index_map.h"
 
@@ -46,8 +47,8 @@ static bool next_in_pass(row_pass *pass) {
   return false;
 }
 
-// Gives the total of each reduction over the pass's elements.
-static tn_ref *fold_pass(row_pass *pass, tn_node_list reductions, const tn_value *kept) {
+// Gives each reduction's totals over the pass's elements, lane by lane.
+static tn_totals *fold_pass(row_pass *pass, tn_node_list reductions, const tn_value *kept) {
   tn_lowering *l = pass->l;
   tn_totals *lanes = TN_NEW_ARRAY(l->arena, tn_totals, reductions.count);
   for (int k = 0; k < reductions.count; k++)
@@ -61,9 +62,7 @@ static tn_ref *fold_pass(row_pass *pass, tn_node_list reductions, const tn_value
       tn_totals_add(l, &lanes[k], element, l->lanes.mask);
     }
   }
-  tn_ref *totals = TN_NEW_ARRAY(l->arena, tn_ref, reductions.count);
-  for (int k = 0; k < reductions.count; k++) totals[k] = tn_totals_across_lanes(l, &lanes[k]);
-  return totals;
+  return lanes;
 }
 
 // Those from `first` on that share its pass.
@@ -146,9 +145,33 @@ static void for_each_row(row_group *g, int done) {
 static void reduce_rows(row_group *g, int done, tn_node_list together, const tn_value *kept) {
   for_each_row(g, done);
   row_pass pass = begin_pass(g->l, g->plan, &tn_node_input(together.items[0], 0)->type, g->index);
-  const tn_ref *totals = fold_pass(&pass, together, kept);
-  for (int k = 0; k < together.count; k++) store_total(g, done + k, totals[k]);
+  const tn_totals *totals = fold_pass(&pass, together, kept);
+  for (int k = 0; k < together.count; k++)
+    store_total(g, done + k, tn_totals_across_lanes(g->l, &totals[k]));
   tn_lower_end(g->l);
+}
+
+// For a kernel's only sum. The rows' lanes wait in a square, and are then folded in half the steps.
+static void sum_rows_together(row_group *g) {
+  enum { SIDE = TN_PANEL_WIDTH, LINE_BYTES = SIDE * sizeof(float) };
+  tn_lowering *l = g->l;
+  tn_loop_builder *b = l->b;
+  tn_ref square = tn_loop_leaf(b, TN_LOOP_LOCAL, (int64_t)SIDE * LINE_BYTES), lines[SIDE];
+  for_each_row(g, 0);
+  row_pass pass = begin_pass(l, g->plan, &tn_node_input(g->reductions.items[0], 0)->type, g->index);
+  tn_ref totals = tn_totals_of_lanes(l, fold_pass(&pass, g->reductions, NULL));
+  for (int distance = pass.sweep.lanes / 2; distance >= SIDE; distance /= 2)
+    totals = tn_loop_binary(b, TN_LOOP_ADD, totals, tn_loop_swap(b, totals, distance));
+  int first_lanes[SIDE];
+  for (int k = 0; k < SIDE; k++) first_lanes[k] = k;
+  tn_ref place = tn_lower_dim(l, tn_dim_sub(g->row, g->begin));
+  tn_loop_store(b, tn_loop_offset(b, square, place, LINE_BYTES),
+                tn_loop_shuffle(b, totals, totals, first_lanes, SIDE), 0);
+  tn_lower_end(l);
+  for (int k = 0; k < SIDE; k++)
+    lines[k] =
+        tn_loop_load(b, TN_F32, SIDE, tn_loop_offset(b, square, tn_loop_int(b, k), LINE_BYTES), 0);
+  tn_loop_store(b, totals_of(g, 0), tn_sum_lanes_together(b, lines, SIDE), 0);
 }
 
 // A sum that may be too long for its own type is taken in parts, and only their totals are widened.
@@ -173,11 +196,12 @@ static void reduce_rows_in_parts(row_group *g, int done, tn_node_list together,
       tn_lower_for_all(l, tn_dim_ceil_div(pass.sweep.extent, tn_number(l, pass.sweep.part_size)));
   for_each_row(g, done);
   for (int axis = start; axis < pass.start; axis++) g->index[axis] = outer[axis];
-  const tn_ref *parts = fold_pass(&pass, together, kept);
+  const tn_totals *parts = fold_pass(&pass, together, kept);
   for (int k = 0; k < together.count; k++) {
     tn_dtype wide = tn_accumulator_dtype(together.items[k]);
-    tn_ref total = tn_lower_combine(l, together.items[k]->attributes.combine, wide,
-                                    load_total(g, done + k), tn_loop_convert(l->b, parts[k], wide));
+    tn_ref total =
+        tn_lower_combine(l, together.items[k]->attributes.combine, wide, load_total(g, done + k),
+                         tn_loop_convert(l->b, tn_totals_across_lanes(l, &parts[k]), wide));
     store_total(g, done + k, total);
   }
   for (int open = 0; open < pass.start - start + 2; open++) tn_lower_end(l);
@@ -196,7 +220,8 @@ static void store_row_results(row_group *g) {
 static void emit_group(row_group *g) {
   tn_lowering *l = g->l;
   const tn_value *kept = kept_value(l->root, g->reductions);
-  for (int done = 0; done < g->reductions.count;) {
+  if (g->plan->sums_together) sum_rows_together(g);
+  for (int done = g->plan->sums_together; done < g->reductions.count;) {
     tn_node_list together = pass_from(&l->frame->body, g->reductions, done);
     bool is_long = false;
     for (int k = 0; k < together.count; k++)
@@ -250,6 +275,14 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   return cycles;
 }
 
+// Whether it is a float32 sum whose rows fill a vector, however many axes are swept.
+static bool fills_square(const tn_node *reduce) {
+  const tn_type *type = &tn_node_input(reduce, 0)->type;
+  return reduce->attributes.combine == TN_OP_ADD && type->dtype == TN_F32 &&
+         tn_accumulator_dtype(reduce) == TN_F32 &&
+         tn_dim_range(type->dims[type->rank - 1]).high >= TN_PANEL_WIDTH;
+}
+
 static void offer(tn_planning *p) {
   const tn_kernel_body *body = &p->frame->body;
   const tn_type *root = &body->result->type;
@@ -277,6 +310,8 @@ static void offer(tn_planning *p) {
   if (lanes > 1 && tn_dim_is(length, 2 * (int64_t)lanes)) plan.nr = 2 * lanes;
   tn_offer_sweeps(p, plan, root->rank - start);
   plan.mr = tn_register_lanes(p->options);
+  plan.sums_together = reductions.count == 1 && plan.mr == TN_PANEL_WIDTH &&
+                       tn_dim_is(plan.mc, TN_PANEL_WIDTH) && fills_square(reductions.items[0]);
   if (tn_dim_is(tn_dim_product(one->pool, root->dims + start, root->rank - start), 1) &&
       tn_dim_range(tn_dim_min(plan.mc, tn_dim_product(one->pool, root->dims, start))).high >=
           TN_LEAST_LANES &&

@@ -32,6 +32,7 @@ struct tn_plan {
   const tn_dim *period;   // NULL, or the last axis runs as two, of which this is the second.
   tn_interior *interior;  // NULL, or the swept axis has a loop for this and one for its borders.
   bool rows_inside;       // The loop over a task's rows lies within the sweep.
+  bool sums_together;     // The lanes of a group's rows are folded in one go.
   tn_plans stages;
 
   tn_cycles cycles[TN_SCENARIOS];
