@@ -132,6 +132,24 @@ def test_shrinking_bytes_stores_no_copy_of_the_image(tenon, attributes):
     assert stored and not any(types.startswith("f32[1, 4000") for types in stored)
 
 
+@pytest.mark.parametrize("mode", ['"nearest"', '"linear"', '"cubic"', '"linear", antialias=1'])
+def test_one_resize_grows_and_shrinks(tenon, mode):
+    graph = f"""g(float[1,2,h,w] x) => (float[1,2,8,32] y)
+        {{ y = Resize<mode={mode}>(x, , , sizes) }}"""
+    model = tenon.model(graph, {"sizes": np.array([1, 2, 8, 32])})
+    sizes = (2, 4), (16, 400), (17, 64), (33, 9), (128, 100)
+    assert_agrees(tenon, model, (), *({"x": noise(1, 2, h, w)} for h, w in sizes))
+
+
+@pytest.mark.parametrize("channels", [3, 40])
+def test_each_region_takes_its_own_samples(tenon, channels):
+    graph = f"""g(float[2,{channels},h,w] x, float[n,4] r, int64[n] i) => (float[n,?,2,3] y)
+        {{ y = RoiAlign<output_height=2, output_width=3>(x, r, i) }}"""
+    regions = np.array([[0, 0, 29, 19], [3, 4, 5, 6], [10, 1, 11, 18], [-3, 15, 40, 17]], "f")
+    inputs = {"x": noise(2, channels, 20, 30), "r": regions, "i": np.array([1, 0, 1, 0])}
+    assert_agrees(tenon, tenon.model(graph), (), inputs)
+
+
 def test_a_group_normalization_stays_channels_last(tenon):
     graph = """g(float[n,4,h,w] x) => (float[n,4,h,w] y) {
         a = Conv(x, k0) groups = Reshape(a, grouped) b = InstanceNormalization(groups, s, s)

@@ -36,7 +36,7 @@ typedef struct resized_axis {
   tn_value *denominator;
   int64_t whole_scale;  // Where the scale is known to be an integer, else 0.
   bool changes_size;    // Its scale is known to, at any size but 0.
-  bool grows;           // As far as can be told.
+  bool grows;           // It is known not to shrink.
   tn_value *crop_start;
   tn_value *crop_end;
 } resized_axis;
@@ -81,9 +81,7 @@ static void size_axis(tn_builder *b, resized_axis *a, const tn_dim *size) {
   a->to = tn_bounded(b, size, 0, TN_MAX_EXTENT, "a size");
   a->numerator = tn_dim_as(b, a->to, TN_F64);
   a->denominator = tn_dim_as(b, a->from, TN_F64);
-  // A fixed size goes to a free one when a result is brought back to the image's.
-  a->grows = tn_dim_holds(tn_dim_le(a->from, a->to)) == TN_YES ||
-             (tn_dim_is_constant(a->from) && !tn_dim_is_constant(a->to));
+  a->grows = tn_dim_holds(tn_dim_le(a->from, a->to)) == TN_YES;
   for (int64_t scale = 32; scale >= 1; scale--)
     if (tn_dim_scale(a->from, scale) == a->to) a->whole_scale = scale;
 }
@@ -232,10 +230,6 @@ static bool is_stretched(const method *m, const resized_axis *a) {
   return m->antialiases && m->filter.radius != TN_NEAREST && !a->whole_scale;
 }
 
-static bool is_repeated(const method *m, const resized_axis *a) {
-  return a->whole_scale && m->filter.radius == TN_NEAREST && m->transform < ALIGN_CORNERS;
-}
-
 static tn_taps taps_of(tn_builder *b, resizing *r, const resized_axis *a) {
   const method *m = r->method;
   tn_value *coordinate = coordinates(b, m, a, r->x->type.rank);
@@ -260,79 +254,117 @@ static tn_taps taps_of(tn_builder *b, resizing *r, const resized_axis *a) {
 }
 
 // Along all of `axes` at once, which are in order. A stretched one comes alone.
-static void resample(tn_builder *b, resizing *r, const resized_axis *const *axes, int count) {
+static void gather_taps(tn_builder *b, resizing *r, const resized_axis *axes, const tn_taps *taps,
+                        int count) {
   tn_type shape = tn_type_of(r->x), walked = {0};
-  tn_taps taps[TN_MAX_RANK];
-  for (int k = 0; k < count; k++) {
-    taps[k] = taps_of(b, r, axes[k]);
-    shape.dims[axes[k]->axis] = axes[k]->to;
-  }
-  if (is_stretched(r->method, axes[0])) tn_append_extent(b, &walked, tn_size(taps[0].places[0], 0));
+  for (int k = 0; k < count; k++) shape.dims[axes[k].axis] = axes[k].to;
+  if (is_stretched(r->method, axes)) tn_append_extent(b, &walked, tn_size(taps->places[0], 0));
   int folded = walked.rank;
   const tn_dim *map[TN_MAX_RANK];
   for (int axis = 0; axis < shape.rank; axis++) {
     tn_append_extent(b, &walked, shape.dims[axis]);
     map[axis] = tn_dim_index(folded + axis, shape.dims[axis]);
   }
-  for (int k = 0; k < count; k++) map[axes[k]->axis] = NULL;
+  for (int k = 0; k < count; k++) map[axes[k].axis] = NULL;
   r->x = tn_interpolate(b, TN_OP_ADD, r->x, &walked, map, taps);
   if (folded) r->x = tn_squeeze(b, tn_reduce(b, TN_OP_ADD, r->x, 1U << 0), 1U << 0);
 }
 
-// As the first axis, each of whose taps is then a row of all the others.
-static void resample_in_front(tn_builder *b, resizing *r, resized_axis a) {
-  int axis = a.axis;
-  a.axis = 0;
-  r->x = tn_move_axis(b, r->x, axis, 0);
-  resample(b, r, (const resized_axis *[]){&a}, 1);
-  r->x = tn_move_axis(b, r->x, 0, axis);
+static void resample(tn_builder *b, resizing *r, const resized_axis *axes, int count) {
+  tn_taps taps[TN_MAX_RANK];
+  for (int k = 0; k < count; k++) taps[k] = taps_of(b, r, &axes[k]);
+  if (count) gather_taps(b, r, axes, taps, count);
 }
 
-// With few taps, the axes are sampled at once, and nothing else of the input is read. With more,
-// the outer ones go first, since they gather whole rows and leave fewer for the inner ones.
-static void shrink(tn_builder *b, resizing *r, const resized_axis *const *axes, int count) {
-  const method *m = r->method;
-  int at_once = m->filter.radius == TN_NEAREST ? count : 2;
-  bool has_few_taps =
-      m->filter.radius == TN_NEAREST || (m->filter.radius == TN_LINEAR && !m->antialiases);
-  for (int k = 0; k < count && !has_few_taps; k++) {
-    // A stretched filter has so many taps that they repay two transposes.
-    if (k > 0 && k == count - 1 && is_stretched(m, axes[k]) && m->transform != CROP) {
-      resample_in_front(b, r, *axes[k]);
-    } else {
-      resample(b, r, axes + k, 1);
+// The axes that may shrink are picked at once, so that nothing else is read. The inner ones of the
+// others gather single elements rather than rows, so they go before the tensor has grown.
+static void resize_nearest(tn_builder *b, resizing *r, const resized_axis *axes, int count) {
+  resized_axis shrinking[TN_MAX_RANK] = {0};
+  int found = 0;
+  for (int k = 0; k < count; k++)
+    if (!axes[k].grows) shrinking[found++] = axes[k];
+  resample(b, r, shrinking, found);
+  for (const resized_axis *a = axes + count; a-- > axes;) {
+    if (a->whole_scale && r->method->transform < ALIGN_CORNERS) {
+      r->x = repeat(b, r->method, a, r->x);
+    } else if (a->grows) {
+      resample(b, r, a, 1);
     }
   }
-  for (int end = count; end > 0 && has_few_taps; end -= at_once) {
-    int first = end > at_once ? end - at_once : 0;
-    resample(b, r, axes + first, end - first);
+}
+
+// Of an axis that is resampled later, the rows to keep until then: all, or one for each tap of each
+// output where those are fewer. Restates `taps` over them, and sets `a->to` to their number.
+static tn_taps rows_to_keep(tn_builder *b, resized_axis *a, tn_taps *taps) {
+  int rank = taps->places[0]->type.rank;
+  const tn_dim *needed = tn_dim_scale(a->to, taps->count), *kept = tn_dim_min(needed, a->from);
+  tn_value *are_fewer = tn_dim_as(b, tn_dim_lt(needed, a->from), TN_BOOL);
+  tn_value *rows = tn_concat(b, taps->places, taps->count, a->axis);
+  rows = tn_slice(b, rows, a->axis, tn_extent(b, 0), kept, tn_extent(b, 1));
+  rows = tn_select(b, are_fewer, rows, tn_count_along(b, a->axis, rank, kept));
+  for (int k = 0; k < taps->count; k++) {
+    tn_value *own = tn_add(b, tn_count_along(b, a->axis, rank, a->to),
+                           tn_dim_scalar(b, tn_dim_scale(a->to, k)));
+    taps->places[k] = tn_select(b, are_fewer, own, taps->places[k]);
+  }
+  a->to = kept;
+  return (tn_taps){1, .places = {rows}};
+}
+
+// The last axis gathers single elements rather than rows. So it goes first, and on as few rows as
+// the others allow, whether they turn out to grow or to shrink.
+static void resize_blending(tn_builder *b, resizing *r, const resized_axis *axes, int count) {
+  resized_axis first[TN_MAX_RANK] = {0};
+  tn_taps taps[TN_MAX_RANK], first_taps[TN_MAX_RANK];
+  int found = 0;
+  for (int k = 0; k < count; k++) {
+    taps[k] = taps_of(b, r, &axes[k]);
+    bool is_last = k == count - 1;
+    const tn_dim *needed = tn_dim_scale(axes[k].to, taps[k].count);
+    if (!is_last && (axes[k].grows || tn_dim_holds(tn_dim_le(axes[k].from, needed)) == TN_YES))
+      continue;
+    first[found] = axes[k];
+    first_taps[found] = is_last ? taps[k] : rows_to_keep(b, &first[found], &taps[k]);
+    found++;
+  }
+  if (found) gather_taps(b, r, first, first_taps, found);
+  for (int k = count - 2; k >= 0; k--) gather_taps(b, r, &axes[k], &taps[k], 1);
+}
+
+// A stretched filter reads every element. The outer axes go first, since they gather whole rows and
+// leave fewer. The last of several has so many taps that it is worth moving to the front, too.
+static void resize_antialiased(tn_builder *b, resizing *r, const resized_axis *axes, int count) {
+  for (int k = 0; k < count; k++) {
+    resized_axis a = axes[k];
+    bool moves = k > 0 && k == count - 1 && r->method->transform != CROP;
+    if (moves) a.axis = 0;
+    if (moves) r->x = tn_move_axis(b, r->x, axes[k].axis, 0);
+    resample(b, r, &a, 1);
+    if (moves) r->x = tn_move_axis(b, r->x, 0, axes[k].axis);
   }
 }
 
 static tn_value *resize(tn_builder *b, const method *m, const resized_axis *axes, int count,
                         tn_value *x) {
   tn_dtype dtype = x->type.dtype;
-  const resized_axis *shrinking[TN_MAX_RANK], *growing[TN_MAX_RANK];
-  int shrinking_count = 0, growing_count = 0;
+  resized_axis changed[TN_MAX_RANK] = {0};  // In the order of the axes.
+  int found = 0;
+  bool stretches = false;
   for (int axis = 0; axis < x->type.rank; axis++) {
     for (const resized_axis *a = axes; a < axes + count; a++) {
       if (a->axis != axis || (a->whole_scale == 1 && m->transform != CROP)) continue;
-      if (a->grows || a->whole_scale) {
-        growing[growing_count++] = a;
-      } else {
-        shrinking[shrinking_count++] = a;
-      }
+      changed[found] = *a;
+      changed[found++].grows |= a->whole_scale > 0 || tn_dim_is(a->from, 1);
+      stretches |= is_stretched(m, a);
     }
   }
   resizing r = {m, x, NULL};
-  shrink(b, &r, shrinking, shrinking_count);
-  // Inner axes gather single elements rather than rows, so they go before the tensor has grown.
-  for (int k = growing_count - 1; k >= 0; k--) {
-    if (is_repeated(m, growing[k])) {
-      r.x = repeat(b, m, growing[k], r.x);
-    } else {
-      resample(b, &r, growing + k, 1);
-    }
+  if (m->filter.radius == TN_NEAREST) {
+    resize_nearest(b, &r, changed, found);
+  } else if (stretches) {
+    resize_antialiased(b, &r, changed, found);
+  } else {
+    resize_blending(b, &r, changed, found);
   }
   x = r.x;
   if (r.outside && !tn_dtype_is(dtype, TN_ANY_NUMBER)) tn_unsupported(b, "cannot crop strings");
