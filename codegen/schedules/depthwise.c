@@ -186,6 +186,9 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   double pointers = d.rows * inputs;
   tn_cycles cycles = {vectors * sums, vectors * (loads + pointers) / TN_LOAD_PORTS,
                       (plan->kc ? vectors : runs) * ((pointers * TN_TAP_CYCLES) + TN_LOOP_CYCLES)};
+  // The rows that a run reads are gone from L1 by the time the next row of results needs them.
+  double bytes = pointers * registers * planner->machine.vector_bytes;
+  cycles.memory += vectors * bytes / TN_L2_BYTES_PER_CYCLE * tn_percent(TN_EXPOSED_TRAFFIC);
   cycles.overhead += tn_total(cycles) * d.pixels * tn_percent(TN_UNROLLED_PIXEL_LOSS);
   return cycles;
 }
