@@ -32,8 +32,8 @@ typedef TN_LIST(cost_term) cost_terms;
 static void add_term(const rewriting *r, cost_terms *terms, tn_labels set, double coefficient) {
   cost_term term = {0, coefficient};
   for (int label = 0; label < TN_MOST_LABELS; label++) {
-    if (!tn_labels_have(set, label)) continue;
     const tn_dim *extent = r->tree->chain.extents[label];
+    if (!extent || !tn_labels_have(set, label)) continue;
     if (tn_dim_is_constant(extent)) term.coefficient *= (double)extent->value;
     if (!tn_dim_is_constant(extent)) term.free_labels |= UINT64_C(1) << label;
   }

@@ -230,9 +230,7 @@ static tn_ref add_instruction(former *w, tn_ref ref) {
     const tn_instruction *source = at(f, operand);
     if (operand >= w->nest->first && f->is_inside[operand]) {
       copy.operands[k] = f->places[operand];
-    } else if (is_place_on_stack(f, source)) {
-      copy.operands[k] = add_instruction(w, operand);
-    } else if (is_passed(source) &&
+    } else if (is_passed(source) && !is_place_on_stack(f, source) &&
                (source->op != TN_LOOP_CONST || (is_index(source) && takes_any_number(f, ref)))) {
       copy.operands[k] = add_hole(w, operand);
     } else if (source->op == TN_LOOP_CONST && source->lanes > 1 && takes_any_vector(&copy)) {
