@@ -117,12 +117,15 @@ static void report(const tn_compile_options *options, const char *stage, double 
   if (options->report_progress) options->report_progress(NULL, stage, fraction);
 }
 
-// Reading the model and making its code each count as a few passes.
+static const double SHARE_BEFORE_KERNELS = 0.75;
+
+// Reading the model counts as a few passes.
 static void announce_pass(void *options, const tn_pass *pass) {
-  enum { BEFORE = 2, AFTER = 6 };
+  enum { BEFORE = 2 };
   int count = 0;
   while (tn_pipeline[count].name) count++;
-  report(options, pass->name, (double)(BEFORE + (pass - tn_pipeline)) / (BEFORE + count + AFTER));
+  report(options, pass->name,
+         SHARE_BEFORE_KERNELS * (double)(BEFORE + (pass - tn_pipeline)) / (BEFORE + count));
 }
 
 void tn_optimize(tn_planner *planner, const tn_compile_options *options) {
@@ -132,7 +135,7 @@ void tn_optimize(tn_planner *planner, const tn_compile_options *options) {
                                      .planner = planner,
                                      .announce = announce_pass,
                                      .state = (void *)options});
-  report(options, "kernels", 0.75);
+  report(options, "kernels", SHARE_BEFORE_KERNELS);
 }
 
 static void optimize_for_target(const job *j, const tn_codegen_options *codegen) {

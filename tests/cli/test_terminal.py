@@ -41,7 +41,7 @@ def flags_by_command(tenon: Tenon) -> dict[str, list[str]]:
         ("run M --thread=2", "has no option --thread; did you mean --threads?"),
         ("run M --output out", "did you mean -o?"),
         ("bench M --prof", "did you mean --profile?"),
-        ("compile M --threads 2", "see 'tenon compile --help'"),
+        ("compile M --seed 2", "see 'tenon compile --help'"),
         ("run M feautres=[]", "did you mean 'features'? The model has 'features', 'count'"),
         ("run M picture=[]", "'picture'; the model has 'features', 'count'"),
         ("opt M --shape Features=1,4", "did you mean 'features'?"),
