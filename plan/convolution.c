@@ -144,7 +144,7 @@ bool tn_shares_rows(const tn_node *conv) {
          conv->attributes.dilations.items[rows]->value == 1;
 }
 
-// The input is copied with its halo, in vectors if it has planes already and no stride parts them.
+// The input is copied with its halo, in vectors if it has planes already.
 static tn_cycles planar_cycles(const sizes *s, const tn_node *conv,
                                tn_convolution_freedom freedom) {
   int last = conv->attributes.strides.count - 1;
@@ -167,7 +167,8 @@ static tn_cycles planar_cycles(const sizes *s, const tn_node *conv,
                             fmax(loads * tn_percent(TN_UNALIGNED_LOAD), s->filters / TN_FMA_PORTS));
   }
   double by_line = (TN_PLANAR_VECTOR_CYCLES / lanes) + (TN_PLANAR_LINE_CYCLES / pitch);
-  double read = by_line + (freedom.reads_planes && stride == 1 ? 0 : TN_GATHER_CYCLES);
+  double read = by_line + (freedom.reads_planes ? fmin((stride - 1) * by_line, TN_GATHER_CYCLES)
+                                                : TN_GATHER_CYCLES);
   if (!freedom.reads_planes && s->channels >= TN_PANEL_WIDTH)
     read = tn_percent(TN_TRANSPOSED_ELEMENT);
   double written = freedom.writes_planes ? by_line : TN_SCATTER_CYCLES;

@@ -98,14 +98,24 @@ static bool describe(gemv *g, tn_arena *arena, const tn_frame *frame, const tn_b
   return true;
 }
 
-// Opens the loop over a form's tasks, and returns which block of `size` along `extent` it is.
-static const tn_dim *for_each_block(gemv *g, const tn_dim *serves, const tn_dim *extent,
-                                    const tn_dim *size) {
-  const tn_dim *task[2], *blocks = tn_dim_ceil_div(extent, size);
-  const tn_dim *counts[] = {tn_dim_mul(serves, tn_type_count(serves->pool, &g->c.outer)), blocks};
-  tn_lower_for_task_grid(g->l, counts, 2, task);
-  tn_index_unflatten(g->c.outer.dims, g->c.outer.rank, task[0], g->outer);
-  return task[1];
+typedef struct task {
+  const tn_dim *block;
+  const tn_dim *is_first, *is_last;  // Of those that this thread runs in a row.
+} task;
+
+// Opens the loop over a form's tasks: blocks of `size` along `extent`, for each outer index.
+static task for_each_task(gemv *g, const tn_dim *serves, const tn_dim *extent, const tn_dim *size) {
+  tn_lowering *l = g->l;
+  const tn_dim *blocks = tn_dim_ceil_div(extent, size),
+               *outer = tn_type_count(serves->pool, &g->c.outer);
+  const tn_dim *all = tn_dim_mul(outer, blocks), *begin, *end, *index[2];
+  tn_lower_task_range(l, tn_dim_mul(serves, all), &begin, &end);
+  const tn_dim *number = tn_lower_for(l, all, begin, end);
+  tn_index_unflatten((const tn_dim *[]){outer, blocks}, 2, number, index);
+  tn_index_unflatten(g->c.outer.dims, g->c.outer.rank, tn_lower_named(l, outer, index[0]),
+                     g->outer);
+  return (task){tn_lower_named(l, blocks, index[1]), tn_dim_eq(number, begin),
+                tn_dim_eq(tn_dim_offset(number, 1), end)};
 }
 
 static tn_ref zeros(const gemv *g) {
@@ -153,7 +163,8 @@ static void emit_dots(gemv *g, const tn_dim *serves, bool is_across) {
   const tn_dim *many = is_across ? g->c.columns : rows, *step = tn_number(l, DOTS_AT_ONCE);
   tn_ref partial =
       tn_loop_leaf(l->b, TN_LOOP_LOCAL, (int64_t)LANES * LANES * tn_dtype_size(g->c.sum_dtype));
-  const tn_dim *block = for_each_block(g, serves, many, lanes), *first = tn_dim_mul(block, lanes);
+  const tn_dim *block = for_each_task(g, serves, many, lanes).block,
+               *first = tn_dim_mul(block, lanes);
   const tn_dim *one = tn_lower_for_all(l, is_across ? rows : g->c.columns);
   const tn_dim *within = tn_dim_mul(tn_lower_for_all(l, tn_dim_div(lanes, step)), step);
   tn_ref own[DOTS_AT_ONCE];
@@ -225,14 +236,18 @@ static void emit_axpy(gemv *g, const tn_dim *most) {
   const tn_dim *bytes = tn_dim_scale(most, (int64_t)TN_GEMV_ROWS * tn_dtype_size(g->c.sum_dtype));
   tn_ref sums = tn_lower_scratch(l, tn_reserve_scratch(l, bytes));
   tn_ref totals = tn_lower_scratch(l, tn_reserve_scratch(l, bytes));
-  // Two tasks at least, of whole vectors.
+  // Long runs are read quickest. So a task is half a strip, and a thread that has both halves takes
+  // them together.
   const tn_dim *width = g->c.columns, *lanes = tn_number(l, LANES), *depth = g->c.depth;
+  const tn_dim *vectors = tn_dim_ceil_div(tn_dim_min(most, width), tn_dim_scale(lanes, 2));
+  const tn_dim *half = tn_dim_mul(tn_dim_max(vectors, tn_number(l, 1)), lanes);
+  task own = for_each_task(g, g->axpy, width, half);
+  const tn_dim *leads = tn_dim_eq(tn_dim_mod(own.block, tn_number(l, 2)), tn_number(l, 0));
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_or(leads, own.is_first)));
   const tn_dim *size =
-      tn_dim_min(most, tn_dim_mul(tn_dim_ceil_div(width, tn_dim_scale(lanes, 2)), lanes));
-  size = tn_dim_max(size, lanes);
-  strip columns = {
-      tn_lower_named(l, width, tn_dim_mul(for_each_block(g, g->axpy, width, size), size)),
-      .rows = tn_contraction_rows(&g->c)};
+      tn_dim_mul(half, tn_dim_offset(tn_dim_and(leads, tn_dim_not(own.is_last)), 1));
+  strip columns = {tn_lower_named(l, width, tn_dim_mul(own.block, half)),
+                   .rows = tn_contraction_rows(&g->c)};
   columns.count =
       tn_lower_named(l, tn_dim_offset(most, 1), tn_dim_min(size, tn_dim_sub(width, columns.first)));
   columns.vectors = tn_dim_mul(tn_dim_ceil_div(columns.count, lanes), columns.rows);
@@ -261,8 +276,7 @@ static void emit_axpy(gemv *g, const tn_dim *most) {
     store_result(g, row, tn_dim_add(columns.first, s.index),
                  tn_loop_load(l->b, g->c.sum_dtype, LANES, place, 0));
   }
-  tn_lower_end(l);
-  tn_lower_end(l);
+  for (int open = 0; open < 3; open++) tn_lower_end(l);
 }
 
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
@@ -294,10 +308,10 @@ static void offer(tn_planning *p) {
       !describe(&g, p->arena, p->frame, &p->box))
     return;
   p->notes = &g.c;
-  tn_offer_plan(p,
-                (tn_plan){.anchor = g.c.node,
-                          .when = tn_dim_or(tn_dim_or(g.dots_across, g.dots_down), g.axpy),
-                          .nc = tn_dim_scale(tn_planned_block(p, TN_GEMV_COLUMNS / LANES), LANES)});
+  tn_offer_plan(p, (tn_plan){.anchor = g.c.node,
+                             .when = tn_dim_or(tn_dim_or(g.dots_across, g.dots_down), g.axpy),
+                             .nc = tn_dim_scale(tn_planned_block(p, TN_GEMV_COLUMNS / 2 / LANES),
+                                                (int64_t)2 * LANES)});
   p->notes = NULL;
 }
 
