@@ -289,7 +289,7 @@ static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) 
   const tn_contraction *c = g->products;
   if (c->packs_panels) {
     tn_ref packed = tn_pack_panels(l, &g->tile, own_tile(g, 0, column_tile), tn_number(l, 1));
-    tn_point_at_packed(l, &g->tile, packed, tn_number(l, 0));
+    tn_point_at_packed(l, &g->tile, packed, own_tile(g, 0, column_tile), tn_number(l, 0));
   } else {
     point_at_panels(g, column_tile);
     const tn_dim *next = tn_dim_scale(tn_panel_stride(c), g->tile.panel_count);
@@ -337,7 +337,7 @@ static const tn_dim *accumulate(tn_gemm *g, const tn_partial_sums *sums, row_blo
   const tn_dim *column_tile = tn_lower_for(l, all, first, end),
                *column = tn_dim_sub(column_tile, first);
   if (packed) {
-    tn_point_at_packed(l, &g->tile, packed, column);
+    tn_point_at_packed(l, &g->tile, packed, own_tile(g, 0, first), column);
   } else {
     point_at_panels(g, column_tile);
   }

@@ -231,12 +231,14 @@ static tn_ref reserve_panels(tn_lowering *l, step_range steps, const tn_dim *cou
   return tn_lower_scratch(l, tn_reserve_scratch(l, bytes));
 }
 
+// Panels past `last` repeat it.
 static void point_at_scratch(tn_lowering *l, tn_tile *tile, step_range steps, tn_ref start,
-                             const tn_dim *first_panel, tn_dtype dtype) {
-  for (int p = 0; p < tile->panel_count; p++)
-    tile->panels[p] = at_step(
-        l, start, tn_dim_sub(tn_dim_mul(tn_dim_offset(first_panel, p), steps.room), steps.first),
-        dtype);
+                             const tn_dim *first, const tn_dim *last, tn_dtype dtype) {
+  for (int p = 0; p < tile->panel_count; p++) {
+    const tn_dim *panel = p ? tn_dim_min(tn_dim_offset(first, p), last) : first;
+    tile->panels[p] =
+        at_step(l, start, tn_dim_sub(tn_dim_mul(panel, steps.room), steps.first), dtype);
+  }
 }
 
 bool tn_has_narrow_panels(const tn_contraction *c, int lanes) {
@@ -249,7 +251,7 @@ void tn_widen_floats(tn_lowering *l, tn_tile *tile) {
   for (int p = 0; p < tile->panel_count; p++) tile->narrow[p] = tile->panels[p];
   point_at_scratch(l, tile, steps,
                    reserve_panels(l, steps, tn_number(l, tile->panel_count), TN_F32),
-                   tn_number(l, 0), TN_F32);
+                   tn_number(l, 0), tn_number(l, tile->panel_count - 1), TN_F32);
 }
 
 typedef struct panel_packer {
@@ -257,33 +259,40 @@ typedef struct panel_packer {
   const tn_value *panels;
   step_range steps;
   tn_ref start;
-  const tn_dim *first, *count;  // Of the panels. Those past the operand's last repeat it.
+  const tn_dim *first, *count;  // Of the panels, some of which the operand may not have.
   const tn_dim *index[TN_MAX_RANK];
 } panel_packer;
 
-// Opens the loop, and returns the panel's memory.
-static tn_ref for_each_panel(panel_packer *p) {
+// Opens a branch in which the k-th is the one at hand, and returns its memory.
+static tn_ref if_panel_exists(panel_packer *p, const tn_dim *k) {
   tn_lowering *l = p->l;
   int axis = p->panels->type.rank - 3;
-  const tn_dim *all = p->panels->type.dims[axis], *k = tn_lower_for_all(l, p->count);
-  p->index[axis] =
-      tn_lower_named(l, all, tn_dim_min(tn_dim_add(p->first, k), tn_dim_offset(all, -1)));
+  const tn_dim *all = p->panels->type.dims[axis];
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_dim_add(p->first, k), all)));
+  p->index[axis] = tn_lower_named(l, all, tn_dim_add(p->first, k));
   return at_step(l, p->start, tn_dim_mul(k, p->steps.room), p->panels->type.dtype);
 }
 
-// Across all the panels, so that the operand is read in order.
-static void copy_rows(panel_packer *p) {
+// Across so many panels at once. The rows lie too far apart for a hardware prefetcher.
+static void copy_rows(panel_packer *p, int across) {
   tn_lowering *l = p->l;
   int last = p->panels->type.rank - 1;
+  const tn_dim *first =
+      tn_dim_scale(tn_lower_for_all(l, tn_dim_div(p->count, tn_number(l, across))), across);
   const tn_dim *k = tn_lower_for(l, p->steps.room, tn_number(l, 0), p->steps.count);
   p->index[last - 1] =
       tn_lower_named(l, p->panels->type.dims[last - 1], tn_dim_add(p->steps.first, k));
-  tn_ref row = at_step(l, for_each_panel(p), k, p->panels->type.dtype);
-  for (tn_sweep s = tn_sweep_all(tn_number(l, TN_PANEL_WIDTH), TN_PANEL_WIDTH);
-       tn_sweep_next(l, &s);) {
-    p->index[last] = s.index;
-    tn_lower_store(l, row, s.index, tn_lower_element(l, p->panels, p->index));
+  l->lookahead = (tn_lookahead){.index = p->index[last - 1], .steps = TN_PACKED_ROWS_AHEAD};
+  for (int j = 0; j < across; j++) {
+    tn_ref row = at_step(l, if_panel_exists(p, tn_dim_offset(first, j)), k, p->panels->type.dtype);
+    for (tn_sweep s = tn_sweep_all(tn_number(l, TN_PANEL_WIDTH), TN_PANEL_WIDTH);
+         tn_sweep_next(l, &s);) {
+      p->index[last] = s.index;
+      tn_lower_store(l, row, s.index, tn_lower_element(l, p->panels, p->index));
+    }
+    tn_lower_end(l);
   }
+  l->lookahead.index = NULL;
   tn_lower_end(l);
   tn_lower_end(l);
 }
@@ -294,7 +303,7 @@ static void turn_columns(panel_packer *p) {
   const tn_type *type = &p->panels->type;
   int last = type->rank - 1;
   const tn_dim *side = tn_number(l, TN_PANEL_WIDTH);
-  tn_ref panel = for_each_panel(p);
+  tn_ref panel = if_panel_exists(p, tn_lower_for_all(l, p->count));
   const tn_dim *number = tn_lower_for(l, tn_dim_div(p->steps.room, side), tn_number(l, 0),
                                       tn_dim_ceil_div(p->steps.count, side));
   tn_ref square = at_step(l, panel, tn_dim_mul(number, side), type->dtype);
@@ -308,8 +317,7 @@ static void turn_columns(panel_packer *p) {
   }
   tn_lower_end(l);
   tn_transpose_square(l, tn_register_dtype(type->dtype), square);
-  tn_lower_end(l);
-  tn_lower_end(l);
+  for (int open = 0; open < 3; open++) tn_lower_end(l);
 }
 
 tn_ref tn_pack_panels(tn_lowering *l, const tn_tile *tile, const tn_dim *first_tile,
@@ -323,11 +331,20 @@ tn_ref tn_pack_panels(tn_lowering *l, const tn_tile *tile, const tn_dim *first_t
     p.index[axis] = axis < c->outer.rank && !tn_dim_is(p.panels->type.dims[axis], 1)
                         ? tn_dim_add(c->box.origin[axis], tile->outer[axis])
                         : tn_number(l, 0);
-  (tn_turns_panels(p.panels->node) ? turn_columns : copy_rows)(&p);
+  if (tn_turns_panels(p.panels->node)) {
+    turn_columns(&p);
+  } else {
+    copy_rows(&p, tile->panel_count);
+  }
   return p.start;
 }
 
-void tn_point_at_packed(tn_lowering *l, tn_tile *tile, tn_ref packed, const tn_dim *column_tile) {
+void tn_point_at_packed(tn_lowering *l, tn_tile *tile, tn_ref packed, const tn_dim *first_tile,
+                        const tn_dim *column_tile) {
+  const tn_contraction *c = tile->contraction;
+  const tn_dim *all = tn_node_input(c->node, 1)->type.dims[tn_panel_axis(c)];
+  const tn_dim *last =
+      tn_dim_sub(tn_dim_offset(all, -1), tn_dim_scale(first_tile, tile->panel_count));
   point_at_scratch(l, tile, steps_of(l, tile), packed, tn_dim_scale(column_tile, tile->panel_count),
-                   tile->contraction->panel_dtype);
+                   last, c->panel_dtype);
 }

@@ -30,7 +30,8 @@ tn_ref tn_exchange_lane_bits(tn_loop_builder *b, tn_ref terms, int low, int high
 // their memory,
 tn_ref tn_pack_panels(tn_lowering *l, const tn_tile *tile, const tn_dim *first_tile,
                       const tn_dim *tiles);
-// within which this counts.
-void tn_point_at_packed(tn_lowering *l, tn_tile *tile, tn_ref packed, const tn_dim *column_tile);
+// within which `column_tile` counts.
+void tn_point_at_packed(tn_lowering *l, tn_tile *tile, tn_ref packed, const tn_dim *first_tile,
+                        const tn_dim *column_tile);
 
 #endif
