@@ -32,8 +32,11 @@ static double most_terms(const tn_node *node) {
 static double magnitude_of(tn_builder *b, tn_value *value, int *steps);
 
 static double of_result(tn_builder *b, const tn_node *node, int *steps) {
+  // Weights take long to scan, so none is read for a result that has no bound anyway.
+  if (node->op == TN_OP_GATHER) return INFINITY;
   double x = magnitude_of(b, tn_node_input(node, 0), steps);
-  if (node->op == TN_OP_CAST || (tn_node_kind(node) == TN_MOVEMENT && node->inputs.count == 1))
+  if (isinf(x) || node->op == TN_OP_CAST ||
+      (tn_node_kind(node) == TN_MOVEMENT && node->inputs.count == 1))
     return x;
   if (tn_node_kind(node) == TN_FOLD)
     return node->attributes.combine == TN_OP_ADD ? x * most_terms(node) : INFINITY;
