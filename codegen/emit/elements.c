@@ -189,6 +189,11 @@ static tn_ref concatenated(tn_lowering *l, const tn_node *node, const tn_dim *co
   return tn_loop_get(l->b, element);
 }
 
+static tn_ref is_outside(tn_loop_builder *b, tn_ref position, tn_ref extent) {
+  return tn_loop_binary(b, TN_LOOP_LE, tn_loop_bitcast(b, extent, TN_U64),
+                        tn_loop_bitcast(b, position, TN_U64));
+}
+
 // Of a gather's or a scatter's input k, which names positions on an axis of `size`.
 static tn_ref checked_position(tn_lowering *l, const tn_node *node, int k,
                                const tn_dim *const *index, const tn_dim *size) {
@@ -202,14 +207,17 @@ static tn_ref checked_position(tn_lowering *l, const tn_node *node, int k,
 
   tn_ref given = tn_loop_convert(b, tn_lower_element(l, positions, read), TN_I64);
   tn_ref extent = tn_lower_dim(l, size);
-  tn_ref from_end = tn_loop_binary(b, TN_LOOP_ADD, given, extent);
-  position =
-      tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, given, tn_loop_int(b, 0)), from_end, given);
-  tn_ref bound = tn_loop_bitcast(b, extent, TN_U64);
-  tn_ref outside = tn_loop_binary(b, TN_LOOP_LE, bound, tn_loop_bitcast(b, position, TN_U64));
-  fail_where(l, node, outside,
+  // Few positions count from the end, so those wait behind the test that all must pass.
+  tn_ref checked = tn_loop_variable(b, given);
+  tn_lower_if(l, tn_loop_any(b, is_outside(b, given, extent)));
+  position = tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, given, tn_loop_int(b, 0)),
+                            tn_loop_binary(b, TN_LOOP_ADD, given, extent), given);
+  fail_where(l, node, is_outside(b, position, extent),
              tn_arena_format(l->arena, "an index is out of range for an axis of size %s",
                              tn_dim_string(size)));
+  tn_loop_set(b, checked, position);
+  tn_lower_end(l);
+  position = tn_loop_get(b, checked);
   if (tn_loop_lanes(b, position) > 1) l->hurdles.steps += CHECK_STEPS;
   remember(l, positions, read, size, position);
   return position;

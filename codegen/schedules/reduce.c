@@ -270,7 +270,9 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   if (start == last &&
       tn_dim_range(walked.size[last]).high <= tn_plan_lanes(p->options, plan, walked.size[last]))
     cycles.overhead -= rows * TN_LOOP_CYCLES;
-  if (!plan->mr) cycles.overhead += rows;             // Its results go one by one.
+  // Results that go as a vector wait for their totals to be stored, but share their arithmetic.
+  if (plan->mr) cycles.overhead += rows * (plan->sums_together ? -1 : 1);
+  if (!plan->mr && p->frame->body.result->node != plan->anchor) cycles.overhead += 2 * rows;
   cycles.overhead += p->box.rank - plan->swept_axes;  // As for a map.
   return cycles;
 }

@@ -98,8 +98,9 @@ static void prefetch_gathered_rows(mapping m, const tn_dim *row) {
 
 // For what the hardware's prefetcher would not follow.
 static void prefetch(mapping *m, const tn_dim *row) {
-  if (m->plan->interior || m->plan->hurdles.gaps) {
-    m->l->lookahead = (tn_lookahead){m->l->lanes.block, .steps = TN_VECTORS_AHEAD};
+  if (m->plan->interior || m->plan->hurdles.gaps || m->nest.first_swept == 0) {
+    m->l->lookahead = (tn_lookahead){m->l->lanes.block, TN_VECTORS_AHEAD,
+                                     .times = tn_outgrows_caches(&m->l->root->type)};
   } else if (m->plan->hurdles.irregular) {
     m->l->lookahead = (tn_lookahead){row, 1, .only_gathers = true};
   } else {
@@ -126,8 +127,11 @@ static void sweep_around_rows(mapping *m, tn_sweep s) {
   while (tn_sweep_next(m->l, &s)) {
     set_swept(m, s.index);
     if (first_swept > 0) emit_invariants(m, first_swept - 1, first_swept);
-    for_each_row(m);
+    const tn_dim *row = for_each_row(m);
+    if (m->plan->prefetches && m->plan->rows_inside)
+      m->l->lookahead = (tn_lookahead){row, (int)m->plan->mc->value, .only_gathers = true};
     emit_elements(m);
+    m->l->lookahead.index = NULL;
     tn_lower_end(m->l);
   }
 }

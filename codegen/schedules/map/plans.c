@@ -65,7 +65,7 @@ static double looked_up_bytes(tn_planning *p) {
 // columns, and the first of each run in which a concat's part is written.
 static double unprefetched_lines(tn_planning *p, const tn_plan *plan) {
   const tn_kernel_body *body = &p->frame->body;
-  double lines = plan->prefetches || plan->rows_inside ? 0 : looked_up_bytes(p) / TN_CACHE_LINE;
+  double lines = plan->prefetches ? 0 : looked_up_bytes(p) / TN_CACHE_LINE;
   for (int n = 0; n < body->nodes.count; n++) {
     const tn_node *node = body->nodes.items[n];
     if (node->op != TN_OP_REDUCE || tn_row_start(node) >= 0) continue;
@@ -125,6 +125,7 @@ static void offer_rows_inside(tn_planning *p, tn_plan plan) {
   tn_hurdles outside = plan.hurdles;
   if (!outside.irregular) return;
   plan.rows_inside = true;
+  plan.prefetches = !plan.mr && !plan.period && looked_up_bytes(p) > 0;
   plan.mc = tn_planned_block(p, TN_ROWS_TOGETHER);
   tn_fit_sweep(p, &plan);
   if (plan.hurdles.steps < outside.steps) tn_offer_plan(p, plan);
@@ -136,8 +137,8 @@ static tn_hurdles offer_nest(tn_planning *p, tn_plan plan) {
   tn_offer_sweeps(p, plan, rank);
   for (int k = first, end = p->offers.count; k < end && !plan.anchor; k++) {
     tn_plan offered = p->offers.items[k];
-    if (offered.swept_axes >= rank || !tn_body_has(&p->frame->body, TN_OP_GATHER)) continue;
-    offer_rows_inside(p, offered);
+    if (rank == 0 || !tn_body_has(&p->frame->body, TN_OP_GATHER)) continue;
+    if (offered.swept_axes < rank) offer_rows_inside(p, offered);
     offered.prefetches = true;
     if (!plan.mr && !plan.period && looked_up_bytes(p) > 0) tn_offer_plan(p, offered);
   }
