@@ -285,7 +285,9 @@ static bool fits_registers(const products *all, const tn_plan *plan) {
     return false;
   // The panels of block weights are short, so one row reads them in turn, as one long stream.
   if (plan->mr == 1 && m->operands == TN_BLOCK_OPERANDS) return plan->nr == TN_PANEL_WIDTH;
-  return ((rows + 1) * vectors) + 2 <= all->p->planner->machine.vector_registers ||
+  // Those of blocks are also held before they are unpacked, beside a mask and the scales.
+  int spare = m->sums_blocks && plan->mr > TN_FEW_ROWS + 1 ? vectors + 2 : 0;
+  return ((rows + 1) * vectors) + 2 + spare <= all->p->planner->machine.vector_registers ||
          (plan->mr == 1 && plan->nr == TN_PANEL_WIDTH);
 }
 
