@@ -115,7 +115,7 @@ static void emit_step(tn_tile_sums *t, tn_ref stride, tn_ref k, int offset) {
   tn_dtype dtype = t->c->sum_dtype;
   int size = tn_dtype_size(dtype);
   int lanes = t->tile->lanes;
-  tn_ref right[TN_MAX_TILE_VECTORS];
+  tn_ref right[TN_MAX_TILE_VECTORS] = {0};
   for (int v = 0; v < t->vectors; v++) right[v] = load_right(t, k, offset, v);
   tn_ref along = tn_loop_binary(b, TN_LOOP_MUL, k, stride);
   tn_ref further = tn_loop_binary(b, TN_LOOP_MUL, tn_loop_int(b, offset), stride);
@@ -133,7 +133,7 @@ static void emit_steps_by_lane(tn_tile_sums *t, tn_ref k, int offset) {
   tn_dtype dtype = t->c->sum_dtype;
   int size = tn_dtype_size(dtype);
   int lanes = t->tile->lanes;
-  tn_ref left[TN_MAX_TILE_ROWS];
+  tn_ref left[TN_MAX_TILE_ROWS] = {0};
   for (int r = 0; r < t->rows; r++) {
     tn_ref row = tn_loop_offset(b, t->left[r], k, size);
     left[r] =

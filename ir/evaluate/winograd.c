@@ -40,7 +40,7 @@ static int64_t position_in(const tn_tensor *images, const int64_t index[TILE_RAN
 static transform begin(const tn_step *step) {
   const tn_node *node = step->node;
   tn_winograd_operands o = tn_winograd_operands_of(node);
-  transform t = {step, .stack = tn_winograd_of(node, TN_STACK_AXIS),
+  transform t = {step, step->inputs, .stack = tn_winograd_of(node, TN_STACK_AXIS),
                  .w = {tn_winograd_of(node, 0), tn_winograd_of(node, 1)}};
   for (int k = 0; k < node->inputs.count; k++) {
     if (tn_node_input(node, k) == o.x) t.x = &step->inputs[k];
