@@ -39,7 +39,7 @@ def test_a_pad_has_an_interior(tenon, mode, pads, tune):
         ("ReduceL2(x, last)", "n,w,40", "reduce mr=16"),
         ("Transpose<perm=[0,2,3,1]>(x)", "1,3,n,w", "map mr=3"),
         ("Concat<axis=2>(x, x, x)", "n,w,1", "map mr=3"),
-        ("Concat<axis=2>(x, x, x)", "n,w,20", "map kc=16"),
+        ("Concat<axis=2>(x, x, x)", "n,w,20", "map kc=546"),
         ("LogSoftmax(x)", "n,w,3", "map mr=3"),
         ("LogSoftmax<axis=0>(x)", "n,w", "columns"),
         ("ReduceSum(x, last)", "w,n", "map mr=1 when"),

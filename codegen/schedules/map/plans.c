@@ -232,7 +232,9 @@ static void offer(tn_planning *p) {
   offer_tiled_rows(p, plan);
   if (plan.anchor && last > 0 && plan.anchor->attributes.axis == last &&
       tn_dim_range(p->box.size[last]).high <= TN_TASK_ELEMENTS) {
-    plan.kc = plan.mc;
+    // Narrow rows come in larger blocks, so that each part is still read in long runs.
+    const tn_dim *width = tn_dim_max(p->box.size[last], tn_planned_number(p, 1));
+    plan.kc = tn_dim_max(plan.mc, tn_dim_div(tn_dim_mul(plan.mc, plan.nc), width));
     tn_offer_sweeps(p, plan, 1);
   }
   if (plan.anchor || !period || period->has_index || period == p->box.size[last] ||
