@@ -144,6 +144,14 @@ static void add_cache(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.kv_caches, (tn_kv_cache_pair){past, present});
 }
 
+static void add_padding(parser *p, const char *value) {
+  TN_PUSH(p->arena, p->request.compile.import.paddings, value);
+}
+
+static void keep_output(parser *p, const char *value) {
+  TN_PUSH(p->arena, p->request.compile.import.kept_outputs, value);
+}
+
 static void add_operators(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.custom.declarations, value);
 }
@@ -225,6 +233,10 @@ static const tn_flag flags[] = {
      set_precision},
     {"--cache", "PAST=PRESENT", "append to an input in place; a * in both names pairs many",
      add_cache},
+    {"--padding", "INPUT", "give zeros for the tokens where this mask is 0, and skip their work",
+     add_padding},
+    {"--keep", "OUTPUT", "compute only this output, or a slice like 'y[:,-1]'; may be repeated",
+     keep_output},
     {"--operators", "FILE", "declarations of custom operators; may be repeated", add_operators},
     {"--library", "FILE.so", "where their functions are; may be repeated", add_library},
     {"--size", "N", "the size of every other dimension of generated inputs", set_size},

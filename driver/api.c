@@ -211,6 +211,26 @@ tenon_status tenon_compiler_add_cache(tenon_compiler *compiler, const char *past
   return apply(add_cache, (change){compiler, past, .names = &present}, error);
 }
 
+static void add_padding(void *argument) {
+  const change *c = argument;
+  TN_PUSH(c->compiler->arena, c->compiler->options.import.paddings, keep(c, c->name));
+}
+
+tenon_status tenon_compiler_add_padding(tenon_compiler *compiler, const char *input,
+                                        tenon_error *error) {
+  return apply(add_padding, (change){compiler, .name = input}, error);
+}
+
+static void keep_output(void *argument) {
+  const change *c = argument;
+  TN_PUSH(c->compiler->arena, c->compiler->options.import.kept_outputs, keep(c, c->name));
+}
+
+tenon_status tenon_compiler_keep_output(tenon_compiler *compiler, const char *output,
+                                        tenon_error *error) {
+  return apply(keep_output, (change){compiler, .name = output}, error);
+}
+
 static void add_operators(void *argument) {
   const change *c = argument;
   TN_PUSH(c->compiler->arena, c->compiler->options.import.custom.declarations, keep(c, c->name));

@@ -9,6 +9,7 @@
 #include "codegen/codegen.h"
 #include "ir/analysis/workload.h"
 #include "ir/text/text.h"
+#include "passes/demand/wanted.h"
 #include "passes/passes.h"
 #include "plan/measured.h"
 
@@ -87,9 +88,24 @@ static tn_graph *read_graph(tn_arena *arena, const char *model, const tn_import_
   return p.graph;
 }
 
+typedef struct loaded {
+  tn_graph *graph;
+  const tn_import_options *options;
+} loaded;
+
+static void drop_unwanted(void *argument) {
+  const loaded *l = argument;
+  for (int k = 0; k < l->options->paddings.count; k++)
+    tn_declare_padding(l->graph, l->options->paddings.items[k]);
+  if (l->options->kept_outputs.count) tn_keep_outputs(l->graph, l->options->kept_outputs);
+}
+
 tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_options *options) {
   tn_graph *graph = read_graph(arena, model, options);
   if (options->rounds_products) tn_round_products(graph);
+  tn_diag *diag = graph->diag;
+  if (!options->exposes_values && tn_try(diag, drop_unwanted, &(loaded){graph, options}) != TN_OK)
+    tn_raise(diag, diag->status, "%s: %s", model, diag->message);
   return graph;
 }
 

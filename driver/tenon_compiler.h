@@ -47,6 +47,12 @@ TENON_API tenon_status tenon_compiler_set_constant(tenon_compiler *compiler, con
 // --cache PAST=PRESENT; each call adds a pair.
 TENON_API tenon_status tenon_compiler_add_cache(tenon_compiler *compiler, const char *past,
                                                 const char *present, tenon_error *error);
+// --padding; each call adds a mask.
+TENON_API tenon_status tenon_compiler_add_padding(tenon_compiler *compiler, const char *input,
+                                                  tenon_error *error);
+// --keep; each call adds an output, or a slice of one.
+TENON_API tenon_status tenon_compiler_keep_output(tenon_compiler *compiler, const char *output,
+                                                  tenon_error *error);
 // --operators; each call adds a file.
 TENON_API tenon_status tenon_compiler_add_operators(tenon_compiler *compiler, const char *path,
                                                     tenon_error *error);

@@ -105,6 +105,8 @@ typedef struct tn_explanation {
   bool asks_for_rounding;
   tn_figure rounded_products;
   int64_t narrowed_weights;  // The float32 parameters that 16 bits hold exactly.
+  tn_savings savings;
+  tn_saving padding;  // What `--padding INPUT` would pack. Its input is NULL unless that pays.
 
   const tn_flow *nodes;    // NULL for an artifact.
   const tn_flow *kernels;  // NULL unless asked for.

@@ -37,7 +37,7 @@ typedef struct place {
 } place;
 
 const char *tn_region_label(const tn_node *owner, int k) {
-  const char *part = owner->op == TN_OP_LOOP ? "body" : k ? "else branch" : "then branch";
+  const char *part = owner->op != TN_OP_IF ? "body" : k ? "else branch" : "then branch";
   return tn_arena_format(owner->regions[k]->graph->arena, "the %s of '%s'", part,
                          owner->origin ? owner->origin->name : tn_ops[owner->op].name);
 }
@@ -115,8 +115,9 @@ static void trace_inside(tracer *t, const tn_node *owner, int step, place at) {
     at.times = tn_dim_mul(at.times, tn_loop_trips(owner));
   for (int r = 0; r < tn_ops[owner->op].regions; r++) {
     const tn_region *region = owner->regions[r];
+    int skipped = owner->inputs.count - region->parameters.count;
     for (int k = owner->op == TN_OP_LOOP; k < region->parameters.count; k++)
-      t->values[region->parameters.items[k]->id].stands_for = tn_node_input(owner, k + 1);
+      t->values[region->parameters.items[k]->id].stands_for = tn_node_input(owner, skipped + k);
     trace_region(t, region, (place){tn_region_label(owner, r), at.times});
     for (int k = 0; k < region->results.count; k++) read_value(t, step, region->results.items[k]);
   }
@@ -137,7 +138,7 @@ static void trace_node(tracer *t, const tn_node *node, place at) {
   }
   int step = step_of(t, node, at);
   add_origins(t, step, node);
-  if (node->op == TN_OP_IF || node->op == TN_OP_LOOP) {
+  if (tn_node_kind(node) == TN_CONTROL && node->regions[0]) {
     for (int k = 0; k < tn_ops[node->op].inputs; k++) read_value(t, step, tn_node_input(node, k));
     trace_inside(t, node, step, at);
   } else {
@@ -145,7 +146,8 @@ static void trace_node(tracer *t, const tn_node *node, place at) {
     t->flow->call_count += !is_in_place;
     t->flow->steps.items[step].is_rounded |= !t->kernels && node->attributes.flushes;
     step_state *state = &t->states.items[step];
-    state->macs = tn_dim_add(state->macs, tn_dim_mul(at.times, tn_node_macs(node)));
+    state->macs =
+        tn_dim_add(state->macs, tn_dim_mul(at.times, tn_dim_at_limits(tn_node_macs(node))));
   }
   for (int k = 0; k < node->results.count; k++) {
     const tn_value *result = node->results.items[k];

@@ -119,6 +119,7 @@ static void study_as_compiled(study *s) {
   tn_optimize(s->codegen.planner, s->options);
   const tn_program *program = tn_codegen_to_program(graph, &s->codegen);
   if (s->wants_kernels) s->result.kernels = tn_trace_flow(graph, &s->codegen);
+  tn_study_savings(s->arena, graph, s->codegen.target, s->options, &s->result);
   s->result.narrowed_weights = graph->narrowed_weights;
   s->result.stored_weight_bytes = tn_number_figure((int64_t)program->store->bytes);
 

@@ -26,6 +26,12 @@ const tn_flow *tn_trace_flow(tn_graph *graph, const tn_codegen_options *kernels)
 // "the then branch of 'If_0'"
 const char *tn_region_label(const tn_node *owner, int k);
 
+// ---- Skipped work (savings.c)
+
+// `graph` has been through the passes.
+void tn_study_savings(tn_arena *arena, const tn_graph *graph, tn_target target,
+                      const tn_compile_options *options, tn_explanation *e);
+
 // ---- Bytecode (plan.c)
 
 // The parts of a program, just compiled or from a file, that tell sizes without a run.

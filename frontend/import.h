@@ -48,6 +48,8 @@ typedef struct tn_import_options {
   int setting_count;
   tn_custom_options custom;
   tn_kv_cache_pairs kv_caches;
+  tn_paths paddings;        // --padding and
+  tn_paths kept_outputs;    // --keep, which tn_load_graph() applies.
   bool freezes_defaults;    // An input that has an initializer becomes that constant.
   bool flushes_subnormals;  // In the tensors that the file holds.
   bool rounds_products;     // --precision bf16, which tn_load_graph() applies.

@@ -56,9 +56,15 @@ static void size_new_symbols(tn_planner *planner) {
   }
   planner->sizes.count = symbols.count;
   for (int k = known; k < symbols.count; k++) set_sizes(planner, symbols.items[k], LENGTH);
-  if (known) return;
-  size_inputs(planner, false);
-  size_inputs(planner, true);
+  if (!known) {
+    size_inputs(planner, false);
+    size_inputs(planner, true);
+  }
+  // What skips padding must lose nothing where there is none.
+  for (int k = known; k < symbols.count; k++)
+    for (int s = 0; s < TN_SCENARIOS && symbols.items[k]->limit; s++)
+      tn_dim_evaluate(symbols.items[k]->limit, planner->sizes.values[s], NULL,
+                      &planner->sizes.values[s][k]);
 }
 
 double tn_likely(tn_planner *planner, const tn_dim *dim) {

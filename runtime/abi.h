@@ -186,7 +186,13 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
   X(PLAN, "plan", "rr")       /* Bytes of workspace, and more for each thread; or -1. */          \
   X(EXTERN, "extern", "xrr*") /* The words of base/c_call.h. */                                   \
   /* Address, room in panels; then the positions that are kept, needed, and worth allocating. */  \
-  X(KV_CACHE, "cache", "wwcrrr")
+  X(KV_CACHE, "cache", "wwcrrr")                                                                  \
+  X(WANTED, "wanted", "wr") /* Whether the caller wants any of that set of outputs. */
+
+#define TN_ALL_OUTPUTS UINT64_MAX
+static inline uint64_t tn_output_bit(int part) {
+  return UINT64_C(1) << part % 64;
+}
 
 typedef enum tn_opcode {
 #define TN_OPCODE(id, name, operands) TN_VM_##id,

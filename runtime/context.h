@@ -82,6 +82,7 @@ struct tenon_context {
   uint64_t seed;
   unsigned seed_generation;  // Of the process that drew the seed; 0 where the caller gave it.
   uint64_t call_number;
+  uint64_t unwanted_outputs;
   tn_site_profile *profile;  // NULL unless calls are timed.
   tn_call_listener *listener;
   void *listener_state;

@@ -25,6 +25,14 @@ size_t tn_trimmable_bytes(tenon_context *context);
 // shapes, and no data decides how much work there is.
 bool tn_repeats_last_run(const tenon_context *context);
 
+// ---- Some of the outputs
+
+// Sets of outputs are joined with `|`.
+uint64_t tn_output_set(const tenon_port *port);
+// Later runs may skip what only the others need, and those must then not be read. The empty set
+// stands for all. Returns whether this is a change.
+bool tn_want_outputs(tenon_context *context, uint64_t set);
+
 // ---- Outputs that outlast their run
 
 // The bytes of an output that is a tensor of numbers, and fills most of a block of its own; else 0.

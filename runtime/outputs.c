@@ -57,6 +57,17 @@ const tenon_value *tenon_output(const tenon_context *context, int index) {
   return &context->results[index].value;
 }
 
+uint64_t tn_output_set(const tenon_port *port) {
+  return tn_output_bit(port->first_part);
+}
+
+// A checked model compares all of its outputs.
+bool tn_want_outputs(tenon_context *context, uint64_t set) {
+  uint64_t before = context->unwanted_outputs;
+  context->unwanted_outputs = set && !context->model->shadow_count ? ~set : 0;
+  return context->unwanted_outputs != before;
+}
+
 // ---- Containers
 
 tenon_kind tenon_value_kind(const tenon_value *value) {

@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "base/values/element.h"
+#include "check/cases/masks.h"
 
 enum { MOST_LANDMARKS = 4 };
 
@@ -14,6 +15,8 @@ typedef struct need {
   int64_t limit;  // Of an index, else 0.
   bool positive;
   bool mask;
+  bool scores;   // A softmax is taken of it.
+  bool penalty;  // It is added to such, as it is.
   bool sizes;    // It decides a shape or a number of trips, so it must stay small.
   bool decides;  // Which branch runs.
   int landmark_count;
@@ -30,6 +33,8 @@ static void merge(need *into, need other) {
   if (other.limit > 0 && (!into->limit || other.limit < into->limit)) into->limit = other.limit;
   into->positive |= other.positive;
   into->mask |= other.mask;
+  into->scores |= other.scores;
+  into->penalty |= other.penalty;
   into->sizes |= other.sizes;
   into->decides |= other.decides;
   for (int k = 0; k < other.landmark_count; k++) add_landmark(into, other.landmarks[k]);
@@ -59,6 +64,22 @@ static need need_of_compared(const tn_value *other) {
   return use;
 }
 
+// A mask is smaller than the scores that it is added to, and may be scaled on the way.
+static need need_of_term(const tn_node *node, int k, need result) {
+  const tn_value *term = tn_node_input(node, k), *peak = tn_node_input(node, 1);
+  if (tn_made_by(peak, TN_OP_RESHAPE)) peak = tn_node_input(peak->node, 0);
+  if (node->op == TN_OP_SUB && tn_made_by(peak, TN_OP_REDUCE) &&
+      peak->node->attributes.combine == TN_OP_MAX)
+    return (need){.scores = k == 0};
+  if (node->op == TN_OP_ADD) {
+    result.penalty |=
+        result.scores && !tn_type_same_shape(&term->type, &tn_node_result(node)->type);
+    return result;
+  }
+  return (need){.mask = result.penalty || (result.mask && node->op == TN_OP_SUB),
+                .scores = result.scores && !result.penalty && k == 0};
+}
+
 // What `node` needs of its k-th input, given what is needed of its result.
 static need need_of_input(const tn_node *node, int k, need result) {
   bool is_float = tn_dtype_is(tn_node_input(node, k)->type.dtype, TN_ANY_FLOAT);
@@ -75,7 +96,9 @@ static need need_of_input(const tn_node *node, int k, need result) {
     case TN_OP_IF: return (need){.decides = k == 0};
     case TN_OP_REDUCE: return node->attributes.combine == TN_OP_ADD ? (need){0} : result;
     case TN_OP_ADD:
-    case TN_OP_SELECT:
+    case TN_OP_SUB:
+    case TN_OP_MUL: return need_of_term(node, k, result);
+    case TN_OP_SELECT: return k == 0 ? (need){.mask = result.scores || result.mask} : result;
     case TN_OP_APPEND:
     case TN_OP_CONCAT: return result;
     default: return k == 0 && tn_node_kind(node) == TN_MOVEMENT ? result : (need){0};
@@ -106,19 +129,15 @@ static void trace_needs(need *needs, const tn_region *region, const int64_t *sym
 
 // ---- Drawing
 
-static double draw(tn_dtype dtype, const need *use, tn_flavor flavor, bool starts_row,
-                   uint64_t bits) {
+static double draw(tn_dtype dtype, const need *use, tn_flavor flavor, uint64_t bits) {
   bool is_signed = tn_dtype_is(dtype, TN_ANY_SIGNED);
   double fraction = tn_random_fraction(bits);
   if (use->limit) {
     bool from_end = flavor == TN_COARSE && is_signed && fraction < 0.25;
     return (double)((int64_t)(bits % (uint64_t)use->limit) - (from_end ? use->limit : 0));
   }
-  if (use->mask && !tn_dtype_is(dtype, TN_ANY_FLOAT) && dtype != TN_BOOL)
-    return starts_row || bits % 4;
-  if (dtype == TN_BOOL) return use->mask ? starts_row || bits % 4 : (double)(bits % 2);
+  if (dtype == TN_BOOL) return (double)(bits % 2);
   if (tn_dtype_is(dtype, TN_ANY_FLOAT)) {
-    if (use->mask && flavor == TN_SMOOTH) return starts_row || bits % 4;
     // Added to a whole number, this is lost in a narrow float and kept in a wide one.
     if (flavor == TN_COARSE && !use->positive && bits % 8 == 0)
       return copysign(0x1p-13, fraction - 0.5);
@@ -153,15 +172,22 @@ static tn_tensor generate(tn_arena *arena, const tn_type *type, const int64_t *s
   for (int axis = 0; axis < type->rank; axis++)
     tn_dim_evaluate(type->dims[axis], symbols, NULL, &x.shape[axis]);
   int64_t count = tn_tensor_count(&x);
-  int64_t row = type->rank ? x.shape[type->rank - 1] : 1;
   x.data = tn_arena_alloc(arena, (size_t)count, (size_t)tn_dtype_size(type->dtype));
+  bool is_float = tn_dtype_is(x.dtype, TN_ANY_FLOAT);
+  bool is_additive = is_float && use->penalty && !use->mask;
+  // What is taken for a float mask may be a bias, so some cases have any numbers there.
+  if ((use->mask || is_additive) && !use->limit && !use->decides &&
+      (!is_float || flavor == TN_SMOOTH || key % 2)) {
+    tn_fill_mask(&x, (tn_mask_wish){is_additive, flavor == TN_COARSE}, key);
+    return x;
+  }
   bool is_free = !use->limit && !use->mask && !use->sizes;
   // A landmark is the whole tensor where a branch hangs on it, and otherwise a few ties.
   bool is_level = use->decides && key % 2;
   for (int64_t i = 0; i < count; i++) {
     uint64_t bits = tn_random_mix(key, (uint64_t)i);
     uint64_t choice = tn_random_mix(is_level ? key : bits, UINT64_MAX - 1);
-    double value = draw(x.dtype, use, flavor, i % row == 0, bits);
+    double value = draw(x.dtype, use, flavor, bits);
     if (use->landmark_count && (is_level || (flavor == TN_COARSE && is_free && choice % 8 == 0))) {
       double near = use->landmarks[(choice >> 8) % (uint64_t)use->landmark_count];
       near += (choice >> 16) % 2 ? 0 : (double)((choice >> 17) % 2 * 2) - 1;
@@ -197,7 +223,8 @@ tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int6
   for (int k = 0; k < graph->inputs.count; k++) {
     const tn_value *parameter = graph->main->parameters.items[k];
     need use = needs[parameter->id];
-    use.mask |= strcasestr(graph->inputs.items[k].name, "mask") != NULL;
+    use.mask |= !use.penalty && strcasestr(graph->inputs.items[k].name, "mask") != NULL;
+    use.mask |= use.penalty && !tn_dtype_is(parameter->type.dtype, TN_ANY_FLOAT);
     if (parameter->type.dtype == TN_STRING) use = need_of_strings(graph);
     inputs[k] = given[k].dtype ? given[k]
                                : generate(arena, &parameter->type, symbols, &use, flavor,

@@ -208,7 +208,8 @@ static bool is_kernel_result(const tn_value *value) {
   tn_op op = value ? value->node->op : TN_OP_NONE;
   if (op == TN_OP_EXTERN && !value->uses) return false;  // Scratch memory may hold anything.
   return op && op != TN_OP_CONST && op != TN_OP_RESHAPE && op != TN_OP_IF && op != TN_OP_LOOP &&
-         !tn_kv_cache_of(value) && value->type.dtype != TN_STRING;
+         op != TN_OP_RAGGED && op != TN_OP_BLOCK_MASK && !tn_kv_cache_of(value) &&
+         value->type.dtype != TN_STRING;
 }
 
 // In a process of its own: if it crashes, the first kernel that has not reported is the one.

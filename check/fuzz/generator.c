@@ -1,5 +1,6 @@
 // Growing a model recipe by recipe, with the importer and the evaluator as the judges of each.
 #include <math.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "base/values/element.h"
@@ -11,8 +12,8 @@
 enum { MOST_ELEMENTS = 20000, TRIES_PER_NODE = 20 };
 static const double most_work = 3e6;  // For each node, at the sizes below.
 static const tn_recipe *const families[] = {
-    tn_arithmetic_recipes, tn_movement_recipes, tn_layer_recipes,    tn_control_recipes,
-    tn_pattern_recipes,    tn_planned_recipes,  tn_quantized_recipes};
+    tn_arithmetic_recipes, tn_movement_recipes, tn_layer_recipes,     tn_control_recipes,
+    tn_pattern_recipes,    tn_planned_recipes,  tn_quantized_recipes, tn_mask_recipes};
 
 // Whether enough of it is ordinary numbers to show a fault.
 static bool is_tame(const tn_generator *g, const tn_tensor *x) {
@@ -20,6 +21,12 @@ static bool is_tame(const tn_generator *g, const tn_tensor *x) {
   for (int64_t i = 0; i < count && tn_dtype_is(x->dtype, TN_ANY_FLOAT); i++)
     wild += !(fabs(tn_element_as_double(x->dtype, x->data, i)) < 1e4);
   return count <= MOST_ELEMENTS && wild <= (g->is_portable ? 0 : count / 3);
+}
+
+static bool is_offered(const tn_generator *g, const char *name) {
+  for (int k = 0; k < g->terms.count; k++)
+    if (!strcmp(g->terms.items[k]->name, name)) return true;
+  return false;
 }
 
 // The symbols are unequal, so a model that needs two of them to be equal does not pass.
@@ -41,8 +48,11 @@ static void try_out(tn_generator *g, tn_arena *arena) {
   tn_outcome outcome = tn_run_reference(arena, &problem, (tn_evaluation){0}).outcome;
   if (outcome.failure) tn_raise(graph->diag, TN_INTERNAL, "%s", outcome.failure);
   tn_insist(g, !outcome.refusal);
-  for (int k = 0; k < outcome.trace->points.count; k++)
-    tn_insist(g, is_tame(g, &outcome.trace->points.items[k].tensor));
+  for (int k = 0; k < outcome.trace->points.count; k++) {
+    const tn_point *point = &outcome.trace->points.items[k];
+    if (is_offered(g, graph->outputs.items[point->key].name))
+      tn_insist(g, is_tame(g, &point->tensor));
+  }
 }
 
 static const tn_recipe *draw_recipe(tn_generator *g) {

@@ -58,6 +58,7 @@ extern const tn_recipe tn_control_recipes[];
 extern const tn_recipe tn_pattern_recipes[];
 extern const tn_recipe tn_planned_recipes[];
 extern const tn_recipe tn_quantized_recipes[];
+extern const tn_recipe tn_mask_recipes[];
 
 // ---- Chance (chance.c)
 

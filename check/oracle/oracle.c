@@ -6,6 +6,7 @@
 
 // An element that rounding can flip does so in at least half of the samples.
 enum { MOST_SAMPLES = 64, MOST_SLOW_SAMPLES = 16, QUICK_RUN_ELEMENTS = 1 << 20 };
+enum { MASKED_SAMPLE = MOST_SAMPLES + 1 };  // It has no rounding, but leaves out masked terms.
 
 tn_oracle *tn_oracle_create(tn_arena *arena, const tn_problem *problem, bool is_foreign,
                             const tn_reference_run *reference) {
@@ -39,20 +40,29 @@ void tn_oracle_allow_winograd(tn_oracle *oracle) {
   oracle->samples = 0;
 }
 
-// False where enough have been taken.
-static bool take_sample(tn_oracle *o) {
-  if (o->samples == (o->reference.elements < QUICK_RUN_ELEMENTS ? MOST_SAMPLES : MOST_SLOW_SAMPLES))
-    return false;
+static void allow(tn_oracle *o, const tn_problem *problem, tn_evaluation how, int number) {
   tn_arena *scratch = tn_arena_child(o->arena);
-  tn_outcome sample = tn_run_reference(scratch, &o->problem, tn_sampling(o, ++o->samples)).outcome;
+  tn_outcome sample = tn_run_reference(scratch, problem, how).outcome;
   o->is_disputed |= !sample.refusal != !o->reference.outcome.refusal;
   const tn_trace *trace = o->reference.outcome.trace;
   for (int k = 0; k < trace->points.count; k++) {
     const tn_point *point = &trace->points.items[k];
     tn_expect_also(&o->expected[k], tn_trace_find(sample.trace, point->key, point->occurrence),
-                   o->samples);
+                   number);
   }
   tn_arena_destroy(scratch);
+}
+
+// False where enough have been taken.
+static bool take_sample(tn_oracle *o) {
+  if (o->samples == (o->reference.elements < QUICK_RUN_ELEMENTS ? MOST_SAMPLES : MOST_SLOW_SAMPLES))
+    return false;
+  if (o->samples++ == 0) {
+    tn_problem masked = o->problem;
+    masked.leaves_out_masked_terms = true;
+    allow(o, &masked, (tn_evaluation){.in_float64 = true}, MASKED_SAMPLE);
+  }
+  allow(o, &o->problem, tn_sampling(o, o->samples), o->samples);
   return true;
 }
 
@@ -74,7 +84,9 @@ static const char *explain(tn_oracle *o, int key, const tn_expectation *expected
     int sample = tn_same_shape(&expected->truth, &expected->reference) ? o->samples : 0;
     if (comparison.element >= 0)
       sample = expected->widest ? expected->widest[comparison.element] : 0;
-    tn_text_printf(&text, ", because %s", tn_explain_conditioning(o, key, sample));
+    tn_text_printf(&text, ", because %s",
+                   sample == MASKED_SAMPLE ? "a mask hides a term that is not finite"
+                                           : tn_explain_conditioning(o, key, sample));
   }
   return tn_text_string(&text);
 }

@@ -1,6 +1,7 @@
 #include "check/oracle/reference.h"
 
 #include "base/values/element.h"
+#include "check/oracle/masked_terms.h"
 #include "runtime/builtins/builtins.h"
 #include "runtime/vm/functions.h"
 
@@ -74,6 +75,7 @@ static void observe(void *user, const tn_node *node, const tn_tensor *inputs, tn
   if (!w->how.in_float64) tn_find_overflow(w->arena, &w->run.overflows, node, inputs, results);
   for (int k = 0; k < node->results.count; k++) {
     const tn_value *value = node->results.items[k];
+    if (w->problem->leaves_out_masked_terms) tn_leave_out_masked_terms(node, inputs, &results[k]);
     if (value->half) round_as_others_do(w, value, &results[k]);
     w->run.elements += (double)tn_tensor_count(&results[k]);
     if (w->problem->watched && w->problem->watched[value->id]) watch(w, value, &results[k]);

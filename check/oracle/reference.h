@@ -16,6 +16,7 @@ typedef struct tn_problem {
   // what happened since the last, however much an earlier difference would have grown.
   const tn_trace *forced;
   bool rounds_halves;  // After every operator, as 16-bit hardware does.
+  bool leaves_out_masked_terms;
 } tn_problem;
 
 typedef struct tn_reference_run {

@@ -143,6 +143,11 @@ const char *tn_escape_braces(tn_emitter *e, const char *text) {
   return tn_text_string(&escaped);
 }
 
+const char *tn_message_prefix(tn_emitter *e, const tn_origin *origin) {
+  if (!origin) return "";
+  return tn_arena_format(e->arena, "%s: ", tn_escape_braces(e, tn_origin_string(e->graph, origin)));
+}
+
 void tn_emit_guard(tn_emitter *e, tn_register condition, const char *message,
                    const tn_register *details, int count) {
   uint32_t *operands = TN_NEW_ARRAY(e->arena, uint32_t, 2 + count);
@@ -165,4 +170,9 @@ void tn_emit_range_guard(tn_emitter *e, const tn_dim *symbol, const char *subjec
                                           subject, name, is_high ? "most" : "least", bound);
     tn_emit_guard(e, holds, message, &value, 1);
   }
+  if (!symbol->limit) return;
+  tn_register values[] = {value, tn_emit_dim(e, symbol->limit)};
+  tn_emit_guard(e, tn_assemble_binary(e->program, TN_VM_LE, values[0], values[1]),
+                tn_arena_format(e->arena, "%s is {}, but '%s' must be at most {}", subject, name),
+                values, TN_COUNT_OF(values));
 }

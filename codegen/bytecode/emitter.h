@@ -14,6 +14,7 @@
 typedef struct tn_value_state {
   tn_register address;
   bool has_block;  // Its node writes it to `block`.
+  bool is_placed;  // Its node writes it to `address`.
   uint32_t block;
 } tn_value_state;
 
@@ -84,6 +85,8 @@ void tn_forget_dims(tn_emitter *e, int mark);
 
 // A guard's message is a template, so text from the model must have its braces doubled.
 const char *tn_escape_braces(tn_emitter *e, const char *text);
+// The origin, as the beginning of a template.
+const char *tn_message_prefix(tn_emitter *e, const tn_origin *origin);
 void tn_emit_guard(tn_emitter *e, tn_register condition, const char *message,
                    const tn_register *details, int count);
 // Demands that a symbol's value is in its declared range. `subject` is a template's beginning.
@@ -114,12 +117,28 @@ void tn_emit_bound_guards(tn_emitter *e, const tn_region *region);
 // Emits the guards and nodes of a region whose parameters and own symbols are bound. Result k ends
 // up in blocks[k], or wherever it is if that is TN_NO_BLOCK; returns the results' addresses.
 tn_register *tn_emit_region(tn_emitter *e, const tn_region *region, const uint32_t *blocks);
+// Likewise for a ragged node's region, whose stage and result have these addresses.
+void tn_emit_run_body(tn_emitter *e, const tn_region *body, tn_register stage, tn_register result);
 // The block of a value that the memory plan has no place for.
 uint32_t tn_block_of(tn_emitter *e, const tn_value *value);
 tn_register tn_emit_reserve(tn_emitter *e, uint32_t block, const tn_dim *bytes);
 // Returns the copy's address.
 tn_register tn_emit_copy(tn_emitter *e, uint32_t block, const tn_value *value);
 tn_register tn_emit_load(tn_emitter *e, const tn_value *scalar);
+
+// ---- Unwanted outputs (wanted.c)
+
+// Code that runs only if one of a set of outputs is wanted.
+typedef struct tn_span {
+  uint64_t outputs;
+  int jump, mark;
+} tn_span;
+
+uint64_t tn_set_of_output(const tn_graph *graph, int k);
+// The set that needs each node of the main region.
+const uint64_t *tn_find_served_outputs(tn_emitter *e);
+// Ends the span unless it is for the same set, and starts the next. TN_ALL_OUTPUTS always runs.
+void tn_serve_outputs(tn_emitter *e, tn_span *span, uint64_t outputs);
 
 // ---- Concats in place (growth.c)
 
@@ -132,7 +151,7 @@ void tn_emit_growth(tn_emitter *e, const tn_node *concat);
 // Gives their addresses to the caches that the node is the first to use.
 void tn_open_caches(tn_emitter *e, const tn_node *node);
 
-// ---- Nodes (calls.c, extern.c, control.c)
+// ---- Nodes (calls.c, extern.c, control.c, ragged.c)
 
 // These three find their results' addresses set. The first returns the call's site.
 uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node);
@@ -145,5 +164,7 @@ void tn_emit_observation(tn_emitter *e, const tn_value *value);
 
 void tn_emit_if(tn_emitter *e, const tn_node *node);
 void tn_emit_loop(tn_emitter *e, const tn_node *node);
+// It finds its result's address set.
+void tn_emit_ragged(tn_emitter *e, const tn_node *node, tn_register workspace);
 
 #endif

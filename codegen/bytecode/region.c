@@ -15,22 +15,17 @@ typedef struct region_walk {
   tn_register stage;                  // The address of the last.
   int position;                       // Of the node at hand.
   TN_LIST(kernel_call) calls;
+  tn_span span;
 } region_walk;
 
 // ---- Guards
-
-// The origin, as the beginning of a template.
-static const char *prefix_of(tn_emitter *e, const tn_origin *origin) {
-  if (!origin) return "";
-  return tn_arena_format(e->arena, "%s: ", tn_escape_braces(e, tn_origin_string(e->graph, origin)));
-}
 
 // A guard cannot wait for its details, because nodes rely on it. One whose symbols are bound later
 // is shown as its formula.
 static void emit_guard(tn_emitter *e, const tn_guard *guard) {
   tn_register condition = tn_emit_dim(e, guard->condition);
   tn_text message = {.arena = e->arena};
-  tn_text_printf(&message, "%s", prefix_of(e, guard->origin));
+  tn_text_printf(&message, "%s", tn_message_prefix(e, guard->origin));
   tn_words details = {0};
   const char *rest = guard->message;
   for (int k = 0; *rest && k < guard->details.count;) {
@@ -102,6 +97,7 @@ static void begin_stage_if_due(tn_emitter *e, region_walk *walk) {
   if (walk->stage_count == plan->stages.count) return;
   const tn_stage *stage = &plan->stages.items[walk->stage_count];
   if (stage->first_node != walk->position) return;
+  tn_serve_outputs(e, &walk->span, TN_ALL_OUTPUTS);
   walk->stage = tn_emit_reserve(e, tn_new_block(e->program), stage->bytes);
   walk->stage_count++;
 }
@@ -121,7 +117,7 @@ static const tn_dim *bytes_before(const tn_emitter *e, const tn_value *value) {
 }
 
 static tn_register emit_place(tn_emitter *e, const region_walk *walk, const tn_value *value) {
-  if (value->overwrites) return tn_address_of(e, value);
+  if (value->overwrites || tn_state_of(e, value)->is_placed) return tn_address_of(e, value);
   const tn_dim *offset = tn_planned_offset(walk->region->memory, tn_placement_of(value).whole);
   if (!offset)
     return tn_emit_reserve(e, tn_block_of(e, value), tn_type_bytes(e->graph->dims, &value->type));
@@ -151,7 +147,7 @@ static void emit_bind(tn_emitter *e, const tn_node *node) {
   const tn_dim *symbol = node->attributes.binds.items[0];
   tn_bind_symbol(e, symbol, tn_emit_load(e, tn_node_input(node, 0)));
   tn_emit_range_guard(e, symbol,
-                      tn_arena_format(e->arena, "%sa value", prefix_of(e, node->origin)));
+                      tn_arena_format(e->arena, "%sa value", tn_message_prefix(e, node->origin)));
 }
 
 static void emit_call(tn_emitter *e, region_walk *walk, const tn_node *node) {
@@ -165,6 +161,8 @@ static void emit_call(tn_emitter *e, region_walk *walk, const tn_node *node) {
     tn_state_of(e, node->results.items[k])->address = emit_place(e, walk, node->results.items[k]);
   if (node->op == TN_OP_BUILTIN) {
     tn_emit_builtin_call(e, node);
+  } else if (node->op == TN_OP_RAGGED) {
+    tn_emit_ragged(e, node, emit_place(e, walk, node->regions[0]->memory->workspace));
   } else if (node->op == TN_OP_EXTERN) {
     tn_emit_extern_call(e, node);
   } else {
@@ -227,39 +225,61 @@ static void assign_blocks(tn_emitter *e, const tn_region *region, const uint32_t
   }
 }
 
-static tn_register *deliver_results(tn_emitter *e, const tn_region *region,
-                                    const uint32_t *blocks) {
+static tn_register *deliver_results(tn_emitter *e, region_walk *walk, const uint32_t *blocks) {
+  const tn_region *region = walk->region;
   tn_register *addresses = TN_NEW_ARRAY(e->arena, tn_register, region->results.count);
   for (int k = 0; k < region->results.count; k++) {
     const tn_value *result = region->results.items[k];
     const tn_value_state *state = tn_state_of(e, result);
     bool in_place = blocks[k] == TN_NO_BLOCK || (state->has_block && state->block == blocks[k]);
+    if (!in_place && region == e->graph->main)
+      tn_serve_outputs(e, &walk->span, tn_set_of_output(e->graph, k));
     addresses[k] = in_place ? state->address : tn_emit_copy(e, blocks[k], result);
+    tn_serve_outputs(e, &walk->span, TN_ALL_OUTPUTS);
   }
   return addresses;
 }
 
-tn_register *tn_emit_region(tn_emitter *e, const tn_region *region, const uint32_t *blocks) {
+static tn_register *emit_region(tn_emitter *e, region_walk walk, const uint32_t *blocks) {
+  const tn_region *region = walk.region;
   if (!region->memory) tn_raise(e->graph->diag, TN_INTERNAL, "a region has no memory plan");
-  region_walk walk = {.region = region};
   for (int k = 0; k < region->guards.count; k++)
     TN_PUSH(e->arena, walk.waiting, &region->guards.items[k]);
   emit_ready_guards(e, &walk);
 
   int facts = tn_region_enter(region);
   assign_blocks(e, region, blocks);
+  const uint64_t *served = region == e->graph->main ? tn_find_served_outputs(e) : NULL;
+  walk.span.outputs = TN_ALL_OUTPUTS;
   for (; walk.position < region->nodes.count; walk.position++) {
     const tn_node *node = region->nodes.items[walk.position];
     if (node->origin) e->origin = node->origin;
     begin_stage_if_due(e, &walk);
+    if (served && node->op != TN_OP_CONST && !tn_is_alias(node))
+      tn_serve_outputs(e, &walk.span, served[walk.position]);
     emit_node(e, &walk, node);
     if (node->attributes.binds.count) emit_ready_guards(e, &walk);
   }
+  tn_serve_outputs(e, &walk.span, TN_ALL_OUTPUTS);
   if (walk.waiting.count)
     tn_raise(e->graph->diag, TN_INTERNAL, "the guard %s names a symbol that nothing binds",
              tn_dim_string(walk.waiting.items[0]->condition));
   emit_costs(e, &walk);
-  tn_register *addresses = deliver_results(e, region, blocks);
+  tn_register *addresses = deliver_results(e, &walk, blocks);
   tn_dims_forget(e->graph->dims, facts);
   return addresses;
+}
+
+tn_register *tn_emit_region(tn_emitter *e, const tn_region *region, const uint32_t *blocks) {
+  return emit_region(e, (region_walk){.region = region}, blocks);
+}
+
+void tn_emit_run_body(tn_emitter *e, const tn_region *body, tn_register stage, tn_register result) {
+  const tn_value *piece = body->results.items[0];
+  if (tn_memory_owner(piece)->node)
+    *tn_state_of(e, piece) = (tn_value_state){.address = result, .is_placed = true};
+  region_walk walk = {body, .stage_count = body->memory->stages.count, .stage = stage};
+  tn_register written = *emit_region(e, walk, (uint32_t[]){TN_NO_BLOCK});
+  if (written != result)
+    TN_ASSEMBLE(e->program, COPY, result, written, tn_emit_bytes(e, &piece->type));
 }

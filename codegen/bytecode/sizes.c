@@ -45,6 +45,7 @@ static const tn_dim *open_symbol(const tn_dim *dim, tn_map *visited) {
 
 void tn_note_size(tn_emitter *e, uint32_t block, const tn_dim *bytes) {
   if (tn_dim_is(bytes, 0) && block == TN_SCRATCH) return;
+  bytes = tn_dim_at_limits(bytes);
   tn_size_note note = {block, bytes, tn_dim_range(bytes).high, .origin = e->origin};
   note.open = open_symbol(bytes, &(tn_map){.arena = e->arena});
   TN_PUSH(e->arena, e->sizes, note);

@@ -255,6 +255,7 @@ static tn_ref compute(tn_lowering *l, const tn_value *value, const tn_dim *const
     case TN_OP_RANDOM: return random_bits(l, node, index);
     case TN_OP_REINDEX: return reindexed(l, node, index);
     case TN_OP_CONCAT: return concatenated(l, node, index);
+    case TN_OP_BLOCK_MASK: return tn_lower_element(l, tn_node_input(node, 0), index);
     case TN_OP_RESHAPE:
       tn_index_reshape(&value->type, index, &tn_node_input(node, 0)->type, read);
       return tn_lower_element(l, tn_node_input(node, 0), read);

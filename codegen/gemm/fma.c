@@ -195,8 +195,8 @@ static void sum_tap(tn_tile_sums *t, left_walk walk) {
   tn_lowering *l = t->l;
   const tn_dim *depth = t->c->depth;
   int unroll = TN_GEMM_UNROLL;
-  if (!walk.by_lane && tn_dim_is_constant(depth) && depth->value % unroll != 0 &&
-      depth->value % 3 == 0)
+  if (!walk.by_lane && !t->tile->first_step && tn_dim_is_constant(depth) &&
+      depth->value % unroll != 0 && depth->value % 3 == 0)
     unroll = 3;
   const tn_dim *begin = t->tile->first_step ? t->tile->first_step : tn_number(l, 0);
   const tn_dim *end = t->tile->first_step ? t->tile->end_step : depth;

@@ -377,7 +377,9 @@ void tn_gemm_scale_row(const tn_gemm *g, const tn_partial_sums *sums, const tn_d
   for (int column = 0; column < g->plan->nr; column += TN_PANEL_WIDTH) {
     tn_ref at = tn_loop_offset(l->b, start, tn_loop_int(l->b, column), tn_dtype_size(dtype));
     tn_ref sum = tn_loop_load(l->b, dtype, TN_PANEL_WIDTH, at, 0);
-    tn_loop_store(l->b, at, tn_loop_binary(l->b, TN_LOOP_MUL, sum, factor), 0);
+    sum = factor ? tn_loop_binary(l->b, TN_LOOP_MUL, sum, factor)
+                 : tn_loop_splat(l->b, tn_loop_bits(l->b, dtype, 0), TN_PANEL_WIDTH);
+    tn_loop_store(l->b, at, sum, 0);
   }
   tn_lower_end(l);
 }

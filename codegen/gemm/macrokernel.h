@@ -35,11 +35,11 @@ tn_gemm *tn_gemm_begin(tn_lowering *l, const tn_frame *frame, const tn_plan *pla
                        const tn_box *box);
 // For a box of up to `rows`.
 tn_partial_sums tn_reserve_sums(const tn_gemm *g, const tn_dim *rows);
-// Adds the steps from `begin`, a multiple of TN_DEPTH_BLOCK_UNIT, up to `end`. If `begin` is 0, the
-// sums start anew.
+// Adds the steps from `begin` up to `end`, each a multiple of TN_GEMM_UNROLL or the depth. If
+// `begin` is 0, the sums start anew.
 void tn_gemm_accumulate(tn_gemm *g, const tn_partial_sums *sums, const tn_dim *begin,
                         const tn_dim *end);
-// Multiplies the sums of one row by a scalar.
+// Multiplies the sums of one row by a scalar, or without one, clears them.
 void tn_gemm_scale_row(const tn_gemm *g, const tn_partial_sums *sums, const tn_dim *row,
                        tn_ref factor);
 // Takes the sums through the rest of the kernel, and stores the result.

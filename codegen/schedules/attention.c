@@ -6,7 +6,8 @@
 //   sums  += exp(scores - peak) times these values
 //
 // The softmax's factor is applied last, to the sums. So a task's memory does not grow with the
-// keys.
+// keys. Under a block mask, each step takes only the keys from the first to the last that one of
+// the rows wants, and a step with none is left out.
 #include <float.h>
 #include <math.h>
 
@@ -28,9 +29,10 @@ typedef struct attention {
   tn_ref figures[FIGURES];
   tn_gemm *gemm;
   tn_partial_sums sums;
-  const tn_dim *block;               // Of the keys.
-  const tn_dim *row;                 // Within the box,
-  const tn_dim *index[TN_MAX_RANK];  // and in the scores.
+  tn_ref wanted;                        // Under a block mask: its bools for any of the rows.
+  const tn_dim *first_key, *key_count;  // Of this step.
+  const tn_dim *row;                    // Within the box,
+  const tn_dim *index[TN_MAX_RANK];     // and in the scores.
 } attention;
 
 static bool match(const tn_frame *chain, tn_softmax_form *form) {
@@ -95,14 +97,11 @@ static tn_ref row_element(attention *a, const tn_value *value) {
 }
 
 static tn_sweep sweep_keys(const attention *a) {
-  const tn_dim *keys = a->box.size[a->box.rank - 1];
-  int lanes = tn_sweep_lanes(a->l->options, keys);
-  while (a->plan->kc->value % lanes) lanes /= 2;
-  return (tn_sweep){keys, lanes, .part = a->block, .part_size = a->plan->kc->value};
+  return tn_sweep_all(a->key_count, tn_sweep_lanes(a->l->options, a->box.size[a->box.rank - 1]));
 }
 
 static tn_ref score_at(attention *a, const tn_sweep *s) {
-  a->index[a->box.rank - 1] = s->index;
+  a->index[a->box.rank - 1] = tn_dim_add(a->first_key, s->index);
   return tn_lower_element(a->l, a->form.scores, a->index);
 }
 
@@ -134,7 +133,7 @@ static void raise_peaks(attention *a) {
 
 static void decay_earlier_blocks(attention *a) {
   tn_lowering *l = a->l;
-  tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_number(l, 0), a->block)));
+  tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(tn_number(l, 0), a->first_key)));
   for (tn_sweep s = tn_sweep_all(a->box.size[a->box.rank - 2], TN_PANEL_WIDTH);
        tn_sweep_next(l, &s);) {
     a->row = s.index;
@@ -165,12 +164,68 @@ static void weigh_keys(attention *a) {
   tn_lower_end(l);
 }
 
+// ---- Block masks
+
+static const tn_dim *mask_block_size(const attention *a) {
+  return a->form.block_mask->attributes.sizes.items[0];
+}
+
+static const tn_dim *mask_block_count(const attention *a) {
+  return tn_dim_ceil_div(a->box.size[a->box.rank - 1], mask_block_size(a));
+}
+
+static void find_wanted_blocks(attention *a) {
+  tn_lowering *l = a->l;
+  const tn_value *blocks = tn_node_input(a->form.block_mask, 1);
+  const tn_dim *count = mask_block_count(a);
+  a->wanted = tn_lower_scratch(l, tn_reserve_scratch(l, count));
+  for (tn_sweep s = tn_sweep_all(count, TN_PANEL_WIDTH); tn_sweep_next(l, &s);) {
+    tn_ref any =
+        tn_loop_variable(l->b, tn_loop_splat(l->b, tn_loop_bits(l->b, TN_BOOL, 0), s.lanes));
+    for_each_row(a);
+    a->index[a->box.rank - 1] = s.index;
+    tn_loop_set(l->b, any,
+                tn_loop_binary(l->b, TN_LOOP_OR, tn_loop_get(l->b, any), row_element(a, blocks)));
+    tn_lower_end(l);
+    tn_lower_store(l, a->wanted, s.index, tn_loop_get(l->b, any));
+  }
+}
+
+// Narrows the keys from `*begin` to `*end` to those that are wanted, in whole tiles. They may end
+// before they begin.
+static void narrow_to_wanted(const attention *a, const tn_dim **begin, const tn_dim **end) {
+  tn_lowering *l = a->l;
+  tn_loop_builder *b = l->b;
+  const tn_dim *size = mask_block_size(a), *count = mask_block_count(a),
+               *bound = tn_dim_offset(count, 1);
+  tn_ref first = tn_loop_variable(b, tn_lower_dim(l, count)),
+         after = tn_loop_variable(b, tn_loop_int(b, 0));
+  const tn_dim *block =
+      tn_lower_for(l, count, tn_dim_div(*begin, size), tn_dim_ceil_div(*end, size));
+  tn_lower_if(l, tn_lower_load(l, TN_BOOL, a->wanted, block));
+  tn_loop_set(b, first,
+              tn_loop_binary(b, TN_LOOP_MIN, tn_loop_get(b, first), tn_lower_dim(l, block)));
+  tn_loop_set(b, after, tn_lower_dim(l, tn_dim_offset(block, 1)));
+  tn_lower_end(l);
+  tn_lower_end(l);
+  const tn_dim *low = tn_dim_mul(tn_lower_counter(l, bound, tn_loop_get(b, first)), size);
+  const tn_dim *high = tn_dim_mul(tn_lower_counter(l, bound, tn_loop_get(b, after)), size);
+  int columns = a->plan->stages.items[0].nr;
+  const tn_dim *keys = tn_dim_offset(a->box.size[a->box.rank - 1], 1);
+  const tn_dim *tile =
+      tn_lower_named(l, keys, tn_dim_div(tn_dim_max(low, *begin), tn_number(l, columns)));
+  *begin = tn_dim_scale(tile, columns);
+  high = tn_dim_scale(tn_dim_ceil_div(high, tn_number(l, TN_PANEL_WIDTH)), TN_PANEL_WIDTH);
+  *end = tn_lower_named(l, keys, tn_dim_min(high, *end));
+}
+
 // ---- One task
 
 static void start_rows(attention *a) {
   for_each_row(a);
   store_figure(a, PEAK, a->form.floor ? row_element(a, a->form.floor) : number(a, -INFINITY));
   store_figure(a, TOTAL, number(a, 0));
+  if (a->form.block_mask) tn_gemm_scale_row(a->gemm, &a->sums, a->row, 0);
   tn_lower_end(a->l);
 }
 
@@ -227,17 +282,24 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   tn_frame **frames = frames_for(l->arena, chain, offset, &block, &bytes);
   tn_reserve_scratch(l, bytes);
   const tn_plan *products = plan->stages.items;
-  tn_gemm *whole_gemm = tn_gemm_begin(l, frames[SUMS], &products[1], &sums);
+  tn_gemm *whole_gemm = a.gemm = tn_gemm_begin(l, frames[SUMS], &products[1], &sums);
   a.sums = tn_reserve_sums(whole_gemm, rows.size[last - 1]);
   tn_lower_enter(l, frames[SOFTMAX]);
   start_rows(&a);
+  if (a.form.block_mask) find_wanted_blocks(&a);
 
-  a.block = tn_lower_for_all(l, tn_dim_max(tn_dim_ceil_div(keys, plan->kc), tn_number(l, 1)));
-  const tn_dim *begin = block.origin[last] = tn_dim_mul(a.block, plan->kc);
-  const tn_dim *end = tn_dim_min(tn_dim_add(begin, plan->kc), keys);
+  const tn_dim *step =
+      tn_lower_for_all(l, tn_dim_max(tn_dim_ceil_div(keys, plan->kc), tn_number(l, 1)));
+  const tn_dim *begin = tn_dim_mul(step, plan->kc),
+               *end = tn_dim_min(tn_dim_add(begin, plan->kc), keys);
+  if (a.form.block_mask) {
+    narrow_to_wanted(&a, &begin, &end);
+    tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(begin, end)));
+  }
+  a.first_key = block.origin[last] = begin;
+  a.key_count = tn_lower_named(l, tn_dim_offset(plan->kc, 1), tn_dim_sub(end, begin));
   tn_frame **at_block = frames_for(l->arena, chain, offset, &block, &bytes);
-  tn_box scores =
-      block_of(&sums, begin, tn_lower_named(l, tn_dim_offset(plan->kc, 1), tn_dim_sub(end, begin)));
+  tn_box scores = block_of(&sums, begin, a.key_count);
   tn_emit_stage(l, at_block[SCORES], &products[0], &scores);
   tn_lower_enter(l, at_block[SOFTMAX]);
   a.gemm = tn_gemm_begin(l, at_block[SUMS], &products[1], &sums);
@@ -245,6 +307,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   decay_earlier_blocks(&a);
   weigh_keys(&a);
   tn_gemm_accumulate(a.gemm, &a.sums, begin, end);
+  if (a.form.block_mask) tn_lower_end(l);
   tn_lower_end(l);
 
   tn_lower_enter(l, frames[SOFTMAX]);

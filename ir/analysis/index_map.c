@@ -81,6 +81,15 @@ const tn_dim *tn_index_inside(tn_dims *pool, const tn_type *type, const tn_dim *
   return inside;
 }
 
+tn_type tn_shape_of_formula(tn_type walked, const tn_dim *formula) {
+  for (int axis = 0; axis < walked.rank; axis++) {
+    const tn_dim *index = tn_dim_index(axis, walked.dims[axis]);
+    if (!index->has_index || !tn_dim_contains(formula, index))
+      walked.dims[axis] = tn_dim_constant(formula->pool, 1);
+  }
+  return walked;
+}
+
 bool tn_map_is_affine(tn_dim_list map) {
   for (int axis = 0; axis < map.count; axis++)
     if (!map.items[axis] || !tn_dim_is_affine(map.items[axis])) return false;

@@ -22,6 +22,9 @@ void tn_index_apply(tn_dim_list map, const tn_dim *const *index, int rank, const
 // The condition that `index` lies inside `type`.
 const tn_dim *tn_index_inside(tn_dims *pool, const tn_type *type, const tn_dim *const *index);
 
+// `walked`, with 1 for each axis whose index `formula` does not hold.
+tn_type tn_shape_of_formula(tn_type walked, const tn_dim *formula);
+
 bool tn_map_is_affine(tn_dim_list map);
 // Whether the node is a reindex that only reorders axes, with those of extent 1 put anywhere. If
 // so, axis k of its result is axis permutation[k] of its input.

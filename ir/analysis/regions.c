@@ -141,7 +141,8 @@ tn_box tn_operand_region(const tn_node *node, int k, const tn_box *result) {
   const tn_type *type = &tn_node_result(node)->type;
   const tn_attributes *a = &node->attributes;
   tn_box region = tn_whole_box(&tn_node_input(node, k)->type);
-  if (tn_node_kind(node) == TN_ELEMENTWISE || (node->op == TN_OP_GATHER && k > 0)) {
+  if (tn_node_kind(node) == TN_ELEMENTWISE || (node->op == TN_OP_GATHER && k > 0) ||
+      (node->op == TN_OP_BLOCK_MASK && k == 0)) {
     follow(&region, result, region.rank);
   } else if (node->op == TN_OP_RESHAPE) {
     narrow_reshape(type, result, &region);

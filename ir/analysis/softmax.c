@@ -49,8 +49,8 @@ static bool match_rest(const tn_kernel_body *body, const tn_value *input, const 
     const tn_node *node = body->nodes.items[n];
     const tn_value *result = tn_node_result(node);
     if (!form->sum && folds_rows_of(result, TN_OP_ADD, weights)) form->sum = result;
-    if (result != largest && result != form->sum && tn_node_kind(node) != TN_ELEMENTWISE &&
-        tn_depends_on(body, result, input))
+    if (result != largest && result != form->sum && node != form->block_mask &&
+        tn_node_kind(node) != TN_ELEMENTWISE && tn_depends_on(body, result, input))
       return false;
     for (int k = 0; k < node->inputs.count && form->floor; k++)
       if (tn_node_input(node, k) == largest && result != form->peak) return false;
@@ -71,6 +71,7 @@ bool tn_match_softmax(const tn_kernel_body *body, const tn_value *input, tn_soft
   if (!form->scores || result->type.dtype != TN_F32 || is_same_along_rows(input) ||
       !is_same_along_rows(form->factor) || !tn_type_same_shape(&input->type, &result->type))
     return false;
+  form->block_mask = tn_made_by(form->scores, TN_OP_BLOCK_MASK);
   const tn_value *largest = match_peak(form);
   if (!largest || !match_rest(body, input, weights, largest, form)) return false;
   if (!form->clears_nan) return true;

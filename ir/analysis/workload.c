@@ -68,7 +68,7 @@ const tn_dim *tn_region_macs(const tn_region *region) {
   for (int n = 0; n < region->nodes.count; n++)
     total = tn_dim_add(total, tn_node_macs(region->nodes.items[n]));
   tn_dims_forget(pool, facts);
-  return total;
+  return tn_dim_at_limits(total);
 }
 
 int64_t tn_count_rounded_products(const tn_region *region) {

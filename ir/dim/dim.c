@@ -39,6 +39,7 @@ static tn_dim *allocate(tn_dims *pool, const tn_dim *like) {
     const tn_dim *arg = dim->args[k];
     if (arg->last_symbol > dim->last_symbol) dim->last_symbol = arg->last_symbol;
     dim->has_index |= arg->has_index;
+    dim->state->has_limit |= arg->state->has_limit;
     if (arg->state->depth >= state->depth) state->depth = arg->state->depth + 1;
     if (state->size < TN_MAX_TREE_SIZE) state->size += arg->state->size;
   }

@@ -54,9 +54,10 @@ struct tn_dim {
   int count;
   const tn_dim *const *args;
   const int64_t *coefficients;
-  const char *name;   // Of a symbol; unique in the pool.
-  tn_range declared;  // Of a symbol, before any fact.
-  int last_symbol;    // The highest symbol number in the expression, or -1.
+  const char *name;     // Of a symbol; unique in the pool.
+  tn_range declared;    // Of a symbol, before any fact.
+  const tn_dim *limit;  // Of a symbol: NULL, or a formula of older ones that it never exceeds.
+  int last_symbol;      // The highest symbol number in the expression, or -1.
   bool has_index;
   tn_dims *pool;
   struct tn_dim_state *state;
@@ -78,6 +79,8 @@ const tn_dim *tn_dim_constant(tn_dims *pool, int64_t value);
 // Always a new symbol: a name that is taken gets a suffix. Create symbols in the order in which
 // they are bound, because a fact only ever replaces a newer symbol by older ones.
 const tn_dim *tn_dim_symbol(tn_dims *pool, const char *name, tn_range range);
+// For a size that the data decides, from 0 up to `limit`. Memory can then be planned before a run.
+const tn_dim *tn_dim_limited_symbol(const char *name, const tn_dim *limit);
 // Index maps number their indices by axis. An index over an extent of 1 is the constant 0.
 const tn_dim *tn_dim_index(int number, const tn_dim *extent);
 
@@ -119,6 +122,8 @@ static inline bool tn_dim_is(const tn_dim *dim, int64_t value) {
 }
 
 tn_range tn_dim_range(const tn_dim *dim);
+// An upper bound of `dim`, which holds no index, in which no symbol has a limit.
+const tn_dim *tn_dim_at_limits(const tn_dim *dim);
 bool tn_dim_is_condition(const tn_dim *dim);  // Whether its range is within 0 to 1.
 tn_answer tn_dim_holds(const tn_dim *condition);
 tn_answer tn_dim_equal(const tn_dim *a, const tn_dim *b);

@@ -21,14 +21,16 @@ typedef struct tn_dim_facts {
 
 struct tn_dim_state {
   tn_dim_facts facts;
+  bool has_limit;  // In any of its symbols.
   int depth;
   int size;  // As a tree, up to TN_MAX_TREE_SIZE.
 
   // Caches, each valid while its stamp is current.
-  int64_t range_epoch, simplified_epoch, walk;
+  int64_t range_epoch, simplified_epoch, bounds_epoch, walk;
   tn_range range;
   const tn_dim *simplified;
   const tn_dim *rewritten;
+  const tn_dim *bounds[2];  // Lower and upper.
   int64_t evaluated;
 };
 

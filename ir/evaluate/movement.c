@@ -3,6 +3,7 @@
 // An index map is evaluated element by element, unless it is affine. Then the result is halved
 // into boxes that are all fill or all strided runs of the source, and weights move quickly.
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/values/element.h"
@@ -249,6 +250,23 @@ void tn_step_reindex(const tn_step *step) {
     copy_affine(step, step->result, step->inputs, &map, fill);
   } else {
     copy_each(step, fill);
+  }
+}
+
+// It takes the -inf, so that a block that is wrongly left out shows.
+void tn_step_block_mask(const tn_step *step) {
+  const tn_tensor *out = step->result, *blocks = &step->inputs[1];
+  int last = out->rank - 1;
+  int64_t size = tn_step_dim(step, step->node->attributes.sizes.items[0], NULL);
+  int64_t index[TN_MAX_RANK] = {0};
+  tn_step_reshape(step);
+  for (int64_t i = 0, count = tn_tensor_count(out); i < count; i++) {
+    int64_t key = index[last];
+    index[last] = key / size;
+    if (!((const uint8_t *)blocks->data)[tn_broadcast_position(blocks, index)])
+      tn_element_set_double(out->dtype, out->data, i, -INFINITY);
+    index[last] = key;
+    tn_next_index(index, out->shape, out->rank);
   }
 }
 

@@ -3,11 +3,13 @@
 // A node's results live in an arena of their own, which goes after their last use. A region
 // borrows its arguments and hands back copies of its results.
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "base/values/element.h"
 #include "ir/evaluate/evaluate.h"
 #include "ir/evaluate/step.h"
+#include "ir/graph/ragged.h"
 
 typedef struct node_state {
   tn_arena *arena;
@@ -68,9 +70,12 @@ static void expect_types(const tn_step *step, const tn_value_list *values, const
 // ---- Symbols and guards
 
 static void bind(machine *m, const tn_step *step, const tn_dim *symbol, int64_t value) {
-  if (value < symbol->declared.low || value > symbol->declared.high)
+  tn_range range = symbol->declared;
+  int64_t limit = symbol->limit ? tn_step_dim(step, symbol->limit, NULL) : range.high;
+  if (limit < range.high) range.high = limit;
+  if (value < range.low || value > range.high)
     tn_step_fail(step, TN_INVALID, "'%s' is %" PRId64 ", outside %" PRId64 "..%" PRId64,
-                 symbol->name, value, symbol->declared.low, symbol->declared.high);
+                 symbol->name, value, range.low, range.high);
   m->symbols[symbol->value] = value;
   m->bound[symbol->value] = true;
 }
@@ -168,11 +173,59 @@ static void run_loop(machine *m, const tn_step *step, tn_arena *arena) {
   for (int k = 0; k < carried; k++) step->result[k] = copy_tensor(&arguments[k + 1], arena);
 }
 
+static int64_t length_of(const tn_step *step, int k, int64_t item) {
+  return tn_element_as_int(TN_I64, step->inputs[k].data, item);
+}
+
+// Binds the symbols of the run that starts at `first`, and returns its end.
+static int64_t bind_run(machine *m, const tn_step *step, int64_t first, int64_t *starts) {
+  const tn_region *body = step->node->regions[0];
+  int64_t end = step->inputs[0].shape[0];
+  for (int64_t item = first; item < end; item++)
+    for (int k = 0; k < tn_lengths_count(step->node); k++)
+      if (length_of(step, k, item) != length_of(step, k, first)) end = item;
+  bind(m, step, tn_run_symbol(body, TN_RUN_FIRST, 0), first);
+  bind(m, step, tn_run_symbol(body, TN_RUN_COUNT, 0), end - first);
+  for (int k = 0; k < tn_lengths_count(step->node); k++) {
+    bind(m, step, tn_run_symbol(body, TN_RUN_LENGTH, k), length_of(step, k, first));
+    bind(m, step, tn_run_symbol(body, TN_RUN_START, k), starts[k]);
+    for (int64_t item = first; item < end; item++)
+      if (__builtin_add_overflow(starts[k], length_of(step, k, item), &starts[k]))
+        tn_step_fail(step, TN_INVALID, "the lengths' sum does not fit in 64 bits");
+  }
+  return end;
+}
+
+static void run_ragged(machine *m, const tn_step *step, tn_arena *arena) {
+  const tn_region *body = step->node->regions[0];
+  int lengths = tn_lengths_count(step->node);
+  tn_tensor *whole = step->result;
+  *whole = shape_of(step, &tn_node_result(step->node)->type);
+  whole->dtype = held_type(m, whole->dtype);
+  tn_step_allocate(step, whole, arena);
+  int64_t *starts = TN_NEW_ARRAY(step->scratch, int64_t, lengths);
+  size_t filled = 0;
+  for (int64_t first = 0; first < step->inputs[0].shape[0] && filled <= tn_bytes_of(whole);) {
+    first = bind_run(m, step, first, starts);
+    tn_tensor piece = shape_of(step, &body->results.items[0]->type);
+    if (!tn_tensor_count(&piece)) continue;
+    run_region(m, step, body, step->inputs + lengths, &piece, step->scratch);
+    size_t bytes = tn_bytes_of(&piece);
+    if (filled + bytes <= tn_bytes_of(whole))
+      memcpy((char *)whole->data + filled, piece.data, bytes);
+    filled += bytes;
+  }
+  unbind(m, body->binds.items, body->binds.count);
+  if (filled != tn_bytes_of(whole)) tn_step_fail(step, TN_INVALID, TN_RUNS_DO_NOT_FIT);
+}
+
 // For the nodes whose results come out of a region.
 static void run_nested(machine *m, const tn_step *step, tn_arena *arena) {
   const tn_node *node = step->node;
   if (node->op == TN_OP_LOOP) {
     run_loop(m, step, arena);
+  } else if (node->op == TN_OP_RAGGED) {
+    run_ragged(m, step, arena);
   } else if (node->op == TN_OP_IF) {
     const tn_region *branch = node->regions[scalar(step->inputs) ? 0 : 1];
     run_region(m, step, branch, step->inputs + 1, step->result, arena);
@@ -269,7 +322,8 @@ static void run_region(machine *m, const tn_step *caller, const tn_region *regio
   tn_arena *frame = tn_arena_child(m->arena);
   bool *checked = TN_NEW_ARRAY(frame, bool, region->guards.count);
   for (int k = 0; k < region->binds.count; k++)
-    bind_to_extent(m, caller, region->binds.items[k], &region->parameters, arguments);
+    if (!region->binds.items[k]->limit)
+      bind_to_extent(m, caller, region->binds.items[k], &region->parameters, arguments);
   if (region == m->graph->main) check_input_extents(m, caller, arguments);
   check_guards(m, caller, region, checked);
   expect_types(caller, &region->parameters, arguments);

@@ -108,6 +108,50 @@ tn_value *tn_node_add_result(tn_region *region, tn_node *node, const tn_type *ty
   return result;
 }
 
+static bool all_in(const tn_dim *const *dims, int count, tn_variable_test *test,
+                   const void *state) {
+  for (int k = 0; k < count; k++)
+    if (dims[k] && !tn_dim_all_variables(dims[k], test, state)) return false;
+  return true;
+}
+
+static bool all_in_types(const tn_value_list *values, tn_variable_test *test, const void *state) {
+  for (int k = 0; k < values->count; k++)
+    if (!all_in(values->items[k]->type.dims, values->items[k]->type.rank, test, state))
+      return false;
+  return true;
+}
+
+bool tn_guard_all_variables(const tn_guard *guard, tn_variable_test *test, const void *state) {
+  return tn_dim_all_variables(guard->condition, test, state) &&
+         all_in(guard->details.items, guard->details.count, test, state);
+}
+
+static bool all_in_region(const tn_region *region, tn_variable_test *test, const void *state) {
+  bool holds = all_in_types(&region->parameters, test, state);
+  for (int k = 0; k < region->guards.count && holds; k++)
+    holds = tn_guard_all_variables(&region->guards.items[k], test, state);
+  for (int n = 0; n < region->nodes.count && holds; n++)
+    holds = tn_node_all_variables(region->nodes.items[n], test, state);
+  return holds;
+}
+
+bool tn_node_all_variables(const tn_node *node, tn_variable_test *test, const void *state) {
+  bool holds = all_in_types(&node->results, test, state);
+  for (int k = 0; k < TN_FIELD_COUNT && holds; k++) {
+    if (tn_attribute_fields[k].kind != TN_ATTRIBUTE_DIMS) continue;
+    const tn_dim_list *list =
+        (const void *)((const char *)&node->attributes + tn_attribute_fields[k].offset);
+    holds = all_in(list->items, list->count, test, state);
+  }
+  const tn_extern *call = node->attributes.call;
+  for (int k = 0; call && k < call->arguments.count && holds; k++)
+    holds = all_in(&call->arguments.items[k].integer, 1, test, state);
+  for (int k = 0; k < tn_ops[node->op].regions && holds; k++)
+    holds = all_in_region(node->regions[k], test, state);
+  return holds;
+}
+
 const char *tn_origin_string(tn_graph *graph, const tn_origin *origin) {
   if (!origin) return "an unnamed node";
   return tn_arena_format(graph->arena, "node '%s' (%s)", origin->name, origin->op_type);

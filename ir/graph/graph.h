@@ -93,6 +93,21 @@ typedef struct tn_property {
   const char *value;
 } tn_property;
 
+// Work that a pass found to be needless, for people to read.
+typedef struct tn_saving {
+  enum {
+    TN_UNUSED_ROWS,
+    TN_PACKED_ROWS,
+    TN_MASKED_TILES,
+    TN_WEAK_MASK,  // Nothing is saved: it may leave its keys some weight.
+  } kind;
+  const char *input;  // The one that the mask comes from, or NULL.
+  double share;       // Of its region's multiply-adds, at likely sizes.
+  int count;          // Of the softmaxes.
+} tn_saving;
+
+typedef TN_LIST(tn_saving) tn_savings;
+
 typedef TN_LIST(const char *) tn_paths;
 
 struct tn_graph {
@@ -104,6 +119,7 @@ struct tn_graph {
   TN_LIST(tn_port) inputs;
   TN_LIST(tn_port) outputs;
   TN_LIST(tn_property) metadata;
+  tn_savings savings;
   const char *summary;     // NULL, or what the artifact keeps as TN_SECTION_SUMMARY.
   bool ranges_fix_memory;  // Ranges on all input dimensions must bound the workspace too.
   tn_paths libraries;      // Where whoever evaluates the graph finds the functions of extern nodes.
@@ -145,6 +161,10 @@ static inline tn_op_kind tn_node_kind(const tn_node *node) {
 static inline tn_node *tn_made_by(const tn_value *value, tn_op op) {
   return value->node && value->node->op == op ? value->node : NULL;
 }
+
+// As tn_dim_all_variables(), for every dimension in the node's results, attributes and regions.
+bool tn_node_all_variables(const tn_node *node, tn_variable_test *test, const void *state);
+bool tn_guard_all_variables(const tn_guard *guard, tn_variable_test *test, const void *state);
 
 // "node 'encoder/Add_3' (Add)", in the graph's arena.
 const char *tn_origin_string(tn_graph *graph, const tn_origin *origin);

@@ -31,6 +31,8 @@ typedef struct tn_memory_plan {
   tn_map offsets;             // From a value's id.
   tn_map placements;          // Likewise, for those within another.
   const tn_dim **live_bytes;  // By position: what the placed values hold while that node runs.
+  // Of a ragged node's region: the bytes in the outer region's plan that hold its stage in any run.
+  const tn_value *workspace;
 } tn_memory_plan;
 
 // In bytes, a multiple of 64; NULL where the plan has no place for the value.

@@ -120,7 +120,7 @@ static void guard_region(site outer, tn_region *region) {
   tn_value *const *parameters = region->parameters.items + skipped;
   if (passed)
     guard_flow(at, before, node->inputs.items + node->inputs.count - passed, parameters, passed);
-  if (node->results.count)
+  if (node->results.count && node->op != TN_OP_RAGGED)  // Its pieces are checked as it runs.
     guard_flow(at, before, region->results.items + skipped,
                skipped ? parameters : node->results.items, node->results.count);
   tn_dims_forget(at.g->graph->dims, mark);

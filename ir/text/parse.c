@@ -250,6 +250,13 @@ static void parse_symbol(parser *p) {
   const char *name = tn_scan_symbol_name(p->s);
   if (tn_dims_find_symbol(p->graph->dims, name))
     tn_scan_fail(p->s, "the symbol '%s' is declared twice", name);
+  if (tn_scan_accept(p->s, "<=")) {
+    const tn_dim *limit = tn_scan_dim(p->s);
+    if (tn_dims_find_symbol(p->graph->dims, name) || tn_dim_range(limit).high < 0)
+      tn_scan_fail(p->s, "'%s' cannot have this limit", name);
+    tn_dim_limited_symbol(name, limit);
+    return;
+  }
   tn_range range = {0, TN_MAX_EXTENT};
   if (tn_scan_accept(p->s, "in")) {
     range.low = tn_scan_integer(p->s);

@@ -236,8 +236,12 @@ static void print_header(printer *p) {
     tn_range range = symbols.items[k]->declared;
     put(p, "symbol ");
     tn_dim_print(p->text, symbols.items[k]);
-    if (range.low != 0 || range.high != TN_MAX_EXTENT)
+    if (symbols.items[k]->limit) {
+      put(p, " <= ");
+      tn_dim_print(p->text, symbols.items[k]->limit);
+    } else if (range.low != 0 || range.high != TN_MAX_EXTENT) {
       tn_text_printf(p->text, " in %" PRId64 "..%" PRId64, range.low, range.high);
+    }
     put(p, "\n");
   }
 }

@@ -8,6 +8,7 @@
 #include "ir/graph/int8.h"
 #include "ir/graph/interleaved.h"
 #include "ir/graph/kv_cache.h"
+#include "ir/graph/ragged.h"
 #include "ir/graph/winograd.h"
 #include "ir/verify/verifier.h"
 
@@ -180,6 +181,19 @@ static void verify_in_place(const tn_verifier *v) {
   same_extent(v, map[layout[TN_DEPTH_AXIS]->value], index[panel + 1]);
   same_extent(v, map[layout[TN_COLUMN_AXIS]->value],
               tn_dim_add(tn_dim_scale(index[panel], TN_PANEL_WIDTH), index[panel + 2]));
+}
+
+static void verify_block_mask(const tn_verifier *v) {
+  tn_dim_list sizes = v->node->attributes.sizes;
+  const tn_type *blocks = input(v, 1), *out = result(v);
+  same_shape(v, out, input(v, 0));
+  has_entries(v, "sizes", sizes, 1);
+  TN_DEMAND(v, out->rank >= 1 && tn_dim_range(sizes.items[0]).low >= 1,
+            "needs an axis, and blocks that cannot be empty");
+  int last = out->rank - 1;
+  has_form(v, blocks, TN_BOOL, out->rank);
+  leading_axes_broadcast(v, blocks, out, last);
+  same_extent(v, blocks->dims[last], tn_dim_ceil_div(out->dims[last], sizes.items[0]));
 }
 
 static void verify_reduce(const tn_verifier *v) {
@@ -407,6 +421,34 @@ static void verify_loop(const tn_verifier *v) {
   flow(v, body->parameters.items, 1, node->results.items, 0, carried);
 }
 
+static void verify_ragged(const tn_verifier *v) {
+  const tn_node *node = v->node;
+  const tn_region *body = node->regions[0];
+  int lengths = tn_lengths_count(node), captured = node->inputs.count - lengths;
+  TN_DEMAND(v, lengths >= 1 && captured >= 0 && body->binds.count % TN_SYMBOLS_PER_LENGTHS == 0,
+            "its region must bind two symbols, and two more for each vector of lengths");
+  for (int k = 0; k < body->binds.count; k++)
+    TN_DEMAND(v, body->binds.items[k]->limit, "'%s' needs a limit", body->binds.items[k]->name);
+  for (int n = 0; n < body->nodes.count; n++)
+    TN_DEMAND(v, !body->nodes.items[n]->attributes.binds.count, "no node in it may bind a symbol");
+  for (int k = 0; k < lengths; k++) {
+    has_form(v, input(v, k), TN_I64, 1);
+    same_shape(v, input(v, k), input(v, 0));
+  }
+  has_count(v, "parameters", body->parameters.count, captured);
+  has_count(v, "results", node->results.count, 1);
+  has_count(v, "returned values", body->results.count, 1);
+  for (int k = 0; k < captured; k++) {
+    has_dtype(v, &body->parameters.items[k]->type, input(v, lengths + k)->dtype);
+    same_shape(v, &body->parameters.items[k]->type, input(v, lengths + k));
+  }
+  tn_type piece = body->results.items[0]->type;
+  TN_DEMAND(v, piece.rank >= 1, "needs a rank of 1 or more");
+  has_form(v, result(v), piece.dtype, piece.rank);
+  piece.dims[0] = result(v)->dims[0];
+  same_shape(v, &piece, result(v));
+}
+
 static void verify_builtin(const tn_verifier *v) {
   TN_DEMAND(v, v->node->attributes.builtin, "names no builtin");
   TN_DEMAND(v, v->node->results.count > 0, "gives no result");
@@ -473,6 +515,7 @@ static void verify_control(const tn_verifier *v) {
       verify_call(v, node->regions[1], 1);
       break;
     case TN_OP_LOOP: verify_loop(v); break;
+    case TN_OP_RAGGED: verify_ragged(v); break;
     case TN_OP_FUSED: verify_call(v, node->regions[0], 0); break;
     case TN_OP_CHAIN: verify_chain(v); break;
     case TN_OP_SIBLINGS: verify_siblings(v); break;
@@ -604,6 +647,7 @@ static void verify_shapes(const tn_verifier *v) {
     case TN_OP_APPEND: verify_append(v); break;
     case TN_OP_CONCAT: verify_concat(v); break;
     case TN_OP_GATHER: verify_gather(v); break;
+    case TN_OP_BLOCK_MASK: verify_block_mask(v); break;
     case TN_OP_REDUCE: verify_reduce(v); break;
     case TN_OP_WINDOW:
       has_rank(v, out, x->rank);

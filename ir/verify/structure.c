@@ -6,7 +6,8 @@
 //    have distinct ids, and values point back at their node and region.
 // 3. A type has an element type, a rank of at most TN_MAX_RANK and extents without indices.
 // 4. A symbol is bound once, before it is named, and is not seen outside the region that binds
-//    it. One that binds to an extent is an extent of a parameter or of the node's results.
+//    it. One that binds to an extent is an extent of a parameter or of the node's results. A limit
+//    names only what is bound before its symbol.
 // 5. A guard is 1 or 0, has a message, and names only symbols bound by the end of its region. Its
 //    newest symbol is not bound before its others. A kernel's region has no guard.
 // 6. A node has the inputs, results, attributes and regions that its row of ops.def allows. A
@@ -107,6 +108,9 @@ static void bind(tn_verifier *v, const tn_dim *const *symbols, int count,
     TN_DEMAND(v, !v->bound[symbol->value], "the symbol '%s' is bound twice", symbol->name);
     TN_DEMAND(v, !sources || v->is_extent[symbol->value], "no extent gives '%s' its value",
               symbol->name);
+    TN_DEMAND(v, !sources || !symbol->limit, "'%s' is an extent, and can have no limit",
+              symbol->name);
+    if (symbol->limit) tn_verify_dim(v, symbol->limit, NULL);
     v->bound[symbol->value] = v->moment;
   }
   if (count && sources) mark_extents(v, sources, false);
@@ -195,11 +199,12 @@ static void verify_symbol_order(const tn_verifier *v, const tn_dim *condition, i
 
 static void verify_region(tn_verifier *v, const tn_region *region) {
   TN_DEMAND(v, region && region->graph == v->graph, "a region is of another graph");
-  TN_DEMAND(v, !region->binds.count || !v->node || v->node->op == TN_OP_LOOP,
+  bool is_ragged = v->node && v->node->op == TN_OP_RAGGED;
+  TN_DEMAND(v, !region->binds.count || !v->node || v->node->op == TN_OP_LOOP || is_ragged,
             "its region cannot bind symbols");
   TN_DEMAND(v, !region->guards.count || !v->node || tn_node_kind(v->node) != TN_KERNEL,
             "its region cannot have guards");
-  bind(v, region->binds.items, region->binds.count, &region->parameters);
+  bind(v, region->binds.items, region->binds.count, is_ragged ? NULL : &region->parameters);
   int entry = v->moment;
   define(v, &region->parameters, region, NULL);
   verify_conditions(v, region);

@@ -9,7 +9,7 @@
 #include "passes/fusion/epilogue.h"
 #include "passes/memory/placement.h"
 
-enum { MAX_GROUP_NODES = 64, MAX_FUSED_PARTS = 8, MAX_NESTED_VIEWS = 8 };
+enum { MAX_GROUP_NODES = 64, MAX_FUSED_PARTS = 8, MAX_NESTED_VIEWS = 8, MAX_FORMULA_NODES = 12 };
 
 typedef enum frequency {
   ONCE,          // Each element, in each pass over a row.
@@ -114,9 +114,9 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
   const tn_type *result = &tn_node_result(user)->type;
   d.nested_views = own.nested_views + nesting_of(user);
   bool once = false;
-  if (tn_is_lookup(user) && k == 0) {
+  if ((tn_is_lookup(user) && k == 0) || (user->op == TN_OP_BLOCK_MASK && k == 1)) {
     d.needs_memory = true;
-  } else if (tn_maps_elements(user)) {
+  } else if (tn_maps_elements(user) || user->op == TN_OP_BLOCK_MASK) {
     d.frame = own.frame;
     once = tn_type_same_shape(&d.value->type, result);
     if (!once && !own.frame && own.how_often != REPEATEDLY &&
@@ -207,6 +207,38 @@ static bool is_cheap_to_repeat(const tn_node *node) {
          !tn_type_same_shape(&y->type, type);
 }
 
+// Whether a few cheap steps make `value` of things much smaller than `elements`, as a causal mask
+// is made of its rows' and columns' numbers. Sets `*has_condition` if one of them is no float.
+static bool is_outer_product(const group *g, const tn_value *value, double elements,
+                             bool *has_condition, int *steps) {
+  const tn_node *node = value->node;
+  *has_condition |= !tn_dtype_is(value->type.dtype, TN_ANY_FLOAT);
+  if (tn_likely_count(g->tables->planner, value->type.dims, value->type.rank) *
+          TN_LEAST_MASK_GROWTH <=
+      elements)
+    return true;
+  bool is_cheap = node && (tn_node_kind(node) == TN_ELEMENTWISE
+                               ? tn_ops[node->op].cost <= 1
+                               : node->op == TN_OP_IOTA || node->op == TN_OP_RESHAPE);
+  if (!is_cheap || --*steps < 0) return false;
+  for (int k = 0; k < node->inputs.count; k++)
+    if (!is_outer_product(g, tn_node_input(node, k), elements, has_condition, steps)) return false;
+  return true;
+}
+
+// Stored, such a mask would take memory in the square of a text's length.
+static bool is_mask_formula(const group *g, const tn_value *value) {
+  tn_planner *planner = g->tables->planner;
+  tn_scenario scenario = planner->scenario;
+  planner->scenario = TN_LARGE;
+  bool has_condition = false;
+  bool is_formula =
+      is_outer_product(g, value, tn_likely_count(planner, value->type.dims, value->type.rank),
+                       &has_condition, &(int){MAX_FORMULA_NODES});
+  planner->scenario = scenario;
+  return is_formula && has_condition;
+}
+
 // These two return what keeps a value out of the group, in a user's words, or else NULL.
 
 static const char *fold_obstacle(const group *g, const tn_node *fold, const demand *d) {
@@ -273,7 +305,7 @@ static const char *obstacle(const group *g, const demand *d) {
     return tn_type_static_count(&d->value->type) == 1 ? NULL : "it is a weight";
   if (g->members.count >= MAX_GROUP_NODES || d->nested_views + nesting_of(node) > MAX_NESTED_VIEWS)
     return "the next kernel is as large as one may be";
-  if (node->op == TN_OP_IOTA) return NULL;
+  if (node->op == TN_OP_IOTA || is_mask_formula(g, d->value)) return NULL;
   if (node->op == TN_OP_REINDEX)
     return tn_keeps_last_axis(node) || (d->how_often != REPEATEDLY && g->row_start < 0)
                ? NULL

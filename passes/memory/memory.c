@@ -57,6 +57,7 @@ static int64_t *nominal_values(const planner *p) {
   for (int k = 0; k < symbols.count; k++) {
     tn_range range = symbols.items[k]->declared;
     values[k] = clamp(TN_NOMINAL_EXTENT, range.low, range.high);
+    if (symbols.items[k]->limit) tn_dim_evaluate(symbols.items[k]->limit, values, NULL, &values[k]);
   }
   return values;
 }
@@ -78,6 +79,16 @@ static buffer *add_buffer(planner *p, const tn_value *value, int position) {
 static bool writes_workspace(const tn_node *node) {
   return node->op != TN_OP_CONST && !tn_is_alias(node) && node->op != TN_OP_IF &&
          node->op != TN_OP_LOOP;
+}
+
+static const tn_value *workspace_of(planner *p, const tn_node *ragged) {
+  tn_graph *graph = p->region->graph;
+  tn_memory_plan *inner = ragged->regions[0]->memory;
+  const tn_dim *bytes =
+      inner->stages.count ? inner->stages.items[0].bytes : tn_dim_constant(p->dims, 0);
+  tn_value workspace = {
+      {TN_U8, 1, {tn_dim_at_limits(bytes)}}, graph->value_count++, .region = p->region};
+  return inner->workspace = tn_arena_copy(graph->arena, &workspace, sizeof workspace);
 }
 
 // Every buffer of the region, in the order of its nodes.
@@ -105,6 +116,8 @@ static buffer_list find_buffers(planner *p) {
       if (!begun && !tn_map_get(&results, &value->id, sizeof value->id))
         TN_PUSH(p->scratch, all, add_buffer(p, value, position));
     }
+    if (node->op == TN_OP_RAGGED)
+      TN_PUSH(p->scratch, all, add_buffer(p, workspace_of(p, node), position));
   }
   return all;
 }

@@ -1,6 +1,7 @@
 // Rewrites of element-wise arithmetic. Each keeps NaN, infinity and the sign of zero.
 #include <math.h>
 
+#include "ir/analysis/known.h"
 #include "passes/rewrite.h"
 
 // The operand `kept`, unless broadcasting gave the node another shape.
@@ -63,6 +64,28 @@ static tn_value *skip_exact_cast(tn_builder *b, tn_node *cast) {
   return tn_cast(b, x, tn_node_result(cast)->type.dtype);
 }
 
+// 0 <= iota => true, and likewise wherever the ranges of indices settle a comparison
+// Why: exporters build a padding mask as the causal one with such a test.
+static tn_value *settle_comparison(tn_builder *b, tn_node *node) {
+  tn_value *result = tn_node_result(node);
+  const tn_dim *index[TN_MAX_RANK];
+  tn_type type = tn_type_of(result);
+  tn_type_indices(&type, index);
+  const tn_dim *element =
+      tn_type_static_count(&type) == 1 ? NULL : tn_known_element(b, result, index);
+  if (!element || !tn_dim_is_constant(element)) return NULL;
+  return tn_broadcast_to(b, tn_scalar_int(b, TN_BOOL, element->value), &type);
+}
+
+// x and true, x or false => x
+static tn_value *drop_neutral_condition(tn_builder *b, tn_node *node) {
+  double number;
+  for (int k = 0; k < 2 && tn_node_result(node)->type.dtype == TN_BOOL; k++)
+    if (tn_is_number(b, tn_node_input(node, k), &number) && number == (node->op == TN_OP_AND))
+      return if_same_shape(node, 1 - k);
+  return NULL;
+}
+
 const tn_rule tn_arithmetic_rules[] = {
     {.name = "drop-added-zero", .root = TN_OP_ADD, .apply = drop_identity_operand},
     {.name = "drop-subtracted-zero", .root = TN_OP_SUB, .apply = drop_identity_operand},
@@ -72,5 +95,8 @@ const tn_rule tn_arithmetic_rules[] = {
     {.name = "exact-reciprocal", .root = TN_OP_DIV, .apply = multiply_by_exact_reciprocal},
     {.name = "expand-small-power", .root = TN_OP_POW, .apply = expand_small_power},
     {.name = "skip-exact-cast", .root = TN_OP_CAST, .apply = skip_exact_cast},
+    {.name = "settle-comparison", .root = TN_OP_LE, .apply = settle_comparison},
+    {.name = "drop-true-condition", .root = TN_OP_AND, .apply = drop_neutral_condition},
+    {.name = "drop-false-condition", .root = TN_OP_OR, .apply = drop_neutral_condition},
     {0},
 };

@@ -1,4 +1,4 @@
-// Simplification: the rules of rules_*.c, until none applies.
+// Simplification: the rules of this folder, until none applies.
 #include "passes/rewrite.h"
 
 void tn_pass_simplify(tn_pass_context *context, tn_region *region) {

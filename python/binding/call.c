@@ -17,12 +17,17 @@ static int find_output(const tn_py_engine *e, PyObject *name) {
 }
 
 // A tuple of names that exist. An empty one stands for all.
-static PyObject *choose_outputs(const tn_py_engine *e, PyObject *names) {
+static PyObject *choose_outputs(const tn_py_engine *e, tn_py_lane *lane, PyObject *names) {
   if (PyUnicode_Check(names))
     return PyErr_Format(PyExc_TypeError, "give a list of the outputs' names, such as [%R]", names);
   PyObject *chosen = names == Py_None ? PyTuple_New(0) : PySequence_Tuple(names);
-  for (Py_ssize_t k = 0; chosen && k < PyTuple_Size(chosen); k++)
-    if (find_output(e, PyTuple_GetItem(chosen, k)) < 0) Py_CLEAR(chosen);
+  uint64_t set = 0;
+  for (Py_ssize_t k = 0; chosen && k < PyTuple_Size(chosen); k++) {
+    int index = find_output(e, PyTuple_GetItem(chosen, k));
+    if (index < 0) Py_CLEAR(chosen);
+    if (index >= 0) set |= tn_output_set(e->ports[e->input_count + index].port);
+  }
+  if (tn_want_outputs(lane->context, set)) lane->was_brief = false;
   return chosen;
 }
 
@@ -95,7 +100,7 @@ PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *a
   if (stop && !PyObject_TypeCheck(stop, (PyTypeObject *)tn_py.stop_type))
     return PyErr_Format(PyExc_TypeError, "run_options must be a tenon.RunOptions, not %R", stop);
   PyObject *feed = as_dict(arguments[0]);
-  PyObject *chosen = feed ? choose_outputs(e, arguments[1]) : NULL;
+  PyObject *chosen = feed ? choose_outputs(e, lane, arguments[1]) : NULL;
   PyObject *outputs = NULL;
   if (chosen && bind_inputs(e, lane, feed) && run_with_seed(lane, stop, arguments[3]))
     outputs = collect_outputs(e, lane, chosen, by_name);

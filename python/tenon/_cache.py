@@ -92,6 +92,12 @@ def _add(
     return loaded
 
 
+def files_of(model: Path | bytes, flags: list[Word]) -> list[Path]:
+    """Those that the compiler reads."""
+    sources = [model, *flags, *_data_files(model, outline_of(model))]
+    return [source for source in sources if isinstance(source, Path) and source.is_file()]
+
+
 def _is_public(source: Word | bytes) -> bool:
     """Whether every user may read it. Only then may they read an entry that was made from it."""
     if not isinstance(source, Path):

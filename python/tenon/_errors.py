@@ -8,8 +8,10 @@ _ARGUMENTS = {
     "--const": "constants={INPUT: VALUE}",
     "--dim": "dims={NAME: SIZE or (LOW, HIGH)}",
     "--freeze-defaults": "freeze_defaults=True",
+    "--keep": "keep=[OUTPUT, ...]",
     "--library": "libraries=[PATH]",
     "--operators": "operators=[PATH]",
+    "--padding": "padding=INPUT",
     "--shape": "shapes={INPUT: [AXIS, ...]}",
     "--target": "target=[CPU, ...]",
 }

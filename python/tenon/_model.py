@@ -10,6 +10,7 @@ from typing import Any, Self, SupportsIndex, Unpack, overload
 from tenon import _cache, _program, _runtime, _values
 from tenon._errors import Error, printable
 from tenon._options import CompileOptions, PathName, paths_of, words_of
+from tenon._pooling import PooledProgram, pooled_outputs
 from tenon._program import ModelSource
 from tenon._values import Port
 
@@ -26,6 +27,7 @@ class Model:
     """Which of the artifact's targets was chosen for this CPU, such as "x86-64-v3"."""
 
     _engine: _runtime.Engine
+    _pooled: PooledProgram | None = None
     _settings: tuple[int, list[str], bool]
 
     def __init__(self) -> None:
@@ -50,14 +52,18 @@ class Model:
         *,
         seed: int | None = None,
     ) -> dict[str, Any]:
-        """Returns the outputs by name: all of them, or those asked for.
+        """Returns the outputs by name: all of them, or those asked for, and then only those cost.
 
         Random operators draw anew in each call, unless it has a `seed`.
         """
         if outputs is None:
             return self._engine.run_by_name(inputs, None, None, seed)
         names = _names(outputs)
-        return dict(zip(names, self._engine.run(inputs, names, None, seed), strict=False))
+        engine = self._engine_for(names)
+        return dict(zip(names, engine.run(inputs, names, None, seed), strict=False))
+
+    def _engine_for(self, outputs: Sequence[str] | None) -> _runtime.Engine:
+        return (self._pooled and self._pooled.engine_for(outputs)) or self._engine
 
     def stream(self) -> "Stream":
         """For a model with `caches`. Those of run() start empty in every call."""
@@ -107,7 +113,7 @@ class Stream:
         self._cursor.rewind(length)
 
 
-def _names(outputs: Iterable[str]) -> Iterable[str]:
+def _names(outputs: Iterable[str]) -> Sequence[str]:
     return outputs if isinstance(outputs, str) else tuple(outputs)  # The extension refuses a str.
 
 
@@ -190,4 +196,13 @@ def compile(
         )
 
     _check_threads(threads)
-    return _cache.obtain(source, flags, load_entry, caches_memory=cache_bytes)
+    whole = _cache.obtain(source, flags, load_entry, caches_memory=cache_bytes)
+    names = frozenset() if options.get("keep") else pooled_outputs(whole.inputs, whole.outputs)
+    if names:
+        pooling = [*flags, *words_of({"keep": names})]
+        whole._pooled = PooledProgram(
+            names,
+            _cache.files_of(source, flags),
+            lambda: _cache.obtain(source, pooling, load_entry, caches_memory=cache_bytes)._engine,
+        )
+    return whole

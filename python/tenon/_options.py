@@ -26,6 +26,8 @@ class CompileOptions(TypedDict, total=False):
     freeze_defaults: bool  # --freeze-defaults
     operators: Sequence[PathName]  # --operators
     caches: Mapping[str, str]  # --cache
+    padding: str | Sequence[str]  # --padding
+    keep: str | Sequence[str]  # --keep
     precision: Literal["f32", "bf16"]  # --precision
     flush_subnormals: bool  # --flush-subnormals
     level: int  # -O
@@ -68,6 +70,9 @@ def _spell(option: str, value: Any) -> Iterator[Word]:
         case "caches":
             for past, present in sorted(value.items()):
                 yield f"--cache={past}={present}"
+        case "padding" | "keep":
+            for name in [value] if isinstance(value, str) else sorted(value):
+                yield f"--{option}={name}"
         case "dims":
             for name, size in sorted(value.items()):
                 low, high = size if isinstance(size, tuple | list) else (size, size)

@@ -265,6 +265,7 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
       *(int64_t *)as_address(r[x[0]]) = r[x[1]];
       return tn_unless_cancelled(context->heeded, error);
     case TN_VM_PROFILING: r[x[0]] = context->profile != NULL; break;
+    case TN_VM_WANTED: r[x[0]] = ((uint64_t)r[x[1]] & ~context->unwanted_outputs) != 0; break;
     case TN_VM_COST: add_cost(context, x); break;
     case TN_VM_OBSERVE: observe(context, x, end); break;
     case TN_VM_CALL:

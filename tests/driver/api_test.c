@@ -178,10 +178,24 @@ static void a_cache_is_paired_when_compiling(tn_arena *arena) {
         TENON_INVALID_ARGUMENT, "--cache: no input is called 'absent'");
 }
 
+static void unwanted_results_are_named_when_compiling(tn_arena *arena) {
+  const char *output = new_path(arena, "model.tenon");
+  tenon_compiler *compiler = create(arena);
+  succeeds(tenon_compiler_keep_output(compiler, "absent[0]", &error));
+  fails(tenon_compile(compiler, KARATE, output, &error), TENON_INVALID_ARGUMENT,
+        "--keep: no output is called 'absent'");
+  succeeds(tenon_compiler_add_padding(compiler, "absent", &error));
+  fails(tenon_compile(compiler, KARATE, output, &error), TENON_INVALID_ARGUMENT,
+        "--padding: no input is called 'absent'");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TN_TEST(options_are_copied_and_take_effect), TN_TEST(a_cache_is_paired_when_compiling),
-      TN_TEST(threads_share_a_compiler),           TN_TEST(the_hosts_rounding_stays_its_own),
+      TN_TEST(options_are_copied_and_take_effect),
+      TN_TEST(a_cache_is_paired_when_compiling),
+      TN_TEST(unwanted_results_are_named_when_compiling),
+      TN_TEST(threads_share_a_compiler),
+      TN_TEST(the_hosts_rounding_stays_its_own),
       TN_TEST(failures_have_a_status_and_a_cause),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

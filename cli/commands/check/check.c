@@ -59,6 +59,10 @@ static void refuse_clashes(const tn_request *request, const tn_check_options *op
              "--shape and --const apply only to Tenon's own levels; give inputs instead");
   if (options->subject != TN_LEVELS && options->import.rounds_products)
     tn_raise(diag, TN_INVALID, "--precision applies only to Tenon's own levels");
+  if ((options->subject != TN_LEVELS || request->reduce) &&
+      (options->import.paddings.count || options->import.kept_outputs.count))
+    tn_raise(diag, TN_INVALID,
+             "--padding and --keep apply only to Tenon's own levels, and not to --reduce");
   if (request->against && request->reduce)
     tn_raise(diag, TN_INVALID,
              "--reduce has to make the other model anew for each candidate, so it needs "

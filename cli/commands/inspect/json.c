@@ -104,6 +104,24 @@ static void add_findings(cJSON *json, const tn_explanation *e) {
   }
 }
 
+static void describe_saving(cJSON *json, tn_saving saving) {
+  static const char *const kinds[] = {[TN_UNUSED_ROWS] = "unused rows",
+                                      [TN_PACKED_ROWS] = "padding",
+                                      [TN_MASKED_TILES] = "masked tiles",
+                                      [TN_WEAK_MASK] = "weak mask"};
+  add_text(json, "kind", kinds[saving.kind]);
+  if (saving.input) add_text(json, "input", saving.input);
+  if (saving.count) add_number(json, "softmaxes", saving.count);
+  if (!saving.count) cJSON_AddNumberToObject(json, "share", saving.share);
+}
+
+static void add_savings(cJSON *json, const tn_explanation *e) {
+  cJSON *list = cJSON_AddArrayToObject(json, "skipped");
+  for (int k = 0; k < e->savings.count; k++)
+    describe_saving(tn_append_json_object(list), e->savings.items[k]);
+  if (e->padding.input) describe_saving(cJSON_AddObjectToObject(json, "with_padding"), e->padding);
+}
+
 void tn_print_explanation_json(tn_arena *arena, const tn_explanation *e) {
   cJSON *json = tn_new_json_object(arena);
   add_values(json, "inputs", &e->inputs);
@@ -126,6 +144,7 @@ void tn_print_explanation_json(tn_arena *arena, const tn_explanation *e) {
   if (e->survey) add_survey(json, e->survey);
   if (e->refusal) add_text(json, "refusal", e->refusal);
   add_findings(json, e);
+  if (e->nodes) add_savings(json, e);
   if (e->nodes) add_steps(json, e->nodes, false);
   if (e->kernels) add_steps(json, e->kernels, true);
   tn_print_json(arena, json);

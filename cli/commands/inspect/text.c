@@ -248,6 +248,41 @@ static void print_precision(const tn_explanation *e) {
   }
 }
 
+static void print_mask(const char *before, const char *input, const char *after) {
+  printf("%s%s", before, input ? "'" : "a mask");
+  if (input) tn_print_name(stdout, input);
+  printf("%s%s", input ? "'" : "", after);
+}
+
+static void print_saving(tn_saving s) {
+  const char *softmaxes = s.count == 1 ? "softmax" : "softmaxes";
+  switch (s.kind) {
+    case TN_UNUSED_ROWS:
+      printf("  Unused rows: %.0f%% of the MACs cannot reach an output.\n", 100 * s.share);
+      break;
+    case TN_PACKED_ROWS:
+      printf("  Padding: %.0f%% of the MACs run only on the tokens", 100 * s.share);
+      print_mask(" that ", s.input, " shows.\n");
+      break;
+    case TN_MASKED_TILES:
+      printf("  Masked tiles: attention leaves out what is hidden from %d %s.\n", s.count,
+             softmaxes);
+      break;
+    case TN_WEAK_MASK:
+      printf("  Nothing for %d %s: the mask may leave its keys some weight.\n", s.count, softmaxes);
+      break;
+  }
+}
+
+static void print_savings(const tn_explanation *e) {
+  if (e->savings.count) tn_print_heading("Skipped work");
+  for (int k = 0; k < e->savings.count; k++) print_saving(e->savings.items[k]);
+  if (!e->padding.input) return;
+  printf("  The outputs show the padded tokens. If zeros will do there, give --padding ");
+  tn_print_name(stdout, e->padding.input);
+  printf(":\n  then %.0f%% of the MACs run only on the real tokens.\n", 100 * e->padding.share);
+}
+
 static void print_data_symbols(const tn_explanation *e) {
   for (int k = 0; k < e->data_symbols.count; k++) {
     printf("%s'", k ? ", " : "\nThe data decides ");
@@ -298,6 +333,7 @@ void tn_print_explanation(tn_arena *arena, const tn_explanation *e) {
   print_ports(arena, is_inferred ? "Inputs" : "Inputs, as declared", &e->inputs);
   print_ports(arena, is_inferred ? "Outputs" : "Outputs, as declared", &e->outputs);
   if (is_inferred) print_totals(arena, e);
+  print_savings(e);
   print_precision(e);
   print_data_symbols(e);
   if (e->survey) print_unsupported(arena, &e->survey->census);

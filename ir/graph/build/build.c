@@ -242,6 +242,11 @@ void tn_require(tn_builder *b, const tn_dim *condition, const char *message, ...
   add_guard(b, guard, condition);
 }
 
+static const tn_dim *emit_bind(tn_builder *b, tn_value *scalar, const tn_dim *symbol) {
+  tn_emit_node(b, TN_OP_BIND, &scalar, 1)->attributes.binds = tn_dim_list_of(b, &symbol, 1);
+  return symbol;
+}
+
 const tn_dim *tn_bind(tn_builder *b, tn_value *scalar, const char *name, tn_range range) {
   if (!tn_dtype_is(scalar->type.dtype, TN_BITWISE))
     tn_refuse(b, "a size must be an integer, not %s", tn_dtype_long_name(scalar->type.dtype));
@@ -253,10 +258,12 @@ const tn_dim *tn_bind(tn_builder *b, tn_value *scalar, const char *name, tn_rang
   void **earlier = tn_map_place(&b->bound, key.bytes, key.size);
   if (*earlier) return tn_dim_simplify(*earlier);
 
-  const tn_dim *symbol = tn_dim_symbol(b->graph->dims, name, range);
-  tn_emit_node(b, TN_OP_BIND, &input, 1)->attributes.binds = tn_dim_list_of(b, &symbol, 1);
-  *earlier = (void *)symbol;
-  return symbol;
+  return *earlier = (void *)emit_bind(b, input, tn_dim_symbol(b->graph->dims, name, range));
+}
+
+const tn_dim *tn_bind_up_to(tn_builder *b, tn_value *scalar, const char *name,
+                            const tn_dim *limit) {
+  return emit_bind(b, tn_as_scalar(b, scalar, TN_I64, "size"), tn_dim_limited_symbol(name, limit));
 }
 
 // ---- Sources

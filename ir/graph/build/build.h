@@ -50,6 +50,8 @@ void tn_require(tn_builder *b, const tn_dim *condition, const char *message, ...
 // Binds a symbol to a one-element integer tensor at run time. It is a new one, unless the same
 // computation has been bound before.
 const tn_dim *tn_bind(tn_builder *b, tn_value *scalar, const char *name, tn_range range);
+// Likewise, but always a new one, which the caller knows not to exceed `limit`.
+const tn_dim *tn_bind_up_to(tn_builder *b, tn_value *scalar, const char *name, const tn_dim *limit);
 
 // ---- Sources
 
@@ -174,6 +176,10 @@ tn_node *tn_if(tn_builder *b, tn_value *condition, tn_builder *then, tn_builder 
 // stay as they are.
 tn_node *tn_loop(tn_builder *b, tn_value *limit, tn_value *go, tn_value *const *carried,
                  int carried_count, tn_builder *body);
+// `body` is closed, and binds the symbols of ir/graph/ragged.h for these `lengths`. Its results
+// make `total` rows in all.
+tn_value *tn_ragged(tn_builder *b, tn_value *const *lengths, int count, tn_builder *body,
+                    const tn_dim *total);
 
 // ---- For passes
 

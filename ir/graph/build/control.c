@@ -182,6 +182,17 @@ tn_node *tn_loop(tn_builder *b, tn_value *limit, tn_value *go, tn_value *const *
   return node;
 }
 
+tn_value *tn_ragged(tn_builder *b, tn_value *const *lengths, int count, tn_builder *body,
+                    const tn_dim *total) {
+  tn_node *node = tn_emit_node(b, TN_OP_RAGGED, lengths, count);
+  for (int k = 0; k < body->captured.count; k++)
+    TN_PUSH(b->graph->arena, node->inputs, body->captured.items[k]);
+  node->regions[0] = body->region;
+  tn_type type = body->region->results.items[0]->type;
+  type.dims[0] = total;
+  return tn_node_result(add_results(b, node, &type, 1));
+}
+
 // ---- Regions that cannot run
 
 static const tn_guard *disproved_guard(const tn_region *region) {
@@ -206,7 +217,8 @@ static tn_value *zeros(tn_builder *b, tn_type type, tn_dim_list free) {
 }
 
 void tn_empty_if_impossible(const tn_node *node, tn_region *region) {
-  const tn_guard *disproved = tn_node_kind(node) == TN_CONTROL ? disproved_guard(region) : NULL;
+  bool may_not_run = node->op == TN_OP_IF || node->op == TN_OP_LOOP;
+  const tn_guard *disproved = may_not_run ? disproved_guard(region) : NULL;
   if (!disproved || tn_dim_is_constant(disproved->condition)) return;
   tn_guard guard = *disproved;
   guard.condition = tn_dim_constant(region->graph->dims, 0);
