@@ -19,6 +19,7 @@
 #   make bench           Tenon beside its peers; BENCH=--quick for a few rows, --help for the options
 #   make bench-footprint library size, start-up and memory in a C program, beside ONNX Runtime
 #   make bench-python    the cost of a call and of a new session in Python, beside ONNX Runtime
+#   make bench-skipping  padded batches beside their texts one by one, and a causal mask beside none
 #   make bench-scaling   compile time and memory at 2,000 and 20,000 nodes
 #   make wheel           the Python package, in build/
 #   make deb             Debian packages, in build/
@@ -30,7 +31,7 @@ SECONDS_EACH ?= 600
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
 
-.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python docs lint format bench bench-footprint bench-python bench-scaling wheel deb clean test-build python
+.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python docs lint format bench bench-footprint bench-python bench-skipping bench-scaling wheel deb clean test-build python
 .NOTPARALLEL:
 
 define build
@@ -123,6 +124,10 @@ bench-footprint: all python
 
 bench-python: test-build python
 	$(PYTHON) -m bench.calls
+
+bench-skipping: test-build python
+	@scripts/make-venv $(VENV) requirements/bench.txt
+	$(PYTHON) -m bench.skipping
 
 bench-scaling: all python
 	@scripts/install-packages bench

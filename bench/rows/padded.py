@@ -53,18 +53,25 @@ def near_where(mask: Array, actual: Array, expected: Array) -> None:
     near(actual[mask], expected[mask])
 
 
-def rows() -> Iterator[Row]:
+def subjects() -> list[Subject]:
     same_weights = partial(zoo.exported, "minilm_pooled", "ctranslate2")
-    published = Model("minilm_published", real_models.minilm, conversions={Tokens: same_weights})
-    for subject in (
+    flags = "--padding", "attention_mask"
+    published = Model(
+        "minilm_published", real_models.minilm, flags, conversions={Tokens: same_weights}
+    )
+    return [
         Subject(exported("minilm_pooled", MeanOfTokens)),
         Subject(published),
         Subject(exported("cross_encoder", Pooler)),
         Subject(exported("distilbert_classifier", FirstToken), has_types=False),
         Subject(exported("decoder_reranker", LastToken), has_types=False, pads_left=True),
-    ):
+    ]
+
+
+def rows() -> Iterator[Row]:
+    for subject in subjects():
         model = subject.model
         for fill, mask in masks().items():
-            agreement = partial(near_where, mask) if model is published else near
+            agreement = partial(near_where, mask) if model.flags else near
             inputs = partial(subject.inputs, mask)
             yield Row(f"{model.name}_{fill}", model, inputs, agreement, needed=float(mask.mean()))

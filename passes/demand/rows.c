@@ -169,6 +169,22 @@ static bool is_weighed(analysis *a, const tn_node *node, int k, tn_reader *reade
 
 // ---- Factors and picks
 
+enum { MASK_STEPS = 16 };
+
+// Whether it is made of conditions or of what the caller gives. Scales and gates are seldom zero.
+static bool may_be_mask(const analysis *a, const tn_value *value, int *steps) {
+  const tn_node *node = value->node;
+  if (tn_type_static_count(&value->type) == 1 || --*steps < 0 ||
+      !tn_has_trait(a->traits, value, TN_AFTER_PARAMETER))
+    return false;
+  if (!node || !tn_dtype_is(value->type.dtype, TN_ANY_FLOAT)) return true;
+  bool passes_zeros = node->op == TN_OP_RESHAPE || node->op == TN_OP_REINDEX ||
+                      (tn_node_kind(node) == TN_ELEMENTWISE && node->op != TN_OP_EXP);
+  for (int k = 0; k < node->inputs.count && passes_zeros; k++)
+    if (may_be_mask(a, tn_node_input(node, k), steps)) return true;
+  return false;
+}
+
 // The batch and the tokens of `x` are the one or two axes that `mask` varies along.
 static bool find_mask_axes(const analysis *a, const tn_value *mask, const tn_value *x,
                            tn_rows *rows) {
@@ -184,7 +200,8 @@ static bool find_mask_axes(const analysis *a, const tn_value *mask, const tn_val
   bool is_tokens_first = count == 1 || (found[0].extent != tn_size(source, 0) &&
                                         found[1].extent == tn_size(source, 0));
   *rows = (tn_rows){NULL, found[is_tokens_first], found[!is_tokens_first]};
-  return tn_is_early(a->traits, mask) && tn_has_trait(a->traits, x, TN_AFTER_PRODUCT);
+  return tn_is_early(a->traits, mask) && tn_has_trait(a->traits, x, TN_AFTER_PRODUCT) &&
+         may_be_mask(a, mask, &(int){MASK_STEPS});
 }
 
 static bool is_masked(const analysis *a, const tn_node *node, int k, tn_rows *rows) {
