@@ -158,11 +158,33 @@ bool tn_is_plain_product(const tn_node *node) {
          !node->attributes.flushes;
 }
 
+const tn_node *tn_next_source(const tn_value *value) {
+  enum { MOST_STEPS = 12 };
+  const tn_node *node = value->node;
+  for (int steps = 0; node && steps < MOST_STEPS; steps++) {
+    bool is_step = tn_node_kind(node) == TN_ELEMENTWISE && node->op != TN_OP_EXP;
+    if (!is_step && node->op != TN_OP_RESHAPE) return node;
+    int k = 0;
+    while (is_step && k + 1 < node->inputs.count &&
+           (!tn_type_same_shape(&tn_node_input(node, k)->type, &tn_node_result(node)->type) ||
+            tn_node_input(node, k)->type.dtype == TN_BOOL))
+      k++;
+    node = tn_node_input(node, k)->node;
+  }
+  return NULL;
+}
+
+bool tn_weighs_by_softmax(const tn_node *product) {
+  const tn_node *source = tn_next_source(tn_node_input(product, 0));
+  return source && source->op == TN_OP_EXP;
+}
+
 const tn_node *tn_product_under(const tn_value *value, bool *is_shared) {
   int permutation[TN_MAX_RANK];
   for (;; value = tn_node_input(value->node, 0)) {
     *is_shared |= value->uses > 1;
-    if (tn_is_plain_product(value->node)) return value->node;
+    if (tn_is_plain_product(value->node))
+      return tn_weighs_by_softmax(value->node) ? NULL : value->node;
     if (!tn_made_by(value, TN_OP_RESHAPE) && !tn_is_transpose(value->node, permutation))
       return NULL;
   }

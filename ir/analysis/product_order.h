@@ -43,7 +43,12 @@ tn_factor_pair *tn_cheapest_order(tn_arena *arena, const tn_network *network, co
 
 // Whether the node is a matmul as the importer makes them.
 bool tn_is_plain_product(const tn_node *node);
-// Such a product of which the value is only a reshaped or transposed form, or NULL. Sets
+// The first exp, or node of another kind, behind the element-wise nodes and reshapes that make
+// `value`. It follows the first operand that is no smaller. NULL if none is near.
+const tn_node *tn_next_source(const tn_value *value);
+// Attention's products keep their order, so that they can run as one kernel in linear memory.
+bool tn_weighs_by_softmax(const tn_node *product);
+// Any other such product of which the value is only a reshaped or transposed form, or NULL. Sets
 // `is_shared` if anything on the way has another use.
 const tn_node *tn_product_under(const tn_value *value, bool *is_shared);
 

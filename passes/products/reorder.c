@@ -222,7 +222,9 @@ void tn_pass_reorder_products(tn_pass_context *context, tn_region *region) {
   bool has_chain = false;
   for (int n = 0; n < region->nodes.count; n++) {
     const tn_node *node = region->nodes.items[n];
-    for (int k = 0; k < 2 && tn_is_plain_product(node); k++) {
+    const tn_node *scores = node->op == TN_OP_EXP ? tn_next_source(tn_node_input(node, 0)) : NULL;
+    if (scores) s.is_root[scores->position] = false;
+    for (int k = 0; k < 2 && tn_is_plain_product(node) && !tn_weighs_by_softmax(node); k++) {
       bool is_shared = false;
       const tn_node *inner = tn_product_under(tn_node_input(node, k), &is_shared);
       if (!inner || is_shared) continue;

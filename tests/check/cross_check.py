@@ -107,8 +107,11 @@ def cross_check(folder: Path) -> Outcome:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     try:
-        part = onnx.utils.Extractor(inferred).extract_model(list(inputs), list(disputed))
-        third = onnxruntime.InferenceSession(part.SerializeToString(), options).run(None, inputs)
+        # The extractor loses what a body reads from outside.
+        if not any(node.op_type == "Loop" for node in graph.node):
+            model = onnx.utils.Extractor(inferred).extract_model(list(inputs), list(disputed))
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        third = session.run(list(disputed), inputs)
     except Exception:
         return Outcome("differs", f"{folder.name}: {difference}; ONNX Runtime fails")
     if first_difference(disputed, third, rtol):

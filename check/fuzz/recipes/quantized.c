@@ -12,7 +12,9 @@ static const tn_term *any_integers(tn_generator *g, tn_dtype dtype, const char *
 
 static encoding draw_encoding(tn_generator *g) {
   tn_dtype dtype = tn_draw_dtype(g, TN_INT8S);
-  const tn_term *scale = tn_number(g, TN_F32, tn_draw(g, 1, 9) / 100.0);
+  // Round scales make ties, which are worth trying, but after which little can be judged.
+  double size = tn_draw(g, 0, 5) ? tn_draw(g, 1000, 9000) / 1e5 : tn_draw(g, 1, 9) / 100.0;
+  const tn_term *scale = tn_number(g, TN_F32, size);
   return (encoding){scale, tn_number(g, dtype, tn_maybe(g) ? 0 : tn_draw(g, 1, 127))};
 }
 
