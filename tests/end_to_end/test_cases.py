@@ -6,7 +6,7 @@ from tests.support.command import PROGRAM, ROOT
 from tests.tools.run_cases import judge
 
 CASES = sorted(model.parent for model in (ROOT / "tests/cases").glob("*/*/model.onnx"))
-assert {case.parent.name for case in CASES} == {"exports", "regressions"}
+assert {case.parent.name for case in CASES} == {"exports", "field", "regressions"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

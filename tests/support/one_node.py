@@ -28,8 +28,9 @@ class OneNode:
     """Takes its types and ranks from `example`, where None stands for an input that is left out.
 
     The inputs at the positions in `constants` become initializers, and the outputs at those in
-    `skipped` are left out. `microsoft` puts the node in ONNX Runtime's domain. Other keywords are
-    the node's attributes; one that has an option's name goes in `attributes`.
+    `skipped` are left out. The axes in `fixed` keep the example's extents. `microsoft` puts the
+    node in ONNX Runtime's domain. Other keywords are the node's attributes; one that has an
+    option's name goes in `attributes`.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class OneNode:
         microsoft: bool = False,
         constants: Sequence[int] = (),
         skipped: Sequence[int] = (),
+        fixed: Sequence[int] = (),
         attributes: Mapping[str, Any] | None = None,
         **others: Any,
     ) -> None:
@@ -57,7 +59,9 @@ class OneNode:
         opsets.setdefault(node.domain, 1)
         inputs = [
             helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim
+                name,
+                helper.np_dtype_to_tensor_dtype(x.dtype),
+                [extent if axis in fixed else None for axis, extent in enumerate(x.shape)],
             )
             for name, x in self._feed(example).items()
         ]
