@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "codegen/bytecode/emitter.h"
+#include "ir/analysis/index_map.h"
 
 static const char *const builtin_names[] = {
 #define TN_BUILTIN(id, number, name) [number] = (name),
@@ -60,9 +61,16 @@ static tn_register emit_random_key(tn_emitter *e, const tn_attributes *random) {
   return key;
 }
 
+static tn_register input_address(tn_emitter *e, const tn_value *input) {
+  const tn_dim *start = tn_stretch_start(input);
+  if (!start) return tn_address_of(e, input);
+  tn_register bytes = tn_emit_dim(e, tn_dim_scale(start, tn_dtype_size(input->type.dtype)));
+  return tn_assemble_binary(e->program, TN_VM_ADD, tn_address_of(e, input), bytes);
+}
+
 static tn_register emit_argument(tn_emitter *e, const tn_node *node, const tn_argument *argument) {
   switch (argument->kind) {
-    case TN_ARGUMENT_INPUT: return tn_address_of(e, tn_node_input(node, argument->number));
+    case TN_ARGUMENT_INPUT: return input_address(e, tn_node_input(node, argument->number));
     case TN_ARGUMENT_RESULT: return tn_address_of(e, node->results.items[argument->number]);
     case TN_ARGUMENT_DIM: return tn_emit_dim(e, argument->dim);
     case TN_ARGUMENT_RANDOM_KEY: return emit_random_key(e, &argument->random->attributes);

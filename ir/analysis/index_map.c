@@ -1,5 +1,7 @@
 #include "ir/analysis/index_map.h"
 
+#include "ir/graph/kv_cache.h"
+
 const tn_dim *tn_index_flatten(tn_dims *pool, const tn_dim *const *extents, int rank,
                                const tn_dim *const *index) {
   const tn_dim *position = tn_dim_constant(pool, 0);
@@ -60,7 +62,8 @@ void tn_index_reshape(const tn_type *from, const tn_dim *const *index, const tn_
 
 void tn_index_broadcast(const tn_type *operand, const tn_dim *const *index, const tn_dim **read) {
   for (int axis = 0; axis < operand->rank; axis++) {
-    const tn_dim *extent = operand->dims[axis];
+    // An input's type keeps the symbol that a guard has shown to be 1.
+    const tn_dim *extent = tn_dim_simplify(operand->dims[axis]);
     read[axis] = tn_dim_is(extent, 1) ? tn_dim_constant(extent->pool, 0) : index[axis];
   }
 }
@@ -115,6 +118,20 @@ bool tn_is_transpose(const tn_node *node, int *permutation) {
     taken |= 1U << source;
   }
   return true;
+}
+
+const tn_dim *tn_stretch_start(const tn_value *value) {
+  const tn_node *view = tn_made_by(value, TN_OP_REINDEX);
+  if (!view || !view->attributes.in_place || view->inputs.count > 1) return NULL;
+  const tn_value *x = tn_node_input(view, 0);
+  if (tn_kv_cache_of(x) || (x->node && x->node->attributes.in_place)) return NULL;
+  tn_dims *pool = value->region->graph->dims;
+  const tn_dim *index[TN_MAX_RANK];
+  tn_type_indices(&value->type, index);
+  const tn_dim *start =
+      tn_dim_sub(tn_index_flatten(pool, x->type.dims, x->type.rank, view->attributes.map.items),
+                 tn_index_flatten(pool, value->type.dims, value->type.rank, index));
+  return start->has_index ? NULL : start;
 }
 
 bool tn_keeps_last_axis(const tn_node *reindex) {

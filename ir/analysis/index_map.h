@@ -30,6 +30,10 @@ bool tn_map_is_affine(tn_dim_list map);
 // so, axis k of its result is axis permutation[k] of its input.
 bool tn_is_transpose(const tn_node *node, int *permutation);
 
+// For a value that an `in_place` reindex makes of one stretch of a dense tensor, how many elements
+// come before it; else NULL.
+const tn_dim *tn_stretch_start(const tn_value *value);
+
 // Whether a reindex leaves neighbours along the last axis neighbours, so that vectors need no
 // gather.
 bool tn_keeps_last_axis(const tn_node *reindex);

@@ -4,6 +4,7 @@
 // or at a region's boundary need only not be provably different: what shows them equal may be a
 // fact that holds on one side alone.
 #include "ir/analysis/cost.h"
+#include "ir/analysis/index_map.h"
 #include "ir/analysis/kernel.h"
 #include "ir/graph/int8.h"
 #include "ir/graph/interleaved.h"
@@ -55,7 +56,8 @@ static void same_shape(const tn_verifier *v, const tn_type *a, const tn_type *b)
 static void leading_axes_broadcast(const tn_verifier *v, const tn_type *x, const tn_type *to,
                                    int count) {
   for (int axis = 0; axis < count; axis++)
-    if (!tn_dim_is(x->dims[axis], 1)) same_extent(v, x->dims[axis], to->dims[axis]);
+    if (!tn_dim_is(tn_dim_simplify(x->dims[axis]), 1))
+      same_extent(v, x->dims[axis], to->dims[axis]);
 }
 
 static void broadcasts(const tn_verifier *v, const tn_type *x, const tn_type *to) {
@@ -170,11 +172,30 @@ static void verify_append(const tn_verifier *v) {
   TN_DEMAND(v, fits, "'layout' must be two different axes");
 }
 
+static void verify_stretch(const tn_verifier *v) {
+  const tn_value *stretch = tn_node_result(v->node);
+  const tn_region *region = stretch->region;
+  bool is_for_products = true;
+  for (int k = 0; k < region->results.count; k++)
+    is_for_products &= region->results.items[k] != stretch;
+  for (int n = 0; n < region->nodes.count; n++) {
+    const tn_node *user = region->nodes.items[n];
+    for (int k = 0; k < user->inputs.count; k++)
+      is_for_products &= tn_node_input(user, k) != stretch || user->op == TN_OP_MATMUL ||
+                         tn_node_kind(user) == TN_KERNEL;
+  }
+  TN_DEMAND(v, is_for_products, "'in_place' panels are only for products to read");
+}
+
 static void verify_in_place(const tn_verifier *v) {
+  if (tn_stretch_start(tn_node_result(v->node))) {
+    verify_stretch(v);
+    return;
+  }
   const tn_node *append = tn_made_by(tn_node_input(v->node, 0), TN_OP_APPEND);
   int panel = result(v)->rank - 3;
   TN_DEMAND(v, append && append->attributes.layout.count && panel >= 0,
-            "'in_place' needs the panels of an append with a layout");
+            "'in_place' needs the panels of an append with a layout, or a stretch of its input");
   const tn_dim *index[TN_MAX_RANK], *const *map = v->node->attributes.map.items;
   const tn_dim *const *layout = append->attributes.layout.items;
   tn_type_indices(result(v), index);

@@ -55,7 +55,7 @@ static tn_value *reindex_as_reshape(tn_builder *b, tn_node *reindex) {
 // the inner result could still land inside x.
 static tn_value *merge_reindexes(tn_builder *b, tn_node *outer) {
   const tn_node *inner = tn_made_by(tn_node_input(outer, 0), TN_OP_REINDEX);
-  if (!inner) return NULL;
+  if (!inner || outer->attributes.in_place) return NULL;
   const tn_dim *const *read = outer->attributes.map.items;
   int rank = outer->attributes.map.count;
   const tn_dim *map[TN_MAX_RANK];
@@ -104,7 +104,7 @@ static tn_value *merge_reshape_into_reindex(tn_builder *b, tn_node *reshape) {
 // reindex(reshape(reindex(x))) => reindex(x), likewise
 static tn_value *merge_across_reshape(tn_builder *b, tn_node *outer) {
   const tn_node *reshape = tn_made_by(tn_node_input(outer, 0), TN_OP_RESHAPE);
-  if (!reshape || fill_of(outer)) return NULL;
+  if (!reshape || fill_of(outer) || outer->attributes.in_place) return NULL;
   return read_through_reshape(b, reshape, outer->attributes.map.items,
                               &tn_node_result(outer)->type);
 }
