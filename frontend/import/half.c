@@ -122,9 +122,9 @@ static bool is_cache(const holder *h, const tn_node *node) {
   return !past->node;
 }
 
-// The input of an if or a loop that stands beside a parameter of its region.
+// The input of a node that stands beside a parameter of its region.
 static tn_value **argument_of(const tn_node *node, int parameter) {
-  return &node->inputs.items[1 + parameter];
+  return &node->inputs.items[node->inputs.count - node->regions[0]->parameters.count + parameter];
 }
 
 static void find_edges(holder *h, const tn_region *region);
@@ -134,7 +134,7 @@ static void find_edges_through(holder *h, const tn_node *node, const tn_region *
     connect(h, *argument_of(node, k), inner->parameters.items[k]);
   find_edges(h, inner);
   for (int k = 0; k < node->results.count; k++) {
-    if (node->op == TN_OP_IF) {
+    if (node->op != TN_OP_LOOP) {
       connect(h, inner->results.items[k], node->results.items[k]);
     } else {
       connect(h, inner->results.items[1 + k], inner->parameters.items[1 + k]);
@@ -203,8 +203,8 @@ static bool takes_wide(const holder *h, const tn_node *node, int parameter) {
 }
 
 static bool gives_wide(const holder *h, const tn_node *node, int result) {
-  return node->op == TN_OP_IF ? is_held(h, node->results.items[result])
-                              : result >= 0 && takes_wide(h, node, 1 + result);
+  return node->op != TN_OP_LOOP ? is_held(h, node->results.items[result])
+                                : result >= 0 && takes_wide(h, node, 1 + result);
 }
 
 static void rewrite_region(const holder *h, const tn_node *owner, tn_region *region);

@@ -1,6 +1,11 @@
 // Views along one axis, and checks on what an operator is given for one.
 #include "frontend/ops/axis.h"
 
+tn_value *tn_count_from(tn_builder *b, tn_value *starts, const tn_dim *count) {
+  tn_value *column = tn_unsqueeze(b, tn_flatten(b, tn_cast(b, starts, TN_I64)), 1U << 1);
+  return tn_add(b, column, tn_count_along(b, 1, 2, count));
+}
+
 tn_value *tn_along(tn_builder *b, tn_value *vector, int axis, int rank) {
   return tn_unsqueeze(b, vector, tn_axes_between(0, rank) & ~(1U << axis));
 }

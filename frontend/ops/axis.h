@@ -8,6 +8,8 @@
 static inline tn_value *tn_count_up(tn_builder *b, const tn_dim *count) {
   return tn_count_along(b, 0, 1, count);
 }
+// [row, count]: counts up from each element of `starts`.
+tn_value *tn_count_from(tn_builder *b, tn_value *starts, const tn_dim *count);
 // A vector as an element-wise operand that runs along one axis of `rank`.
 tn_value *tn_along(tn_builder *b, tn_value *vector, int axis, int rank);
 // `count` elements from `start`, which the caller has required to lie inside x.

@@ -29,8 +29,22 @@ typedef struct census {
   tn_census result;
 } census;
 
+// For operators that are left out on purpose, what to export instead; else NULL.
+static const char *remedy_for(const TnPb__Node *node) {
+  static const char *const searches[] = {"BeamSearch", "GreedySearch", "Sampling",
+                                         "WhisperBeamSearch"};
+  if (tn_same_domain(node->domain, "com.microsoft.nchwc"))
+    return "one CPU's private layout; take the model as it was before ONNX Runtime optimized it, "
+           "or save it at ORT_ENABLE_EXTENDED";
+  for (int k = 0; k < TN_COUNT_OF(searches); k++)
+    if (tn_same_domain(node->domain, "com.microsoft") && !strcmp(node->op_type, searches[k]))
+      return "a whole search; export the decoder alone, with its past keys and values as inputs, "
+             "and choose the tokens in your own loop";
+  return NULL;
+}
+
 static const char *why_missing(census *c, const TnPb__Node *node) {
-  if (!tn_has_operator(node)) return NULL;
+  if (!tn_has_operator(node)) return remedy_for(node);
   int opset = tn_opset_version(c->opsets, node->domain);
   if (opset) return tn_arena_format(c->seen.arena, "not in opset %d", opset);
   return tn_arena_format(c->seen.arena, "the model imports no opset of %s",
@@ -147,7 +161,9 @@ int64_t tn_check_operators(const TnPb__Model *model, const tn_map *functions,
   for (int k = 0; k < found.missing.count; k++) {
     const tn_missing_operator *missing = found.missing.items[k];
     tn_text_printf(&names, "%s%s", k ? ", " : "", missing->name);
-    if (missing->reason) tn_text_printf(&names, " (%s)", missing->reason);
+    bool next_repeats =
+        k + 1 < found.missing.count && found.missing.items[k + 1]->reason == missing->reason;
+    if (missing->reason && !next_repeats) tn_text_printf(&names, " (%s)", missing->reason);
   }
   if (found.missing.count)
     tn_raise(tn_arena_diag(names.arena), TN_UNSUPPORTED, "unsupported operator%s: %s",

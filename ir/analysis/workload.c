@@ -4,6 +4,7 @@
 
 #include "ir/analysis/cost.h"
 #include "ir/analysis/known.h"
+#include "ir/graph/ragged.h"
 
 enum { LONGEST_FORMULA = 2000 };  // Well within what the text IR's scanner reads back.
 
@@ -47,7 +48,18 @@ static const tn_dim *macs_of_if(const tn_node *node) {
   return condition ? tn_dim_select(condition, a, b) : tn_dim_max(a, b);
 }
 
+// The region is counted for its largest run. Where a run has a row for each of its items, as with
+// experts, each row costs the same.
+static const tn_dim *macs_of_runs(const tn_node *ragged) {
+  const tn_region *body = ragged->regions[0];
+  const tn_dim *largest = tn_region_macs(body), *items = tn_run_symbol(body, TN_RUN_COUNT, 0);
+  if (body->results.items[0]->type.dims[0] != items || tn_dim_is(items->limit, 0)) return largest;
+  return tn_dim_mul(tn_dim_div(largest, tn_dim_at_limits(items)),
+                    tn_node_result(ragged)->type.dims[0]);
+}
+
 const tn_dim *tn_node_macs(const tn_node *node) {
+  if (node->op == TN_OP_RAGGED) return macs_of_runs(node);
   if (node->op == TN_OP_IF) return macs_of_if(node);
   if (node->regions[0]) {
     const tn_dim *once = tn_region_macs(node->regions[0]);

@@ -20,6 +20,7 @@ def masks(keys):
     return {
         "ends": np.int32([keys, 2]),
         "ends and starts": np.int32([keys, 2, 1, 0]),
+        "ends and totals": np.int32([keys, 2, 0, 3, 6, 0, keys, keys + 2]),
         "keys": np.int32(np.arange(keys) != [[1], [2]]),
         "pairs": integers(np.int32, 0, 2, 2, 3, keys),
     }
@@ -54,7 +55,7 @@ def test_quantized_attention(tenon, dtype, shape):
     agrees(tenon, "QAttention", inputs, outputs=2, num_heads=2, unidirectional=1)
 
 
-@pytest.mark.parametrize("mask", ["ends", "pairs"])
+@pytest.mark.parametrize("mask", ["ends and totals", "pairs"])
 def test_multi_head_attention_across_sequences(tenon, mask):
     parts = [noise(2, 3, 16), noise(2, 5, 16, seed=1), noise(2, 5, 24, seed=2)]
     inputs = [*parts, noise(56), masks(5)[mask], noise(1, 2, 3, 5)]
@@ -68,12 +69,30 @@ def test_multi_head_attention_with_keys_in_heads(tenon):
 
 def test_multi_head_attention_after_a_past(tenon):
     runs = [
-        [noise(2, new, 16, seed=k) for k in range(3)]
+        [noise(2, new if k else queries, 16, seed=k) for k in range(3)]
         + [None] * 3
         + [noise(2, 2, past, 8, seed=k) for k in (3, 4)]
-        for new, past in [(3, 4), (1, 5), (3, 0)]
+        for queries, new, past in [(3, 3, 4), (1, 1, 5), (3, 3, 0), (2, 4, 1), (4, 2, 1)]
     ]
     agrees(tenon, "MultiHeadAttention", *runs, outputs=3, num_heads=2, unidirectional=1)
+
+
+@pytest.mark.parametrize("has_beams", [False, True])
+def test_multi_head_attention_in_a_shared_buffer(tenon, has_beams):
+    def step(new, used):
+        parts = [noise(4, new, 16, seed=k) for k in range(3)]
+        mask = np.int32(np.arange(used + new) != [[1], [2], [9], [9]])
+        buffers = [noise(4, 2, 6, 8, seed=k) for k in (3, 4)]
+        beams = integers(np.int32, 0, 1, 2, 2, 6) if has_beams else None
+        return [*parts, noise(48), mask, None, *buffers, np.int32([used]), beams]
+
+    runs = [step(3, 0), step(1, 3), step(2, 4), step(1, 5)]
+    node = Node(tenon, "MultiHeadAttention", runs[0], outputs=4, num_heads=2, unidirectional=1)
+    model = onnx.load(node.path)  # ONNX Runtime cannot infer the scores' type.
+    model.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    onnx.save(model, node.path)
+    node.agrees(*runs)
+    assert "makes 7 tokens, but the past holds 6" in node.refusal(*step(2, 5))
 
 
 @pytest.mark.parametrize(
@@ -92,6 +111,24 @@ def test_multi_head_attention_after_a_past(tenon):
 def test_rotary_embedding(tenon, shape, positions, pairs, attributes):
     inputs = [noise(*shape), positions, noise(9, pairs, seed=1), noise(9, pairs, seed=2)]
     agrees(tenon, "RotaryEmbedding", inputs, constants=[2, 3], **attributes)
+
+
+@pytest.mark.parametrize(
+    ("shape", "attributes"),
+    [
+        ((2, 3, 32), {"mrope_section": [2, 5, 1], "num_heads": 2}),
+        ((2, 2, 3, 16), {"mrope_section": [5, 2, 1], "mrope_layout": 1, "interleaved": 1}),
+        (
+            (2, 3, 48),
+            {"mrope_section": [2, 3, 3], "mrope_layout": 1, "scale": 0.5}
+            | {"num_heads": 2, "rotary_embedding_dim": 16},
+        ),
+    ],
+)
+def test_multimodal_rotary_embedding(tenon, shape, attributes):
+    tables = [noise(9, 8, seed=k) for k in (1, 2)]
+    inputs = [noise(*shape), integers(np.int64, 0, 8, 3, 2, 3), *tables]
+    agrees(tenon, "MRotaryEmbedding", inputs, constants=[2, 3], **attributes)
 
 
 # ---- GroupQueryAttention
@@ -154,6 +191,94 @@ def test_group_query_attention_without_a_past(tenon):
     agrees(tenon, "GroupQueryAttention", inputs, **HEADS)
 
 
+@pytest.mark.parametrize("stage", [1, 2])
+def test_group_query_attention_shows_its_scores(tenon, stage):
+    runs = [grouped(*step, extra="bias") for step in STEPS[:1] + STEPS[2:]]
+    attributes = HEADS | {"outputs": 4, "qk_output": stage, "local_window_size": 3, "softcap": 2.0}
+    agrees(tenon, "GroupQueryAttention", *runs, **attributes)
+
+
+def test_a_layer_that_shares_its_keys(tenon):
+    runs = [grouped(*step, pairs=16) for step in [(5, 5, [5, 5]), (1, 9, [6, 3]), (3, 7, [7])]]
+    for inputs in runs:
+        inputs[1:3] = (x[:, :0] for x in inputs[1:3])
+    with_new_keys = grouped(1, 5, [4, 6], pairs=16)
+    agrees(tenon, "GroupQueryAttention", *runs, with_new_keys, **HEADS, do_rotary=1)
+
+
+def with_inputs(inputs, more):
+    return inputs + [more.get(k) for k in range(len(inputs), 17)]
+
+
+def assert_specified_parts_agree(node, inputs, counts, residents):
+    """ONNX Runtime leaves anything in padded queries, and after a row's tokens in a cache."""
+    feed = {f"x{k}": np.asarray(x) for k, x in enumerate(inputs) if x is not None}
+    wanted = onnxruntime.InferenceSession(node.path).run(None, feed)
+    for k, (actual, expected) in enumerate(zip(node.run(*inputs), wanted, strict=True)):
+        for row, length in enumerate(residents if k else counts):
+            assert_close(actual[row, ..., :length, :], expected[row, ..., :length, :])
+            assert not k or not actual[row, :, length:].any()
+
+
+def resident(length, capacity, window):
+    """How many tokens a sliding cache holds, by the operator's description."""
+    gap = capacity - window + 1
+    return length if length <= capacity else length + gap * ((capacity - length) // gap)
+
+
+@pytest.mark.parametrize("form", [{"pairs": 16}, {"extra": "bias"}], ids=str)
+def test_a_sliding_cache(tenon, form):
+    attributes = {"sliding_window_cache": 1, "local_window_size": 3, "do_rotary": "pairs" in form}
+    node = Node(tenon, "GroupQueryAttention", grouped(1, 3, [1], **form), **HEADS, **attributes)
+    steps = [(2, 5, [2, 2]), (9, 5, [9]), (1, 5, [6, 2, 11]), (1, 3, [7, 3]), (4, 4, [13])]
+    for new, capacity, lengths in steps:
+        inputs = grouped(new, capacity, lengths, **form)
+        for row, length in enumerate(lengths):
+            inputs[4][row, :, resident(length - new, capacity, 3) :] = np.nan
+        residents = [resident(length, capacity, 3) for length in lengths]
+        assert_specified_parts_agree(node, inputs, [new] * len(lengths), residents)
+    assert "must hold its window of 3" in node.refusal(*grouped(1, 2, [2], **form))
+
+
+@pytest.mark.parametrize("slides", [0, 1])
+def test_padded_chunks_of_queries(tenon, slides):
+    lengths, counts, capacity = [16, 2, 5, 7], [1, 2, 0, 4], 5 if slides else 20
+    inputs = with_inputs(grouped(4, capacity, lengths, pairs=16), {16: np.int32(counts)})
+    inputs[2][0, 1:] = np.nan
+    attributes = {"sliding_window_cache": slides, "local_window_size": 3, "do_rotary": 1}
+    node = Node(tenon, "GroupQueryAttention", inputs, **HEADS, **attributes)
+    residents = [resident(length, capacity, 3) for length in lengths]
+    assert_specified_parts_agree(node, inputs, counts, residents)
+
+
+@pytest.mark.parametrize(("bits", "kind"), [(8, "PER_CHANNEL"), (4, "PER_TENSOR")])
+def test_a_quantized_cache(tenon, bits, kind):
+    shape = (1, 2, 1, 32) if kind == "PER_CHANNEL" else (1,)
+    scales = {k: (1 + abs(noise(*shape, seed=k))) * 2 / 2**bits for k in (12, 13)}
+    runs = [with_inputs(grouped(*step), scales) for step in STEPS[:1] + STEPS[2:]]
+    for inputs in runs:
+        for k in (3, 4):
+            stored = integers(np.uint8, k, 255, *inputs[k].shape[:3], 4 * bits)
+            inputs[k] = stored.view(np.int8) if bits == 8 else stored
+    attributes = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+    agrees(tenon, "GroupQueryAttention", *runs, **HEADS, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "attributes", "words"),
+    [
+        (with_inputs(grouped(1, 5, [6]), {14: noise(32)}), {}, "'q_norm_weight'"),
+        (grouped(1, 5, [6]), {"k_quant_type": "PER_TENSOR"}, "'kv_cache_bit_width' must be 4 or 8"),
+        (grouped(1, 5, [6]), {"sliding_window_cache": 1}, "needs 'local_window_size'"),
+        (with_inputs(grouped(1, 5, [6]), {16: np.int32([2])}), {}, "query_seqlens holds 2"),
+        ([noise(1, 2, 128), *grouped(1, 5, [6])[1:]], {}, "none or one for each of 2 queries"),
+    ],
+)
+def test_refusals_of_group_query_attention(tenon, inputs, attributes, words):
+    node = Node(tenon, "GroupQueryAttention", inputs, **HEADS, **attributes)
+    assert words in node.refusal(*inputs)
+
+
 def test_lengths_beyond_the_past_are_an_error(tenon):
     inputs = grouped(1, 3, [6])
     assert "5 past tokens" in Node(tenon, "GroupQueryAttention", inputs, **HEADS).refusal(*inputs)
@@ -180,10 +305,8 @@ def test_attention_becomes_a_chain(tenon, operator, inputs, attributes):
     [
         ("Attention", self_attention(), {"do_rotary": 1}, "'do_rotary'"),
         ("Attention", self_attention(np.ones((2, 1, 3, 3), np.int32)), {}, "mask of rank 4"),
-        ("Attention", self_attention(np.ones(8, np.int32)), {}, "has 8 entries"),
+        ("Attention", self_attention(np.ones(7, np.int32)), {}, "has 7 entries"),
         ("MultiHeadAttention", [noise(2, 3, 2, 3, 8)], {}, "packed"),
-        ("GroupQueryAttention", [*grouped(1, 5, [6]), noise(1)], {}, "'k_scale'"),
-        ("GroupQueryAttention", grouped(1, 5, [6]), {"k_quant_type": "PER_TENSOR"}, "k_quant_type"),
     ],
 )
 def test_refusals(tenon, operator, inputs, attributes, words):
@@ -196,3 +319,20 @@ def test_the_padding_of_a_short_prompt_is_not_read(tenon):
     expected = node.run(*inputs)[0]
     inputs[1][1, 2:], inputs[2][1, 2], inputs[2][1, 3] = np.nan, np.nan, np.inf
     np.testing.assert_array_equal(node.run(*inputs)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "remedy"),
+    [
+        ("y = com.microsoft.WhisperBeamSearch(x)", "export the decoder alone"),
+        (
+            "z = com.microsoft.nchwc.ReorderInput(x) y = com.microsoft.nchwc.ReorderOutput(z)",
+            "before ONNX Runtime optimized it",
+        ),
+    ],
+)
+def test_what_stays_refused_says_what_to_export(tenon, nodes, remedy):
+    opsets = '"": 21, "com.microsoft": 1, "com.microsoft.nchwc": 1'
+    header = f"<ir_version: 10, opset_import: [{opsets}]>"
+    model = tenon.model(f"{header} main (float[n] x) => (float[n] y) {{ {nodes} }}")
+    assert tenon.refusal("compile", model, "-o", "model.tenon").count(remedy) == 1

@@ -2,31 +2,37 @@
 // row whose keys are all masked still attends to them.
 #include "frontend/ops/layers/attention.h"
 
+#include <float.h>
+
 #include "frontend/ops/axis.h"
 #include "frontend/ops/microsoft/microsoft.h"
 
 typedef struct attention {
   tn_value *parts[3];  // The queries, keys and values, in heads.
-  tn_value *past[2];   // Of the keys and the values. These and the rest may be NULL.
+  const tn_dim
+      *past;  // How many of the keys come from earlier calls. This and the rest may be NULL.
   tn_value *mask;
   tn_value *bias;
 } attention;
 
 enum { Q, K, V };
 
-// The vector has where each row's keys end, and after those perhaps where they start.
+// The vector has where each row's keys end. After those it may have where they start, or the
+// running totals of the queries and the keys, which tell nothing more.
 static tn_value *keys_within(tn_builder *b, tn_value *bounds, const tn_type *scores) {
   const tn_dim *batch = scores->dims[BATCH], *count = tn_size(bounds, 0);
-  tn_require(b, tn_dim_or(tn_dim_eq(count, batch), tn_dim_eq(count, tn_dim_scale(batch, 2))),
-             "a mask of rank 1 has {} entries, but must have one or two for each of {} rows", count,
-             batch);
+  const tn_dim *has_starts = tn_dim_eq(count, tn_dim_scale(batch, 2));
+  const tn_dim *has_totals = tn_dim_eq(count, tn_dim_offset(tn_dim_scale(batch, 3), 2));
+  tn_require(b, tn_dim_or(tn_dim_eq(count, batch), tn_dim_or(has_starts, has_totals)),
+             "a mask of rank 1 has {} entries, but must have n, 2n or 3n + 2 for n = {} rows",
+             count, batch);
   const tn_dim *one = tn_extent(b, 1), *row = tn_dim_index(BATCH, batch);
   tn_type column = {.rank = RANK, .dims = {batch, one, one, one}};
   bounds = tn_cast(b, bounds, TN_I64);
   tn_value *key = tn_count_along(b, RANK - 1, RANK, scores->dims[RANK - 1]);
   tn_value *is_kept = tn_lt(b, key, tn_reindex(b, bounds, &column, &row, NULL));
-  if (tn_dim_equal(count, batch) == TN_YES) return is_kept;
-  row = tn_dim_add(row, batch);
+  if (tn_dim_holds(has_starts) == TN_NO) return is_kept;
+  row = tn_dim_add(row, tn_dim_select(has_starts, batch, count));
   tn_value *starts = tn_reindex(b, bounds, &column, &row, tn_scalar_int(b, TN_I64, 0));
   return tn_and(b, is_kept, tn_le(b, starts, key));
 }
@@ -47,13 +53,25 @@ static tn_value *penalties(tn_builder *b, const tn_onnx_node *node, tn_value *ma
   return tn_select(b, is_kept, zero, tn_scalar(b, scores->dtype, penalty));
 }
 
-// Leaves the keys and values in `a` with their past before them.
-static tn_value *attend(tn_builder *b, const tn_onnx_node *node, attention *a) {
-  const tn_dim *queries = tn_size(a->parts[Q], TOKEN);
-  bool is_causal = tn_int_attribute(node, "unidirectional", 0) != 0;
-  if (is_causal) tn_require_size(b, a->parts[K], TOKEN, queries, "unidirectional attention's keys");
-  for (int k = K; a->past[0] && k <= V; k++)
-    a->parts[k] = tn_concat(b, (tn_value *[]){a->past[k - K], a->parts[k]}, 2, TOKEN);
+static void put_after_past(tn_builder *b, attention *a, int k, tn_value *past) {
+  a->past = tn_size(past, TOKEN);
+  a->parts[k] = tn_concat(b, (tn_value *[]){past, a->parts[k]}, 2, TOKEN);
+}
+
+// A query sees the past and the new keys up to its own, but the last one sees all.
+static tn_value *is_seen(tn_builder *b, const attention *a) {
+  const tn_dim *queries = tn_size(a->parts[Q], TOKEN), *keys = tn_size(a->parts[K], TOKEN);
+  const tn_dim *past = a->past ? a->past : tn_extent(b, 0);
+  tn_value *query = tn_count_along(b, TOKEN, RANK, queries);
+  tn_value *last = tn_add(b, query, tn_dim_scalar(b, past));
+  if (tn_dim_equal(tn_dim_add(past, queries), keys) != TN_YES)
+    last = tn_select(b, tn_lt(b, query, tn_dim_scalar(b, tn_dim_offset(queries, -1))), last,
+                     tn_dim_scalar(b, keys));
+  return tn_le(b, tn_count_along(b, RANK - 1, RANK, keys), last);
+}
+
+static tn_value *attend(tn_builder *b, tn_onnx_node *node, const attention *a) {
+  enum { SCORES_OUTPUT = 3 };
   tn_require_size(b, a->parts[K], HEAD, tn_size(a->parts[Q], HEAD), "the keys");
   for (int axis = 0; axis < FEATURE; axis++)
     tn_require_size(b, a->parts[V], axis, tn_size(a->parts[K], axis), "the values");
@@ -62,12 +80,8 @@ static tn_value *attend(tn_builder *b, const tn_onnx_node *node, attention *a) {
   tn_type shape = tn_type_of(scores);
   if (a->bias) scores = tn_add(b, scores, tn_fit(b, a->bias, &shape));
   if (a->mask) scores = tn_add(b, scores, penalties(b, node, a->mask, &shape));
-  if (is_causal) {
-    const tn_dim *keys = shape.dims[RANK - 1];
-    tn_value *place = tn_count_along(b, TOKEN, RANK, queries);
-    place = tn_add(b, place, tn_dim_scalar(b, tn_dim_sub(keys, queries)));
-    scores = tn_allow(b, scores, tn_le(b, tn_count_along(b, RANK - 1, RANK, keys), place));
-  }
+  if (tn_int_attribute(node, "unidirectional", 0)) scores = tn_allow(b, scores, is_seen(b, a));
+  tn_set_output(node, SCORES_OUTPUT, tn_max(b, scores, tn_scalar_like(b, scores, -FLT_MAX)));
   tn_value *weights = tn_softmax(b, scores, 1U << (RANK - 1));
   return tn_join_heads(b, tn_matmul(b, weights, a->parts[V]), 3);
 }
@@ -103,7 +117,7 @@ static tn_value *attend_to_self(tn_builder *b, tn_onnx_node *node, tn_value *pro
   for (int k = 0; tn_has_input(node, past) && k < 2; k++) {
     tn_value *both = tn_widen(b, tn_ranked_input(node, past, RANK + 1, RANK + 1));
     tn_require_size(b, both, 0, tn_extent(b, 2), "the past");
-    a->past[k] = tn_squeeze(b, tn_part(b, both, 0, k, tn_extent(b, 1)), 1U << 0);
+    put_after_past(b, a, K + k, tn_squeeze(b, tn_part(b, both, 0, k, tn_extent(b, 1)), 1U << 0));
   }
   tn_value *y = attend(b, node, a);
   if (tn_wants_output(node, 1)) {
@@ -156,24 +170,76 @@ static void read_projections(tn_builder *b, tn_onnx_node *node, tn_value *bias, 
   }
 }
 
+// The past is a buffer of which only `length` tokens count. Output k is that buffer with the new
+// ones written after those.
+static void write_to_buffer(tn_builder *b, tn_onnx_node *node, attention *a, int k,
+                            tn_value *buffer, const tn_dim *length) {
+  const tn_dim *room = tn_size(buffer, TOKEN),
+               *end = tn_dim_add(length, tn_size(a->parts[k], TOKEN));
+  tn_require(b, tn_dim_le(end, room), "past_sequence_length makes {} tokens, but the past holds {}",
+             end, room);
+  tn_value *pieces[3] = {tn_part(b, buffer, TOKEN, 0, length), a->parts[k]};
+  pieces[2] = tn_slice(b, buffer, TOKEN, end, tn_dim_sub(room, end), tn_extent(b, 1));
+  tn_value *present = tn_concat(b, pieces, 3, TOKEN);
+  tn_set_output(node, k, present);
+  a->past = length;
+  a->parts[k] = tn_part(b, present, TOKEN, 0, end);
+}
+
+// In a beam search, the batch is [text, beam], and `table` says in which beam of its text each past
+// token is stored. Only a step of one token looks there.
+static void follow_beams(tn_builder *b, attention *a, tn_value *table) {
+  const tn_dim *batch = tn_size(a->parts[K], BATCH), *beams = tn_size(table, 1);
+  const tn_dim *rows = tn_dim_mul(tn_size(table, 0), beams), *length = tn_size(table, 2);
+  tn_require(b, tn_dim_eq(rows, batch),
+             "cache_indirection has {} beams in all, but the batch is {}", rows, batch);
+  tn_require(b, tn_dim_le(a->past, length), "cache_indirection covers {} tokens of {}", length,
+             a->past);
+  const tn_dim *one = tn_extent(b, 1), *keys = tn_size(a->parts[K], TOKEN), *map[RANK];
+  table = tn_reshape(b, table, &(tn_type){.rank = RANK, .dims = {batch, one, length, one}});
+  tn_type shape = {.rank = RANK, .dims = {batch, one, keys, one}};
+  table = tn_cut_or_extend(b, tn_cast(b, table, TN_I64), &shape, 0);
+
+  const tn_dim *row = tn_dim_index(BATCH, batch), *beam = tn_dim_mod(row, beams);
+  const tn_dim *looked_up = tn_dim_mul(a->past, tn_dim_eq(tn_size(a->parts[Q], TOKEN), one));
+  tn_value *is_past = tn_lt(b, tn_count_along(b, TOKEN, RANK, keys), tn_dim_scalar(b, looked_up));
+  tn_value *sources = tn_select(b, is_past, table, tn_iota(b, &shape, beam));
+  tn_require_within(b, tn_flatten(b, sources), tn_dim_offset(beams, -1),
+                    "cache_indirection holds {}, but must be from 0 to {}");
+  sources = tn_add(b, sources, tn_iota(b, &shape, tn_dim_sub(row, beam)));
+  for (int k = K; k <= V; k++) {
+    shape = tn_type_of(a->parts[k]);
+    tn_type_indices(&shape, map);
+    map[BATCH] = NULL;
+    a->parts[k] = tn_gather(b, a->parts[k], &shape, map, &sources);
+  }
+}
+
 static tn_value *import_multi_head_attention(tn_builder *b, tn_onnx_node *node) {
   enum { BIAS = V + 1, MASK, ATTENTION_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
-  tn_forbid_input(b, node, PAST_LENGTH, "past_sequence_length");
-  tn_forbid_input(b, node, INDIRECTION, "cache_indirection");
-  if (tn_wants_output(node, 3)) tn_unsupported(b, "output 'qk' is not supported");
   if (!tn_has_input(node, K) || !tn_has_input(node, V))
     tn_unsupported(b, "packed keys and values are not supported");
   attention a = {.mask = tn_optional_input(node, MASK)};
   a.bias = tn_optional_input(node, ATTENTION_BIAS);
   tn_value *bias = tn_has_input(node, BIAS) ? tn_ranked_input(node, BIAS, 1, 1) : NULL;
   read_projections(b, node, bias, &a);
-  if (tn_has_input(node, PAST_KEY) || tn_has_input(node, PAST_VALUE)) {
-    tn_ranked_input(node, K, 3, 3);
-    for (int k = 0; k < 2; k++) a.past[k] = tn_ranked_input(node, PAST_KEY + k, RANK, RANK);
+  bool has_past = tn_has_input(node, PAST_KEY) || tn_has_input(node, PAST_VALUE);
+  if (has_past) tn_ranked_input(node, K, 3, 3);
+  const tn_dim *length = NULL;
+  if (has_past && tn_has_input(node, PAST_LENGTH))
+    length = tn_bounded(b, tn_dim_input(node, PAST_LENGTH), 0, INT32_MAX, "past_sequence_length");
+  for (int k = K; k <= V; k++) {
+    tn_value *past = has_past ? tn_ranked_input(node, PAST_KEY + k - K, RANK, RANK) : NULL;
+    if (length) {
+      write_to_buffer(b, node, &a, k, past, length);
+      continue;
+    }
+    if (past) put_after_past(b, &a, k, past);
+    tn_set_output(node, k, a.parts[k]);
   }
-  tn_value *y = attend(b, node, &a);
-  for (int k = K; k <= V; k++) tn_set_output(node, k, a.parts[k]);
-  return y;
+  if (length && tn_has_input(node, INDIRECTION))
+    follow_beams(b, &a, tn_ranked_input(node, INDIRECTION, 3, 3));
+  return attend(b, node, &a);
 }
 
 #define COMMON "mask_filter_value num_heads scale unidirectional"
@@ -183,12 +249,10 @@ const tn_onnx_op tn_onnx_microsoft_attention[] = {
      .attributes =
          COMMON " do_rotary past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim",
      .widens = true, .import = import_attention,
-     .note = "Refuses rotary embedding, a shared past buffer, and masks of rank 4 or of "
-             "3 × batch + 2 entries."},
+     .note = "Refuses rotary embedding, a shared past buffer, and masks of rank 4."},
     {"MultiHeadAttention", TN_MICROSOFT, .inputs = {1, 10}, .attributes = COMMON, .widens = true,
      .import = import_multi_head_attention,
-     .note = "Refuses packed inputs, a shared past buffer, `cache_indirection`, the output `qk`, "
-             "and the masks that Attention does. `unidirectional` needs a new key for each query."},
+     .note = "Refuses packed inputs, as ONNX Runtime does on a CPU."},
     {"QAttention", TN_MICROSOFT, .inputs = {5, 9},
      .attributes = COMMON " do_rotary past_present_share_buffer",
      .import = import_quantized_attention, .note = "Refuses float16, and what Attention does."},

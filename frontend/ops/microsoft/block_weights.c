@@ -1,17 +1,23 @@
 // Weights of 2, 4 or 8 bits, packed into bytes from the low bits up, with a scale and a zero point
 // for each block of them. Where no zero point is given, it is the middle of the range.
+#include "frontend/ops/microsoft/block_weights.h"
+
 #include "frontend/ops/axis.h"
 #include "frontend/ops/layers/products.h"
 #include "frontend/ops/microsoft/microsoft.h"
 
-static int read_bits(tn_builder *b, const tn_onnx_node *node) {
-  int bits = (int)tn_count_attribute(node, "bits", 4)->value;
+int tn_bits_attribute(tn_builder *b, const tn_onnx_node *node, const char *name, int fallback) {
+  int bits = (int)tn_count_attribute(node, name, fallback)->value;
   if (bits != 2 && bits != 4 && bits != 8)
-    tn_unsupported(b, "attribute 'bits' is %d, but only 2, 4 and 8 are supported", bits);
+    tn_unsupported(b, "attribute '%s' is %d, but only 2, 4 and 8 are supported", name, bits);
   return bits;
 }
 
-static const tn_dim *bytes_for(tn_builder *b, const tn_dim *count, int bits) {
+static int read_bits(tn_builder *b, const tn_onnx_node *node) {
+  return tn_bits_attribute(b, node, "bits", 4);
+}
+
+const tn_dim *tn_packed_bytes(tn_builder *b, const tn_dim *count, int bits) {
   return tn_dim_ceil_div(count, tn_extent(b, 8 / bits));
 }
 
@@ -19,9 +25,9 @@ static tn_dtype weight_dtype(int bits) {
   return bits == 8 ? TN_U8 : bits == 4 ? TN_U4 : TN_U2;
 }
 
-// The first `count` packed weights along the last axis, in float32. Each place in a byte is taken
-// out whole, so that no node on the way is larger than its inputs, and folding can do the work.
-static tn_value *unpack(tn_builder *b, tn_value *bytes, int bits, const tn_dim *count) {
+// Each place in a byte is taken out whole, so that no node on the way is larger than its inputs,
+// and folding can do the work.
+tn_value *tn_unpack_weights(tn_builder *b, tn_value *bytes, int bits, const tn_dim *count) {
   tn_value *places[4];
   int in_byte = 8 / bits, last = bytes->type.rank - 1;
   for (int k = 0; k < in_byte; k++) {
@@ -37,49 +43,27 @@ static tn_value *unpack(tn_builder *b, tn_value *bytes, int bits, const tn_dim *
   return tn_cast(b, tn_reindex(b, tn_concat(b, places, in_byte, 0), &shape, map, NULL), TN_F32);
 }
 
-// ---- MatMulNBits
-
-enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
-
-typedef struct blocked_matrix {
-  const tn_dim *columns;  // N. Each is stored as a row.
-  const tn_dim *depth;    // K
-  const tn_dim *block;
-  const tn_dim *blocks;  // In a column.
-  int bits;
-} blocked_matrix;
-
-// Input k as [N, width]. Older files store it flat.
-static tn_value *by_column(tn_builder *b, tn_onnx_node *node, int k, const blocked_matrix *m,
-                           const tn_dim *width) {
-  return tn_reshape(b, tn_input(node, k), &(tn_type){.rank = 2, .dims = {m->columns, width}});
-}
+// ---- Products
 
 // From [N, blocks] to [N, K].
-static tn_value *per_weight(tn_builder *b, tn_onnx_node *node, const blocked_matrix *m,
-                            tn_value *x) {
-  if (!tn_has_input(node, GROUPS)) return tn_repeat_blocks(b, x, 1, m->block, m->depth);
-  tn_value *groups = tn_ranked_input(node, GROUPS, 1, 1);
-  tn_require(b, tn_dim_le(m->depth, tn_size(groups, 0)), "g_idx has {} entries, but K is {}",
-             tn_size(groups, 0), m->depth);
-  return tn_take(b, x, tn_part(b, groups, 0, 0, m->depth), 1);
+static tn_value *per_weight(tn_builder *b, const tn_block_weights *m, tn_value *x) {
+  return m->groups ? tn_take(b, x, m->groups, 1) : tn_repeat_blocks(b, x, 1, m->block, m->depth);
 }
 
-static tn_value *zero_points(tn_builder *b, tn_onnx_node *node, const blocked_matrix *m) {
-  if (!tn_has_input(node, ZERO_POINTS))
+static tn_value *zero_points(tn_builder *b, const tn_block_weights *m) {
+  tn_value *given = m->zero_points;
+  if (!given)
     return tn_cast(b, tn_scalar_int(b, weight_dtype(m->bits), 1 << (m->bits - 1)), TN_F32);
-  if (tn_input(node, ZERO_POINTS)->type.dtype != TN_U8)
-    return per_weight(b, node, m, by_column(b, node, ZERO_POINTS, m, m->blocks));
-  tn_value *bytes = by_column(b, node, ZERO_POINTS, m, bytes_for(b, m->blocks, m->bits));
-  return per_weight(b, node, m, unpack(b, bytes, m->bits, m->blocks));
+  if (given->type.dtype == TN_U8)
+    given = tn_unpack_weights(b, given, m->bits, tn_size(m->scales, 1));
+  return per_weight(b, m, given);
 }
 
-// What `accuracy_level` 4 allows: each block of a row is rounded to 255 steps about zero.
-static tn_value *rounded_to_bytes(tn_builder *b, tn_value *x, const blocked_matrix *m) {
+static tn_value *rounded_to_bytes(tn_builder *b, tn_value *x, const tn_block_weights *m) {
   int last = x->type.rank - 1;
   tn_require_size(b, x, last, m->depth, "input 'A'");
   tn_type blocks = tn_type_of(x), each = blocks;
-  blocks.dims[last] = each.dims[last] = m->blocks;
+  blocks.dims[last] = each.dims[last] = tn_size(m->scales, 1);
   blocks.dims[blocks.rank++] = m->block;
   const tn_dim *map[TN_MAX_RANK];
   tn_type_indices(&blocks, map);
@@ -93,29 +77,53 @@ static tn_value *rounded_to_bytes(tn_builder *b, tn_value *x, const blocked_matr
   return tn_mul(b, tn_cast(b, steps, TN_F32), scales);
 }
 
-// A * transpose((unpacked B - zero points) * scales)
-static tn_value *multiply_blocks(tn_builder *b, tn_onnx_node *node, const blocked_matrix *m) {
-  const tn_dim *width = tn_dim_mul(m->blocks, bytes_for(b, m->block, m->bits));
-  tn_value *w = unpack(b, by_column(b, node, B, m, width), m->bits, m->depth);
-  w = tn_sub(b, w, zero_points(b, node, m));
-  w = tn_mul(b, w, per_weight(b, node, m, by_column(b, node, SCALES, m, m->blocks)));
+tn_value *tn_multiply_blocks(tn_builder *b, tn_value *x, const tn_block_weights *w) {
+  tn_value *steps = tn_unpack_weights(b, w->bytes, w->bits, w->depth);
+  steps = tn_sub(b, steps, zero_points(b, w));
+  tn_value *weights = tn_mul(b, steps, per_weight(b, w, w->scales));
+  if (w->rounds_input && x->type.dtype == TN_F32) x = rounded_to_bytes(b, x, w);
+  return tn_numpy_matmul(b, x, tn_move_axis(b, weights, 0, 1));
+}
+
+bool tn_allows_int8(const tn_onnx_node *node) {
   enum { INT8_LEVEL = 4 };
-  tn_value *x = tn_ranked_input(node, A, 1, TN_MAX_RANK - 1);
-  if (tn_int_attribute(node, "accuracy_level", 0) == INT8_LEVEL && x->type.dtype == TN_F32)
-    x = rounded_to_bytes(b, x, m);
-  return tn_numpy_matmul(b, x, tn_move_axis(b, w, 0, 1));
+  return tn_int_attribute(node, "accuracy_level", 0) == INT8_LEVEL;
+}
+
+// ---- MatMulNBits
+
+enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
+
+// Input k as [N, width]. Older files store it flat.
+static tn_value *by_column(tn_builder *b, tn_onnx_node *node, int k, const tn_dim *width) {
+  tn_type shape = {.rank = 2, .dims = {tn_count_attribute(node, "N", 0), width}};
+  return tn_reshape(b, tn_input(node, k), &shape);
 }
 
 static tn_value *import_matmul(tn_builder *b, tn_onnx_node *node) {
   tn_forbid_attribute(b, node, "weight_prepacked");
   if (tn_input(node, B)->type.dtype != TN_U8) tn_unsupported(b, "input 'B' must be uint8");
-  blocked_matrix m = {.bits = read_bits(b, node)};
-  m.columns = tn_count_attribute(node, "N", 0);
+  tn_block_weights m = {.bits = read_bits(b, node), .rounds_input = tn_allows_int8(node)};
   m.depth = tn_count_attribute(node, "K", 0);
   m.block = tn_count_attribute(node, "block_size", 0);
-  tn_exact_quotient(b, m.block, tn_extent(b, 8 / m.bits), "weights in a block");
-  m.blocks = tn_dim_ceil_div(m.depth, m.block);
-  return tn_add_bias(b, node, BIAS, multiply_blocks(b, node, &m));
+  const tn_dim *bytes =
+      tn_exact_quotient(b, m.block, tn_extent(b, 8 / m.bits), "weights in a block");
+  const tn_dim *blocks = tn_dim_ceil_div(m.depth, m.block);
+  m.bytes = by_column(b, node, B, tn_dim_mul(blocks, bytes));
+  m.scales = by_column(b, node, SCALES, blocks);
+  if (tn_has_input(node, ZERO_POINTS)) {
+    bool is_packed = tn_input(node, ZERO_POINTS)->type.dtype == TN_U8;
+    m.zero_points =
+        by_column(b, node, ZERO_POINTS, is_packed ? tn_packed_bytes(b, blocks, m.bits) : blocks);
+  }
+  if (tn_has_input(node, GROUPS)) {
+    tn_value *groups = tn_ranked_input(node, GROUPS, 1, 1);
+    tn_require(b, tn_dim_le(m.depth, tn_size(groups, 0)), "g_idx has {} entries, but K is {}",
+               tn_size(groups, 0), m.depth);
+    m.groups = tn_part(b, groups, 0, 0, m.depth);
+  }
+  tn_value *x = tn_ranked_input(node, A, 1, TN_MAX_RANK - 1);
+  return tn_add_bias(b, node, BIAS, tn_multiply_blocks(b, x, &m));
 }
 
 // ---- GatherBlockQuantized. Only what has been gathered is unpacked and scaled.
@@ -154,14 +162,14 @@ static tn_value *gather_parameter(tn_builder *b, tn_onnx_node *node, const block
   const tn_dim *extent = t->shape.dims[t->quantized], *blocks = tn_dim_ceil_div(extent, t->block);
   for (int axis = 0; axis < t->shape.rank; axis++)
     tn_require_size(b, x, axis,
-                    axis == t->quantized ? bytes_for(b, blocks, bits) : t->shape.dims[axis],
+                    axis == t->quantized ? tn_packed_bytes(b, blocks, bits) : t->shape.dims[axis],
                     k == SCALES ? "the scales" : "the zero points");
   if (t->gathered == t->quantized) {
     tn_value *chosen = tn_div(b, t->indices, tn_dim_scalar(b, t->block));
     return tn_cast(b, tn_take(b, x, chosen, t->gathered), TN_F32);
   }
   x = tn_take(b, x, t->indices, t->gathered);
-  x = bits < 8 ? unpack(b, x, bits, blocks) : tn_cast(b, x, TN_F32);
+  x = bits < 8 ? tn_unpack_weights(b, x, bits, blocks) : tn_cast(b, x, TN_F32);
   int axis = t->quantized + (t->quantized > t->gathered ? t->indices->type.rank - 1 : 0);
   return tn_repeat_blocks(b, x, axis, t->block, extent);
 }
@@ -185,7 +193,8 @@ static tn_value *import_gather(tn_builder *b, tn_onnx_node *node) {
   t.indices = tn_select(b, is_inside, indices, zero);
 
   tn_value *y = tn_take(b, tn_input(node, 0), t.indices, t.gathered);
-  y = t.bits < 8 ? unpack(b, y, t.bits, t.shape.dims[t.quantized]) : tn_cast(b, y, TN_F32);
+  y = t.bits < 8 ? tn_unpack_weights(b, y, t.bits, t.shape.dims[t.quantized])
+                 : tn_cast(b, y, TN_F32);
   y = tn_sub(b, y, gather_zero_points(b, node, &t));
   y = tn_mul(b, y, gather_parameter(b, node, &t, SCALES, 8));
   tn_axes trailing = tn_axes_between(indices->type.rank, y->type.rank - t.gathered);

@@ -110,8 +110,7 @@ static tn_value *import_top_k(tn_builder *b, tn_onnx_node *node) {
   return tn_gather(b, x, &shape, map, &order);
 }
 
-// out[permutation[i]] = x[i]
-static tn_value *unpermute(tn_builder *b, tn_value *x, tn_value *permutation) {
+tn_value *tn_unpermute(tn_builder *b, tn_value *x, tn_value *permutation) {
   return tn_scatter(b, TN_OP_NONE, permutation, x, (const tn_dim *[]){NULL}, &permutation);
 }
 
@@ -145,10 +144,10 @@ static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
     tn_value *as_met = tn_argsort(b, firsts, distinct);
     firsts = tn_take(b, firsts, as_met, 0);
     lengths = tn_take(b, lengths, as_met, 0);
-    runs = tn_take(b, unpermute(b, tn_count_up(b, distinct), as_met), runs, 0);
+    runs = tn_take(b, tn_unpermute(b, tn_count_up(b, distinct), as_met), runs, 0);
   }
   tn_set_output(node, 1, firsts);
-  tn_set_output(node, 2, unpermute(b, runs, order));
+  tn_set_output(node, 2, tn_unpermute(b, runs, order));
   tn_set_output(node, 3, lengths);
   return tn_take(b, x, firsts, axis);
 }

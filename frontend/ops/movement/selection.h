@@ -13,5 +13,7 @@ tn_value *tn_sort_keys(tn_builder *b, tn_value *x);
 // The positions of the `kept` least keys along the last axis, in ascending order. Ties go to the
 // lower position.
 tn_value *tn_argsort(tn_builder *b, tn_value *keys, const tn_dim *kept);
+// out[permutation[i]] = x[i], for vectors of i64.
+tn_value *tn_unpermute(tn_builder *b, tn_value *x, tn_value *permutation);
 
 #endif
