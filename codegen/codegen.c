@@ -11,7 +11,7 @@ static tn_lowering_options lowering_for(tn_graph *graph, const tn_codegen_option
   tn_planner *planner =
       options->planner ? options->planner : tn_planner_create(graph, options->target.machine, NULL);
   return (tn_lowering_options){&options->target, planner, options->level == 0,
-                               .observed = options->observed};
+                               .may_pair = options->level >= 3, .observed = options->observed};
 }
 
 static tn_program *compile_program(tn_arena *arena, tn_graph *graph, tn_weight_store *store,

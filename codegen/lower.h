@@ -16,6 +16,7 @@ typedef struct tn_launch {
   // Roughly, cycles for all the tasks together, to decide whether threads are worth waking.
   const tn_dim *cycles;
   const tn_dim *scratch_bytes;   // For each thread.
+  bool resumes;                  // See tn_lower_progress().
   TN_LIST(const char *) faults;  // The message of fault k is at k - 1, and names the ONNX node.
 } tn_launch;
 
@@ -23,6 +24,7 @@ typedef struct tn_lowering_options {
   const tn_target *target;
   tn_planner *planner;
   bool plain;     // -O0: scalar loops in one task.
+  bool may_pair;  // -O3: see gemm/paired.h.
   bool observed;  // The program shows what each kernel and builtin made; see tn_observe().
   bool is_in_loop;
 } tn_lowering_options;

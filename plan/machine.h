@@ -27,7 +27,7 @@ typedef enum tn_instructions {
   TN_MASKS_WORDS = 1 << 8,       // A load of elements of 4 or 8 bytes can leave lanes out,
   TN_MASKS_BYTES = 1 << 9,       // and so can one of narrower elements.
   TN_PERMUTES_WORDS = 1 << 10,   // One instruction picks a register's lanes by a vector of numbers.
-  TN_SPARE_PORTS = 1 << 11,      // Shuffles and shifts hardly hold up multiply-adds.
+  TN_SPARE_PORTS = 1 << 11,      // Additions, shuffles and shifts hardly hold up multiply-adds.
 } tn_instructions;
 
 typedef struct tn_machine {

@@ -144,50 +144,52 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
 // t an element type, k a kernel's site, u a builtin's site, x a custom function's, c a KV cache.
 //
 // X(id, name, operands), numbered from 0.
-#define TN_OPCODES(X)                                                                             \
-  X(RETURN, "return", "")                                                                         \
-  X(JUMP, "jump", "j")                                                                            \
-  X(JUMP_UNLESS, "jump_unless", "rj")                                                             \
-  X(GUARD, "guard", "rs*") /* Fails on 0. Each {} takes the next register; {{ is {. */            \
-  X(MOVE, "move", "wr")                                                                           \
-  X(ADD, "add", "wrr") /* These three fail on overflow. */                                        \
-  X(SUB, "sub", "wrr")                                                                            \
-  X(MUL, "mul", "wrr")                                                                            \
-  X(DIV, "div", "wrr") /* Rounds down; x / 0 is 0. */                                             \
-  X(MOD, "mod", "wrr") /* What div leaves. */                                                     \
-  X(MIN, "min", "wrr")                                                                            \
-  X(MAX, "max", "wrr")                                                                            \
-  X(EQ, "eq", "wrr")                                                                              \
-  X(LE, "le", "wrr")                                                                              \
-  X(BROADCAST, "broadcast", "wrr") /* The second where the first is 1, else the first. */         \
-  X(MIX, "mix", "wrr")             /* tn_random_mix() */                                          \
-  X(SEED, "seed", "w")                                                                            \
-  X(CALL_NUMBER, "call_number", "w")                                                              \
-  X(INPUT, "input", "wi")                                                                         \
-  X(EXTENT, "extent", "wia")                                                                      \
-  X(OUTPUT, "output", "or*")   /* Address, extents. */                                            \
-  X(RESERVE, "reserve", "wbr") /* The address of at least that many bytes. */                     \
-  X(GROW, "grow", "wbrr")      /* Likewise, and keeps the last operand's count of bytes. */       \
-  X(SWAP, "swap", "bb")                                                                           \
-  X(COPY, "copy", "rrr")   /* To, from, bytes. */                                                 \
-  X(LOAD, "load", "wrt")   /* A bool or a signed integer. */                                      \
-  X(STORE, "store", "rr")  /* Address, int64_t. */                                                \
-  X(CALL, "call", "krrr*") /* Tasks, estimated cycles, scratch bytes, arguments. */               \
-  /* The number of inputs; then type, rank, address and extents of each input and result. */      \
-  X(BUILTIN, "builtin", "ur*")                                                                    \
-  X(PROFILING, "profiling", "w")                                                                  \
-  /* For the profile: one call's operations, bytes, bytes of weights, and bytes that are live. */ \
-  X(COST, "cost", "krrrr")                                                                        \
-  /* Shows a value to the checker: its number, type, rank, address and extents. In no file. */    \
-  X(OBSERVE, "observe", "r*")                                                                     \
-  X(SHAPES, "shapes", "w")    /* A number above 0 that changes with the inputs' extents. */       \
-  X(REFRESH, "refresh", "rj") /* Jumps unless the register holds that number. */                  \
-  X(CARVE, "carve", "br")     /* The most bytes that the block will need. */                      \
-  X(PLAN, "plan", "rr")       /* Bytes of workspace, and more for each thread; or -1. */          \
-  X(EXTERN, "extern", "xrr*") /* The words of base/c_call.h. */                                   \
-  /* Address, room in panels; then the positions that are kept, needed, and worth allocating. */  \
-  X(KV_CACHE, "cache", "wwcrrr")                                                                  \
-  X(WANTED, "wanted", "wr") /* Whether the caller wants any of that set of outputs. */
+#define TN_OPCODES(X)                                                                              \
+  X(RETURN, "return", "")                                                                          \
+  X(JUMP, "jump", "j")                                                                             \
+  X(JUMP_UNLESS, "jump_unless", "rj")                                                              \
+  X(GUARD, "guard", "rs*") /* Fails on 0. Each {} takes the next register; {{ is {. */             \
+  X(MOVE, "move", "wr")                                                                            \
+  X(ADD, "add", "wrr") /* These three fail on overflow. */                                         \
+  X(SUB, "sub", "wrr")                                                                             \
+  X(MUL, "mul", "wrr")                                                                             \
+  X(DIV, "div", "wrr") /* Rounds down; x / 0 is 0. */                                              \
+  X(MOD, "mod", "wrr") /* What div leaves. */                                                      \
+  X(MIN, "min", "wrr")                                                                             \
+  X(MAX, "max", "wrr")                                                                             \
+  X(EQ, "eq", "wrr")                                                                               \
+  X(LE, "le", "wrr")                                                                               \
+  X(BROADCAST, "broadcast", "wrr") /* The second where the first is 1, else the first. */          \
+  X(MIX, "mix", "wrr")             /* tn_random_mix() */                                           \
+  X(SEED, "seed", "w")                                                                             \
+  X(CALL_NUMBER, "call_number", "w")                                                               \
+  X(INPUT, "input", "wi")                                                                          \
+  X(EXTENT, "extent", "wia")                                                                       \
+  X(OUTPUT, "output", "or*")   /* Address, extents. */                                             \
+  X(RESERVE, "reserve", "wbr") /* The address of at least that many bytes. */                      \
+  X(GROW, "grow", "wbrr")      /* Likewise, and keeps the last operand's count of bytes. */        \
+  X(SWAP, "swap", "bb")                                                                            \
+  X(COPY, "copy", "rrr")   /* To, from, bytes. */                                                  \
+  X(LOAD, "load", "wrt")   /* A bool or a signed integer. */                                       \
+  X(STORE, "store", "rr")  /* Address, int64_t. */                                                 \
+  X(CALL, "call", "krrr*") /* Tasks, estimated cycles, scratch bytes, arguments. */                \
+  /* The number of inputs; then type, rank, address and extents of each input and result. */       \
+  X(BUILTIN, "builtin", "ur*")                                                                     \
+  X(PROFILING, "profiling", "w")                                                                   \
+  /* For the profile: one call's operations, bytes, bytes of weights, and bytes that are live. */  \
+  X(COST, "cost", "krrrr")                                                                         \
+  /* Shows a value to the checker: its number, type, rank, address and extents. In no file. */     \
+  X(OBSERVE, "observe", "r*")                                                                      \
+  X(SHAPES, "shapes", "w")    /* A number above 0 that changes with the inputs' extents. */        \
+  X(REFRESH, "refresh", "rj") /* Jumps unless the register holds that number. */                   \
+  X(CARVE, "carve", "br")     /* The most bytes that the block will need. */                       \
+  X(PLAN, "plan", "rr")       /* Bytes of workspace, and more for each thread; or -1. */           \
+  X(EXTERN, "extern", "xrr*") /* The words of base/c_call.h. */                                    \
+  /* Address, room in panels; then the positions that are kept, needed, and worth allocating. */   \
+  X(KV_CACHE, "cache", "wwcrrr")                                                                   \
+  X(WANTED, "wanted", "wr") /* Whether the caller wants any of that set of outputs. */             \
+  /* As `call`, and the first word of a thread's scratch memory is 0 until that thread sets it. */ \
+  X(CALL_RESUMING, "call_resuming", "krrr*")
 
 #define TN_ALL_OUTPUTS UINT64_MAX
 static inline uint64_t tn_output_bit(int part) {

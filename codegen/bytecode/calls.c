@@ -75,9 +75,11 @@ static tn_register emit_argument(tn_emitter *e, const tn_node *node, const tn_ar
     case TN_ARGUMENT_DIM: return tn_emit_dim(e, argument->dim);
     case TN_ARGUMENT_RANDOM_KEY: return emit_random_key(e, &argument->random->attributes);
     case TN_ARGUMENT_TRIP: return e->trips.items[e->trips.count - 1];
-    case TN_ARGUMENT_ZEROS: break;
+    case TN_ARGUMENT_DATA: break;
   }
-  return tn_program_weight(e->program, NULL, (uint64_t)argument->zero_bytes)->address;
+  size_t size = (size_t)argument->bytes;
+  const void *copy = argument->data ? tn_arena_copy(e->program->arena, argument->data, size) : NULL;
+  return tn_program_weight(e->program, copy, size)->address;
 }
 
 uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
@@ -98,7 +100,8 @@ uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
   tn_note_size(e, TN_SCRATCH, launch.scratch_bytes);
   for (int k = 0; k < launch.arguments.count; k++)
     TN_PUSH(scratch, operands, emit_argument(e, node, &launch.arguments.items[k]));
-  tn_assemble(e->program, TN_VM_CALL, operands.items, operands.count);
+  tn_assemble(e->program, launch.resumes ? TN_VM_CALL_RESUMING : TN_VM_CALL, operands.items,
+              operands.count);
   tn_arena_destroy(scratch);
   return number;
 }

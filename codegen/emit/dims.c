@@ -14,7 +14,7 @@ tn_lowering tn_lower_start(tn_arena *arena, const tn_lowering_options *options,
 
 static bool is_same_argument(const tn_argument *a, const tn_argument *b) {
   return a->kind == b->kind && a->number == b->number && a->dim == b->dim &&
-         a->random == b->random && a->zero_bytes == b->zero_bytes;
+         a->random == b->random && a->data == b->data && a->bytes == b->bytes;
 }
 
 tn_ref tn_lower_argument(tn_lowering *l, tn_argument argument) {

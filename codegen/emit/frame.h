@@ -13,7 +13,7 @@ typedef enum tn_argument_kind {
   TN_ARGUMENT_DIM,         // The value of `dim`, which holds no index.
   TN_ARGUMENT_RANDOM_KEY,  // The key of base/random.h for the node `random`.
   TN_ARGUMENT_TRIP,        // The number of the innermost loop's trip.
-  TN_ARGUMENT_ZEROS,       // The address of `zero_bytes` bytes that are all zero.
+  TN_ARGUMENT_DATA,        // The address of a copy of so many `bytes` of `data`, or of zeros.
 } tn_argument_kind;
 
 typedef struct tn_argument {
@@ -21,7 +21,8 @@ typedef struct tn_argument {
   int number;
   const tn_dim *dim;
   const tn_node *random;
-  int64_t zero_bytes;
+  const void *data;
+  int64_t bytes;
 } tn_argument;
 
 typedef struct tn_view {

@@ -201,6 +201,9 @@ void tn_lower_store_neighbours(tn_lowering *l, const tn_dim *const *index, const
 // Sets so many bytes of the thread's scratch memory aside, and returns their offset.
 const tn_dim *tn_reserve_scratch(tn_lowering *l, const tn_dim *bytes);
 tn_ref tn_lower_scratch(tn_lowering *l, const tn_dim *offset);
+// A pointer to an i64 that starts as 0. A thread gets its tasks in several calls, and this and its
+// scratch memory last from one to the next, if it is the first that a kernel's plan reserves.
+tn_ref tn_lower_progress(tn_lowering *l);
 tn_ref tn_lower_address(tn_lowering *l, tn_dtype dtype, tn_location location);
 tn_ref tn_lower_zeros(tn_lowering *l, int64_t bytes);  // The address of so many.
 tn_ref tn_lower_load_input(tn_lowering *l, tn_dtype dtype, tn_location location);

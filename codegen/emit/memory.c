@@ -110,8 +110,19 @@ tn_ref tn_lower_scratch(tn_lowering *l, const tn_dim *offset) {
   return tn_loop_offset(l->b, tn_loop_leaf(l->b, TN_LOOP_SCRATCH, 0), tn_lower_dim(l, offset), 1);
 }
 
+tn_ref tn_lower_progress(tn_lowering *l) {
+  const tn_dim *offset = tn_reserve_scratch(l, tn_number(l, sizeof(int64_t)));
+  tn_ref word = tn_lower_scratch(l, offset);
+  if (tn_dim_is(offset, 0) && !l->is_stage) {
+    l->launch.resumes = true;
+  } else {
+    tn_loop_store(l->b, word, tn_loop_int(l->b, 0), 0);
+  }
+  return word;
+}
+
 tn_ref tn_lower_zeros(tn_lowering *l, int64_t bytes) {
-  return tn_lower_argument(l, (tn_argument){TN_ARGUMENT_ZEROS, .zero_bytes = bytes});
+  return tn_lower_argument(l, (tn_argument){TN_ARGUMENT_DATA, .bytes = bytes});
 }
 
 static tn_ref start_of(tn_lowering *l, const tn_view *view) {

@@ -28,7 +28,8 @@ typedef struct tn_contraction {
   const tn_dim *columns;  // All of them, or of one group. The box's start at a tile's edge.
   // Of a left operand in bytes, whose rows are whole steps and lie evenly in memory; else NULL.
   const tn_dim *row_stride;
-  tn_axes bordered;  // The tap axes along which a read may fall in the padding.
+  tn_axes bordered;           // The tap axes along which a read may fall in the padding.
+  tn_argument paired_panels;  // See paired.h; set only while such a plan is emitted.
 } tn_contraction;
 
 // `frame` holds a packed product.

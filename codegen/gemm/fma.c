@@ -1,6 +1,7 @@
 // The micro-kernels for a left operand that is read where it lies. Each step of k loads one row of
 // each panel, broadcasts one element of each left row, and does rows x vectors multiply-adds.
 #include "codegen/gemm/microkernel.h"
+#include "codegen/gemm/paired.h"
 #include "ir/analysis/index_map.h"
 
 typedef const tn_dim *row_indices[TN_MAX_TILE_ROWS][TN_MAX_RANK];
@@ -12,15 +13,23 @@ typedef struct left_walk {
   tn_ref is_needed;  // Whether any of them is not padding.
 } left_walk;
 
-// Whether consecutive rows are evenly spaced, across the row axes too.
-static bool rows_are_regular(tn_tile_sums *t, const tn_dim *count) {
+bool tn_rows_are_regular(tn_lowering *l, const tn_tile *tile) {
+  const tn_contraction *c = tile->contraction;
   const tn_dim *row[TN_MAX_RANK];
   const tn_dim *tap[TN_MAX_RANK];
-  const tn_dim *position = tn_lower_counter(t->l, count, 0);
-  tn_index_unflatten(t->c->rows.dims, t->c->rows.rank, position, row);
-  for (int axis = 0; axis < t->c->taps.rank; axis++) tap[axis] = tn_number(t->l, 0);
-  tn_left_operand left = tn_contraction_left(t->c, t->tile->outer, row, tap, tn_number(t->l, 0));
-  return !t->c->bordered && tn_dim_stride(left.location.position, position);
+  const tn_dim *position = tn_lower_counter(l, tn_contraction_rows(c), 0);
+  tn_index_unflatten(c->rows.dims, c->rows.rank, position, row);
+  for (int axis = 0; axis < c->taps.rank; axis++) tap[axis] = tn_number(l, 0);
+  tn_left_operand left = tn_contraction_left(c, tile->outer, row, tap, tn_number(l, 0));
+  return !c->bordered && tn_dim_stride(left.location.position, position);
+}
+
+// A tap in the padding reads zeros, so the loop over k has no branch.
+tn_ref tn_left_row(tn_lowering *l, const tn_contraction *c, tn_left_operand left) {
+  tn_ref terms = tn_lower_address(l, c->sum_dtype, left.location);
+  if (!c->bordered) return terms;
+  return tn_loop_select(l->b, tn_lower_condition(l, left.inside), terms,
+                        tn_lower_zeros(l, c->depth->value * tn_dtype_size(c->sum_dtype)));
 }
 
 // Adds `carry`, which is 0 or 1, to an index as to an odometer: far cheaper than dividing.
@@ -42,7 +51,7 @@ static void locate_rows(tn_tile_sums *t, row_indices row_index) {
   tn_lowering *l = t->l;
   const tn_type *shape = &t->c->rows;
   const tn_dim *count = tn_type_count(l->graph->dims, shape);
-  bool regular = rows_are_regular(t, count);
+  bool regular = tn_rows_are_regular(l, t->tile);
   for (int r = 0; r < t->rows; r++) {
     const tn_dim *row = tn_dim_offset(t->tile->first_row, r);
     if (regular || r == 0) {
@@ -73,7 +82,6 @@ static void point_at_panels(tn_tile_sums *t, const tn_dim *taps_before) {
 static left_walk point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_dim *const *tap) {
   tn_lowering *l = t->l;
   const tn_contraction *c = t->c;
-  int size = tn_dtype_size(c->sum_dtype);
   const tn_dim *k = tn_lower_counter(l, c->depth, 0);
   tn_left_operand along = tn_contraction_left(c, t->tile->outer, row_index[0], tap, k);
   left_walk walk = {tn_lower_dim(l, tn_dim_stride(along.location.position, k)),
@@ -82,13 +90,9 @@ static left_walk point_at_tap(tn_tile_sums *t, row_indices row_index, const tn_d
   for (int r = 0; r < t->rows; r++) {
     tn_left_operand left =
         tn_contraction_left(c, t->tile->outer, row_index[r], tap, tn_number(l, 0));
-    t->left[r] = tn_lower_address(l, c->sum_dtype, left.location);
-    if (!c->bordered) continue;
-    // A tap in the padding reads zeros, so the loop over k has no branch.
-    tn_ref inside = tn_lower_condition(l, left.inside);
-    walk.is_needed = tn_loop_binary(l->b, TN_LOOP_OR, walk.is_needed, inside);
-    t->left[r] =
-        tn_loop_select(l->b, inside, t->left[r], tn_lower_zeros(l, c->depth->value * size));
+    t->left[r] = tn_left_row(l, c, left);
+    walk.is_needed =
+        tn_loop_binary(l->b, TN_LOOP_OR, walk.is_needed, tn_lower_condition(l, left.inside));
   }
   point_at_panels(t, tn_index_flatten(l->graph->dims, c->taps.dims, c->taps.rank, tap));
   return walk;
@@ -106,23 +110,43 @@ static tn_ref load_right(tn_tile_sums *t, tn_ref k, int offset, int v) {
 }
 
 static void accumulate(tn_tile_sums *t, int r, int v, tn_ref left, tn_ref right) {
-  tn_ref sum = tn_loop_get(t->l->b, t->sums[r][v]);
-  tn_loop_set(t->l->b, t->sums[r][v], tn_lower_multiply_add(t->l, left, right, sum));
+  tn_ref sum = tn_lower_multiply_add(t->l, left, right, tn_loop_get(t->l->b, t->sums[r][v]));
+  tn_loop_set(t->l->b, t->sums[r][v], sum);
+  if (t->pairs) tn_loop_hold(t->l->b, left, right, sum);  // No register is spare.
+}
+
+static tn_ref load_left(tn_tile_sums *t, tn_ref stride, tn_ref k, int offset, int r) {
+  tn_loop_builder *b = t->l->b;
+  int size = tn_dtype_size(t->c->sum_dtype);
+  tn_ref along = tn_loop_binary(b, TN_LOOP_MUL, k, stride);
+  tn_ref further = tn_loop_binary(b, TN_LOOP_MUL, tn_loop_int(b, offset), stride);
+  tn_ref address = tn_loop_offset(b, tn_loop_offset(b, t->left[r], along, size), further, size);
+  return tn_loop_splat(b, tn_loop_load(b, t->c->sum_dtype, 1, address, 0), t->tile->lanes);
 }
 
 static void emit_step(tn_tile_sums *t, tn_ref stride, tn_ref k, int offset) {
-  tn_loop_builder *b = t->l->b;
-  tn_dtype dtype = t->c->sum_dtype;
-  int size = tn_dtype_size(dtype);
-  int lanes = t->tile->lanes;
   tn_ref right[TN_MAX_TILE_VECTORS] = {0};
   for (int v = 0; v < t->vectors; v++) right[v] = load_right(t, k, offset, v);
-  tn_ref along = tn_loop_binary(b, TN_LOOP_MUL, k, stride);
-  tn_ref further = tn_loop_binary(b, TN_LOOP_MUL, tn_loop_int(b, offset), stride);
   for (int r = 0; r < t->rows; r++) {
-    tn_ref address = tn_loop_offset(b, tn_loop_offset(b, t->left[r], along, size), further, size);
-    tn_ref left = tn_loop_splat(b, tn_loop_load(b, dtype, 1, address, 0), lanes);
+    tn_ref left = load_left(t, stride, k, offset, r);
     for (int v = 0; v < t->vectors; v++) accumulate(t, r, v, left, right[v]);
+  }
+}
+
+// Two steps as (a0 + b1)*(a1 + b0), or with the opposite signs as (a0 - b1)*(b0 - a1).
+static void emit_pair(tn_tile_sums *t, tn_ref stride, tn_ref k, int offset) {
+  tn_loop_builder *b = t->l->b;
+  tn_loop_op op = offset % TN_PAIRED_STEPS ? TN_LOOP_SUB : TN_LOOP_ADD;
+  tn_ref right[2][TN_MAX_TILE_VECTORS] = {0};
+  for (int v = 0; v < t->vectors; v++)
+    for (int step = 0; step < 2; step++) right[step][v] = load_right(t, k, offset + step, v);
+  for (int r = 0; r < t->rows; r++) {
+    tn_ref first = load_left(t, stride, k, offset, r);
+    tn_ref second = load_left(t, stride, k, offset + 1, r);
+    for (int v = 0; v < t->vectors; v++) {
+      tn_ref x = tn_loop_binary(b, op, first, right[1][v]);
+      accumulate(t, r, v, x, tn_loop_binary(b, op, right[0][v], second));
+    }
   }
 }
 
@@ -150,8 +174,17 @@ static void emit_steps_by_lane(tn_tile_sums *t, tn_ref k, int offset) {
 
 static void emit_loop(tn_tile_sums *t, left_walk walk, tn_ref begin, tn_ref end, int unroll) {
   tn_ref k = tn_loop_for(t->l->b, begin, end, unroll);
-  tn_prefetch_panels(t, unroll);
   int lanes = t->tile->lanes;
+  if (t->pairs && unroll == TN_PAIRED_STEPS) {
+    for (int pair = 0; pair < unroll; pair += TN_PAIR_DISTANCE) {
+      tn_prefetch_panels(t, TN_PAIR_DISTANCE);
+      emit_pair(t, walk.stride, k, pair);
+      for (int step = 2; step < TN_PAIR_DISTANCE; step++) emit_step(t, walk.stride, k, pair + step);
+    }
+    tn_loop_end(t->l->b);
+    return;
+  }
+  tn_prefetch_panels(t, unroll);
   if (walk.by_lane && unroll % lanes == 0) {
     for (int offset = 0; offset < unroll; offset += lanes) emit_steps_by_lane(t, k, offset);
   } else {
@@ -198,6 +231,7 @@ static void sum_tap(tn_tile_sums *t, left_walk walk) {
   if (!walk.by_lane && !t->tile->first_step && tn_dim_is_constant(depth) &&
       depth->value % unroll != 0 && depth->value % 3 == 0)
     unroll = 3;
+  if (t->pairs) unroll = TN_PAIRED_STEPS;
   const tn_dim *begin = t->tile->first_step ? t->tile->first_step : tn_number(l, 0);
   const tn_dim *end = t->tile->first_step ? t->tile->end_step : depth;
   // A block of the depth starts at a multiple of each unrolling.

@@ -11,6 +11,7 @@
 #include "codegen/gemm/macrokernel.h"
 
 #include "codegen/gemm/packing.h"
+#include "codegen/gemm/paired.h"
 #include "ir/analysis/index_map.h"
 
 // A run of row tiles.
@@ -45,6 +46,8 @@ tn_gemm *tn_gemm_begin(tn_lowering *l, const tn_frame *frame, const tn_plan *pla
                       .panel_count = plan->nr / TN_PANEL_WIDTH};
   if (plan->microkernel->matrices) g->tile.lanes = TN_PANEL_WIDTH;
   for (int axis = 0; axis < g->products->outer.rank; axis++) g->tile.outer[axis] = tn_number(l, 0);
+  for (int k = 0; k < g->count && plan->microkernel->pairs; k++)
+    g->products[k].paired_panels = tn_pair_panels(l->arena, g->products, g->count, k);
   return g;
 }
 
@@ -107,6 +110,10 @@ static void point_at_panels(tn_gemm *g, const tn_dim *column_tile) {
       point_at(l->b, &tile->panels[p], is_later, tn_lower_address(l, c->panel_dtype, start));
       point_at(l->b, &tile->scales[p], is_later, panel_of(l, c, c->interleaved.scales, panel));
       point_at(l->b, &tile->zeros[p], is_later, panel_of(l, c, c->interleaved.zeros, panel));
+      if (c->paired_panels.data)
+        point_at(l->b, &tile->paired[p], is_later,
+                 tn_loop_offset(l->b, tn_lower_argument(l, c->paired_panels),
+                                tn_lower_dim(l, panel), sizeof(tn_paired_panel)));
     }
   }
 }
@@ -475,7 +482,7 @@ static void emit_listed_blocks(tn_gemm *g, row_block block, const tn_dim *first,
 
 // ---- Tasks
 
-// A thread's tasks come in runs, most of which share their block of rows.
+// Most of a thread's tasks share their block of rows. `packed_block` points at its number, from 1.
 static void pack_if_new(tn_gemm *g, row_block block, tn_ref packed_block) {
   tn_lowering *l = g->l;
   const tn_dim *bytes = tn_packed_row_bytes(g->plan->microkernel, g->products);
@@ -484,12 +491,18 @@ static void pack_if_new(tn_gemm *g, row_block block, tn_ref packed_block) {
       l, tn_reserve_scratch(l, tn_dim_mul(rows->has_index ? g->plan->mc : rows, bytes)));
   g->tile.first_packed_row = tn_dim_scale(block.first, g->plan->mr);
   const tn_dim *group = g->products->outer.rank ? g->tile.outer[0] : tn_number(l, 0);
-  tn_ref wanted = tn_lower_dim(l, tn_dim_add(tn_dim_mul(group, row_tiles_of(g)), block.first));
-  tn_lower_if(l, tn_loop_binary(l->b, TN_LOOP_NE, tn_loop_get(l->b, packed_block), wanted));
-  tn_loop_set(l->b, packed_block, wanted);
+  tn_ref wanted = tn_lower_dim(
+      l, tn_dim_offset(tn_dim_add(tn_dim_mul(group, row_tiles_of(g)), block.first), 1));
+  tn_lower_if(
+      l, tn_loop_binary(l->b, TN_LOOP_NE, tn_loop_load(l->b, TN_I64, 1, packed_block, 0), wanted));
+  tn_loop_store(l->b, packed_block, wanted, 0);
   const tn_frame *outer = l->frame;
   tn_lower_enter(l, g->products->frame);
-  (g->products->node->op == TN_OP_CONV ? tn_pack_windows : tn_pack_rows)(l, &g->tile, rows);
+  if (g->plan->microkernel->pack_lhs) {
+    g->plan->microkernel->pack_lhs(l, &g->tile, rows);
+  } else {
+    (g->products->node->op == TN_OP_CONV ? tn_pack_windows : tn_pack_rows)(l, &g->tile, rows);
+  }
   tn_lower_enter(l, outer);
   tn_lower_end(l);
 }
@@ -512,14 +525,14 @@ void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   const tn_dim *counts[] = {tn_type_count(l->graph->dims, &c->outer), blocks,
                             tn_dim_ceil_div(tiles_before(g, g->count), tiles_in_task)};
   const tn_dim *task[3];
-  tn_ref packed_block = microkernel->lhs ? tn_loop_variable(l->b, tn_loop_int(l->b, -1)) : 0;
+  tn_ref packed_block = tn_packs_rows(microkernel, c) ? tn_lower_progress(l) : 0;
   if (microkernel->matrices) microkernel->matrices->begin(l, plan);
   tn_lower_for_task_grid(l, counts, 3, task);
   row_block block = {tn_dim_mul(task[BLOCK], most), most};
   tn_index_unflatten(c->outer.dims, c->outer.rank, task[OUTER], g->tile.outer);
-  if (tn_packs_rows(microkernel, c)) pack_if_new(g, block, packed_block);
+  if (packed_block) pack_if_new(g, block, packed_block);
   if (plan->kc) {
-    (tn_skips_taps(c) ? emit_listed_blocks : emit_depth_blocks)(
+    (tn_skips_taps(c) && !microkernel->pairs ? emit_listed_blocks : emit_depth_blocks)(
         g, block, tn_dim_mul(task[COLUMNS], tiles_in_task), tiles_in_task);
   } else {
     emit_column(g, block, task[COLUMNS]);

@@ -32,9 +32,12 @@ typedef struct tn_microkernel {
   tn_dtype lhs;
   bool takes_bytes;  // Rows of u8 that lie evenly in memory need no packing, though.
   bool shifts_lhs;  // Each is packed as itself less 128, and a further row of sums makes that good.
-  // Puts a vector of them in the order that the instructions want. May be NULL, like the next two.
+  // Puts a vector of them in the order that the instructions want. May be NULL, like the next
+  // three.
   tn_ref (*reorder)(tn_loop_builder *b, const tn_contraction *c, tn_ref terms);
   tn_ref (*unpack)(tn_loop_builder *b, tn_ref right, int instruction);
+  // Packs so many rows, if not as tn_pack_rows() or tn_pack_windows() would.
+  void (*pack_lhs)(tn_lowering *l, const tn_tile *tile, const tn_dim *count);
   // Points the tile at its panels as they are rewritten into scratch memory.
   void (*pack_rhs)(tn_lowering *l, tn_tile *tile);
 
@@ -46,12 +49,13 @@ typedef struct tn_microkernel {
   int unpacking;     // Instructions for each vector of the right operand that is multiplied.
   int summing;       // And for each product, beside the one that makes it.
   int loads_share;   // So many steps take their left terms from one load.
+  bool pairs;        // See paired.h.
   bool sums_blocks;  // A block's sums take registers beside the whole's.
 } tn_microkernel;
 
 extern const tn_microkernel tn_microkernels[];  // Ends in a row without a name.
 
-// ---- What the rows name: fma.c, dot.c, block_weights.c and amx.c
+// ---- What the rows name: fma.c, paired.c, dot.c, block_weights.c and amx.c
 
 bool tn_reads_by_lane(const tn_contraction *c, int lanes);
 void tn_sum_broadcast(tn_tile_sums *t);
@@ -61,6 +65,12 @@ void tn_widen_floats(tn_lowering *l, tn_tile *tile);
 // For a caller that points at float32 rows and panels itself: adds the whole depth, with this row.
 void tn_sum_dense_rows(tn_tile_sums *t);
 const tn_microkernel *tn_microkernel_for_dense_rows(const tn_machine *machine);
+
+void tn_pack_paired_rows(tn_lowering *l, const tn_tile *tile, const tn_dim *count);
+void tn_sum_paired(tn_tile_sums *t);
+// Whether consecutive rows are evenly spaced, across the row axes too.
+bool tn_rows_are_regular(tn_lowering *l, const tn_tile *tile);
+tn_ref tn_left_row(tn_lowering *l, const tn_contraction *c, tn_left_operand left);
 
 tn_ref tn_evens_first(tn_loop_builder *b, const tn_contraction *c, tn_ref terms);
 tn_ref tn_widen_bfloats(tn_loop_builder *b, tn_ref pairs, int instruction);

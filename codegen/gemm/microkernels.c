@@ -1,4 +1,5 @@
 #include "codegen/gemm/microkernel.h"
+#include "codegen/gemm/paired.h"
 
 const tn_microkernel tn_microkernels[] = {
 #define TN_MICROKERNEL(id, ...) {.name = #id, __VA_ARGS__},

@@ -10,7 +10,7 @@
 enum { LEAST_LANES = 16 };
 
 int tn_packed_step_bytes(const tn_microkernel *m, const tn_contraction *c) {
-  return c->interleaved.terms * tn_dtype_size(m->lhs);
+  return (c->interleaved.terms ? c->interleaved.terms : 1) * tn_dtype_size(m->lhs);
 }
 
 static const tn_dim *whole_lines(const tn_dim *bytes) {
@@ -20,8 +20,9 @@ static const tn_dim *whole_lines(const tn_dim *bytes) {
 
 // With room for the whole of a last vector.
 static const tn_dim *bytes_of_terms(const tn_microkernel *m, const tn_contraction *c) {
-  return tn_dim_offset(whole_lines(tn_dim_scale(c->depth, tn_packed_step_bytes(m, c))),
-                       TN_CACHE_LINE);
+  return tn_dim_offset(
+      whole_lines(tn_dim_scale(tn_contraction_steps(c), tn_packed_step_bytes(m, c))),
+      TN_CACHE_LINE);
 }
 
 const tn_dim *tn_packed_row_bytes(const tn_microkernel *m, const tn_contraction *c) {

@@ -10,10 +10,10 @@ enum {
   TN_MAX_TILE_PANELS = 4,
   TN_MAX_TILE_VECTORS = 8,
   TN_STREAMS_PER_PANEL = 2,
-  TN_DEPTH_BLOCK_UNIT = 12,  // A multiple of each unrolling.
+  TN_DEPTH_BLOCK_UNIT = 24,  // A multiple of each unrolling.
   // Each term of a float32 sum is rounded to the last place of the sum so far. So a deep sum starts
   // anew after so many steps.
-  TN_RUN_STEPS = 32 * TN_DEPTH_BLOCK_UNIT,
+  TN_RUN_STEPS = 16 * TN_DEPTH_BLOCK_UNIT,
 };
 
 // The lanes of a vector of sums.
@@ -48,7 +48,8 @@ typedef struct tn_tile {
   bool widens;
   tn_ref scales[TN_MAX_TILE_PANELS];  // Of block weights.
   tn_ref zeros[TN_MAX_TILE_PANELS];
-  tn_ref sums;  // The tile's memory, row by row.
+  tn_ref paired[TN_MAX_TILE_PANELS];  // Each panel's tn_paired_panel.
+  tn_ref sums;                        // The tile's memory, row by row.
 
   tn_ref packed_rows;              // The block of the left operand, where that is packed,
   const tn_dim *first_packed_row;  // and the first row in it.
@@ -81,6 +82,7 @@ typedef struct tn_tile_sums {
   const struct tn_microkernel *microkernel;
   int rows;
   int vectors;
+  bool pairs;  // The sums then take in the excess of paired.h.
   tn_tile_registers sums;
   tn_ref places[TN_MAX_TILE_ROWS];  // Of each row's sums in memory, where the rows are listed.
   // Where k is 0, in the current tap.

@@ -149,6 +149,23 @@ static LLVMValueRef emit_prefetch(const emitter *e, LLVMValueRef pointer) {
   return call_on(e, "llvm.prefetch", arguments, 4);
 }
 
+// An empty statement of assembly, which takes only what fits a register. An fma on x86 overwrites
+// one of its operands, and LLVM would pick a dying factor, and then move and spill the sums.
+static LLVMValueRef emit_hold(const emitter *e, const tn_instruction *self) {
+  static const char constraints[] = "v,v,v";
+  const tn_instruction *first = at(e, self->operands[0]);
+  if (!(tn_target_features(e->target->id) & TN_CPU_X86_64_V4) || first->dtype != TN_F32 ||
+      first->lanes != TN_CACHE_LINE / sizeof(float))
+    return NULL;
+  LLVMValueRef values[] = {operand(e, self, 0), operand(e, self, 1), operand(e, self, 2)};
+  LLVMTypeRef vector = LLVMTypeOf(values[0]);
+  LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context),
+                                      (LLVMTypeRef[]){vector, vector, vector}, 3, false);
+  LLVMValueRef nothing = LLVMGetInlineAsm(type, "", 0, constraints, sizeof constraints - 1, true,
+                                          false, LLVMInlineAsmDialectATT, false);
+  return LLVMBuildCall2(e->b, type, nothing, values, 3, "");
+}
+
 // Just before the loops that use it. At the entry, one plan's arguments would take registers from
 // another's loops.
 static LLVMValueRef emit_argument(const emitter *e, const tn_instruction *self) {
@@ -332,6 +349,7 @@ static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
     case TN_LOOP_TABLE: return tn_llvm_table(e, self);
     case TN_LOOP_STORE:
     case TN_LOOP_SCATTER: return emit_write(e, self);
+    case TN_LOOP_HOLD: return emit_hold(e, self);
     case TN_LOOP_PREFETCH: return emit_prefetch(e, x);
     case TN_LOOP_MATRIX_BEGIN:
     case TN_LOOP_MATRIX_END:

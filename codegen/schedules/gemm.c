@@ -4,6 +4,7 @@
 
 #include "codegen/gemm/macrokernel.h"
 #include "codegen/gemm/packing.h"
+#include "codegen/gemm/paired.h"
 #include "plan/convolution.h"
 
 typedef struct products {
@@ -12,6 +13,7 @@ typedef struct products {
   tn_contraction items[TN_MOST_SIBLINGS];
   int lanes;
   const tn_dim *widest;  // The most columns of any.
+  double paired_share;   // Of the tiles, if the micro-kernel pairs.
 } products;
 
 // The vectors across a tile. With few columns, only half of it is ever computed.
@@ -46,6 +48,11 @@ static double step_cycles(const products *all, const tn_plan *plan, double rows,
                                                                           : TN_WIDENING_COST);
   double arithmetic = instructions * ((rows * (1 + m->summing)) + m->shifts_lhs + unpacking) *
                       vectors / TN_FMA_PORTS;
+  if (m->pairs && rows == plan->mr && vectors * all->lanes == plan->nr) {
+    // A pair saves a multiplication, and takes two additions.
+    double change = all->p->planner->machine.instructions & TN_SPARE_PORTS ? -1 : 1;
+    arithmetic *= 1 + (all->paired_share * change / TN_PAIR_DISTANCE);
+  }
   if (m->sums_blocks)
     arithmetic += TN_FMA_LATENCY * rows * vectors * c->interleaved.terms /
                   (double)c->interleaved.block / TN_FMA_PORTS;
@@ -141,6 +148,10 @@ static double overhead_of(const products *all, const tn_plan *plan, const extent
   if (m->pack_rhs)
     cycles += e->row_blocks * e->column_tiles * e->steps * fmax(1, c->interleaved.terms) * vectors *
               m->unpacking / TN_FMA_PORTS;
+  if (m->pairs)
+    cycles += (e->rows * ((e->steps / all->lanes * TN_PAIRING_CYCLES) + TN_PAIRED_ROW_CYCLES +
+                          (taps * TN_LOOP_CYCLES))) +
+              (tiles * e->depth_blocks * (TN_TILE_CYCLES + (plan->mr * vectors)));
   if (c->packs_panels)
     cycles += e->row_blocks * e->column_tiles * e->steps * vectors * TN_PACKING_CYCLES;
   return cycles + (m->matrices ? (tiles * TN_AMX_TILE_CYCLES) + TN_AMX_START_CYCLES : 0);
@@ -160,7 +171,7 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   if (plan->kc) e.depth_blocks = e.taps * ceil(e.steps / e.taps / (double)plan->kc->value);
   double outer = tn_likely_count(planner, c->outer.dims, c->outer.rank);
   tn_cycles cycles = {.arithmetic = outer * e.steps * cycles_across(all, plan, &e.column_tiles)};
-  if (tn_skips_taps(c))
+  if (tn_skips_taps(c) && !plan->microkernel->pairs)
     cycles.arithmetic *= tn_share_inside(planner, c->node, plan->kc ? 1 : plan->mr);
   cycles.overhead = outer * overhead_of(all, plan, &e);
   int loss = tn_dim_is_constant(all->widest) ? TN_WIDE_TILE_LOSS : TN_WIDE_TILE_RISK;
@@ -224,8 +235,8 @@ static void offer_depth_blocks(const products *all, tn_plan plan) {
   tn_planning *p = all->p;
   const tn_contraction *c = all->items;
   int64_t kc = TN_DEPTH_BLOCK_UNIT * tn_block_size(p->planner, TN_RUN_STEPS / TN_DEPTH_BLOCK_UNIT);
-  if (plan.microkernel->lhs || p->is_stage || tn_type_static_count(&c->taps) < 1 ||
-      tn_dim_range(tn_contraction_steps(c)).high <= kc)
+  if (plan.microkernel->operands != TN_PLAIN_OPERANDS || p->is_stage ||
+      tn_type_static_count(&c->taps) < 1 || tn_dim_range(tn_contraction_steps(c)).high <= kc)
     return;
   // A block lies within one tap, and those of a tap are made equal.
   if (tn_type_static_count(&c->taps) > 1 && tn_dim_is_constant(c->depth)) {
@@ -287,6 +298,7 @@ static bool fits_registers(const products *all, const tn_plan *plan) {
   if (plan->mr == 1 && m->operands == TN_BLOCK_OPERANDS) return plan->nr == TN_PANEL_WIDTH;
   // Those of blocks are also held before they are unpacked, beside a mask and the scales.
   int spare = m->sums_blocks && plan->mr > TN_FEW_ROWS + 1 ? vectors + 2 : 0;
+  if (m->pairs) spare = vectors + 4;  // For a pair's second step, its two factors, and slack.
   return ((rows + 1) * vectors) + 2 + spare <= all->p->planner->machine.vector_registers ||
          (plan->mr == 1 && plan->nr == TN_PANEL_WIDTH);
 }
@@ -363,6 +375,7 @@ static bool can_read_operands(const tn_contraction *c) {
 
 static bool fits_all(const products *all, const tn_microkernel *m) {
   if (m->pack_rhs && !m->lhs && all->p->is_stage) return false;  // Its blocks are not the plan's.
+  if (m->pairs && (all->p->is_stage || !all->p->options->may_pair)) return false;
   for (int k = 0; k < all->count; k++)
     if (m->fits && !m->fits(&all->items[k], all->lanes)) return false;
   return true;
@@ -383,9 +396,11 @@ static void offer(tn_planning *p) {
   p->notes = &all;
   for (const tn_microkernel *m = tn_microkernels; m->name; m++) {
     all.lanes = m->matrices ? TN_PANEL_WIDTH : tn_tile_lanes(machine, all.items);
-    if (m->operands == tn_operands_of(all.items) && !(m->needs & ~machine->instructions) &&
-        fits_all(&all, m))
-      offer_tiles(&all, m);
+    if (m->operands != tn_operands_of(all.items) || m->needs & ~machine->instructions ||
+        !fits_all(&all, m))
+      continue;
+    if (m->pairs) all.paired_share = tn_paired_share(all.items, all.count);
+    offer_tiles(&all, m);
   }
   p->notes = NULL;
 }

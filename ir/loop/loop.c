@@ -386,6 +386,10 @@ void tn_loop_matrix(tn_loop_builder *b, tn_loop_op op, int number, tn_ref pointe
 
 // ---- Variables
 
+void tn_loop_hold(tn_loop_builder *b, tn_ref x, tn_ref y, tn_ref result) {
+  act(b, (tn_instruction){.op = TN_LOOP_HOLD, .operands = {x, y, result}});
+}
+
 tn_ref tn_loop_variable(tn_loop_builder *b, tn_ref initial) {
   return lanewise(b, TN_LOOP_VARIABLE, tn_loop_dtype(b, initial), initial, 0, 0);
 }

@@ -112,6 +112,7 @@ void tn_loop_matrix(tn_loop_builder *b, tn_loop_op op, int number, tn_ref pointe
 tn_ref tn_loop_variable(tn_loop_builder *b, tn_ref initial);
 tn_ref tn_loop_get(tn_loop_builder *b, tn_ref variable);
 void tn_loop_set(tn_loop_builder *b, tn_ref variable, tn_ref value);
+void tn_loop_hold(tn_loop_builder *b, tn_ref x, tn_ref y, tn_ref result);
 
 tn_ref tn_loop_for(tn_loop_builder *b, tn_ref begin, tn_ref end, int64_t step);
 void tn_loop_if(tn_loop_builder *b, tn_ref condition);

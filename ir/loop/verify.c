@@ -253,6 +253,9 @@ static void check_types(const verifier *v) {
       break;
     case TN_LOOP_STORE: check_access(v, operand(v, 1)); break;
     case TN_LOOP_SCATTER: check_access(v, operand(v, 2)); break;
+    case TN_LOOP_HOLD:
+      for (int k = 1; k < 3; k++) require_operand(v, k, operand(v, 0)->dtype, operand(v, 0)->lanes);
+      break;
     case TN_LOOP_PREFETCH:
     case TN_LOOP_MATRIX_BEGIN: require_operand(v, 0, TN_POINTER, 1); break;
     case TN_LOOP_MATRIX_LOAD:

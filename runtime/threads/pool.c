@@ -15,6 +15,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "runtime/options.h"
 #include "runtime/threads/forks.h"
@@ -73,12 +74,19 @@ static int64_t longest_run(const tn_job *job) {
   return job->cycles <= LONG_CYCLES ? job->tasks : (job->tasks / (job->cycles / LONG_CYCLES)) + 1;
 }
 
+static char *begin_scratch(const tn_job *job, int thread) {
+  char *scratch = job->scratch ? job->scratch + (thread * job->scratch_bytes) : NULL;
+  if (scratch && job->resumes) memset(scratch, 0, sizeof(int64_t));
+  return scratch;
+}
+
 static int32_t run_in_order(const tn_job *job) {
+  char *scratch = begin_scratch(job, 0);
   int32_t fault = 0;
   int64_t run = longest_run(job);
   for (int64_t first = 0; first < job->tasks && !fault && !tn_is_set(job->cancelled); first += run)
     fault = job->kernel(job->arguments, first, run < job->tasks - first ? first + run : job->tasks,
-                        job->scratch);
+                        scratch);
   return fault;
 }
 
@@ -98,7 +106,7 @@ static void drain(tenon_pool *pool, member *share, void *scratch) {
 
 static void work(tenon_pool *pool, int self) {
   if (self >= pool->share_count) return;
-  char *scratch = pool->job.scratch ? pool->job.scratch + (self * pool->job.scratch_bytes) : NULL;
+  char *scratch = begin_scratch(&pool->job, self);
   for (int k = 0; k < pool->share_count; k++)
     drain(pool, &pool->members[(self + k) % pool->share_count], scratch);
 }

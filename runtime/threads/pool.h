@@ -16,6 +16,7 @@ typedef struct tn_job {
   int64_t cycles;  // Roughly, for all the tasks.
   char *scratch;   // `scratch_bytes` for each of the pool's threads.
   int64_t scratch_bytes;
+  bool resumes;  // The first word of a thread's scratch memory is cleared before its first run.
   const atomic_bool *cancelled;
 } tn_job;
 

@@ -87,7 +87,7 @@ static void set_output(tenon_context *context, const uint32_t *operands) {
     tensor->shape[axis] = context->registers[operands[2 + axis]];
 }
 
-static tenon_status call_kernel(tenon_context *context, const uint32_t *operands,
+static tenon_status call_kernel(tenon_context *context, bool resumes, const uint32_t *operands,
                                 const uint32_t *end, tenon_error *error) {
   const tenon_model *model = context->model;
   const tn_site_record *site = &model->sites.items[operands[0]];
@@ -105,6 +105,7 @@ static tenon_status call_kernel(tenon_context *context, const uint32_t *operands
       return TN_FAIL_NO_MEMORY(error);
     TN_CHECK(tn_block_reserve(&context->allocator, &context->scratch, total, 0, error));
     job.scratch = context->scratch.data;
+    job.resumes = resumes && job.scratch_bytes >= (int64_t)sizeof(int64_t);
   }
   uint32_t fault = (uint32_t)tn_pool_run(context->pool, &job);
   if (fault == 0) return TENON_OK;
@@ -163,7 +164,8 @@ static tenon_status call_extern(tenon_context *context, const uint32_t *operands
 static tenon_status call(tenon_context *context, tn_opcode opcode, const uint32_t *operands,
                          const uint32_t *end, tenon_error *error) {
   int64_t start = context->profile ? tn_nanoseconds() : 0;
-  tenon_status status = opcode == TN_VM_CALL     ? call_kernel(context, operands, end, error)
+  tenon_status status = opcode == TN_VM_CALL || opcode == TN_VM_CALL_RESUMING
+                            ? call_kernel(context, opcode != TN_VM_CALL, operands, end, error)
                         : opcode == TN_VM_EXTERN ? call_extern(context, operands, end, error)
                                                  : call_builtin(context, operands, end, error);
   if (context->profile) {
@@ -269,6 +271,7 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
     case TN_VM_COST: add_cost(context, x); break;
     case TN_VM_OBSERVE: observe(context, x, end); break;
     case TN_VM_CALL:
+    case TN_VM_CALL_RESUMING:
     case TN_VM_EXTERN:
     case TN_VM_BUILTIN: return call(context, opcode, x, end, error);
     default: return compute(opcode, r[x[1]], r[x[2]], &r[x[0]], error);

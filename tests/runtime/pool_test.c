@@ -37,7 +37,7 @@ static tenon_pool *create(int threads) {
 static int32_t run(tenon_pool *pool, tn_kernel_function kernel, tally *t, int64_t tasks,
                    int64_t cycles) {
   int64_t argument = (intptr_t)t;
-  return tn_pool_run(pool, &(tn_job){kernel, &argument, tasks, cycles, NULL, 0, &t->cancelled});
+  return tn_pool_run(pool, &(tn_job){kernel, &argument, tasks, cycles, .cancelled = &t->cancelled});
 }
 
 static int32_t visit(const int64_t *arguments, int64_t first, int64_t end, void *scratch) {
@@ -154,7 +154,8 @@ static int32_t stand_still(const int64_t *arguments, int64_t first, int64_t end,
 static void *hold_pool(void *argument) {
   standstill *s = argument;
   int64_t address = (intptr_t)s;
-  tn_pool_run(s->pool, &(tn_job){stand_still, &address, 2, HEAVY, NULL, 0, &s->tally.cancelled});
+  tn_pool_run(s->pool,
+              &(tn_job){stand_still, &address, 2, HEAVY, .cancelled = &s->tally.cancelled});
   return NULL;
 }
 
@@ -219,6 +220,36 @@ static void the_tightest_quota_counts(tn_arena *arena) {
   assert_int_equal(tn_cpu_quota(root), 2);
 }
 
+static int32_t count_in_scratch(const int64_t *arguments, int64_t first, int64_t end,
+                                void *scratch) {
+  tally *t = (tally *)(intptr_t)arguments[0];
+  int64_t *count = scratch;
+  t->visits[first] = *count == 0;
+  *count += end - first;
+  return 0;
+}
+
+static void a_resuming_job_clears_each_threads_word_once(tn_arena *arena) {
+  (void)arena;
+  enum { THREADS = 3 };
+  tenon_pool *pool = create(THREADS);
+  int64_t words[THREADS] = {1000, 1000, 1000};
+  for (int round = 0; round < 100; round++) {
+    tally t = {0};
+    int64_t argument = (intptr_t)&t, counted = 0;
+    tn_job job = {count_in_scratch, &argument,     MOST_TASKS,     HEAVY,
+                  (char *)words,    sizeof *words, .resumes = true};
+    job.cancelled = &t.cancelled;
+    assert_int_equal(tn_pool_run(pool, &job), 0);
+    int fresh = 0;
+    for (int task = 0; task < MOST_TASKS; task++) fresh += t.visits[task];
+    for (int k = 0; k < THREADS; k++) counted += words[k] == 1000 ? 0 : words[k], words[k] = 1000;
+    assert_in_range(fresh, 1, THREADS);
+    assert_int_equal(counted, MOST_TASKS);
+  }
+  tenon_pool_destroy(pool);
+}
+
 static void the_default_follows_affinity(tn_arena *arena) {
   (void)arena;
   cpu_set_t all, one;
@@ -234,10 +265,15 @@ static void the_default_follows_affinity(tn_arena *arena) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TN_TEST(every_task_runs_once),      TN_TEST(the_first_fault_is_reported),
-      TN_TEST(light_work_is_one_call),    TN_TEST(workers_wake_in_the_default_float_mode),
-      TN_TEST(a_pool_survives_fork),      TN_TEST(a_long_job_stops_soon_after_cancellation),
-      TN_TEST(the_tightest_quota_counts), TN_TEST(the_default_follows_affinity),
+      TN_TEST(every_task_runs_once),
+      TN_TEST(the_first_fault_is_reported),
+      TN_TEST(light_work_is_one_call),
+      TN_TEST(workers_wake_in_the_default_float_mode),
+      TN_TEST(a_pool_survives_fork),
+      TN_TEST(a_long_job_stops_soon_after_cancellation),
+      TN_TEST(the_tightest_quota_counts),
+      TN_TEST(the_default_follows_affinity),
+      TN_TEST(a_resuming_job_clears_each_threads_word_once),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
