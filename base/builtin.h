@@ -14,7 +14,8 @@ typedef enum tn_builtin {
 
 static inline bool tn_has_threads_scratch(tn_builtin builtin) {
   return builtin == TN_BUILTIN_SORT || builtin == TN_BUILTIN_SELECT_BOXES ||
-         builtin == TN_BUILTIN_SPECTRUM || builtin == TN_BUILTIN_TREES;
+         builtin == TN_BUILTIN_SPECTRUM || builtin == TN_BUILTIN_TREES ||
+         builtin == TN_BUILTIN_INVERT;
 }
 
 // Whether it relies on equal strings having equal numbers.
@@ -24,6 +25,8 @@ static inline bool tn_compares_tokens(tn_builtin builtin) {
 
 enum { TN_ITEM_SCRATCH = 4, TN_SORTED_WITHOUT_SCRATCH = 16 };
 enum { TN_BOX_SCRATCH = 3, TN_BOX_MARGIN = 16 };
+enum { TN_ROW_MARGIN = 15 };  // For rows of whole cache lines, which start at one.
+enum { TN_MOST_PATTERNS = 1024 };
 
 // Frame k has `length` samples from k * step on. An inverse is divided by the length.
 enum { TN_SPECTRUM_LENGTH, TN_SPECTRUM_STEP, TN_SPECTRUM_IS_INVERSE, TN_SPECTRUM_SETTINGS };

@@ -103,6 +103,8 @@ const TnPb__Attribute *tn_find_attribute(const tn_onnx_node *node, const char *n
 int64_t tn_int_attribute(const tn_onnx_node *node, const char *name, int64_t fallback);
 double tn_float_attribute(const tn_onnx_node *node, const char *name, double fallback);
 const char *tn_string_attribute(const tn_onnx_node *node, const char *name, const char *fallback);
+// Entry k of a list of strings.
+const char *tn_string_entry(const tn_onnx_node *node, const TnPb__Attribute *list, size_t k);
 // The value's position among `choices`, which are separated by spaces; 0 where it is absent.
 int tn_choice_attribute(const tn_onnx_node *node, const char *name, const char *choices);
 tn_dtype tn_dtype_attribute(const tn_onnx_node *node, const char *name, tn_dtype fallback);

@@ -5,26 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-// Returns the length, or 0.
-static size_t decode(const char *text, uint32_t *code) {
-  static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-  const unsigned char *c = (const unsigned char *)text;
-  *code = *c;
-  if (*c < 0x80) return 1;
-  if (*c < 0xc0 || *c >= 0xf8) return 0;
-  size_t length = *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : 4;
-  uint32_t value = *c & (0x7fU >> length);
-  for (size_t k = 1; k < length; k++) {
-    if ((c[k] & 0xc0) != 0x80) return 0;
-    value = value << 6 | (c[k] & 0x3f);
-  }
-  if (value < least[length] || value > 0x10ffff || (value >= 0xd800 && value < 0xe000)) return 0;
-  *code = value;
-  return length;
-}
+#include "base/text/decode.h"
 
 size_t tn_utf8_length(const char *text) {
-  return decode(text, &(uint32_t){0});
+  return tn_utf8_decode(text, &(uint32_t){0});
 }
 
 // Those that reorder the rest of a line, and the two that XML forbids.
@@ -35,7 +19,7 @@ static bool is_disruptive(uint32_t code) {
 
 size_t tn_show_character(const char *text, const char *kept, tn_shown_character shown) {
   uint32_t code;
-  size_t length = decode(text, &code);
+  size_t length = tn_utf8_decode(text, &code);
   bool is_control = code < ' ' ? !code || !strchr(kept, *text) : code >= 0x7f && code <= 0x9f;
   if (!length || is_control) {
     snprintf(shown, sizeof(tn_shown_character), "\\x%02x", code & 0xff);

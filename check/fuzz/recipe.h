@@ -58,6 +58,7 @@ extern const tn_recipe tn_control_recipes[];
 extern const tn_recipe tn_pattern_recipes[];
 extern const tn_recipe tn_planned_recipes[];
 extern const tn_recipe tn_quantized_recipes[];
+extern const tn_recipe tn_contributed_recipes[];
 extern const tn_recipe tn_mask_recipes[];
 
 // ---- Chance (chance.c)
@@ -120,6 +121,11 @@ const tn_term *tn_apply(tn_generator *g, const char *op_type, const char *attrib
 #define TN_APPLY_MANY(g, outputs, op_type, attributes, ...) \
   tn_apply(g, op_type, attributes, outputs, (const tn_term *const[]){__VA_ARGS__, NULL})
 #define TN_APPLY(g, op_type, attributes, ...) TN_APPLY_MANY(g, 1, op_type, attributes, __VA_ARGS__)
+// The recipe's operator, in ONNX Runtime's domain. No portable model has one.
+const tn_term *tn_apply_microsoft(tn_generator *g, const char *attributes,
+                                  const tn_term *const *inputs);
+#define TN_APPLY_MICROSOFT(g, attributes, ...) \
+  tn_apply_microsoft(g, attributes, (const tn_term *const[]){__VA_ARGS__, NULL})
 
 // The model so far, with every result as an output: the importer drops a branch's result that
 // nothing reads.

@@ -181,6 +181,15 @@ static tn_ref interleaved_weight(const folding *f, const tn_dim *k, const tn_dim
                                 tn_loop_convert(b, shift, TN_U8));
   field = tn_loop_binary(b, TN_LOOP_AND, field, tn_loop_bits(b, TN_U8, (1 << g.bits) - 1));
   place[1] = tn_dim_div(k, tn_number(l, g.block));
+  if (g.codebook) {
+    tn_ref weight = tn_lower_element(l, g.codebook, (const tn_dim *[]){tn_number(l, 0)});
+    for (int code = 1; code < TN_CODEBOOK_SIZE; code++) {
+      tn_ref entry = tn_lower_element(l, g.codebook, (const tn_dim *[]){tn_number(l, code)});
+      tn_ref is_it = tn_loop_binary(b, TN_LOOP_EQ, field, tn_loop_bits(b, TN_U8, code));
+      weight = tn_loop_select(b, is_it, entry, weight);
+    }
+    return tn_loop_binary(b, TN_LOOP_MUL, weight, term(f, g.scales, place));
+  }
   tn_ref zero = g.zeros ? term(f, g.zeros, place) : tn_loop_float(b, TN_F32, 1 << (g.bits - 1));
   tn_ref steps = tn_loop_binary(b, TN_LOOP_SUB, tn_loop_convert(b, field, TN_F32), zero);
   return tn_loop_binary(b, TN_LOOP_MUL, steps, term(f, g.scales, place));

@@ -13,6 +13,22 @@ static tn_ref i32(tn_loop_builder *b, int64_t bits) {
   return tn_loop_bits(b, TN_I32, bits);
 }
 
+// The entry of the codebook that the low bits of each lane name.
+static tn_ref decode(const tn_tile_sums *t, tn_ref codes) {
+  tn_loop_builder *b = t->l->b;
+  int lanes = t->tile->lanes;
+  tn_ref book = t->tile->codebook;
+  if (2 * lanes < TN_CODEBOOK_SIZE)
+    return tn_loop_gather(b, TN_F32, book,
+                          tn_loop_binary(b, TN_LOOP_AND, codes, i32(b, TN_CODEBOOK_SIZE - 1)), 0);
+  tn_ref low = tn_loop_lookup(b, tn_loop_load(b, TN_F32, lanes, book, 0), codes);
+  if (lanes == TN_CODEBOOK_SIZE) return low;
+  book = tn_loop_offset(b, book, tn_loop_int(b, lanes), sizeof(float));
+  tn_ref high = tn_loop_lookup(b, tn_loop_load(b, TN_F32, lanes, book, 0), codes);
+  tn_ref top_bit = tn_loop_binary(b, TN_LOOP_SHL, codes, i32(b, LANE_BITS - TN_CODE_BITS));
+  return tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, top_bit, i32(b, 0)), high, low);
+}
+
 // Weight `number` of each lane, less the middle of its range.
 static tn_ref centered_weight(const tn_tile_sums *t, tn_ref packed, int number) {
   tn_loop_builder *b = t->l->b;
@@ -42,8 +58,12 @@ static tn_ref load_zeros(const tn_tile_sums *t, tn_ref block, int v) {
 
 // A weight before its scale.
 static tn_ref steps_of(const tn_tile_sums *t, tn_ref packed, int number, tn_ref centered_zeros) {
+  tn_loop_builder *b = t->l->b;
+  if (t->c->interleaved.codebook)
+    return decode(t,
+                  tn_loop_binary(b, TN_LOOP_SHR, packed, i32(b, (int64_t)TN_CODE_BITS * number)));
   tn_ref weight = centered_weight(t, packed, number);
-  return centered_zeros ? tn_loop_binary(t->l->b, TN_LOOP_SUB, weight, centered_zeros) : weight;
+  return centered_zeros ? tn_loop_binary(b, TN_LOOP_SUB, weight, centered_zeros) : weight;
 }
 
 // 0 where there are none.

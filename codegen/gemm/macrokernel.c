@@ -78,7 +78,7 @@ static const tn_dim *row_tiles_of(const tn_gemm *g) {
   return tn_dim_ceil_div(rows_of(g), tn_number(g->l, g->plan->mr));
 }
 
-// Of the scales or the zero points of block weights.
+// Of the scales, the zero points or the codebook of block weights.
 static tn_ref panel_of(tn_lowering *l, const tn_contraction *c, const tn_value *operand,
                        const tn_dim *panel) {
   if (!operand) return 0;
@@ -115,6 +115,8 @@ static void point_at_panels(tn_gemm *g, const tn_dim *column_tile) {
                  tn_loop_offset(l->b, tn_lower_argument(l, c->paired_panels),
                                 tn_lower_dim(l, panel), sizeof(tn_paired_panel)));
     }
+    point_at(l->b, &tile->codebook, is_later,
+             panel_of(l, c, c->interleaved.codebook, tn_number(l, 0)));
   }
 }
 

@@ -48,6 +48,7 @@ typedef struct tn_tile {
   bool widens;
   tn_ref scales[TN_MAX_TILE_PANELS];  // Of block weights.
   tn_ref zeros[TN_MAX_TILE_PANELS];
+  tn_ref codebook;
   tn_ref paired[TN_MAX_TILE_PANELS];  // Each panel's tn_paired_panel.
   tn_ref sums;                        // The tile's memory, row by row.
 

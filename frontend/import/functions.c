@@ -30,9 +30,7 @@ const TnPb__Function *tn_find_function(const tn_map *functions, const TnPb__Node
 }
 
 tn_opsets tn_function_opsets(const TnPb__Model *model, const TnPb__Function *function) {
-  if (function->n_opset_import)
-    return (tn_opsets){function->opset_import, function->n_opset_import};
-  return (tn_opsets){model->opset_import, model->n_opset_import};
+  return (tn_opsets){function->opset_import, function->n_opset_import, model};
 }
 
 // ---- One call

@@ -35,8 +35,8 @@ static const char *const discontinuous[] = {
     "Binarizer", "Equal", "Greater", "GreaterOrEqual", "IsInf", "Less", "LessOrEqual", "NonZero",
     "Shrink", "ThresholdedRelu", "TreeEnsemble",
     // Choices
-    "ArgMax", "ArgMin", "Bernoulli", "Hardmax", "Multinomial", "NonMaxSuppression", "TopK",
-    "Unique", NULL};
+    "ArgMax", "ArgMin", "Bernoulli", "DynamicTimeWarping", "Hardmax", "Multinomial",
+    "NonMaxSuppression", "TopK", "Unique", NULL};
 
 static const struct {
   const char *name;
@@ -44,7 +44,8 @@ static const struct {
 } partly_discontinuous[] = {
     {"Dropout", is_second},     {"GridSample", is_grid_for_nearest},
     {"MaxPool", gives_indices}, {"MaxRoiPool", is_second},
-    {"Resize", is_second},      {"RoiAlign", is_second},
+    {"Resize", is_second},      {"CropAndResize", is_second},
+    {"RoiAlign", is_second},
 };
 
 static bool is_among(const tn_onnx_node *node, const char *const *names) {

@@ -199,7 +199,7 @@ static void import_model(void *argument) {
                           .declarations = m->declarations};
   importer.file->flushes_subnormals = m->options.flushes_subnormals;
   const TnPb__Model *model = importer.file->model;
-  tn_opsets opsets = {model->opset_import, model->n_opset_import};
+  tn_opsets opsets = tn_model_opsets(model);
   importer.functions = tn_index_functions(graph->arena, model);
   importer.expanded_nodes = tn_check_operators(model, &importer.functions, &m->declarations);
   graph->strings = importer.file->strings;

@@ -97,14 +97,20 @@ double tn_float_attribute(const tn_onnx_node *node, const char *name, double fal
   return attribute ? attribute->f : fallback;
 }
 
+static const char *as_text(const tn_onnx_node *node, const char *name, ProtobufCBinaryData bytes) {
+  if (bytes.len == 0) return "";
+  tn_builder *b = node->scope->builder;
+  if (memchr(bytes.data, 0, bytes.len)) tn_refuse(b, "attribute '%s' holds a NUL character", name);
+  return tn_arena_format(b->graph->arena, "%.*s", (int)bytes.len, bytes.data);
+}
+
 const char *tn_string_attribute(const tn_onnx_node *node, const char *name, const char *fallback) {
   const TnPb__Attribute *attribute = tn_find_attribute(node, name, TN_ONNX_STRING);
-  if (!attribute) return fallback;
-  if (attribute->s.len == 0) return "";
-  tn_builder *b = node->scope->builder;
-  if (memchr(attribute->s.data, 0, attribute->s.len))
-    tn_refuse(b, "attribute '%s' holds a NUL character", name);
-  return tn_arena_format(b->graph->arena, "%.*s", (int)attribute->s.len, attribute->s.data);
+  return attribute ? as_text(node, name, attribute->s) : fallback;
+}
+
+const char *tn_string_entry(const tn_onnx_node *node, const TnPb__Attribute *list, size_t k) {
+  return as_text(node, list->name, list->strings[k]);
 }
 
 int tn_choice_attribute(const tn_onnx_node *node, const char *name, const char *choices) {

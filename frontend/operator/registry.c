@@ -22,12 +22,21 @@ bool tn_same_domain(const char *a, const char *b) {
   return strcmp(tn_full_domain(a), tn_full_domain(b)) == 0;
 }
 
+static int newest_version(const char *domain) {
+  if (tn_same_domain(domain, NULL)) return TN_NEWEST_OPSET;
+  if (tn_same_domain(domain, "ai.onnx.ml")) return TN_NEWEST_ML_OPSET;
+  return tn_same_domain(domain, "com.microsoft") || tn_same_domain(domain, "ai.onnx.preview") ||
+         tn_same_domain(domain, "ai.onnx.preview.training");
+}
+
 int tn_opset_version(tn_opsets opsets, const char *domain) {
   int64_t version = 0;
   for (size_t k = 0; k < opsets.count; k++)
     if (tn_same_domain(opsets.items[k]->domain, domain) && opsets.items[k]->version > version)
       version = opsets.items[k]->version;
-  return version < INT_MAX ? (int)version : INT_MAX;
+  if (version) return version < INT_MAX ? (int)version : INT_MAX;
+  if (opsets.model) return tn_opset_version(tn_model_opsets(opsets.model), domain);
+  return opsets.count ? newest_version(domain) : 0;
 }
 
 static const tn_onnx_op *find_row(const TnPb__Node *node, int opset) {

@@ -18,12 +18,18 @@ extern const tn_onnx_family tn_onnx_families[];  // Ends with {0}.
 typedef struct tn_opsets {
   TnPb__Opset *const *items;
   size_t count;
+  const TnPb__Model *model;  // Of a function, and otherwise NULL.
 } tn_opsets;
+
+static inline tn_opsets tn_model_opsets(const TnPb__Model *model) {
+  return (tn_opsets){model->opset_import, model->n_opset_import, NULL};
+}
 
 // NULL and "" stand for "ai.onnx".
 const char *tn_full_domain(const char *domain);
 bool tn_same_domain(const char *a, const char *b);
-// 0 where the domain is not imported.
+// A function that does not import the domain has its model's version. As in ONNX Runtime, a model
+// that imports only other domains has the newest of one that Tenon knows. Otherwise it is 0.
 int tn_opset_version(tn_opsets opsets, const char *domain);
 // The row for the node, or NULL.
 const tn_onnx_op *tn_find_operator(tn_opsets opsets, const TnPb__Node *node);

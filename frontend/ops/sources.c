@@ -1,5 +1,6 @@
 // Operators that make a tensor from attributes or from shapes alone.
 #include "frontend/operator.h"
+#include "frontend/ops/microsoft/microsoft.h"
 
 static tn_value *import_constant(tn_builder *b, tn_onnx_node *node) {
   if (node->proto->n_attribute != 1) tn_refuse(b, "must have exactly one attribute");
@@ -37,7 +38,8 @@ static tn_value *integer_range(tn_builder *b, tn_onnx_node *node, tn_dtype dtype
   const int64_t most = INT64_C(1) << 61;  // Leaves room for differences.
   const tn_dim *start = tn_bounded(b, tn_dim_input(node, 0), -most, most, "start");
   const tn_dim *limit = tn_bounded(b, tn_dim_input(node, 1), -most, most, "limit");
-  const tn_dim *delta = tn_bounded(b, tn_dim_input(node, 2), -most, most, "delta");
+  const tn_dim *delta = tn_has_input(node, 2) ? tn_dim_input(node, 2) : tn_extent(b, 1);
+  delta = tn_bounded(b, delta, -most, most, "delta");
   const tn_dim *zero = tn_extent(b, 0);
   tn_require(b, tn_dim_not(tn_dim_eq(delta, zero)), "delta is 0");
   const tn_dim *distance =
@@ -56,7 +58,7 @@ static tn_value *import_range(tn_builder *b, tn_onnx_node *node) {
   tn_value *start = tn_scalar_input(node, 0);
   tn_dtype dtype = start->type.dtype;
   if (tn_dtype_is(dtype, TN_INTEGER)) return integer_range(b, node, dtype);
-  tn_value *delta = tn_scalar_input(node, 2);
+  tn_value *delta = tn_has_input(node, 2) ? tn_scalar_input(node, 2) : tn_scalar(b, dtype, 1);
   tn_value *limit = tn_cast(b, tn_scalar_input(node, 1), TN_F64);
   tn_value *distance = tn_sub(b, limit, tn_cast(b, start, TN_F64));
   tn_value *steps = tn_unary(b, TN_OP_CEIL, tn_div(b, distance, tn_cast(b, delta, TN_F64)));
@@ -74,6 +76,7 @@ const tn_onnx_op tn_onnx_sources[] = {
      .import = import_constant_of_shape},
     {"Range", .since = 11, .inputs = {3, 3}, .attributes = "stash_type", .widens = true,
      .import = import_range},
+    {"Range", TN_MICROSOFT, .inputs = {2, 3}, .import = import_range},
     {"Shape", .since = 1, .inputs = {1, 1}, .attributes = "start end", .import = import_shape},
     {"Size", .since = 1, .inputs = {1, 1}, .import = import_size},
     {0},

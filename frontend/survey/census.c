@@ -148,7 +148,7 @@ tn_census tn_take_census(const TnPb__Model *model, const tn_map *functions,
                          const tn_declarations *declarations) {
   tn_arena *arena = functions->arena;
   census c = {model, functions, declarations, .visits = {.arena = arena}, .seen = {.arena = arena}};
-  tn_opsets opsets = {model->opset_import, model->n_opset_import};
+  tn_opsets opsets = tn_model_opsets(model);
   expansion all = survey_under(&c, opsets, model->graph->node, model->graph->n_node);
   c.result.expanded_count = all.nodes;
   return c.result;

@@ -126,8 +126,10 @@ static double block_weight(const tn_step *step, const tn_interleaved *g, int64_t
   int64_t bit = (place_in_panels(w, k / g->terms, column) * g->terms + k % g->terms) * g->bits;
   int field = ((const uint8_t *)w->data)[bit / 8] >> bit % 8 & ((1 << g->bits) - 1);
   int64_t block = place_in_panels(scales, k / g->block, column);
-  int zero = g->zeros ? ((const uint8_t *)step->inputs[3].data)[block] : 1 << (g->bits - 1);
-  return (field - zero) * tn_element_as_double(scales->dtype, scales->data, block);
+  double scale = tn_element_as_double(scales->dtype, scales->data, block);
+  const tn_tensor *fourth = &step->inputs[3];
+  if (g->codebook) return tn_element_as_double(fourth->dtype, fourth->data, field) * scale;
+  return (field - (g->zeros ? ((const uint8_t *)fourth->data)[block] : 1 << (g->bits - 1))) * scale;
 }
 
 // An interleaved matmul's right operand as [depth, width].

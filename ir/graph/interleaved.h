@@ -4,6 +4,8 @@
 
 #include "ir/graph/graph.h"
 
+enum { TN_CODE_BITS = 4, TN_CODEBOOK_SIZE = 1 << TN_CODE_BITS };
+
 typedef struct tn_interleaved {
   int terms;  // In a lane of the right operand.
   // The rest is for block weights, and otherwise zero.
@@ -11,6 +13,7 @@ typedef struct tn_interleaved {
   int64_t block;
   const tn_value *scales;
   const tn_value *zeros;        // NULL where each is the middle of the range.
+  const tn_value *codebook;     // NULL where the weights are the integers themselves.
   const tn_value *left_scales;  // NULL where the left operand is f32.
 } tn_interleaved;
 
@@ -22,7 +25,9 @@ static inline tn_interleaved tn_interleaved_of(const tn_node *matmul) {
   int count = matmul->inputs.count;
   g.scales = tn_node_input(matmul, SCALES);
   if (tn_node_input(matmul, 0)->type.dtype == TN_I8) g.left_scales = tn_node_input(matmul, --count);
-  if (count > SCALES + 1) g.zeros = tn_node_input(matmul, SCALES + 1);
+  if (count <= SCALES + 1) return g;
+  const tn_value *fourth = tn_node_input(matmul, SCALES + 1);
+  *(fourth->type.rank == 1 ? &g.codebook : &g.zeros) = fourth;
   return g;
 }
 

@@ -263,6 +263,11 @@ static const tn_dim *verify_blocks(const tn_verifier *v, const tn_dim *terms) {
   same_shape(v, &g.scales->type, &each);
   if (g.zeros) has_dtype(v, &g.zeros->type, TN_U8);
   if (g.zeros) same_shape(v, &g.zeros->type, &each);
+  if (g.codebook) {
+    TN_DEMAND(v, bits == TN_CODE_BITS && !g.left_scales, "a codebook needs 4 bits and f32 rows");
+    has_dtype(v, &g.codebook->type, TN_F32);
+    same_extent(v, g.codebook->type.dims[0], constant(v, TN_CODEBOOK_SIZE));
+  }
   each = *a;
   each.dims[a->rank - 1] = blocks;
   if (g.left_scales) has_dtype(v, &g.left_scales->type, TN_F32);

@@ -1,5 +1,6 @@
 // Products by weights that are spelled (integers - zero) * scale, where the zero and the scale hold
-// for a block of terms. Folding would make float32 of them; this packs the integers instead.
+// for a block of terms, or codebook[integers] * scale. Folding would make float32 of them; this
+// packs the integers instead.
 //
 // A block is found by asking where each element comes from, so it does not matter whether the model
 // says MatMulNBits, or DequantizeLinear and any reshapes and transposes.
@@ -195,12 +196,14 @@ static tn_value *multiply_blocks(tn_builder *b, tn_node *matmul) {
   tn_value *x = tn_node_input(matmul, 0), *w = tn_node_input(matmul, 1);
   if (w->type.dtype != TN_F32 || !tn_has_one_matrix(matmul) || !tn_follows_from_constants(w))
     return NULL;
-  blocked m = {tn_as_quantized(b, w), tn_as_quantized(b, x), w->type.rank,
+  blocked m = {tn_as_quantized_or_coded(b, w), tn_as_quantized(b, x), w->type.rank,
                .depth = tn_terms_per_element(matmul)->value};
   if (!m.w.integers || !m.w.scale) return NULL;
+  if (m.w.codebook && choose_scale_dtype(tn_known_constant(b, m.w.codebook)) == TN_NO_DTYPE)
+    return NULL;
   m.bits = tn_dtype_bits(m.w.integers->type.dtype);
   if (!m.x.integers || m.x.integers->type.dtype != TN_I8 || m.x.zero || !m.x.scale ||
-      !choose_block(b, &m))
+      m.w.codebook || !choose_block(b, &m))
     m.x.integers = NULL;
   m.block = choose_block(b, &m);
   tn_dtype scale_dtype = m.block ? choose_scale_dtype(elements_of(b, &m, m.w.scale)) : TN_NO_DTYPE;
@@ -209,7 +212,9 @@ static tn_value *multiply_blocks(tn_builder *b, tn_node *matmul) {
   tn_value *inputs[5] = {m.x.integers ? m.x.integers : x, pack_fields(b, &m)};
   int count = 2;
   inputs[count++] = tn_cast(b, pack_parameter(b, &m, m.w.scale), scale_dtype);
-  if (!is_symmetric(b, &m)) {
+  if (m.w.codebook) {
+    inputs[count++] = m.w.codebook;
+  } else if (!is_symmetric(b, &m)) {
     tn_value *zero = m.w.zero ? m.w.zero : tn_scalar_like(b, m.w.integers, 0);
     inputs[count++] = as_field(b, &m, pack_parameter(b, &m, zero));
   }

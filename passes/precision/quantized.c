@@ -4,6 +4,7 @@
 
 #include "ir/analysis/index_map.h"
 #include "ir/graph/int8.h"
+#include "ir/graph/interleaved.h"
 #include "passes/rewrite.h"
 
 enum { MOST_DEPTH = 12 };
@@ -59,12 +60,26 @@ static tn_quantized match_operand(tn_builder *b, const tn_node *node, int k, int
                                                                          : (tn_quantized){0};
 }
 
+static bool is_bare(tn_quantized q) {
+  return q.integers && !q.zero && !q.scale && !q.codebook;
+}
+
+static tn_quantized match_lookup(tn_builder *b, const tn_node *gather, int depth) {
+  tn_value *table = tn_node_input(gather, 0);
+  if (table->type.dtype != TN_F32 || table->type.rank != 1 ||
+      !tn_dim_is(table->type.dims[0], TN_CODEBOOK_SIZE))
+    return (tn_quantized){0};
+  tn_quantized q = match_operand(b, gather, 1, depth);
+  if (!is_bare(q) || q.integers->type.dtype != TN_U4) return (tn_quantized){0};
+  q.codebook = table;
+  return q;
+}
+
 static tn_quantized match_difference(tn_builder *b, const tn_node *sub, int depth) {
   tn_quantized q = match_operand(b, sub, 0, depth);
-  if (!q.integers || q.zero || q.scale) return (tn_quantized){0};
+  if (!is_bare(q)) return (tn_quantized){0};
   tn_quantized zero = match(b, tn_node_input(sub, 1), depth);
-  if (!zero.integers || zero.zero || zero.scale ||
-      zero.integers->type.dtype != q.integers->type.dtype)
+  if (!is_bare(zero) || zero.integers->type.dtype != q.integers->type.dtype)
     return (tn_quantized){0};
   q.zero = zero.integers;
   return q;
@@ -74,7 +89,7 @@ static tn_quantized match_scaling(tn_builder *b, const tn_node *mul, int depth) 
   for (int k = 0; k < 2 && tn_node_result(mul)->type.dtype == TN_F32; k++) {
     tn_quantized q = match_operand(b, mul, k, depth);
     if (q.integers && !q.scale)
-      return (tn_quantized){q.integers, q.zero, tn_node_input(mul, 1 - k)};
+      return (tn_quantized){q.integers, q.zero, tn_node_input(mul, 1 - k), q.codebook};
   }
   return (tn_quantized){0};
 }
@@ -87,6 +102,7 @@ static tn_quantized match(tn_builder *b, tn_value *value, int depth) {
     return match_view(b, node, depth);
   if (node->op == TN_OP_SUB) return match_difference(b, node, depth);
   if (node->op == TN_OP_MUL) return match_scaling(b, node, depth);
+  if (node->op == TN_OP_GATHER) return match_lookup(b, node, depth);
   if (node->op != TN_OP_CAST) return (tn_quantized){0};
   tn_value *source = tn_node_input(node, 0);
   if (tn_dtype_is(source->type.dtype, TN_ANY_SIGNED | TN_UNSIGNED | TN_NARROW_UNSIGNED) &&
@@ -95,9 +111,14 @@ static tn_quantized match(tn_builder *b, tn_value *value, int depth) {
   return source->type.dtype == TN_I32 ? match(b, source, depth) : (tn_quantized){0};
 }
 
-tn_quantized tn_as_quantized(tn_builder *b, tn_value *value) {
+tn_quantized tn_as_quantized_or_coded(tn_builder *b, tn_value *value) {
   bool holds_integers = value->type.dtype == TN_I32 || value->type.dtype == TN_F32;
   return holds_integers ? match(b, value, 0) : (tn_quantized){0};
+}
+
+tn_quantized tn_as_quantized(tn_builder *b, tn_value *value) {
+  tn_quantized q = tn_as_quantized_or_coded(b, value);
+  return q.codebook ? (tn_quantized){0} : q;
 }
 
 static int sign_bit(tn_dtype dtype) {

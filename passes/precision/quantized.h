@@ -9,10 +9,13 @@ typedef struct tn_quantized {
   // Element-wise operands, or NULL for none. `zero` has the type of `integers`.
   tn_value *zero;
   tn_value *scale;
+  tn_value *codebook;  // NULL, or an f32[16] whose entries stand for the u4 integers, with no zero.
 } tn_quantized;
 
 // Views of the value are applied to its parts, by nodes that go if they are not used.
 tn_quantized tn_as_quantized(tn_builder *b, tn_value *value);
+// Only this one gives a codebook.
+tn_quantized tn_as_quantized_or_coded(tn_builder *b, tn_value *value);
 
 // A movement or a fold again, on `inputs` whose elements have another type.
 tn_value *tn_emit_as(tn_builder *b, const tn_node *node, tn_value *const *inputs);

@@ -21,6 +21,8 @@ static const struct {
     [TN_BUILTIN_SELECT_BOXES] = {5, 3, .run = tn_builtin_select_boxes},
     [TN_BUILTIN_SPECTRUM] = {3, 3, .run = tn_builtin_spectrum},
     [TN_BUILTIN_TREES] = {8, 2, .run = tn_builtin_trees},
+    [TN_BUILTIN_INVERT] = {1, 2, .run = tn_builtin_invert},
+    [TN_BUILTIN_WARP] = {1, 4, .run_plainly = tn_builtin_warp},
     [TN_BUILTIN_JOIN] = {2, 1, .run = tn_builtin_join},
     [TN_BUILTIN_SPLIT] = {3, 2, .run = tn_builtin_split},
     [TN_BUILTIN_CHANGE_CASE] = {2, 1, .run = tn_builtin_change_case},
@@ -31,6 +33,8 @@ static const struct {
     [TN_BUILTIN_COLLATE] = {1, 1, .run = tn_builtin_collate},
     [TN_BUILTIN_ACCEPT] = {2, 1, .run = tn_builtin_accept},
     [TN_BUILTIN_COUNT_GRAMS] = {4, 1, .run = tn_builtin_ngrams},
+    [TN_BUILTIN_TOKENIZE] = {5, 2, .run = tn_builtin_tokenize},
+    [TN_BUILTIN_MURMUR] = {2, 1, .run = tn_builtin_murmur},
 };
 
 bool tn_builtin_exists(uint64_t number) {

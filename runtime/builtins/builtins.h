@@ -76,15 +76,16 @@ tenon_status tn_share(const tn_builtin_call *call, tn_builtin_tasks *run, const 
 typedef tenon_status tn_builtin_function(const tn_builtin_call *call);
 
 tn_builtin_function tn_builtin_sort, tn_builtin_select_boxes, tn_builtin_spectrum, tn_builtin_trees;
+tn_builtin_function tn_builtin_invert;
 tn_builtin_function tn_builtin_join, tn_builtin_split, tn_builtin_change_case, tn_builtin_collate;
-tn_builtin_function tn_builtin_format, tn_builtin_parse;
+tn_builtin_function tn_builtin_format, tn_builtin_parse, tn_builtin_tokenize, tn_builtin_murmur;
 tn_builtin_function tn_builtin_match, tn_builtin_accept, tn_builtin_ngrams;
 
 // One that needs only its operands. It returns false where those do not fit.
 typedef bool tn_plain_builtin(const tn_tensor *inputs, tn_tensor *results,
                               const atomic_bool *cancelled);
 
-tn_plain_builtin tn_builtin_nonzero, tn_builtin_determinant, tn_builtin_couple;
+tn_plain_builtin tn_builtin_nonzero, tn_builtin_determinant, tn_builtin_couple, tn_builtin_warp;
 tn_plain_builtin tn_builtin_argsort, tn_builtin_suppress, tn_builtin_fourier, tn_builtin_forest;
 
 #endif

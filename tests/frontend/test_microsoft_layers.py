@@ -33,7 +33,7 @@ def test_gelu(tenon, operator, bias, attributes):
 def test_skip_normalization(tenon, operator, vectors):
     x, rows = noise(2, 3, 20), [noise(20, seed=k) for k in range(vectors)]
     runs = [[x, noise(batch, 3, 20, seed=5), *rows] for batch in (2, 1)]
-    agrees(tenon, operator, *runs, outputs=4, skipped=[1, 2], epsilon=0.1)
+    agrees(tenon, operator, *runs, outputs=4, epsilon=0.1)
     agrees(tenon, operator, [x / 1000, noise(3, 20, seed=5) / 1000, rows[0]])
 
 
@@ -103,6 +103,9 @@ def test_fused_matmul(tenon, left, right, attributes):
         {"activation": "Relu", "alpha": 0.5, "beta": 2.0},
         {"activation": "LeakyRelu", "activation_alpha": 0.3},
         {"activation": "HardSigmoid", "activation_alpha": 0.3, "activation_beta": 0.4},
+        {"activation": "Selu", "activation_alpha": 0.3, "activation_gamma": 1.4},
+        {"activation": "ScaledTanh", "activation_alpha": 0.3, "activation_beta": 1.4},
+        {"activation": "ParametricSoftplus", "activation_alpha": 0.3, "activation_beta": 1.4},
     ],
 )
 def test_fused_gemm(tenon, attributes):
@@ -114,6 +117,7 @@ def test_fused_gemm(tenon, attributes):
     [
         ("Relu", None, True),
         ("Tanh", None, False),
+        ("HardSwish", [0.5], True),
         ("LeakyRelu", [0.3], False),
         ("HardSigmoid", [0.3, 0.4], False),
         ("Clip", [-1.0, 2.0], True),
@@ -127,5 +131,5 @@ def test_fused_conv(tenon, activation, parameters, adds):
 
 def test_an_unknown_activation_is_refused(tenon):
     inputs = [noise(3, 3), noise(3, 3)]
-    node = OneNode(tenon, "FusedGemm", inputs, microsoft=True, activation="Selu")
-    assert "'Selu'" in node.refusal(*inputs)
+    node = OneNode(tenon, "FusedGemm", inputs, microsoft=True, activation="Cube")
+    assert "'Cube'" in node.refusal(*inputs)

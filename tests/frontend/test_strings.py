@@ -48,7 +48,9 @@ def test_patterns_match_as_re2_does(tenon):
 @pytest.mark.parametrize(
     ("pattern", "message"),
     [
-        (r"\pL", "is not supported"),
+        (r"(?i)\pL", "is not supported"),
+        (r"\p{Elvish}", "an unknown Unicode class"),
+        (r"\p{L", "an unknown Unicode class"),
         ("(?i)é", "beyond ASCII"),
         ("((a{99}){99}){99}", "so many"),
         (r"(a)\1", "malformed"),

@@ -31,7 +31,7 @@ static const int64_t framing[] = {[TN_SPECTRUM_LENGTH] = N, 1, false};
 
 static const struct example {
   int input_count, result_count;
-  tn_tensor inputs[8], results[3];
+  tn_tensor inputs[8], results[4];
 } examples[] = {
     [TN_BUILTIN_NONZERO] = {1, 1, {TENSOR(BOOL, truths, 1, N)}, {RESULT(I64, 2, 1, N)}},
     [TN_BUILTIN_ARGSORT] = {1, 1, {TENSOR(I64, counting, 3, 1, N, 1)}, {RESULT(I64, 2, 1, N)}},
@@ -77,6 +77,15 @@ static const struct example {
                           {TENSOR(F64, reals, 2, N, 1), TABLE(zeros), NOTHING(I64), TABLE(zeros),
                            TABLE(&leaf), NOTHING(I64), TABLE(&leafs_vote), ZERO},
                           {RESULT(F64, 2, N, 1), RESULT(I32, 3, 1, 1, TN_TREE_PANEL)}},
+    [TN_BUILTIN_INVERT] = {1,
+                           2,
+                           {TENSOR(F64, reals, 3, 1, 2, 2)},
+                           {RESULT(F64, 3, 1, 2, 2), RESULT(F64, 2, 3, 2 + TN_ROW_MARGIN)}},
+    [TN_BUILTIN_WARP] = {1,
+                         4,
+                         {TENSOR(F64, reals, 2, 2, 2)},
+                         {RESULT(I32, 2, 2, 4), RESULT(I64, 0, 0), RESULT(U8, 2, 2, 2),
+                          RESULT(F64, 1, 2)}},
     [TN_BUILTIN_JOIN] = {2, 1, {TEXTS, TEXTS}, {RESULT(STRING, 1, N)}},
     [TN_BUILTIN_SPLIT] = {3, 2, {TEXTS, TEXT, ZERO}, {RESULT(STRING, 2, N, 1), RESULT(I64, 1, N)}},
     [TN_BUILTIN_CHANGE_CASE] = {2, 1, {TEXTS, TENSOR(BOOL, truths, 0, 0)}, {RESULT(STRING, 1, N)}},
@@ -94,6 +103,11 @@ static const struct example {
                                 {TENSOR(I64, ones, 2, 1, N), TENSOR(I64, gram, 2, 1, 3), ZERO,
                                  TENSOR(I64, zeros, 1, 1)},
                                 {RESULT(F32, 2, 1, 1)}},
+    [TN_BUILTIN_TOKENIZE] = {5,
+                             2,
+                             {TEXTS, NOTHING(I64), TENSOR(I64, zeros, 1, 1), FALSE, ZERO},
+                             {RESULT(STRING, 2, N, 1), RESULT(I64, 1, N)}},
+    [TN_BUILTIN_MURMUR] = {2, 1, {TEXTS, TENSOR(U32, zeros, 0, 0)}, {RESULT(U32, 1, N)}},
 };
 
 // Returns the first result's memory.

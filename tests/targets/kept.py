@@ -91,6 +91,18 @@ services (float[2, 2] x, string[3] words, seq(float[n, m]) list, float[1, 3, 4] 
 """
 # One for each release that called other builtins for it.
 SERVICE_FILES = "services", "services_2"
+# The builtins behind ONNX Runtime's own operators.
+CONTRIBUTED = """
+<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+contributed (float[2, 2] x, string[3] words) => (inverse, path, tokens, hashes) {
+    inverse = com.microsoft.Inverse(x)
+    path = com.microsoft.DynamicTimeWarping(x)
+    tokens = com.microsoft.Tokenizer <
+        mark = 0, mincharnum = 2, pad_value = "#", separators = [" ", ",+"]
+    > (words)
+    hashes = com.microsoft.MurmurHash3 <seed = 3> (words)
+}
+"""
 COPY = "operator Identity input x: f32[n...] output y: f32[n...] call memcpy(y, x, size_t 4 * n)"
 
 
@@ -115,6 +127,7 @@ def main() -> None:
         flags = "-O1", "--checked", "--cache", "past_*=present_*", "--operators", "copy.ops"
         for name in SERVICE_FILES:
             keep(name, tenon.model(SERVICES), *flags, "--target", "x86-64-v2,aarch64")
+        keep("contributed", tenon.model(CONTRIBUTED), "--target", "x86-64-v2,aarch64")
 
 
 if __name__ == "__main__":

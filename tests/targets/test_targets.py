@@ -122,6 +122,14 @@ def test_artifacts_of_format_version_1_still_run(cpu):
             assert_close(actual, expected)
 
 
+def test_the_later_builtins_of_format_version_1_stay(tenon):
+    inputs = {"x": np.float32([[1, 2], [4, 3]]), "words": np.array(["ab c,,de", "", "fg"], object)}
+    outputs = tenon.run(kept.FOLDER.resolve() / "contributed.tenon", **inputs)
+    peer = onnxruntime.InferenceSession(tenon.model(kept.CONTRIBUTED))
+    for actual, expected in zip(outputs, peer.run(None, inputs), strict=True):
+        assert_close(actual, expected)
+
+
 @pytest.mark.parametrize("name", kept.SERVICE_FILES)
 def test_the_runtimes_services_to_format_version_1_stay(tenon, name):
     inputs = {

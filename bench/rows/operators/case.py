@@ -99,6 +99,7 @@ class Case:
     sizes: Sizes
     inputs: dict[str, Input]
     constants: dict[str, Array]
+    opset: int = 21
 
     def model(self) -> onnx.ModelProto:
         outputs = [name for node in self.nodes for name in node.output if name.startswith("y")]
@@ -109,7 +110,8 @@ class Case:
             [helper.make_empty_tensor_value_info(name) for name in outputs],
             [numpy_helper.from_array(value, name) for name, value in self.constants.items()],
         )
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 3)]
+        versions = {"": self.opset, "ai.onnx.ml": 3, "com.microsoft": 1}
+        opsets = [helper.make_opsetid(*each) for each in versions.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def feeds(self, scale: int) -> Inputs:

@@ -5,8 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from bench.rows.operators import classical, elementwise, layers, moving, reducing, sequences
-from bench.rows.row import Agreement, Model, Row, near, written
+from bench.rows.operators import (
+    classical,
+    contributed,
+    elementwise,
+    layers,
+    moving,
+    reducing,
+    sequences,
+)
+from bench.rows.row import Agreement, Model, Row, near, rounded, written
 from tests.support.command import Array, assert_close
 
 GROUPS = (
@@ -22,6 +30,10 @@ GROUPS = (
     sequences.loops,
     classical.estimators,
     classical.strings,
+    contributed.quantized,
+    contributed.from_scikit_learn,
+    contributed.from_other_converters,
+    contributed.retired,
     elementwise.elementwise,
 )
 
@@ -39,6 +51,11 @@ LOOSER: dict[str, Agreement] = {
     "Resize uint8 NHWC x10": within_one,
     "Resize uint8 antialias": within_one,
     "Resize uint8 antialias x10": within_one,
+    **{  # A state that lies between two steps is rounded either way.
+        f"DynamicQuantizeLSTM batch {batch}{scale}": partial(rounded, share=0.01)
+        for batch in (1, 32)
+        for scale in ("", " x10")
+    },
     "DFT of n x10": partial(near, share=1e-2),
     "Loop with scan output x10": partial(near, share=1e-2),  # Its Tanh, 100,000 times.
 }

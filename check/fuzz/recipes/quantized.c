@@ -132,7 +132,6 @@ static void dense_by_blocks(tn_generator *g) {
 }
 
 static void dense_of_few_bits(tn_generator *g) {
-  tn_insist(g, !g->is_portable);
   const tn_term *x = tn_operand(g, 2, 3, TN_LAST_AXIS);
   int bits = 2 << tn_draw(g, 0, 2), block = 16 << tn_draw(g, 0, 1), columns = tn_draw(g, 1, 70);
   int depth = tn_fixed(x, -1), blocks = (depth + block - 1) / block;
@@ -145,10 +144,7 @@ static void dense_of_few_bits(tn_generator *g) {
                   : NULL;
   const char *attributes = TN_SPELL(g, "K=%d N=%d bits=%d block_size=%d accuracy_level=%d", depth,
                                     columns, bits, block, 4 * tn_maybe(g));
-  tn_draft_node node =
-      tn_new_node(g, "MatMulNBits", attributes, 1, (const tn_term *[]){x, w, scale, zero, NULL});
-  node.domain = "com.microsoft";
-  tn_add_node(g, &node);
+  TN_APPLY_MICROSOFT(g, attributes, x, w, scale, zero);
 }
 
 const tn_recipe tn_quantized_recipes[] = {

@@ -53,10 +53,14 @@ static tn_value *import_elu(tn_builder *b, tn_onnx_node *node) {
   return tn_elu(b, tn_input(node, 0), tn_float_attribute(node, "alpha", 1));
 }
 
+tn_value *tn_selu(tn_builder *b, tn_value *x, double alpha, double gamma) {
+  return tn_times(b, tn_elu(b, x, alpha), gamma);
+}
+
 static tn_value *import_selu(tn_builder *b, tn_onnx_node *node) {
   double alpha = tn_float_attribute(node, "alpha", node->opset < 6 ? 1.6732F : 1.6732632F);
   double gamma = tn_float_attribute(node, "gamma", node->opset < 6 ? 1.0507F : 1.050701F);
-  return tn_times(b, tn_elu(b, tn_input(node, 0), alpha), gamma);
+  return tn_selu(b, tn_input(node, 0), alpha, gamma);
 }
 
 static tn_value *import_celu(tn_builder *b, tn_onnx_node *node) {
@@ -121,9 +125,12 @@ static tn_value *import_hard_sigmoid(tn_builder *b, tn_onnx_node *node) {
   return tn_hard_sigmoid(b, tn_input(node, 0), alpha, tn_float_attribute(node, "beta", 0.5));
 }
 
-static tn_value *import_hard_swish(tn_builder *b, tn_onnx_node *node) {
-  tn_value *x = tn_input(node, 0);
+tn_value *tn_hard_swish(tn_builder *b, tn_value *x) {
   return tn_mul(b, x, tn_hard_sigmoid(b, x, 1.0 / 6, 0.5));
+}
+
+static tn_value *import_hard_swish(tn_builder *b, tn_onnx_node *node) {
+  return tn_hard_swish(b, tn_input(node, 0));
 }
 
 // log(1 + e^x) = max(x, 0) + log(1 + e^-|x|)

@@ -7,8 +7,10 @@
 tn_value *tn_elu(tn_builder *b, tn_value *x, double alpha);
 tn_value *tn_gelu(tn_builder *b, tn_value *x, bool approximates);
 tn_value *tn_hard_sigmoid(tn_builder *b, tn_value *x, double alpha, double beta);
+tn_value *tn_hard_swish(tn_builder *b, tn_value *x);
 tn_value *tn_leaky_relu(tn_builder *b, tn_value *x, double alpha);
 tn_value *tn_relu(tn_builder *b, tn_value *x);
+tn_value *tn_selu(tn_builder *b, tn_value *x, double alpha, double gamma);
 tn_value *tn_softplus(tn_builder *b, tn_value *x);
 tn_value *tn_softsign(tn_builder *b, tn_value *x);
 tn_value *tn_swish(tn_builder *b, tn_value *x, double alpha);

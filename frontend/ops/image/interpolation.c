@@ -34,6 +34,12 @@ tn_taps tn_taps_around(tn_builder *b, tn_filter filter, tn_value *coordinate) {
   return taps;
 }
 
+tn_value *tn_round_half_away(tn_builder *b, tn_value *x) {
+  tn_value *magnitude = tn_floor(b, tn_plus(b, tn_abs(b, x), 0.5));
+  tn_value *negated = tn_neg(b, magnitude);
+  return tn_select(b, tn_is_below(b, x, 0), negated, magnitude);
+}
+
 void tn_drop_tap(tn_builder *b, tn_taps *taps, int k, tn_value *condition) {
   taps->is_dropped[k] = taps->is_dropped[k] ? tn_or(b, taps->is_dropped[k], condition) : condition;
 }
@@ -101,6 +107,14 @@ tn_value *tn_interpolate(tn_builder *b, tn_op combine, tn_value *x, const tn_typ
   if (gathers > MOST_GATHERS)
     tn_unsupported(b, "a sample of %d elements is past the limit of %d", gathers, MOST_GATHERS);
   return sample_from(b, &s, 0);
+}
+
+// With channels last, a tap is a vector's load and not a gather. That repays two transposes unless
+// there is one tap or there are few channels.
+int tn_sampled_channel_axis(const tn_value *x, tn_filter filter) {
+  enum { FEW_CHANNELS = 4 };
+  bool by_pixel = filter.radius != TN_NEAREST && tn_dim_range(tn_size(x, 1)).high > FEW_CHANNELS;
+  return by_pixel ? x->type.rank - 1 : 1;
 }
 
 tn_value *tn_as_real(tn_builder *b, tn_value *x) {

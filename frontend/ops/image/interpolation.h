@@ -25,6 +25,8 @@ typedef struct tn_taps {
 tn_value *tn_filter_weight(tn_builder *b, tn_filter filter, tn_value *distance);
 // The places are whole floats. The nearest of two is the even one.
 tn_taps tn_taps_around(tn_builder *b, tn_filter filter, tn_value *coordinate);
+// Ties go away from zero.
+tn_value *tn_round_half_away(tn_builder *b, tn_value *x);
 // Drops tap k where `condition` holds.
 void tn_drop_tap(tn_builder *b, tn_taps *taps, int k, tn_value *condition);
 // Drops the taps of weight 0, so that a sample which falls on an element is that element.
@@ -38,6 +40,9 @@ void tn_clamp_taps(tn_builder *b, tn_taps *taps, const tn_dim *extent);
 // the largest weighted tap. Where there are weights, the result is as from tn_as_real().
 tn_value *tn_interpolate(tn_builder *b, tn_op combine, tn_value *x, const tn_type *shape,
                          const tn_dim *const *map, const tn_taps *axes);
+
+// Where the channels of x[n, c, space...] should be while it is sampled: 1, or last.
+int tn_sampled_channel_axis(const tn_value *x, tn_filter filter);
 
 // x as floats that hold its values, for taking weighted sums of.
 tn_value *tn_as_real(tn_builder *b, tn_value *x);

@@ -112,19 +112,13 @@ static tn_value *import_roi_align(tn_builder *b, tn_onnx_node *node) {
                       &s);
 }
 
-static tn_value *round_half_away(tn_builder *b, tn_value *x) {
-  tn_value *magnitude = tn_floor(b, tn_plus(b, tn_abs(b, x), 0.5));
-  tn_value *negated = tn_neg(b, magnitude);
-  return tn_select(b, tn_is_below(b, x, 0), negated, magnitude);
-}
-
 // The samples are the elements that a bin touches; a region is (image, left, top, right, bottom).
 static void cover_axis(tn_builder *b, tn_onnx_node *node, samples *s, int k, tn_value *rois,
                        const tn_dim *extent) {
   tn_dtype dtype = rois->type.dtype;
   const tn_dim *bins = tn_list_entry(b, node, "pooled_shape", k, 2, 1);
-  tn_value *start = round_half_away(b, corner(b, node, rois, 2 - k));
-  tn_value *last = round_half_away(b, corner(b, node, rois, 4 - k));
+  tn_value *start = tn_round_half_away(b, corner(b, node, rois, 2 - k));
+  tn_value *last = tn_round_half_away(b, corner(b, node, rois, 4 - k));
   tn_value *length = tn_plus(b, tn_sub(b, last, start), 1);
   length = tn_max(b, length, tn_scalar(b, dtype, 1));
   tn_value *bin_size = tn_div(b, length, tn_dim_as(b, bins, dtype));

@@ -1,6 +1,7 @@
 // Operators that sample an image at coordinates which are themselves data.
 #include "frontend/ops/image/interpolation.h"
 #include "frontend/ops/layers/convolution.h"
+#include "frontend/ops/microsoft/microsoft.h"
 #include "ir/graph/build/iterate.h"
 
 // ---- GridSample and AffineGrid. A grid runs from -1 to 1, between the centres of the corner
@@ -43,11 +44,7 @@ static tn_value *import_grid_sample(tn_builder *b, tn_onnx_node *node) {
   tn_value *grid = tn_as_real(b, tn_ranked_input(node, 1, rank, rank));
   tn_require_size(b, grid, 0, tn_size(x, 0), "the grid");
   tn_require_size(b, grid, rank - 1, tn_extent(b, spatial), "the grid");
-  // With channels last, a tap is a vector's load and not a gather. That repays two transposes
-  // unless there is one tap or there are few channels.
-  enum { FEW_CHANNELS = 4 };
-  bool by_pixel = filter.radius != TN_NEAREST && tn_dim_range(tn_size(x, 1)).high > FEW_CHANNELS;
-  int channel_axis = by_pixel ? rank - 1 : 1;
+  int channel_axis = tn_sampled_channel_axis(x, filter);
   grid = tn_move_axis(b, grid, rank - 1, channel_axis);
 
   const tn_dim *one = tn_extent(b, 1);
@@ -195,5 +192,7 @@ const tn_onnx_op tn_onnx_sampling[] = {
     {"GridSample", .since = 16, .inputs = {2, 2}, .attributes = "align_corners mode padding_mode",
      .widens = true, .import = import_grid_sample,
      .note = "No strings. An infinity or a NaN does not reach a sample in which its weight is 0."},
+    {"GridSample", TN_MICROSOFT, .inputs = {2, 2}, .attributes = "align_corners mode padding_mode",
+     .widens = true, .import = import_grid_sample},
     {0},
 };

@@ -60,18 +60,38 @@ static const tn_dim *pad_same(tn_builder *b, tn_sliding *axis, const tn_dim *siz
   return tn_dim_sub(total, axis->pad);
 }
 
+// Of the windows that fit, where the first needs a size of `fitting`. A maximum stays outermost, so
+// that pools in a row give max(h/4, 1), and not max(max(h/2, 1)/2, 1).
+static const tn_dim *whole_windows(const tn_sliding *axis, const tn_dim *size,
+                                   const tn_dim *fitting) {
+  if (size->kind != TN_DIM_MAX || tn_dim_is(axis->stride, 1))
+    return tn_dim_offset(tn_dim_div(tn_dim_sub(size, fitting), axis->stride), 1);
+  const tn_dim *first = whole_windows(axis, size->args[0], fitting);
+  return tn_dim_max(first, whole_windows(axis, size->args[1], fitting));
+}
+
+// ONNX's shape inference and ONNX Runtime divide a pool's room by its stride toward zero, so files
+// rely on one window where the room is a little negative. Where it is more so, they get none.
 static const tn_dim *count_positions(tn_builder *b, const tn_sliding *axis, const tn_dim *size,
-                                     const tn_dim *pad_after, bool rounds_up) {
+                                     const tn_dim *pad_after, bool rounds_up, bool is_pool) {
+  const tn_dim *zero = tn_extent(b, 0), *slack = tn_dim_offset(axis->stride, -1);
   const tn_dim *padded = tn_dim_add(size, tn_dim_add(axis->pad, pad_after));
   const tn_dim *room = tn_dim_sub(padded, span_of(axis));
-  if (rounds_up) room = tn_dim_add(room, tn_dim_offset(axis->stride, -1));
-  tn_require(b, tn_dim_le(tn_extent(b, 0), room),
+  const tn_dim *fitting = tn_dim_sub(size, rounds_up ? tn_dim_add(room, slack) : room);
+  const tn_dim *least = fitting;  // Of the size.
+  if (is_pool) {
+    least = tn_dim_sub(fitting, rounds_up ? axis->stride : tn_dim_add(axis->stride, slack));
+    least = tn_dim_max(least, tn_dim_min(fitting, tn_extent(b, 1)));
+  }
+  tn_require(b, tn_dim_le(least, size),
              "the kernel spans {} elements, but the padded input has only {}", span_of(axis),
              padded);
-  const tn_dim *count = tn_dim_offset(tn_dim_div(room, axis->stride), 1);
-  if (!rounds_up) return count;
+  const tn_dim *count = whole_windows(axis, size, fitting);
   // A window that would begin in the trailing padding is dropped.
-  return tn_dim_min(count, tn_dim_ceil_div(tn_dim_add(size, axis->pad), axis->stride));
+  if (rounds_up)
+    return tn_dim_min(count, tn_dim_ceil_div(tn_dim_add(size, axis->pad), axis->stride));
+  if (!is_pool || slack == zero) return count;
+  return tn_dim_max(count, tn_dim_le(zero, tn_dim_add(room, slack)));
 }
 
 tn_geometry tn_read_geometry(tn_builder *b, const tn_onnx_node *node, const tn_type *x,
@@ -99,7 +119,7 @@ tn_geometry tn_read_geometry(tn_builder *b, const tn_onnx_node *node, const tn_t
     if (mode == TN_SAME_UPPER || mode == TN_SAME_LOWER)
       after = pad_same(b, axis, size, mode);
     else
-      axis->count = count_positions(b, axis, size, after, rounds_up);
+      axis->count = count_positions(b, axis, size, after, rounds_up, !kernel);
     geometry.pads_after[TN_FIRST_SPATIAL_AXIS + k] = after;
   }
   return geometry;

@@ -11,6 +11,7 @@
 // the rarer geometries, each element of x is multiplied by each tap, and each output then adds
 // the products that reach it.
 #include "frontend/ops/layers/convolution.h"
+#include "frontend/ops/microsoft/microsoft.h"
 #include "ir/evaluate/finite.h"
 
 typedef struct spread_axis {
@@ -34,14 +35,24 @@ typedef struct layer {
 
 // ---- Geometry
 
+enum { PADS_AS_ATTRIBUTE, PADS_AS_INPUT };
+
+// One that is computed from the wanted size may be negative, which extends the result.
+static const tn_dim *read_pad(tn_builder *b, tn_onnx_node *node, int k, int count) {
+  if (node->op->variant == PADS_AS_ATTRIBUTE || !tn_has_input(node, 2))
+    return tn_list_entry(b, node, "pads", k, count, 0);
+  tn_require_size(b, tn_ranked_input(node, 2, 1, 1), 0, tn_extent(b, count), "the pads");
+  return tn_bounded(b, tn_dims_argument(node, NULL, 2).items[k], -INT32_MAX, INT32_MAX, "a pad");
+}
+
 // The extent of the result along spatial axis k. Of the `full` extent, `*pad` is cut off in front.
-static const tn_dim *read_extent(tn_builder *b, const tn_onnx_node *node, int k, int rank,
+static const tn_dim *read_extent(tn_builder *b, tn_onnx_node *node, int k, int rank,
                                  const tn_dim *full, const tn_dim *same, const tn_dim **pad) {
   tn_padding mode = tn_read_padding(b, node);
   int listed = tn_ints_attribute(node, "output_shape").count;
   if (!listed && (mode == TN_EXPLICIT_PADS || mode == TN_NO_PADS)) {
-    *pad = tn_list_entry(b, node, "pads", k, 2 * rank, 0);
-    const tn_dim *cut = tn_dim_add(*pad, tn_list_entry(b, node, "pads", rank + k, 2 * rank, 0));
+    *pad = read_pad(b, node, k, 2 * rank);
+    const tn_dim *cut = tn_dim_add(*pad, read_pad(b, node, rank + k, 2 * rank));
     return tn_bounded(b, tn_dim_sub(full, cut), 0, TN_MAX_EXTENT, "a dimension of the result");
   }
   int lead = listed == rank + TN_FIRST_SPATIAL_AXIS ? TN_FIRST_SPATIAL_AXIS : 0;
@@ -52,8 +63,8 @@ static const tn_dim *read_extent(tn_builder *b, const tn_onnx_node *node, int k,
   return extent;
 }
 
-static spread_axis read_axis(tn_builder *b, const tn_onnx_node *node, int k, int rank,
-                             const tn_dim *size, const tn_dim *taps) {
+static spread_axis read_axis(tn_builder *b, tn_onnx_node *node, int k, int rank, const tn_dim *size,
+                             const tn_dim *taps) {
   spread_axis axis = {.stride = tn_list_entry(b, node, "strides", k, rank, 1)};
   axis.dilation = tn_list_entry(b, node, "dilations", k, rank, 1);
   axis.taps = tn_kernel_extent(b, node, k, rank, taps);
@@ -255,8 +266,9 @@ static tn_value *import_conv_transpose(tn_builder *b, tn_onnx_node *node) {
     int axis = TN_FIRST_SPATIAL_AXIS + k;
     l.axes[k] = read_axis(b, node, k, l.rank, tn_size(x, axis), tn_size(l.weights, axis));
   }
-  if (tn_has_input(node, 2)) {
-    l.bias = tn_ranked_input(node, 2, 1, 1);
+  int bias = node->op->variant == PADS_AS_INPUT ? 3 : 2;
+  if (tn_has_input(node, bias)) {
+    l.bias = tn_ranked_input(node, bias, 1, 1);
     tn_require_size(b, l.bias, 0, tn_dim_mul(l.groups, l.filters), "the bias");
   }
   l.x = tn_move_axis(b, x, 1, rank - 1);
@@ -269,5 +281,8 @@ const tn_onnx_op tn_onnx_convolution_transposed[] = {
      .widens = true, .import = import_conv_transpose,
      .note = "A pad that `output_shape` or `auto_pad` would make negative is 0, and the result "
              "grows at its end, as with PyTorch's `output_padding`."},
+    {"ConvTransposeWithDynamicPads", TN_MICROSOFT, .inputs = {2, 4},
+     .attributes = "auto_pad dilations group kernel_shape output_padding strides", .widens = true,
+     .import = import_conv_transpose, .variant = PADS_AS_INPUT},
     {0},
 };

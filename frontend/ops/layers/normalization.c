@@ -173,6 +173,16 @@ static tn_value *import_mean_variance_normalization(tn_builder *b, tn_onnx_node 
   return tn_div(b, centered, tn_plus(b, deviation, tn_float_attribute(node, "epsilon", 1e-9F)));
 }
 
+// The experimental form from before opset 9.
+static tn_value *import_image_normalization(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 4, 4);
+  tn_axes axes = tn_axes_between(0, 4);
+  if (!tn_int_attribute(node, "across_channels", 0)) axes &= ~(1U << 1);
+  x = tn_sub(b, x, tn_mean(b, x, axes));
+  if (!tn_int_attribute(node, "normalize_variance", 1)) return x;
+  return tn_div(b, x, tn_sqrt(b, mean_square(b, x, axes)));
+}
+
 // A zero vector stays zero.
 static tn_value *import_lp_normalization(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
@@ -219,6 +229,9 @@ const tn_onnx_op tn_onnx_normalization[] = {
      .widens = true, .import = import_layer_normalization},
     {"LpNormalization", .since = 1, .inputs = {1, 1}, .attributes = "axis p", .widens = true,
      .import = import_lp_normalization},
+    {"MeanVarianceNormalization", .since = 1, .inputs = {1, 1},
+     .attributes = "across_channels normalize_variance", .widens = true,
+     .import = import_image_normalization},
     {"MeanVarianceNormalization", .since = 9, .inputs = {1, 1}, .attributes = "axes epsilon",
      .widens = true, .import = import_mean_variance_normalization},
     {"RMSNormalization", .since = 23, .inputs = {2, 2}, .attributes = "axis epsilon stash_type",

@@ -2,6 +2,7 @@
 #include "frontend/ops/layers/pooling.h"
 
 #include "frontend/ops/layers/convolution.h"
+#include "frontend/ops/microsoft/microsoft.h"
 
 // How many taps of the window at `position` fall in [low, high).
 static const tn_dim *taps_within(tn_builder *b, const tn_sliding *axis, const tn_dim *position,
@@ -26,8 +27,10 @@ tn_value *tn_average_pool(tn_builder *b, const tn_onnx_node *node, tn_value *x) 
     const tn_dim *after = geometry.pads_after[k];
     const tn_dim *taps = axis->size;
     bool padded = axis->pad != zero || after != zero;
-    if (k >= TN_FIRST_SPATIAL_AXIS && (may_overhang || (padded && !counts_pads)))
-      taps = taps_within(b, axis, tn_dim_index(k, axis->count),
+    // Without `ceil_mode`, only a lone window can overhang. Until opset 19 that counts as padding.
+    bool varies = may_overhang || (padded && !counts_pads);
+    if (k >= TN_FIRST_SPATIAL_AXIS && (varies || !counts_pads || node->opset >= 19))
+      taps = taps_within(b, axis, varies ? tn_dim_index(k, axis->count) : zero,
                          counts_pads ? tn_dim_sub(zero, axis->pad) : zero,
                          tn_dim_add(tn_size(x, k), counts_pads ? after : zero));
     varying.dims[k] = taps->has_index ? axis->count : tn_extent(b, 1);
@@ -87,6 +90,15 @@ static tn_value *import_max_pool(tn_builder *b, tn_onnx_node *node) {
   if (tn_wants_output(node, 1))
     tn_set_output(node, 1, maximum_positions(b, x, maxima, &geometry, column_major));
   return maxima;
+}
+
+static tn_value *import_max_pool_by_pixel(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 3, TN_MAX_RANK);
+  int last = x->type.rank - 1;
+  tn_geometry geometry = tn_read_geometry(b, node, &tn_move_axis(b, x, last, 1)->type, NULL);
+  tn_sliding axes[TN_MAX_RANK] = {geometry.axes[0]};
+  for (int k = 1; k <= last; k++) axes[k] = geometry.axes[k == last ? 1 : k + 1];
+  return tn_window(b, TN_OP_MAX, x, axes);
 }
 
 static tn_value *import_global_pool(tn_builder *b, tn_onnx_node *node) {
@@ -151,8 +163,8 @@ static tn_value *import_max_unpool(tn_builder *b, tn_onnx_node *node) {
 
 static const char auto_pad_note[] =
     "`auto_pad` gives the specified sizes, which allow for dilations and ignore `ceil_mode`; ONNX "
-    "Runtime's differ. It never gives a negative pad. An input too small for one window is an "
-    "error, as in PyTorch.";
+    "Runtime's differ. It never gives a negative pad. As in ONNX Runtime, a window that exceeds "
+    "the padded input by less than a stride is taken once, and by less than two strides never.";
 
 const tn_onnx_op tn_onnx_pooling[] = {
     {"AveragePool", .since = 1, .inputs = {1, 1},
@@ -172,5 +184,8 @@ const tn_onnx_op tn_onnx_pooling[] = {
      .widens = true, .import = import_max_pool, .note = auto_pad_note},
     {"MaxUnpool", .since = 9, .inputs = {2, 3}, .attributes = "kernel_shape pads strides",
      .import = import_max_unpool},
+    {"NhwcMaxPool", TN_MICROSOFT, .inputs = {1, 1},
+     .attributes = "auto_pad ceil_mode dilations kernel_shape pads strides", .widens = true,
+     .import = import_max_pool_by_pixel},
     {0},
 };

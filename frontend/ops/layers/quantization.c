@@ -9,6 +9,7 @@
 #include "frontend/ops/elementwise/casts.h"
 #include "frontend/ops/layers/convolution.h"
 #include "frontend/ops/layers/products.h"
+#include "frontend/ops/microsoft/microsoft.h"
 
 tn_value *tn_to_integer(tn_builder *b, tn_value *steps, tn_value *zero_point, tn_dtype dtype) {
   steps = tn_unary(b, TN_OP_ROUND, steps);
@@ -184,10 +185,15 @@ static tn_value *import_qlinear_matmul(tn_builder *b, tn_onnx_node *node) {
   return requantize(b, node, sums, x_scale, w_scale);
 }
 
+static bool is_channels_last(const tn_onnx_node *node) {
+  return tn_int_attribute(node, "channels_last", 0) != 0;
+}
+
 // Padding comes after the zero point is taken off, so it stands for a real zero.
 static tn_value *convolve(tn_builder *b, tn_onnx_node *node, int x_zero, int weights, int w_zero) {
   tn_value *x = tn_ranked_input(node, X, 3, TN_MAX_RANK);
   tn_value *w = tn_ranked_input(node, weights, x->type.rank, x->type.rank);
+  if (is_channels_last(node)) x = tn_move_axis(b, x, x->type.rank - 1, 1);
   x = tn_centered(b, x, tn_has_input(node, x_zero) ? tn_scalar_input(node, x_zero) : NULL);
   w = tn_centered(b, w, tn_has_input(node, w_zero) ? per_axis(b, node, w_zero, w, 0) : NULL);
   tn_value *bias = tn_has_input(node, BIAS) ? tn_ranked_input(node, BIAS, 1, 1) : NULL;
@@ -201,7 +207,8 @@ static tn_value *import_conv_integer(tn_builder *b, tn_onnx_node *node) {
 static tn_value *import_qlinear_conv(tn_builder *b, tn_onnx_node *node) {
   tn_value *sums = convolve(b, node, X_ZERO, W, W_ZERO);
   tn_value *x_scale = tn_scalar_input(node, X_SCALE);
-  return requantize(b, node, sums, x_scale, per_axis(b, node, W_SCALE, sums, 1));
+  tn_value *y = requantize(b, node, sums, x_scale, per_axis(b, node, W_SCALE, sums, 1));
+  return is_channels_last(node) ? tn_move_axis(b, y, 1, y->type.rank - 1) : y;
 }
 
 static const char geometry[] = "auto_pad dilations group kernel_shape pads strides";
@@ -213,7 +220,11 @@ const tn_onnx_op tn_onnx_quantization[] = {
      .attributes = "axis block_size output_dtype", .import = tn_import_dequantize},
     {"DynamicQuantizeLinear", .since = 11, .inputs = {1, 1}, .import = import_dynamic_quantize},
     {"MatMulInteger", .since = 10, .inputs = {2, 4}, .import = import_matmul_integer},
+    {"MatMulInteger16", TN_MICROSOFT, .inputs = {2, 2}, .import = import_matmul_integer},
     {"QLinearConv", .since = 10, .inputs = {8, 9}, .attributes = geometry,
+     .import = import_qlinear_conv},
+    {"QLinearConv", TN_MICROSOFT, .inputs = {8, 9},
+     .attributes = "auto_pad channels_last dilations group kernel_shape pads strides",
      .import = import_qlinear_conv},
     {"QLinearMatMul", .since = 10, .inputs = {8, 8}, .import = import_qlinear_matmul},
     {"QuantizeLinear", .since = 10, .inputs = {2, 3},

@@ -2,6 +2,7 @@
 // without get the default of the operator of the same name.
 #include "frontend/ops/layers/recurrent_activations.h"
 
+#include <math.h>
 #include <strings.h>
 
 #include "frontend/ops/elementwise/activations.h"
@@ -18,6 +19,10 @@ static tn_value *scaled_tanh(tn_builder *b, tn_value *x, double alpha, double be
   return tn_times(b, hyperbolic_tangent(b, tn_times(b, x, beta)), alpha);
 }
 
+static tn_value *parametric_softplus(tn_builder *b, tn_value *x, double alpha, double beta) {
+  return tn_times(b, tn_softplus(b, tn_times(b, x, beta)), alpha);
+}
+
 // Has one of the three functions.
 typedef struct tn_activation_kind {
   const char *name;
@@ -30,11 +35,15 @@ typedef struct tn_activation_kind {
 
 static const kind kinds[] = {
     {"Affine", .with_both = affine, .alpha = 1},
+    {"Clip", .with_both = tn_clamp, .alpha = -INFINITY, .beta = INFINITY},
     {"Elu", .with_alpha = tn_elu, .alpha = 1},
     {"HardSigmoid", .with_both = tn_hard_sigmoid, .alpha = 0.2, .beta = 0.5},
+    {"HardSwish", .plain = tn_hard_swish},
     {"LeakyRelu", .with_alpha = tn_leaky_relu, .alpha = 0.01},
+    {"ParametricSoftplus", .with_both = parametric_softplus, .alpha = 1, .beta = 1},
     {"Relu", .plain = tn_relu},
     {"ScaledTanh", .with_both = scaled_tanh, .alpha = 1, .beta = 1},
+    {"Selu", .with_both = tn_selu, .alpha = 1.6732632F, .beta = 1.050701F},
     {"Sigmoid", .plain = tn_sigmoid},
     {"Softplus", .plain = tn_softplus},
     {"Softsign", .plain = tn_softsign},
@@ -53,9 +62,8 @@ tn_activation tn_activation_named(tn_builder *b, const char *name) {
   return (tn_activation){chosen, chosen->alpha, chosen->beta};
 }
 
-static const char *string_at(tn_builder *b, const TnPb__Attribute *list, int k) {
-  const ProtobufCBinaryData *bytes = &list->strings[k];
-  return bytes->len ? tn_arena_format(b->graph->arena, "%.*s", (int)bytes->len, bytes->data) : "";
+int tn_parameter_count(const tn_activation *activation) {
+  return activation->kind->plain ? 0 : activation->kind->with_alpha ? 1 : 2;
 }
 
 static double next_float(const TnPb__Attribute *list, size_t *taken, double fallback) {
@@ -77,7 +85,8 @@ tn_activation *tn_read_activations(tn_builder *b, const tn_onnx_node *node,
   size_t alphas_taken = 0;
   size_t betas_taken = 0;
   for (int k = 0; k < total; k++) {
-    const kind *chosen = kind_named(b, given ? string_at(b, names, k) : defaults[k % count]);
+    const kind *chosen =
+        kind_named(b, given ? tn_string_entry(node, names, (size_t)k) : defaults[k % count]);
     activations[k].kind = chosen;
     if (!chosen->plain) activations[k].alpha = next_float(alphas, &alphas_taken, chosen->alpha);
     if (chosen->with_both) activations[k].beta = next_float(betas, &betas_taken, chosen->beta);

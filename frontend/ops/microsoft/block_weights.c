@@ -27,7 +27,7 @@ static tn_dtype weight_dtype(int bits) {
 
 // Each place in a byte is taken out whole, so that no node on the way is larger than its inputs,
 // and folding can do the work.
-tn_value *tn_unpack_weights(tn_builder *b, tn_value *bytes, int bits, const tn_dim *count) {
+static tn_value *unpack_integers(tn_builder *b, tn_value *bytes, int bits, const tn_dim *count) {
   tn_value *places[4];
   int in_byte = 8 / bits, last = bytes->type.rank - 1;
   for (int k = 0; k < in_byte; k++) {
@@ -40,7 +40,11 @@ tn_value *tn_unpack_weights(tn_builder *b, tn_value *bytes, int bits, const tn_d
   tn_type_indices(&shape, map + 1);
   map[0] = tn_dim_mod(map[1 + last], tn_extent(b, in_byte));
   map[1 + last] = tn_dim_div(map[1 + last], tn_extent(b, in_byte));
-  return tn_cast(b, tn_reindex(b, tn_concat(b, places, in_byte, 0), &shape, map, NULL), TN_F32);
+  return tn_reindex(b, tn_concat(b, places, in_byte, 0), &shape, map, NULL);
+}
+
+tn_value *tn_unpack_weights(tn_builder *b, tn_value *bytes, int bits, const tn_dim *count) {
+  return tn_cast(b, unpack_integers(b, bytes, bits, count), TN_F32);
 }
 
 // ---- Products
@@ -126,6 +130,47 @@ static tn_value *import_matmul(tn_builder *b, tn_onnx_node *node) {
   return tn_add_bias(b, node, BIAS, tn_multiply_blocks(b, x, &m));
 }
 
+// ---- MatMulBnb4. A weight is one of 16 numbers times its block's scale. The blocks run through
+// the whole of [N, K], and a byte has its first weight in the high bits.
+
+static tn_value *codebook(tn_builder *b, const tn_onnx_node *node) {
+  // FP4 has a sign and three bits. NF4 has quantiles of the normal distribution, as in QLoRA.
+  static const float books[][16] = {
+      {0, 1 / 192.F, 2 / 3.F, 1, 1 / 3.F, 0.5F, 1 / 6.F, 0.25F, -0.F, -1 / 192.F, -2 / 3.F, -1,
+       -1 / 3.F, -0.5F, -1 / 6.F, -0.25F},
+      {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+       0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1}};
+  tn_need_attribute(node, "quant_type");
+  const tn_dim *type = tn_extent(b, tn_int_attribute(node, "quant_type", 0));
+  const float *book = books[tn_bounded(b, type, 0, 1, "attribute 'quant_type'")->value];
+  return tn_constant(b, &(tn_tensor){TN_F32, 1, {TN_COUNT_OF(*books)}, (void *)book});
+}
+
+// Input k as a vector of which `count` elements are used.
+static tn_value *flat_input(tn_builder *b, tn_onnx_node *node, int k, const tn_dim *count) {
+  tn_value *x = tn_flatten(b, tn_input(node, k));
+  tn_require(b, tn_dim_le(count, tn_size(x, 0)), "input {} has {} elements, but needs {}",
+             tn_extent(b, k), tn_size(x, 0), count);
+  return x;
+}
+
+static tn_value *import_coded_matmul(tn_builder *b, tn_onnx_node *node) {
+  if (tn_input(node, B)->type.dtype != TN_U8) tn_refuse(b, "input 'B' must be uint8");
+  tn_type shape = {.rank = 2, .dims = {tn_count_attribute(node, "N", 0)}};
+  shape.dims[1] = tn_count_attribute(node, "K", 0);
+  const tn_dim *count = tn_type_count(b->graph->dims, &shape);
+  const tn_dim *block = tn_count_attribute(node, "block_size", 0);
+  tn_value *bytes = flat_input(b, node, B, tn_packed_bytes(b, count, 4));
+  tn_value *four = tn_scalar_like(b, bytes, 4), *first = tn_binary(b, TN_OP_SHR, bytes, four);
+  bytes = tn_or(b, first, tn_binary(b, TN_OP_SHL, bytes, four));
+  tn_value *w =
+      tn_take(b, codebook(b, node), tn_cast(b, unpack_integers(b, bytes, 4, count), TN_I64), 0);
+  tn_value *scales = flat_input(b, node, SCALES, tn_dim_ceil_div(count, block));
+  w = tn_reshape(b, tn_mul(b, w, tn_repeat_blocks(b, scales, 0, block, count)), &shape);
+  if (tn_int_attribute(node, "transB", 1)) w = tn_move_axis(b, w, 0, 1);
+  return tn_numpy_matmul(b, tn_input(node, A), w);
+}
+
 // ---- GatherBlockQuantized. Only what has been gathered is unpacked and scaled.
 
 typedef struct blocked_table {
@@ -207,6 +252,11 @@ const tn_onnx_op tn_onnx_microsoft_block_weights[] = {
      .attributes = "bits block_size gather_axis quantize_axis", .import = import_gather,
      .note = "The data is uint8, int4 or uint4. Bytes that hold several values are quantized "
              "along the last axis."},
+    {"MatMulBnb4", TN_MICROSOFT, .inputs = {3, 3},
+     .attributes = "K N block_size quant_type training_mode transB", .widens = true,
+     .import = import_coded_matmul,
+     .note = "`transB=0` multiplies by the weights as they are stored, as specified. ONNX Runtime "
+             "transposes them all the same."},
     {"MatMulNBits", TN_MICROSOFT, .inputs = {3, 6},
      .attributes = "K N accuracy_level bits block_size weight_prepacked", .widens = true,
      .import = import_matmul,

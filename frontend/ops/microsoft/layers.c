@@ -1,6 +1,4 @@
 // The floating-point layers that ONNX Runtime's optimizers fuse, taken apart again.
-#include <string.h>
-
 #include "frontend/ops/axis.h"
 #include "frontend/ops/elementwise/activations.h"
 #include "frontend/ops/layers/convolution.h"
@@ -45,6 +43,9 @@ static tn_value *import_skip_normalization(tn_builder *b, tn_onnx_node *node) {
     x = tn_sub(b, x, mean);
   }
   tn_value *inverse = inverse_rms(b, node, x);
+  // The mean that was taken off, which is none.
+  if (!centers && tn_wants_output(node, 1))
+    tn_set_output_as(node, 1, tn_broadcast_to(b, tn_scalar_like(b, x, 0), &inverse->type), TN_F32);
   tn_set_output_as(node, 2, inverse, TN_F32);
   tn_value *y = tn_mul(b, tn_mul(b, x, inverse), tn_row_input(b, node, 2, x, "gamma"));
   return centers ? tn_add_bias(b, node, 3, y) : y;
@@ -133,23 +134,20 @@ static tn_value *import_fused_gemm(tn_builder *b, tn_onnx_node *node) {
   tn_activation activation = tn_activation_named(b, tn_string_attribute(node, "activation", ""));
   activation.alpha = tn_float_attribute(node, "activation_alpha", activation.alpha);
   activation.beta = tn_float_attribute(node, "activation_beta", activation.beta);
+  activation.beta = tn_float_attribute(node, "activation_gamma", activation.beta);
   return tn_activate(b, &activation, tn_import_gemm(b, node));
 }
 
 static tn_value *activate_convolution(tn_builder *b, const tn_onnx_node *node, tn_value *x) {
-  enum { RELU, TANH, SIGMOID, LEAKY_RELU, HARD_SIGMOID, CLIP };
-  int kind =
-      tn_choice_attribute(node, "activation", "Relu Tanh Sigmoid LeakyRelu HardSigmoid Clip");
-  size_t count = kind < LEAKY_RELU ? 0 : kind == LEAKY_RELU ? 1 : 2;
-  const TnPb__Attribute *list = tn_find_attribute(node, "activation_params", TN_ONNX_FLOATS);
-  if ((list ? list->n_floats : 0) != count)
-    tn_refuse(b, "attribute 'activation_params' must have %zu entries", count);
-  float given[2] = {0};
-  if (count) memcpy(given, list->floats, count * sizeof *given);
-  if (kind == CLIP) return tn_clamp(b, x, given[0], given[1]);
   tn_activation activation = tn_activation_named(b, tn_string_attribute(node, "activation", ""));
-  activation.alpha = given[0];
-  activation.beta = given[1];
+  size_t count = (size_t)tn_parameter_count(&activation);
+  if (count) {
+    const TnPb__Attribute *list = tn_find_attribute(node, "activation_params", TN_ONNX_FLOATS);
+    if (!list || list->n_floats != count)
+      tn_refuse(b, "attribute 'activation_params' must have %zu entries", count);
+    activation.alpha = list->floats[0];
+    activation.beta = list->floats[count - 1];
+  }
   return tn_activate(b, &activation, x);
 }
 
@@ -173,12 +171,11 @@ const tn_onnx_op tn_onnx_microsoft_layers[] = {
     {"FusedConv", TN_MICROSOFT, .inputs = {2, 4},
      .attributes =
          "activation activation_params auto_pad dilations group kernel_shape pads strides",
-     .widens = true, .import = import_fused_conv,
-     .note = "The activation is Relu, Tanh, Sigmoid, LeakyRelu, HardSigmoid or Clip."},
+     .widens = true, .import = import_fused_conv},
     {"FusedGemm", TN_MICROSOFT, .inputs = {2, 3},
-     .attributes = "activation activation_alpha activation_beta alpha beta transA transB",
-     .widens = true, .import = import_fused_gemm,
-     .note = "The activation is one that an LSTM can name."},
+     .attributes =
+         "activation activation_alpha activation_beta activation_gamma alpha beta transA transB",
+     .widens = true, .import = import_fused_gemm},
     {"FusedMatMul", TN_MICROSOFT, .inputs = {2, 2},
      .attributes = "alpha transA transB transBatchA transBatchB", .widens = true,
      .import = import_fused_matmul},
@@ -194,7 +191,8 @@ const tn_onnx_op tn_onnx_microsoft_layers[] = {
     {"SkipLayerNormalization", TN_MICROSOFT, .inputs = {3, 5}, .attributes = "epsilon",
      .widens = true, .import = import_skip_normalization},
     {"SkipSimplifiedLayerNormalization", TN_MICROSOFT, .inputs = {3, 4}, .attributes = "epsilon",
-     .widens = true, .import = import_skip_normalization, .variant = SIMPLIFIED,
-     .note = "Refuses the output `mean`."},
+     .widens = true, .import = import_skip_normalization, .variant = SIMPLIFIED},
+    {"TransposeMatMul", TN_MICROSOFT, .inputs = {2, 2}, .attributes = "alpha transA transB",
+     .widens = true, .import = import_fused_matmul},
     {0},
 };

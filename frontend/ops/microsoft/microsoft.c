@@ -33,13 +33,18 @@ tn_value *tn_attention_scores(tn_builder *b, const tn_onnx_node *node, tn_value 
 }
 
 // The scales broadcast against the product, like those of the Mul that these operators absorbed.
-tn_value *tn_scaled_product(tn_builder *b, tn_onnx_node *node, tn_quantized x, int weights,
-                            int scale, int zero_point) {
-  tn_value *w = tn_input(node, weights);
+tn_value *tn_quantized_product(tn_builder *b, tn_quantized x, tn_quantized w) {
   tn_value *left = tn_centered(b, x.values, x.zero_point);
-  tn_value *right = tn_centered(b, w, tn_per_line(b, node, zero_point, w, 1));
+  tn_value *right = tn_centered(b, w.values, w.zero_point);
   tn_value *sums = tn_cast(b, tn_numpy_matmul(b, left, right), TN_F32);
-  tn_value *factor = tn_widen(b, tn_input(node, scale));
+  tn_value *factor = tn_widen(b, w.scale);
   factor = tn_mul(b, tn_widen(b, x.scale), factor);
   return tn_mul(b, sums, tn_fit(b, factor, &sums->type));
+}
+
+tn_value *tn_scaled_product(tn_builder *b, tn_onnx_node *node, tn_quantized x, int weights,
+                            int scale, int zero_point) {
+  tn_quantized w = {tn_input(node, weights), .scale = tn_input(node, scale)};
+  w.zero_point = tn_per_line(b, node, zero_point, w.values, 1);
+  return tn_quantized_product(b, x, w);
 }

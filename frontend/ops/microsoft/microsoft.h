@@ -19,8 +19,9 @@ tn_value *tn_add_bias(tn_builder *b, tn_onnx_node *node, int k, tn_value *x);
 
 // The scaled products of queries and keys, both as in attention.h. A `scale` of 0 is not set.
 tn_value *tn_attention_scores(tn_builder *b, const tn_onnx_node *node, tn_value *q, tn_value *k);
-// x times the matrix at input `weights`, in integers, and then scaled to float32. The other
-// arguments are the inputs that hold its parameters.
+// x times w in integers, and then scaled to float32.
+tn_value *tn_quantized_product(tn_builder *b, tn_quantized x, tn_quantized w);
+// Likewise, where the other arguments are the inputs that hold w.
 tn_value *tn_scaled_product(tn_builder *b, tn_onnx_node *node, tn_quantized x, int weights,
                             int scale, int zero_point);
 

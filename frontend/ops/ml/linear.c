@@ -28,7 +28,7 @@ static tn_value *import_linear_classifier(tn_builder *b, tn_onnx_node *node) {
   tn_value *intercepts = tn_optional_list(b, node, TN_NAMES("intercepts"));
   int64_t count = tn_list_length(intercepts ? intercepts : labels);
   tn_value *scores = linear_scores(b, node, count);
-  if (count == 1) scores = tn_both_classes(b, scores, 0);
+  if (count == 1 && tn_list_length(labels) > 1) scores = tn_both_classes(b, scores, 0);
   tn_classify(b, node, labels, scores, scores);
   return NULL;
 }

@@ -100,10 +100,8 @@ tn_value *tn_transform_scores(tn_builder *b, tn_value *scores, tn_transform tran
 // ---- Classes
 
 tn_value *tn_class_labels(tn_builder *b, const tn_onnx_node *node) {
-  tn_value *labels =
-      tn_list(b, node, TN_NAMES("classlabels_strings", "classlabels_ints", "classlabels_int64s"));
-  if (tn_list_length(labels) < 2) tn_unsupported(b, "a classifier with one class is not supported");
-  return labels;
+  return tn_list(b, node,
+                 TN_NAMES("classlabels_strings", "classlabels_ints", "classlabels_int64s"));
 }
 
 tn_value *tn_both_classes(tn_builder *b, tn_value *scores, double total) {

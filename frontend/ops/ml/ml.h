@@ -8,7 +8,7 @@
 #include "frontend/ops/axis.h"
 
 #define TN_ML .domain = "ai.onnx.ml"
-#define TN_CLASSIFIER_NOTE "Needs two or more classes. A tie goes to the first."
+#define TN_CLASSIFIER_NOTE "A tie goes to the first class."
 
 // Alternative names of an attribute.
 #define TN_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -44,7 +44,6 @@ typedef enum tn_transform {
 tn_transform tn_named_transform(const tn_onnx_node *node);
 tn_value *tn_transform_scores(tn_builder *b, tn_value *scores, tn_transform transform);
 
-// A classifier's labels, of which there are at least two.
 tn_value *tn_class_labels(tn_builder *b, const tn_onnx_node *node);
 // A column of scores for the second of two classes becomes two columns that add up to `total`.
 tn_value *tn_both_classes(tn_builder *b, tn_value *scores, double total);

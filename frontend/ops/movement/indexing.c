@@ -1,5 +1,6 @@
 // Operators that read or write at positions which are themselves data.
 #include "frontend/operator.h"
+#include "frontend/ops/microsoft/microsoft.h"
 
 // A gather's or a scatter's view of `data`: the shape that is walked, and where each step points.
 typedef struct access {
@@ -106,6 +107,7 @@ const tn_onnx_op tn_onnx_indexing[] = {
      .variant = ELEMENTS},
     {"GatherND", .since = 11, .inputs = {2, 2}, .attributes = "batch_dims", .import = import_gather,
      .variant = SLICES, .note = "The last dimension of the indices must be fixed."},
+    {"GatherND", TN_MICROSOFT, .inputs = {2, 2}, .import = import_gather, .variant = SLICES},
     {"Scatter", .since = 9, .inputs = {3, 3}, .attributes = "axis", .import = import_scatter,
      .variant = ELEMENTS},
     {"ScatterElements", .since = 11, .inputs = {3, 3}, .attributes = "axis reduction",

@@ -1,5 +1,6 @@
 // Operators whose elements depend on where they stand along an axis or against a diagonal.
 #include "frontend/ops/axis.h"
+#include "frontend/ops/microsoft/microsoft.h"
 #include "ir/graph/build/iterate.h"
 
 static tn_value *accumulate(tn_builder *b, const tn_onnx_node *node, tn_value *x, int axis) {
@@ -47,20 +48,6 @@ static tn_value *import_eye_like(tn_builder *b, tn_onnx_node *node) {
   tn_value *height = height_above(b, x, tn_extent(b, tn_int_attribute(node, "k", 0)));
   return tn_cast(b, tn_eq(b, height, tn_scalar_int(b, TN_I64, 0)),
                  tn_dtype_attribute(node, "dtype", x->type.dtype));
-}
-
-static tn_value *import_det(tn_builder *b, tn_onnx_node *node) {
-  tn_value *x = tn_ranked_input(node, 0, 2, TN_MAX_RANK);
-  tn_type batch = tn_type_of(x);
-  batch.rank -= 2;
-  const tn_dim *side = tn_size(x, batch.rank);
-  tn_require_size(b, x, batch.rank + 1, side, "the input");
-  const tn_dim *count = tn_type_count(b->graph->dims, &batch);
-  tn_value *matrices =
-      tn_reshape(b, tn_cast(b, x, TN_F64), &(tn_type){.rank = 3, .dims = {count, side, side}});
-  tn_type results[] = {{TN_F64, 1, {count}}, {TN_F64, 2, {side, side}}};
-  tn_node *call = tn_call_builtin(b, TN_BUILTIN_DETERMINANT, &matrices, 1, results, 2);
-  return tn_cast(b, tn_reshape(b, tn_node_result(call), &batch), x->type.dtype);
 }
 
 // ---- Positions that are data
@@ -146,7 +133,6 @@ const tn_onnx_op tn_onnx_positional[] = {
      .import = import_cumulative, .variant = TN_OP_MUL},
     {"CumSum", .since = 11, .inputs = {2, 2}, .attributes = "exclusive reverse", .widens = true,
      .import = import_cumulative, .variant = TN_OP_ADD},
-    {"Det", .since = 11, .inputs = {1, 1}, .import = import_det},
     {"EyeLike", .since = 9, .inputs = {1, 1}, .attributes = "dtype k", .import = import_eye_like},
     {"OneHot", .since = 9, .inputs = {3, 3}, .attributes = "axis", .import = import_one_hot},
     {"ReverseSequence", .since = 10, .inputs = {2, 2}, .attributes = "batch_axis time_axis",
@@ -154,5 +140,6 @@ const tn_onnx_op tn_onnx_positional[] = {
     {"TensorScatter", .since = 24, .inputs = {2, 3}, .attributes = "axis mode",
      .import = import_tensor_scatter},
     {"Trilu", .since = 14, .inputs = {1, 2}, .attributes = "upper", .import = import_trilu},
+    {"Trilu", TN_MICROSOFT, .inputs = {1, 2}, .attributes = "upper", .import = import_trilu},
     {0},
 };

@@ -1,5 +1,6 @@
 // Operators that rearrange or repeat a whole tensor.
 #include "frontend/operator/bundle.h"
+#include "frontend/ops/microsoft/microsoft.h"
 
 static tn_value *import_identity(tn_builder *b, tn_onnx_node *node) {
   (void)b;
@@ -181,8 +182,12 @@ static tn_value *import_tile(tn_builder *b, tn_onnx_node *node) {
 
 const tn_onnx_op tn_onnx_reshaping[] = {
     {"Expand", .since = 8, .inputs = {2, 2}, .import = import_expand},
+    {"ExpandDims", TN_MICROSOFT, .inputs = {2, 2}, .import = import_unsqueeze},
     {"Flatten", .since = 1, .inputs = {1, 1}, .attributes = "axis", .import = import_flatten},
     {"Identity", .since = 1, .inputs = {1, 1}, .import = import_identity},
+    // ONNX Runtime's optimizer puts these where a value moves to or from a GPU.
+    {"MemcpyFromHost", .since = 1, .inputs = {1, 1}, .import = import_identity},
+    {"MemcpyToHost", .since = 1, .inputs = {1, 1}, .import = import_identity},
     {"Reshape", .since = 1, .inputs = {1, 2}, .attributes = "shape allowzero",
      .import = import_reshape,
      .note = "An entry computed from dimensions may be 0 only where the input's dimension is."},

@@ -3,6 +3,7 @@
 #include "frontend/ops/movement/selection.h"
 
 #include "frontend/ops/axis.h"
+#include "frontend/ops/microsoft/microsoft.h"
 #include "frontend/ops/text/strings.h"
 
 // A new symbol for `total`, which cannot pass `limit`.
@@ -123,6 +124,8 @@ static tn_value *begins_run(tn_builder *b, tn_value *rows) {
 }
 
 // A stable sort brings equal slices together in runs, each led by its first occurrence.
+enum { STANDARD, WITHOUT_FIRSTS };  // The second is never sorted.
+
 static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   int axis;
   tn_value *x = input_along_axis(b, node, &axis);
@@ -139,16 +142,17 @@ static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
   tn_value *lengths = tn_sub(b, tn_neighbours(b, starts, 0, 1, tn_dim_scalar(b, count)), starts);
   tn_value *runs = tn_scan(b, TN_OP_ADD, tn_cast(b, begins, TN_I64), 0);
   runs = tn_plus(b, runs, -1);
-  if (!tn_int_attribute(node, "sorted", 1)) {
+  bool is_standard = node->op->variant == STANDARD;
+  if (!tn_int_attribute(node, "sorted", is_standard)) {
     const tn_dim *distinct = tn_size(firsts, 0);
     tn_value *as_met = tn_argsort(b, firsts, distinct);
     firsts = tn_take(b, firsts, as_met, 0);
     lengths = tn_take(b, lengths, as_met, 0);
     runs = tn_take(b, tn_unpermute(b, tn_count_up(b, distinct), as_met), runs, 0);
   }
-  tn_set_output(node, 1, firsts);
-  tn_set_output(node, 2, tn_unpermute(b, runs, order));
-  tn_set_output(node, 3, lengths);
+  if (is_standard) tn_set_output(node, 1, firsts);
+  tn_set_output(node, 1 + is_standard, tn_unpermute(b, runs, order));
+  tn_set_output(node, 2 + is_standard, lengths);
   return tn_take(b, x, firsts, axis);
 }
 
@@ -205,5 +209,6 @@ const tn_onnx_op tn_onnx_selection[] = {
      .import = import_top_k, .note = nan_is_largest},
     {"Unique", .since = 11, .inputs = {1, 1}, .attributes = "axis sorted", .import = import_unique,
      .note = "All NaNs count as one value, as in ONNX's reference."},
+    {"Unique", TN_MICROSOFT, .inputs = {1, 1}, .import = import_unique, .variant = WITHOUT_FIRSTS},
     {0},
 };

@@ -1,5 +1,6 @@
 // Operators that cut, join and extend tensors along their axes.
 #include "frontend/operator.h"
+#include "frontend/ops/microsoft/microsoft.h"
 
 // ---- Slice
 
@@ -73,6 +74,23 @@ static tn_value *import_slice(tn_builder *b, tn_onnx_node *node) {
     shape.dims[axis] = taken.count;
     map[axis] = tn_dim_add(taken.start, tn_dim_mul(tn_dim_index(axis, taken.count), taken.step));
   }
+  return tn_reindex(b, x, &shape, map, NULL);
+}
+
+// PyTorch's unfold: the windows along an axis, with their elements on a new last one.
+static tn_value *import_unfold(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_input(node, 0);
+  tn_type shape = tn_type_of(x);
+  int rank = shape.rank, axis = tn_axis_attribute(node, "dim", -1, rank);
+  const tn_dim *size = tn_count_attribute(node, "size", 0);
+  const tn_dim *step = tn_count_attribute(node, "step", 1);
+  tn_require(b, tn_dim_le(size, shape.dims[axis]), "a window has {} elements, but the axis only {}",
+             size, shape.dims[axis]);
+  shape.dims[axis] = tn_dim_offset(tn_dim_div(tn_dim_sub(tn_size(x, axis), size), step), 1);
+  tn_append_extent(b, &shape, size);
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&shape, map);
+  map[axis] = tn_dim_add(tn_dim_mul(map[axis], step), map[rank]);
   return tn_reindex(b, x, &shape, map, NULL);
 }
 
@@ -172,7 +190,8 @@ static tn_value *import_pad(tn_builder *b, tn_onnx_node *node) {
                           : tn_leading_axes(b, rank, rank);
   int count = list.axes.count;
   tn_expect_length(node, 1, 2 * count);
-  tn_dim_list pads = tn_dims_argument(node, node->opset < 2 ? "paddings" : "pads", 1);
+  bool is_oldest = node->opset < 2 && !node->op->domain;
+  tn_dim_list pads = tn_dims_argument(node, is_oldest ? "paddings" : "pads", 1);
   if (pads.count != 2 * count) tn_refuse(b, "there are %d pads for %d axes", pads.count, count);
   const tn_dim *amounts[2 * TN_MAX_RANK];
   for (int k = 0; k < pads.count; k++)
@@ -199,13 +218,17 @@ static tn_value *import_pad(tn_builder *b, tn_onnx_node *node) {
 const tn_onnx_op tn_onnx_slicing[] = {
     {"Concat", .since = 1, .inputs = {1, TN_VARIADIC}, .attributes = "axis",
      .import = import_concat},
+    {"DynamicSlice", .since = 1, .inputs = {3, 4}, .import = import_slice},
     {"Pad", .since = 1, .inputs = {1, 1}, .attributes = "mode paddings pads value",
      .import = import_pad},
     {"Pad", .since = 11, .inputs = {2, 4}, .attributes = "mode", .import = import_pad},
+    {"Pad", TN_MICROSOFT, .inputs = {2, 3}, .attributes = "mode", .import = import_pad},
     {"Slice", .since = 1, .inputs = {1, 1}, .attributes = "starts ends axes",
      .import = import_slice},
     {"Slice", .since = 10, .inputs = {3, 5}, .import = import_slice},
     {"Split", .since = 1, .inputs = {1, 2}, .attributes = "axis split num_outputs",
      .import = import_split},
+    {"UnfoldTensor", TN_MICROSOFT, .inputs = {1, 1}, .attributes = "dim size step",
+     .import = import_unfold},
     {0},
 };

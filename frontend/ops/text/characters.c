@@ -2,6 +2,25 @@
 #include "frontend/ops/text/characters.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+tn_characters tn_unicode_class(tn_arena *arena, const char *name) {
+  static const struct {
+    const char *name;
+    const char *ranges;
+  } classes[] = {
+      {"Any", "0-10ffff"},
+#include "frontend/ops/text/unicode_classes.def"
+  };
+  tn_characters set = {0};
+  for (int k = 0; k < TN_COUNT_OF(classes); k++)
+    if (strcmp(classes[k].name, name) == 0)
+      for (char *at = (char *)classes[k].ranges; *at;) {
+        int64_t low = strtoll(at, &at, 16), high = *at == '-' ? strtoll(at + 1, &at, 16) : low;
+        TN_PUSH(arena, set, (tn_range){low, high});
+      }
+  return set;
+}
 
 static int lowest_first(const void *left, const void *right) {
   const tn_range *a = left, *b = right;

@@ -1,6 +1,7 @@
 // RE2's syntax, translated to an automaton.
 //
-// Whether a whole text matches depends neither on greed nor on captures, so those are dropped.
+// Neither whether a whole text matches nor which match is the longest depends on greed or on
+// captures, so those are dropped.
 // Every character becomes a set, and every set a choice among runs of bytes, so that no locale
 // matters.
 #include "frontend/ops/text/patterns.h"
@@ -88,7 +89,7 @@ static int64_t read_character(translator *t) {
   if (c <= TN_LAST_ASCII && !isalnum((int)c)) return c;
   if (c <= TN_LAST_ASCII && strchr(letters, (int)c))
     return "\a\f\n\r\t\v"[strchr(letters, (int)c) - letters];
-  if (c == 'p' || c == 'P' || c == 'C') lack(t, "\\p, \\P or \\C");
+  if (c == 'C') lack(t, "\\C");
   refuse(t, "an unknown escape");
 }
 
@@ -104,6 +105,27 @@ static void add_range(const translator *t, tn_characters *set, int64_t low, int6
   }
 }
 
+static void add_set(const translator *t, tn_characters *to, tn_characters set, bool negated) {
+  if (negated) set = tn_characters_complement(t->arena, set);
+  for (int k = 0; k < set.count; k++) TN_PUSH(t->arena, *to, set.items[k]);
+}
+
+// Reads a class such as \pL, \p{Greek} or \P{^Lu}, if that is next.
+static bool add_unicode_class(translator *t, tn_characters *set) {
+  bool negated = accept(t, "\\P");
+  if (!negated && !accept(t, "\\p")) return false;
+  bool has_braces = accept(t, "{");
+  negated ^= has_braces && accept(t, "^");
+  size_t length = has_braces ? strcspn(t->at, "}") : strnlen(t->at, 1);
+  const char *name = tn_arena_format(t->arena, "%.*s", (int)length, t->at);
+  t->at += length;
+  tn_characters named = tn_unicode_class(t->arena, name);
+  if (!named.count || (has_braces && !accept(t, "}"))) refuse(t, "an unknown Unicode class");
+  if (t->flags.ignores_case) lack(t, "(?i) and a Unicode class");
+  add_set(t, set, named, negated);
+  return true;
+}
+
 // Reads a class such as \d or, in brackets, [:digit:], if that is next.
 static bool add_named_class(translator *t, tn_characters *set, bool in_brackets) {
   static const struct {
@@ -117,6 +139,7 @@ static bool add_named_class(translator *t, tn_characters *set, bool in_brackets)
       {"xdigit", "09AFaf"},
   };
   if (*t->at != '\\' && !(in_brackets && *t->at == '[')) return false;
+  if (add_unicode_class(t, set)) return true;
   for (int k = 0; k < 2 * TN_COUNT_OF(classes); k++) {
     const char *name = classes[k / 2].name, *ends = classes[k / 2].ends;
     bool negated = k % 2;
@@ -127,8 +150,7 @@ static bool add_named_class(translator *t, tn_characters *set, bool in_brackets)
     tn_characters named = {0};
     do add_range(t, &named, ends[0], ends[1]);
     while (*(ends += 2));
-    if (negated) named = tn_characters_complement(t->arena, named);
-    for (int i = 0; i < named.count; i++) TN_PUSH(t->arena, *set, named.items[i]);
+    add_set(t, set, named, negated);
     return true;
   }
   if (strncmp(t->at, "[:", 2) == 0 && strstr(t->at + 2, ":]")) refuse(t, "an unknown class");

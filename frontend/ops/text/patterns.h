@@ -1,4 +1,4 @@
-// frontend/ops/text/patterns.h: the regular expressions of RegexFullMatch.
+// frontend/ops/text/patterns.h: the regular expressions of RegexFullMatch and Tokenizer.
 #ifndef TENON_FRONTEND_OPS_TEXT_PATTERNS_H
 #define TENON_FRONTEND_OPS_TEXT_PATTERNS_H
 

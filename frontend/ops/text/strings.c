@@ -7,7 +7,7 @@
 #include "frontend/ops/movement/selection.h"
 #include "frontend/ops/text/patterns.h"
 
-static tn_value *strings_input(tn_builder *b, tn_onnx_node *node, int k) {
+tn_value *tn_strings_input(tn_builder *b, tn_onnx_node *node, int k) {
   tn_value *x = tn_input(node, k);
   if (x->type.dtype != TN_STRING)
     tn_refuse(b, "input '%s' is %s, but must hold strings", node->proto->input[k],
@@ -15,9 +15,8 @@ static tn_value *strings_input(tn_builder *b, tn_onnx_node *node, int k) {
   return x;
 }
 
-// A builtin that gives an element for each of x's. `second` may be NULL.
-static tn_value *map_builtin(tn_builder *b, tn_builtin builtin, tn_dtype dtype, tn_value *x,
-                             tn_value *second) {
+tn_value *tn_map_builtin(tn_builder *b, tn_builtin builtin, tn_dtype dtype, tn_value *x,
+                         tn_value *second) {
   tn_type type = tn_type_of(x);
   type.dtype = dtype;
   return tn_node_result(
@@ -31,34 +30,44 @@ static tn_dtype wide_type(tn_dtype dtype) {
 
 tn_value *tn_to_strings(tn_builder *b, tn_value *numbers) {
   numbers = tn_cast(b, numbers, wide_type(numbers->type.dtype));
-  return map_builtin(b, TN_BUILTIN_FORMAT, TN_STRING, numbers, NULL);
+  return tn_map_builtin(b, TN_BUILTIN_FORMAT, TN_STRING, numbers, NULL);
 }
 
 tn_value *tn_from_strings(tn_builder *b, tn_value *strings, tn_dtype dtype) {
-  return map_builtin(b, TN_BUILTIN_PARSE, wide_type(dtype), strings, NULL);
+  return tn_map_builtin(b, TN_BUILTIN_PARSE, wide_type(dtype), strings, NULL);
 }
 
 tn_value *tn_collate(tn_builder *b, tn_value *strings) {
-  return map_builtin(b, TN_BUILTIN_COLLATE, TN_I64, strings, NULL);
+  return tn_map_builtin(b, TN_BUILTIN_COLLATE, TN_I64, strings, NULL);
 }
 
 static tn_value *import_concat(tn_builder *b, tn_onnx_node *node) {
-  tn_value *x = strings_input(b, node, 0), *y = strings_input(b, node, 1);
+  tn_value *x = tn_strings_input(b, node, 0), *y = tn_strings_input(b, node, 1);
   tn_type shape = tn_broadcast_shapes(b, &x->type, &y->type);
   x = tn_broadcast_to(b, x, &shape);
-  return map_builtin(b, TN_BUILTIN_JOIN, TN_STRING, x, tn_broadcast_to(b, y, &shape));
+  return tn_map_builtin(b, TN_BUILTIN_JOIN, TN_STRING, x, tn_broadcast_to(b, y, &shape));
 }
 
 static tn_value *import_regex(tn_builder *b, tn_onnx_node *node) {
   tn_fragment steps = tn_translate_pattern(b, tn_string_attribute(node, "pattern", ""));
-  tn_value *x = strings_input(b, node, 0);
-  return map_builtin(b, TN_BUILTIN_ACCEPT, TN_BOOL, x,
-                     tn_constant(b, &(tn_tensor){TN_I64, 1, {steps.count}, steps.items}));
+  tn_value *x = tn_strings_input(b, node, 0);
+  return tn_map_builtin(b, TN_BUILTIN_ACCEPT, TN_BOOL, x,
+                        tn_constant(b, &(tn_tensor){TN_I64, 1, {steps.count}, steps.items}));
 }
 
 // A first call only counts the pieces, to find the width of the result.
+tn_pieces tn_cut_strings(tn_builder *b, tn_builtin builtin, tn_value *const *inputs, int count) {
+  const tn_dim *rows = tn_size(inputs[0], 0);
+  tn_type results[] = {{TN_STRING, 2, {rows, tn_extent(b, 0)}}, {TN_I64, 1, {rows}}};
+  tn_value *counts = tn_call_builtin(b, builtin, inputs, count, results, 2)->results.items[1];
+  tn_value *most = tn_max(b, tn_reduce(b, TN_OP_MAX, counts, 1), tn_scalar_like(b, counts, 0));
+  results[0].dims[1] = tn_bind(b, most, "pieces", (tn_range){0, TN_MAX_EXTENT});
+  return (tn_pieces){tn_node_result(tn_call_builtin(b, builtin, inputs, count, results, 2)),
+                     counts};
+}
+
 static tn_value *import_split(tn_builder *b, tn_onnx_node *node) {
-  tn_value *x = strings_input(b, node, 0);
+  tn_value *x = tn_strings_input(b, node, 0);
   tn_type shape = tn_type_of(x);
   const TnPb__Attribute *delimiter = tn_find_attribute(node, "delimiter", TN_ONNX_STRING);
   tn_value *inputs[] = {
@@ -66,21 +75,16 @@ static tn_value *import_split(tn_builder *b, tn_onnx_node *node) {
       delimiter ? tn_value_attribute(node, "delimiter") : tn_scalar_string(b, "", 0),
       tn_scalar_int(b, TN_I64, tn_int_attribute(node, "maxsplit", -1)),
   };
-  const tn_dim *count = tn_size(inputs[0], 0);
-  tn_type results[] = {{TN_STRING, 2, {count, tn_extent(b, 0)}}, {TN_I64, 1, {count}}};
-  tn_value *counts = tn_call_builtin(b, TN_BUILTIN_SPLIT, inputs, 3, results, 2)->results.items[1];
-  tn_value *most = tn_max(b, tn_reduce(b, TN_OP_MAX, counts, 1), tn_scalar_like(b, counts, 0));
-  results[0].dims[1] = tn_bind(b, most, "pieces", (tn_range){0, TN_MAX_EXTENT});
-  tn_value *pieces = tn_node_result(tn_call_builtin(b, TN_BUILTIN_SPLIT, inputs, 3, results, 2));
-  tn_set_output(node, 1, tn_reshape(b, counts, &shape));
-  tn_append_extent(b, &shape, results[0].dims[1]);
-  return tn_reshape(b, pieces, &shape);
+  tn_pieces pieces = tn_cut_strings(b, TN_BUILTIN_SPLIT, inputs, TN_COUNT_OF(inputs));
+  tn_set_output(node, 1, tn_reshape(b, pieces.counts, &shape));
+  tn_append_extent(b, &shape, tn_size(pieces.texts, 1));
+  return tn_reshape(b, pieces.texts, &shape);
 }
 
 // ---- StringNormalizer
 
 static tn_value *with_case(tn_builder *b, tn_value *x, bool upper) {
-  return map_builtin(b, TN_BUILTIN_CHANGE_CASE, TN_STRING, x, tn_scalar_int(b, TN_BOOL, upper));
+  return tn_map_builtin(b, TN_BUILTIN_CHANGE_CASE, TN_STRING, x, tn_scalar_int(b, TN_BOOL, upper));
 }
 
 static tn_value *without_stop_words(tn_builder *b, tn_onnx_node *node, tn_value *words) {
@@ -102,7 +106,7 @@ static tn_value *import_normalizer(tn_builder *b, tn_onnx_node *node) {
   const char *locale = tn_string_attribute(node, "locale", "");
   if (strncmp(locale, "tr", 2) == 0 || strncmp(locale, "az", 2) == 0)
     tn_unsupported(b, "the locale '%s', which has its own rules of case, is not supported", locale);
-  tn_value *x = strings_input(b, node, 0);
+  tn_value *x = tn_strings_input(b, node, 0);
   bool is_row = tn_ranked_input(node, 0, 1, 2)->type.rank == 2;
   tn_value *words = without_stop_words(b, node, tn_squeeze(b, x, is_row));
   if (action != NONE) words = with_case(b, words, action == UPPER);
@@ -199,7 +203,7 @@ static tn_value *weighted(tn_builder *b, tn_onnx_node *node, const vocabulary *v
 static tn_value *import_tf_idf(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_ranked_input(node, 0, 1, 2);
   if (tn_dtype_is(x->type.dtype, TN_SIGNED)) x = tn_cast(b, x, TN_I64);
-  if (x->type.dtype != TN_I64) x = strings_input(b, node, 0);
+  if (x->type.dtype != TN_I64) x = tn_strings_input(b, node, 0);
   tn_range lengths = {tn_int_attribute(node, "min_gram_length", 0),
                       tn_int_attribute(node, "max_gram_length", 0)};
   int64_t skips = tn_int_attribute(node, "max_skip_count", -1);
@@ -219,8 +223,7 @@ static tn_value *import_tf_idf(tn_builder *b, tn_onnx_node *node) {
 
 const tn_onnx_op tn_onnx_strings[] = {
     {"RegexFullMatch", .since = 20, .inputs = {1, 1}, .attributes = "pattern",
-     .import = import_regex,
-     .note = "No Unicode classes, and case is ignored only in ASCII patterns."},
+     .import = import_regex, .note = "Case is ignored only in ASCII patterns."},
     {"StringConcat", .since = 20, .inputs = {2, 2}, .import = import_concat},
     {"StringNormalizer", .since = 10, .inputs = {1, 1},
      .attributes = "case_change_action is_case_sensitive locale stopwords",

@@ -73,6 +73,18 @@ static bool overlaps(const float *box, const tn_loose_float *others, int64_t str
   return false;
 }
 
-#define TN_SIMD_ROUTINES {LANES, fft, spectrum, sweep, scan, overlaps}
+// The column is written after the row, since a vector's load must wait for a narrower store.
+static void eliminate(tn_loose_real *rows, int64_t count, int64_t width, int64_t k) {
+  const tn_loose_real *pivot = rows + (k * width);
+  for (tn_loose_real *row = rows; row < rows + (count * width); row += width) {
+    if (row == pivot) continue;
+    double factor = row[k];
+    for (int64_t j = 0; j < width; j += REALS)
+      *(reals *)(row + j) -= factor * *(const reals *)(pivot + j);
+    row[k] = 0 - (factor * pivot[k]);
+  }
+}
+
+#define TN_SIMD_ROUTINES {LANES, fft, spectrum, sweep, scan, overlaps, eliminate}
 
 #endif

@@ -31,6 +31,10 @@ typedef struct tn_simd {
   // planes are `stride` apart, and may be read up to a multiple of TN_MOST_LANES.
   bool (*overlaps)(const float *box, const tn_loose_float *others, int64_t stride, int64_t count,
                    float limit);
+  // Takes from each of `count` rows but row `k` the multiple of that one which its column k asks
+  // for, after clearing that column. The rows have `width` elements, a multiple of TN_MOST_LANES
+  // / 2.
+  void (*eliminate)(tn_loose_real *rows, int64_t count, int64_t width, int64_t k);
 } tn_simd;
 
 extern const tn_simd tn_simd_avx512, tn_simd_avx2, tn_simd_portable;

@@ -2,29 +2,17 @@
 #include <string.h>
 
 #include "runtime/builtins/bits.h"
-#include "runtime/builtins/text/text.h"
+#include "runtime/builtins/text/pieces.h"
 
-// Where one string's pieces go.
-typedef struct row {
-  const tn_builtin_call *call;
-  int64_t start, width;
-  int64_t most_splits;
-  int64_t found;
-} row;
-
-static inline tenon_status add_piece(row *r, const char *start, const char *end) {
-  if (r->found++ >= r->width) return TENON_OK;
-  return tn_write_text(r->call, r->start + r->found - 1, start, (size_t)(end - start));
-}
-
-static tenon_status split_at_delimiter(row *r, tn_string text, tn_string delimiter) {
+static tenon_status split_at_delimiter(tn_piece_row *r, int64_t most_splits, tn_string text,
+                                       tn_string delimiter) {
   const char *at = text.bytes, *end = at + text.size, *stop;
-  while (r->found != r->most_splits &&
+  while (r->found != most_splits &&
          (stop = memmem(at, (size_t)(end - at), delimiter.bytes, delimiter.size))) {
-    TN_CHECK(add_piece(r, at, stop));
+    TN_CHECK(tn_add_piece(r, at, stop));
     at = stop + delimiter.size;
   }
-  return add_piece(r, at, end);
+  return tn_add_piece(r, at, end);
 }
 
 // ---- Whitespace: the characters that Python splits at
@@ -68,7 +56,7 @@ static uint64_t find_spaces(const char *at, const char *end, uint64_t *spill) {
 }
 
 // The last piece that `most_splits` allows runs on to the end of the last word.
-static tenon_status split_at_spaces(row *r, tn_string text) {
+static tenon_status split_at_spaces(tn_piece_row *r, int64_t most_splits, tn_string text) {
   const char *end = text.bytes + text.size, *start = NULL, *stop = NULL;
   uint64_t spill = 0, follows_space = 1;
   for (size_t at = 0; at <= text.size; at += TN_WORD_BITS) {
@@ -81,32 +69,27 @@ static tenon_status split_at_spaces(row *r, tn_string text) {
       if (!stops) break;
       starts &= -(stops & -stops);
       stop = block + __builtin_ctzll(stops);
-      if (r->found == r->most_splits) continue;
-      TN_CHECK(add_piece(r, start, stop));
+      if (r->found == most_splits) continue;
+      TN_CHECK(tn_add_piece(r, start, stop));
       start = NULL;
     }
   }
-  return start ? add_piece(r, start, stop) : TENON_OK;
+  return start ? tn_add_piece(r, start, stop) : TENON_OK;
 }
 
 tenon_status tn_builtin_split(const tn_builtin_call *call) {
-  int64_t count = call->inputs[0].shape[0], width = call->results[0].shape[1];
-  if (!tn_tensor_is(&call->inputs[0], TN_STRING, 1, &count) ||
-      !tn_tensor_is(&call->inputs[1], TN_STRING, 0, NULL) ||
-      !tn_tensor_is(&call->inputs[2], TN_I64, 0, NULL) ||
-      !tn_tensor_is(&call->results[0], TN_STRING, 2, (int64_t[]){count, width}) ||
-      !tn_tensor_is(&call->results[1], TN_I64, 1, &count))
+  if (!tn_fits_pieces(call) || !tn_tensor_is(&call->inputs[1], TN_STRING, 0, NULL) ||
+      !tn_tensor_is(&call->inputs[2], TN_I64, 0, NULL))
     return tn_misfit(call);
   tn_string delimiter = tn_read_text(call, 1, 0);
   int64_t most_splits = *(const tn_loose_int *)call->inputs[2].data;
-  for (int64_t k = 0; k < count; k++) {
+  for (int64_t k = 0; k < call->inputs[0].shape[0]; k++) {
     TN_CHECK(tn_heed(call));
-    row r = {call, k * width, width, .most_splits = most_splits};
+    tn_piece_row r = tn_open_row(call, k);
     tn_string text = tn_read_text(call, 0, k);
-    TN_CHECK(delimiter.size ? split_at_delimiter(&r, text, delimiter) : split_at_spaces(&r, text));
-    ((tn_loose_int *)call->results[1].data)[k] = r.found;
-    for (; r.found < width; r.found++)
-      ((tn_loose_int *)call->results[0].data)[r.start + r.found] = 0;
+    TN_CHECK(delimiter.size ? split_at_delimiter(&r, most_splits, text, delimiter)
+                            : split_at_spaces(&r, most_splits, text));
+    tn_close_row(&r);
   }
   return TENON_OK;
 }
