@@ -206,7 +206,8 @@ static void accuse_kernel(const replaying *r, const tn_value *value) {
 
 static bool is_kernel_result(const tn_value *value) {
   tn_op op = value ? value->node->op : TN_OP_NONE;
-  if (op == TN_OP_EXTERN && !value->uses) return false;  // Scratch memory may hold anything.
+  // Scratch memory may hold anything.
+  if ((op == TN_OP_EXTERN || op == TN_OP_BUILTIN) && !value->uses) return false;
   return op && op != TN_OP_CONST && op != TN_OP_RESHAPE && op != TN_OP_IF && op != TN_OP_LOOP &&
          op != TN_OP_RAGGED && op != TN_OP_BLOCK_MASK && !tn_kv_cache_of(value) &&
          value->type.dtype != TN_STRING;
