@@ -14,7 +14,7 @@ static tn_value *round_operands(tn_builder *b, tn_node *product) {
   tn_value *x = tn_node_input(product, 0), *w = tn_node_input(product, 1);
   if (product->attributes.flushes || w->type.dtype != TN_F32 || !tn_has_one_matrix(product) ||
       !tn_follows_from_constants(w) || tn_prefers_winograd(product) ||
-      tn_as_quantized(b, w).integers)
+      tn_as_quantized_or_coded(b, w).integers)
     return NULL;
   tn_attributes attributes = product->attributes;
   attributes.flushes = true;

@@ -70,6 +70,15 @@ def test_transposed_convolution_with_dynamic_pads(tenon, constants):
     agrees(tenon, "ConvTransposeWithDynamicPads", *runs, constants=constants, strides=[2, 2])
 
 
+@pytest.mark.parametrize("constants", [[], [1]])
+def test_a_negative_pad_extends_a_transposed_convolution(tenon, constants):
+    inputs = [noise(1, 3, 4), noise(3, 2, 3, seed=1), np.array([0, 0])]
+    options = {"microsoft": True, "constants": constants, "strides": [2]}
+    node = OneNode(tenon, "ConvTransposeWithDynamicPads", inputs, **options)
+    wanted = np.pad(node.run(*inputs)[0], [(0, 0), (0, 0), (3, 1)])
+    assert_close(node.run(*inputs[:2], np.array([-3, -1]))[0], wanted)
+
+
 @pytest.mark.parametrize("mode", ["bilinear", "nearest"])
 def test_crop_and_resize(tenon, mode):
     boxes = np.float32([[0, 0, 1, 1], [0.9, 0.8, 0.1, 0.3], [-0.3, 0.2, 0.7, 1.4], [np.nan] * 4])

@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from bench.rows.operators.case import Case, case, floats, integers, pixels, reals, texts, weights
+from bench.rows.operators.case import (
+    Case,
+    case,
+    floats,
+    integers,
+    pixels,
+    reals,
+    size,
+    texts,
+    weights,
+)
 
 
 def microsoft(name: str, call: str, outputs: str = "y", /, **named: Any) -> Case:
@@ -97,14 +107,14 @@ def from_other_converters() -> Iterator[Case]:
             diagonal=floats(np.eye(side) * (side + 1)),
             n=count,
         )
-    for channels, size in (3, 64), (64, 14):
+    for channels, side in (3, 64), (64, 14):
         yield microsoft(
             f"CropAndResize {channels} channels",
             "CropAndResize(x, r, b, size)",
             x=reals(f"1,{channels},h,h"),
             r=reals("n,4", 0, 1),
             b=integers("n", 1, np.int32),
-            size=np.int32([size, size]),
+            size=np.array([side, side], np.int32),
             n=20,
             h=100,
         )
@@ -125,6 +135,31 @@ def from_other_converters() -> Iterator[Case]:
     )
 
 
+def twins() -> Iterator[Case]:
+    """Those that share the code of a standard operator."""
+    matrix = reals("n,256")
+    yield microsoft("Microsoft's Pad", "Pad(x, pads)", x=matrix, pads=[1, 1, 1, 1], n=200)
+    yield microsoft("Microsoft's Trilu", "Trilu(x)", x=matrix, n=200)
+    yield microsoft("Microsoft's Unique", "Unique(x)", "y, y2, y3", x=reals("n"), n=10_000)
+    yield microsoft(
+        "Microsoft's GatherND",
+        "GatherND(w, x)",
+        x=integers("n,2", 256),
+        w=weights(256, 256),
+        n=10_000,
+    )
+    yield microsoft(
+        "Microsoft's GridSample",
+        "GridSample(x, g)",
+        x=reals("n,16,32,32"),
+        g=reals("n,32,32,2"),
+        n=2,
+    )
+    yield microsoft(
+        "Microsoft's Range", "Range(start, x)", start=np.int64(0), x=size("n"), n=20_000
+    )
+
+
 def retired() -> Iterator[Case]:
     for call in (
         "Affine<alpha=0.5, beta=1.0>",
@@ -132,7 +167,12 @@ def retired() -> Iterator[Case]:
         "ParametricSoftplus<alpha=0.5, beta=2.0>",
         "Scale<scale=0.5>",
         "ImageScaler<scale=0.5, bias=[1.0, 2.0, 3.0]>",
+        "MeanVarianceNormalization<across_channels=0, normalize_variance=1>",
         "Crop<border=[8, 8, 8, 8]>",
     ):
-        name = call.partition("<")[0]
+        name = f"Retired {call.partition('<')[0]}"
         yield replace(case(name, f"y = {call}(x)", x=reals("n,3,h,h"), n=1, h=224), opset=7)
+    body, x = "y = DynamicSlice(x, start, end)", reals("n,256")
+    yield replace(
+        case("Retired DynamicSlice", body, x=x, start=[1, 1], end=[-1, -1], n=200), opset=9
+    )

@@ -33,6 +33,7 @@ GROUPS = (
     contributed.quantized,
     contributed.from_scikit_learn,
     contributed.from_other_converters,
+    contributed.twins,
     contributed.retired,
     elementwise.elementwise,
 )

@@ -17,8 +17,9 @@ static void quantized_lstm(tn_generator *g) {
   const tn_term *scale = tn_weights(g, TN_F32, each, 0.001, 0.01);
   const tn_term *zero = tn_weights(g, TN_I8, each, 0, 0);
   const char *direction = directions == 2 ? "bidirectional" : tn_draw_word(g, "forward reverse");
-  TN_APPLY_MICROSOFT(g, TN_SPELL(g, "hidden_size=%d direction=%s", hidden, direction), x, weights[0],
-            weights[1], none, none, none, none, none, scale, zero, scale, zero);
+  TN_APPLY_MICROSOFT(g, TN_SPELL(g, "hidden_size=%d direction=%s", hidden, direction), x,
+                     weights[0], weights[1], none, none, none, none, none, scale, zero, scale,
+                     zero);
 }
 
 static void coded_dense(tn_generator *g) {
@@ -34,7 +35,8 @@ static void coded_dense(tn_generator *g) {
 
 static void pool_pixels(tn_generator *g) {
   const char *kernel = tn_draw_list(g, 2, 1, 3), *strides = tn_draw_list(g, 2, 1, 3);
-  TN_APPLY_MICROSOFT(g, TN_SPELL(g, "kernel_shape=%s strides=%s", kernel, strides), tn_operand(g, 4, 4, 0));
+  TN_APPLY_MICROSOFT(g, TN_SPELL(g, "kernel_shape=%s strides=%s", kernel, strides),
+                     tn_operand(g, 4, 4, 0));
 }
 
 // MatMulInteger16 takes the columns of the second, and CDist its rows.
@@ -56,9 +58,9 @@ static void hash(tn_generator *g) {
 static void tokenize(tn_generator *g) {
   const char *pattern = tn_draw_word(g, "x|[0-4]+ x|. x?\\d\\d?");
   int mark = tn_maybe(g), shortest = tn_draw(g, 1, 2);
-  TN_APPLY_MICROSOFT(g,
-            TN_SPELL(g, "tokenexp=%s mark=%d mincharnum=%d pad_value=x", pattern, mark, shortest),
-            tn_operand(g, 1, 2, 0));
+  TN_APPLY_MICROSOFT(
+      g, TN_SPELL(g, "tokenexp=%s mark=%d mincharnum=%d pad_value=x", pattern, mark, shortest),
+      tn_operand(g, 1, 2, 0));
 }
 
 static void invert(tn_generator *g) {
@@ -73,8 +75,8 @@ static void crop_and_resize(tn_generator *g) {
   const tn_term *x = tn_operand(g, 4, 4, 0), *boxes = tn_weights(g, TN_F32, "3,4", -0.2, 1.2);
   const tn_term *images = tn_spell_list(g, TN_I32, "[0,0,0]");
   const tn_term *size = tn_spell_list(g, TN_I32, tn_draw_list(g, 2, 1, 6));
-  TN_APPLY_MICROSOFT(g, tn_draw_word(g, "mode=bilinear mode=nearest extrapolation_value=2.0"), x, boxes,
-            images, size);
+  TN_APPLY_MICROSOFT(g, tn_draw_word(g, "mode=bilinear mode=nearest extrapolation_value=2.0"), x,
+                     boxes, images, size);
 }
 
 static void spread(tn_generator *g) {

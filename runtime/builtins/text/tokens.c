@@ -104,9 +104,10 @@ static tenon_status cut(cutter *c, int64_t pattern, search s) {
 static bool is_utf8(tn_string text) {
   unsigned char all = 0;
   for (size_t at = 0; at < text.size; at++) all |= (unsigned char)text.bytes[at];
-  for (size_t at = 0, length; all >= 0x80 && at < text.size; at += length)
-    if (!(length = tn_utf8_decode(text.bytes + at, &(uint32_t){0}))) return false;
-  return true;
+  size_t length = 1;
+  for (size_t at = 0; all >= 0x80 && length && at < text.size; at += length)
+    length = tn_utf8_decode(text.bytes + at, &(uint32_t){0});
+  return length > 0;
 }
 
 static tenon_status cut_each(cutter *c) {
