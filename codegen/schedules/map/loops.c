@@ -122,6 +122,17 @@ static void sweep_each_row(mapping *m, tn_sweep s) {
   tn_lower_end(m->l);
 }
 
+// Short rows are nothing but borders, and a masked load that misses the caches is very slow.
+static void prefetch_border(const mapping *m, const tn_dim *row) {
+  const tn_dim *index[TN_MAX_RANK];
+  index_in_part(m, index);
+  tn_lower_if(m->l, tn_lower_condition(m->l, tn_outgrows_caches(&m->l->root->type)));
+  m->l->lookahead = (tn_lookahead){row, .steps = (int)m->plan->mc->value};
+  tn_lower_element(m->l, m->part, index);
+  m->l->lookahead.index = NULL;
+  tn_lower_end(m->l);
+}
+
 static void sweep_around_rows(mapping *m, tn_sweep s) {
   int first_swept = m->nest.first_swept;
   while (tn_sweep_next(m->l, &s)) {
@@ -130,6 +141,7 @@ static void sweep_around_rows(mapping *m, tn_sweep s) {
     const tn_dim *row = for_each_row(m);
     if (m->plan->prefetches && m->plan->rows_inside)
       m->l->lookahead = (tn_lookahead){row, (int)m->plan->mc->value, .only_gathers = true};
+    if (m->plan->interior && m->l->lanes.count > 1 && first_swept > 0) prefetch_border(m, row);
     emit_elements(m);
     m->l->lookahead.index = NULL;
     tn_lower_end(m->l);
