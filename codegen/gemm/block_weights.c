@@ -278,8 +278,12 @@ void tn_sum_widened(tn_tile_sums *t) {
       right[v] = tn_load_from_panels(t, t->panels, TN_F32, first, term, v);
     for (int r = 0; r < t->rows; r++) {
       tn_ref left = tn_load_packed_left(t, TN_F32, r, k, 0, term);
-      for (int v = 0; v < t->vectors; v++)
+      left = tn_loop_splat(b, left, t->tile->lanes);
+      for (int v = 0; v < t->vectors; v++) {
         tn_add_product(b, TN_LOOP_FMA, left, right[v], t->sums[r][v]);
+        // LLVM would move a whole step's loads ahead, which costs a seventh of the speed.
+        tn_loop_hold(b, left, right[v], tn_loop_get(b, t->sums[r][v]));
+      }
     }
   }
   tn_loop_end(b);

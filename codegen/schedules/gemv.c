@@ -208,7 +208,8 @@ static void add_steps(const gemv *g, const strip *columns, tn_ref sums, const tn
     for (int j = 0; j < steps; j++) right[j] = tn_lower_load(l, dtype, starts[j], s.index);
     // Hardware does not prefetch for masked loads, which are all that narrow rows get.
     for (int j = 0; j < steps && l->lanes.mask; j++)
-      tn_loop_prefetch(l->b, right_at(g, tn_dim_offset(k, j + TN_GEMV_LINES_AHEAD), columns->first));
+      tn_loop_prefetch(l->b,
+                       right_at(g, tn_dim_offset(k, j + TN_GEMV_LINES_AHEAD), columns->first));
     const tn_dim *row = tn_lower_for_all(l, columns->rows);
     tn_ref place = vector_at(g, sums, tn_dim_add(tn_dim_mul(l->lanes.block, columns->rows), row));
     tn_ref sum = tn_loop_load(l->b, dtype, LANES, place, 0);

@@ -3,6 +3,7 @@
 
 #include "frontend/ops/layers/convolution.h"
 #include "frontend/ops/microsoft/microsoft.h"
+#include "ir/analysis/index_map.h"
 
 // How many taps of the window at `position` fall in [low, high).
 static const tn_dim *taps_within(tn_builder *b, const tn_sliding *axis, const tn_dim *position,
@@ -57,26 +58,52 @@ static tn_value *flat_positions(tn_builder *b, const tn_type *shape, bool column
   return tn_iota(b, shape, position);
 }
 
+// Where those taps read an element that equals `maxima` or is NaN: its position. Else INT64_MAX.
+static tn_value *position_if_maximum(tn_builder *b, tn_value *x, tn_value *maxima,
+                                     const tn_geometry *geometry, const tn_type *shape,
+                                     const tn_dim *const *taps) {
+  tn_type input = tn_type_of(x);
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(shape, map);
+  for (int k = TN_FIRST_SPATIAL_AXIS; k < input.rank; k++)
+    map[k] = tn_tap_place(&geometry->axes[k], map[k], taps[k - TN_FIRST_SPATIAL_AXIS]);
+  tn_value *nowhere = tn_scalar_int(b, TN_I64, INT64_MAX);
+  tn_value *values = tn_reindex(b, x, shape, map, tn_scalar_like(b, x, 0));
+  tn_value *places = tn_reindex(b, flat_positions(b, &input, false), shape, map, nowhere);
+  tn_value *found = tn_or(b, tn_eq(b, values, maxima), tn_is_nan(b, values));
+  return tn_select(b, found, places, nowhere);
+}
+
 // The first position in each window that holds its maximum, by a fold over [result..., taps...].
+// A few taps are spelled out instead, so that a vector runs along the result.
+static tn_value *first_maxima(tn_builder *b, tn_value *x, tn_value *maxima,
+                              const tn_geometry *geometry) {
+  enum { FEW_TAPS = 9 };
+  tn_type result = tn_type_of(maxima), windows = result;
+  int spatial = result.rank - TN_FIRST_SPATIAL_AXIS;
+  for (int k = TN_FIRST_SPATIAL_AXIS; k < result.rank; k++)
+    tn_append_extent(b, &windows, geometry->axes[k].size);
+  const tn_dim *index[TN_MAX_RANK], *const *sizes = windows.dims + result.rank;
+  const tn_dim *count = tn_dim_product(b->graph->dims, sizes, spatial);
+  tn_value *first = NULL;
+  for (int tap = 0; tn_dim_is_constant(count) && count->value <= FEW_TAPS && tap < count->value;
+       tap++) {
+    tn_index_unflatten(sizes, spatial, tn_extent(b, tap), index);
+    tn_value *own = position_if_maximum(b, x, maxima, geometry, &result, index);
+    first = first ? tn_binary(b, TN_OP_MIN, first, own) : own;
+  }
+  if (first) return first;
+  tn_axes taps = tn_axes_between(result.rank, windows.rank);
+  tn_type_indices(&windows, index);
+  tn_value *all = position_if_maximum(b, x, tn_unsqueeze(b, maxima, taps), geometry, &windows,
+                                      index + result.rank);
+  return tn_squeeze(b, tn_reduce(b, TN_OP_MIN, all, taps), taps);
+}
+
 static tn_value *maximum_positions(tn_builder *b, tn_value *x, tn_value *maxima,
                                    const tn_geometry *geometry, bool column_major) {
   tn_type shape = tn_type_of(x);
-  tn_type windows = tn_type_of(maxima);
-  const tn_dim *map[TN_MAX_RANK];
-  tn_type_indices(&windows, map);
-  for (int k = TN_FIRST_SPATIAL_AXIS; k < shape.rank; k++) {
-    const tn_sliding *axis = &geometry->axes[k];
-    map[k] = tn_tap_place(axis, map[k], tn_dim_index(windows.rank, axis->size));
-    tn_append_extent(b, &windows, axis->size);
-  }
-  tn_axes taps = tn_axes_between(shape.rank, windows.rank);
-  tn_value *nowhere = tn_scalar_int(b, TN_I64, INT64_MAX);
-  tn_value *values = tn_reindex(b, x, &windows, map, tn_scalar_like(b, x, 0));
-  tn_value *places = tn_reindex(b, flat_positions(b, &shape, false), &windows, map, nowhere);
-  tn_value *found = tn_eq(b, values, tn_unsqueeze(b, maxima, taps));
-  found = tn_or(b, found, tn_is_nan(b, values));
-  tn_value *first = tn_reduce(b, TN_OP_MIN, tn_select(b, found, places, nowhere), taps);
-  first = tn_squeeze(b, first, taps);
+  tn_value *first = first_maxima(b, x, maxima, geometry);
   if (!column_major) return first;
   tn_type flat = {.rank = 1, .dims = {tn_type_count(b->graph->dims, &shape)}};
   return tn_take(b, tn_reshape(b, flat_positions(b, &shape, true), &flat), first, 0);
