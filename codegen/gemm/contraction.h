@@ -28,8 +28,10 @@ typedef struct tn_contraction {
   const tn_dim *columns;  // All of them, or of one group. The box's start at a tile's edge.
   // Of a left operand in bytes, whose rows are whole steps and lie evenly in memory; else NULL.
   const tn_dim *row_stride;
-  tn_axes bordered;           // The tap axes along which a read may fall in the padding.
-  tn_argument paired_panels;  // See paired.h; set only while such a plan is emitted.
+  tn_axes bordered;  // The tap axes along which a read may fall in the padding.
+  // See paired.h. These are set only while such a plan is emitted.
+  tn_argument paired_panels;
+  bool pairs_by_tap;  // Each tap is a product of its own, with its own packed rows and excess.
 } tn_contraction;
 
 // `frame` holds a packed product.
@@ -41,6 +43,10 @@ static inline const tn_dim *tn_contraction_rows(const tn_contraction *c) {
 // The taps times the depth.
 static inline const tn_dim *tn_contraction_steps(const tn_contraction *c) {
   return tn_dim_mul(tn_type_count(c->depth->pool, &c->taps), c->depth);
+}
+// Those that a packed row holds.
+static inline const tn_dim *tn_packed_steps(const tn_contraction *c) {
+  return c->pairs_by_tap ? c->depth : tn_contraction_steps(c);
 }
 static inline bool tn_skips_taps(const tn_contraction *c) {
   return c->bordered && c->node->attributes.skips_padding;

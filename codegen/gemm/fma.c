@@ -247,13 +247,8 @@ static void sum_tap(tn_tile_sums *t, left_walk walk) {
 
 static void sum_listed(tn_tile_sums *t, bool by_lane) {
   tn_lowering *l = t->l;
-  const tn_dim *origin[TN_MAX_RANK];
-  for (int axis = 0; axis < TN_MAX_RANK; axis++) origin[axis] = tn_number(l, 0);
-  tn_location left = tn_locate(t->c->frame, tn_node_input(t->c->node, 0), origin);
-  tn_ref start = tn_lower_address(l, t->c->sum_dtype, (tn_location){left.view, origin[0]});
   for (int r = 0; r < t->rows; r++)
-    t->left[r] = tn_loop_offset(l->b, start, tn_load_listed(t, r, TN_LISTED_POSITION),
-                                tn_dtype_size(t->c->sum_dtype));
+    t->left[r] = tn_listed_row(l, t->tile, tn_dim_offset(t->tile->first_row, r));
   point_at_panels(t, t->tile->tap);
   sum_tap(t, (left_walk){tn_loop_int(l->b, 1), .by_lane = by_lane});
 }

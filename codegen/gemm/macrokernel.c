@@ -46,6 +46,7 @@ tn_gemm *tn_gemm_begin(tn_lowering *l, const tn_frame *frame, const tn_plan *pla
                       .panel_count = plan->nr / TN_PANEL_WIDTH};
   if (plan->microkernel->matrices) g->tile.lanes = TN_PANEL_WIDTH;
   for (int axis = 0; axis < g->products->outer.rank; axis++) g->tile.outer[axis] = tn_number(l, 0);
+  g->products->pairs_by_tap = plan->microkernel->pairs && tn_lists_rows(plan, g->products);
   for (int k = 0; k < g->count && plan->microkernel->pairs; k++)
     g->products[k].paired_panels = tn_pair_panels(l->arena, g->products, g->count, k);
   return g;
@@ -71,7 +72,7 @@ static const tn_dim *own_tile(const tn_gemm *g, int k, const tn_dim *column_tile
 }
 
 static const tn_dim *rows_of(const tn_gemm *g) {
-  return g->tile.listed ? g->tile.listed_count : tn_contraction_rows(g->products);
+  return tn_rows_at_hand(&g->tile);
 }
 
 static const tn_dim *row_tiles_of(const tn_gemm *g) {
@@ -110,10 +111,12 @@ static void point_at_panels(tn_gemm *g, const tn_dim *column_tile) {
       point_at(l->b, &tile->panels[p], is_later, tn_lower_address(l, c->panel_dtype, start));
       point_at(l->b, &tile->scales[p], is_later, panel_of(l, c, c->interleaved.scales, panel));
       point_at(l->b, &tile->zeros[p], is_later, panel_of(l, c, c->interleaved.zeros, panel));
-      if (c->paired_panels.data)
-        point_at(l->b, &tile->paired[p], is_later,
-                 tn_loop_offset(l->b, tn_lower_argument(l, c->paired_panels),
-                                tn_lower_dim(l, panel), sizeof(tn_paired_panel)));
+      if (!c->paired_panels.data) continue;
+      if (c->pairs_by_tap)
+        panel = tn_dim_add(tn_dim_scale(panel, tn_type_static_count(&c->taps)), tile->tap);
+      point_at(l->b, &tile->paired[p], is_later,
+               tn_loop_offset(l->b, tn_lower_argument(l, c->paired_panels), tn_lower_dim(l, panel),
+                              sizeof(tn_paired_panel)));
     }
     point_at(l->b, &tile->codebook, is_later,
              panel_of(l, c, c->interleaved.codebook, tn_number(l, 0)));
@@ -421,6 +424,12 @@ static void emit_depth_blocks(tn_gemm *g, row_block block, const tn_dim *first,
   for (int open = 0; open < 5; open++) tn_lower_end(l);
 }
 
+static void reserve_packed_rows(tn_gemm *g, const tn_dim *count, const tn_dim *first) {
+  const tn_dim *bytes = tn_packed_row_bytes(g->plan->microkernel, g->products);
+  g->tile.packed_rows = tn_lower_scratch(g->l, tn_reserve_scratch(g->l, tn_dim_mul(count, bytes)));
+  g->tile.first_packed_row = first;
+}
+
 // Lists the block's rows for which the tile's tap lies inside the input.
 static void list_rows(tn_gemm *g, const tn_dim *first, const tn_dim *end) {
   tn_lowering *l = g->l;
@@ -468,6 +477,10 @@ static void emit_listed_blocks(tn_gemm *g, row_block block, const tn_dim *first,
   g->tile.tap = tn_lower_for_all(l, tn_type_count(l->graph->dims, &c->taps));
   list_rows(g, first_row, tn_dim_min(tn_dim_add(first_row, rows), tn_contraction_rows(c)));
   tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(zero, rows_of(g))));
+  if (c->pairs_by_tap) {
+    reserve_packed_rows(g, g->plan->mc, zero);
+    g->plan->microkernel->pack_lhs(l, &g->tile, g->plan->mc);
+  }
   for_each_depth_block(g);
   accumulate(g, &sums, (row_block){zero, row_tiles_of(g)}, first);
   for (int open = 0; open < 5; open++) tn_lower_end(l);
@@ -487,11 +500,9 @@ static void emit_listed_blocks(tn_gemm *g, row_block block, const tn_dim *first,
 // Most of a thread's tasks share their block of rows. `packed_block` points at its number, from 1.
 static void pack_if_new(tn_gemm *g, row_block block, tn_ref packed_block) {
   tn_lowering *l = g->l;
-  const tn_dim *bytes = tn_packed_row_bytes(g->plan->microkernel, g->products);
   const tn_dim *rows = tn_dim_scale(block.most, g->plan->mr);
-  g->tile.packed_rows = tn_lower_scratch(
-      l, tn_reserve_scratch(l, tn_dim_mul(rows->has_index ? g->plan->mc : rows, bytes)));
-  g->tile.first_packed_row = tn_dim_scale(block.first, g->plan->mr);
+  reserve_packed_rows(g, rows->has_index ? g->plan->mc : rows,
+                      tn_dim_scale(block.first, g->plan->mr));
   const tn_dim *group = g->products->outer.rank ? g->tile.outer[0] : tn_number(l, 0);
   tn_ref wanted = tn_lower_dim(
       l, tn_dim_offset(tn_dim_add(tn_dim_mul(group, row_tiles_of(g)), block.first), 1));
@@ -527,14 +538,15 @@ void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   const tn_dim *counts[] = {tn_type_count(l->graph->dims, &c->outer), blocks,
                             tn_dim_ceil_div(tiles_before(g, g->count), tiles_in_task)};
   const tn_dim *task[3];
-  tn_ref packed_block = tn_packs_rows(microkernel, c) ? tn_lower_progress(l) : 0;
+  tn_ref packed_block =
+      tn_packs_rows(microkernel, c) && !c->pairs_by_tap ? tn_lower_progress(l) : 0;
   if (microkernel->matrices) microkernel->matrices->begin(l, plan);
   tn_lower_for_task_grid(l, counts, 3, task);
   row_block block = {tn_dim_mul(task[BLOCK], most), most};
   tn_index_unflatten(c->outer.dims, c->outer.rank, task[OUTER], g->tile.outer);
   if (packed_block) pack_if_new(g, block, packed_block);
   if (plan->kc) {
-    (tn_skips_taps(c) && !microkernel->pairs ? emit_listed_blocks : emit_depth_blocks)(
+    (tn_lists_rows(plan, c) ? emit_listed_blocks : emit_depth_blocks)(
         g, block, tn_dim_mul(task[COLUMNS], tiles_in_task), tiles_in_task);
   } else {
     emit_column(g, block, task[COLUMNS]);

@@ -19,6 +19,11 @@ int tn_describe_products(tn_arena *arena, const tn_frame *frame, const tn_box *b
 // The lanes of the vectors that the epilogue of such a plan works in.
 int tn_epilogue_lanes(const tn_contraction *c, int nr);
 
+// Whether each tap is taken for a list of just the rows that it has a pixel for.
+static inline bool tn_lists_rows(const tn_plan *plan, const tn_contraction *c) {
+  return plan->kc && tn_skips_taps(c);
+}
+
 // The whole of a plan, for the kernel that `l` is in.
 void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box);
 

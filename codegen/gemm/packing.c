@@ -20,9 +20,8 @@ static const tn_dim *whole_lines(const tn_dim *bytes) {
 
 // With room for the whole of a last vector.
 static const tn_dim *bytes_of_terms(const tn_microkernel *m, const tn_contraction *c) {
-  return tn_dim_offset(
-      whole_lines(tn_dim_scale(tn_contraction_steps(c), tn_packed_step_bytes(m, c))),
-      TN_CACHE_LINE);
+  return tn_dim_offset(whole_lines(tn_dim_scale(tn_packed_steps(c), tn_packed_step_bytes(m, c))),
+                       TN_CACHE_LINE);
 }
 
 const tn_dim *tn_packed_row_bytes(const tn_microkernel *m, const tn_contraction *c) {

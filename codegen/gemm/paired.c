@@ -14,7 +14,7 @@ static tn_ref number(tn_lowering *l, double value) {
 }
 
 static const tn_dim *place_of(const tn_contraction *c, row_field field) {
-  return tn_dim_offset(tn_contraction_steps(c), field);
+  return tn_dim_offset(tn_packed_steps(c), field);
 }
 
 static tn_ref load_from_panel(tn_loop_builder *b, tn_ref panel, size_t offset, int lanes) {
@@ -29,6 +29,7 @@ typedef struct row_packer {
   const tn_tile *tile;
   const tn_contraction *c;
   const tn_dim *index[TN_MAX_RANK];
+  tn_ref listed;  // Or else the terms of a listed row, at the tile's tap.
   int lanes;
 } row_packer;
 
@@ -36,10 +37,11 @@ typedef struct row_packer {
 static tn_ref for_each_tap(const row_packer *p, const tn_dim **first_step) {
   tn_lowering *l = p->l;
   const tn_contraction *c = p->c;
-  const tn_dim *flat = tn_lower_for_all(l, tn_type_count(l->graph->dims, &c->taps)),
+  const tn_dim *flat = tn_lower_for_all(l, tn_dim_div(tn_packed_steps(c), c->depth)),
                *tap[TN_MAX_RANK];
-  tn_index_unflatten(c->taps.dims, c->taps.rank, flat, tap);
   *first_step = tn_dim_mul(flat, c->depth);
+  if (p->listed) return p->listed;
+  tn_index_unflatten(c->taps.dims, c->taps.rank, flat, tap);
   return tn_left_row(l, c, tn_contraction_left(c, p->tile->outer, p->index, tap, tn_number(l, 0)));
 }
 
@@ -74,7 +76,7 @@ static tn_ref measure_pairs(const row_packer *p, tn_ref *excess) {
   }
   tn_lower_end(l);
   *excess = total_of_pairs(p, products, -1);
-  double share = (double)TN_PAIR_DISTANCE / (double)tn_contraction_steps(p->c)->value;
+  double share = (double)TN_PAIR_DISTANCE / (double)tn_packed_steps(p->c)->value;
   return tn_loop_fma(b, total_of_pairs(p, squares, 1), number(l, share), number(l, 1e-30));
 }
 
@@ -105,11 +107,16 @@ static tn_ref copy_scaled(const row_packer *p, tn_ref row, tn_ref scale, tn_ref 
 
 // Opens a loop over the rows, and returns where the one at hand is packed.
 static tn_ref for_each_row(row_packer *p, const tn_dim *count) {
-  const tn_dim *rows = tn_contraction_rows(p->c), *first = p->tile->first_packed_row;
-  const tn_dim *row = tn_lower_for(p->l, rows, first, tn_dim_min(tn_dim_add(first, count), rows));
-  tn_index_unflatten(p->c->rows.dims, p->c->rows.rank, row, p->index);
-  for (int axis = 0; axis < p->c->rows.rank && !tn_rows_are_regular(p->l, p->tile); axis++)
-    p->index[axis] = tn_lower_named(p->l, p->c->rows.dims[axis], p->index[axis]);
+  const tn_dim *rows = tn_rows_at_hand(p->tile), *first = p->tile->first_packed_row;
+  const tn_dim *row = tn_lower_for(p->l, p->tile->listed ? count : rows, first,
+                                   tn_dim_min(tn_dim_add(first, count), rows));
+  if (p->tile->listed) {
+    p->listed = tn_listed_row(p->l, p->tile, row);
+  } else {
+    tn_index_unflatten(p->c->rows.dims, p->c->rows.rank, row, p->index);
+    for (int axis = 0; axis < p->c->rows.rank && !tn_rows_are_regular(p->l, p->tile); axis++)
+      p->index[axis] = tn_lower_named(p->l, p->c->rows.dims[axis], p->index[axis]);
+  }
   return tn_packed_row(p->l, p->tile, row);
 }
 
@@ -120,8 +127,8 @@ void tn_pack_paired_rows(tn_lowering *l, const tn_tile *tile, const tn_dim *coun
   tn_ref unit = load_from_panel(b, tn_lower_argument(l, c->paired_panels),
                                 offsetof(tn_paired_panel, unit), 1);
   tn_ref unit_squared = tn_loop_binary(b, TN_LOOP_MUL, unit, unit);
-  tn_ref full = tn_loop_binary(b, TN_LOOP_MUL, unit_squared,
-                               number(l, (double)tn_contraction_steps(c)->value));
+  tn_ref full =
+      tn_loop_binary(b, TN_LOOP_MUL, unit_squared, number(l, (double)tn_packed_steps(c)->value));
 
   tn_ref row = for_each_row(&p, count), excess;
   tn_ref size = measure_pairs(&p, &excess);
@@ -152,6 +159,12 @@ static tn_ref may_pair(const tn_tile_sums *t, const tn_ref *rows) {
   return all;
 }
 
+// Where a packed row starts in a panel.
+static const tn_dim *steps_before_row(const tn_tile_sums *t) {
+  const tn_dim *zero = tn_number(t->l, 0);
+  return t->c->pairs_by_tap ? tn_step_in_panel(t->tile, zero) : zero;
+}
+
 // In packed rows, the taps are just more depth.
 static void sum_packed_rows(const tn_tile_sums *t, const tn_ref *rows) {
   tn_contraction c = *t->c;
@@ -166,18 +179,21 @@ static void sum_packed_rows(const tn_tile_sums *t, const tn_ref *rows) {
   dense.pairs = true;
   dense.c = &c;
   dense.tile = &tile;
-  for (int r = 0; r < t->rows; r++) dense.left[r] = rows[r];
+  tn_ref back = tn_lower_dim(t->l, tn_dim_scale(steps_before_row(t), -1));
+  for (int r = 0; r < t->rows; r++)
+    dense.left[r] = tn_loop_offset(t->l->b, rows[r], back, sizeof(float));
   tn_sum_dense_rows(&dense);
 }
 
-// The first block of the depth takes off the whole excess.
+// The first block of a packed row takes off the whole excess.
 static void correct(const tn_tile_sums *t, const tn_ref *rows) {
   tn_lowering *l = t->l;
   tn_loop_builder *b = l->b;
   const tn_tile *tile = t->tile;
   tn_ref share = number(l, -1), columns[TN_MAX_TILE_VECTORS];
   if (tile->first_step) {
-    const tn_dim *is_later = tn_dim_lt(tn_number(l, 0), tn_step_in_panel(tile, tile->first_step));
+    const tn_dim *is_later =
+        tn_dim_lt(steps_before_row(t), tn_step_in_panel(tile, tile->first_step));
     share = tn_loop_select(b, tn_lower_condition(l, is_later), number(l, 0), share);
   }
   for (int v = 0; v < t->vectors; v++) {
@@ -204,7 +220,7 @@ void tn_sum_paired(tn_tile_sums *t) {
     tn_sum_broadcast(t);
     return;
   }
-  const tn_dim *last = tn_dim_offset(tn_contraction_rows(t->c), -1);
+  const tn_dim *last = tn_dim_offset(tn_rows_at_hand(tile), -1);
   tn_ref rows[TN_MAX_TILE_ROWS];
   for (int r = 0; r < t->rows; r++)
     rows[r] = tn_packed_row(l, tile, tn_dim_min(tn_dim_offset(tile->first_row, r), last));

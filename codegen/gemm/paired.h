@@ -33,7 +33,7 @@ typedef struct tn_paired_panel {
 bool tn_can_pair(const tn_contraction *c, int lanes);
 // From a few panels: the share that usual activations can be paired with.
 double tn_paired_share(const tn_contraction *products, int count);
-// A tn_paired_panel for each panel of products[k].
+// A tn_paired_panel for each panel of products[k], or for each tap in each.
 tn_argument tn_pair_panels(tn_arena *arena, const tn_contraction *products, int count, int k);
 
 #endif

@@ -14,13 +14,18 @@ static const tn_value *weights_of(const tn_contraction *c) {
   return tn_node_input(c->node, 1);
 }
 
+// Each counts as a panel here.
+static int64_t parts_of_panel(const tn_contraction *c) {
+  return c->pairs_by_tap ? tn_type_static_count(&c->taps) : 1;
+}
+
 static int64_t panel_count(const tn_contraction *c) {
-  return weights_of(c)->type.dims[tn_panel_axis(c)]->value;
+  return weights_of(c)->type.dims[tn_panel_axis(c)]->value * parts_of_panel(c);
 }
 
 // Without its padding.
 static int width_of(const tn_contraction *c, int64_t panel) {
-  int64_t left = c->columns->value - (panel * TN_PANEL_WIDTH);
+  int64_t left = c->columns->value - (panel / parts_of_panel(c) * TN_PANEL_WIDTH);
   return left < TN_PANEL_WIDTH ? (int)left : TN_PANEL_WIDTH;
 }
 
@@ -61,7 +66,7 @@ typedef struct column_sums {
 
 static column_sums sum_columns(const tn_contraction *c, int64_t panel, float unit) {
   const char *weights = tn_constant_elements(c->frame, weights_of(c));
-  int64_t steps = tn_contraction_steps(c)->value, paired = steps - (steps % TN_PAIRED_STEPS);
+  int64_t steps = tn_packed_steps(c)->value, paired = steps - (steps % TN_PAIRED_STEPS);
   float inverse = 1 / (unit * unit);
   column_sums s = {0};
   panel_row row, before = {0};
@@ -106,7 +111,7 @@ static tn_paired_panel pair_panel(const tn_contraction *c, int64_t panel, float 
   for (int j = 0; j < width_of(c, panel); j++) {
     paired.excess[j] = (float)s.excess[j];
     paired.least_fill =
-        fmaxf(paired.least_fill, least_fill(&s, j, (float)tn_contraction_steps(c)->value));
+        fmaxf(paired.least_fill, least_fill(&s, j, (float)tn_packed_steps(c)->value));
   }
   return paired;
 }
@@ -137,7 +142,7 @@ static float unit_of(const tn_contraction *products, int count) {
     }
   }
   qsort(pairs, columns, sizeof *pairs, compare_floats);
-  float mean = pairs[columns / 2] * TN_PAIR_DISTANCE / (float)tn_contraction_steps(products)->value;
+  float mean = pairs[columns / 2] * TN_PAIR_DISTANCE / (float)tn_packed_steps(products)->value;
   return fminf(fmaxf(sqrtf(sqrtf(mean)), 0x1p-20F), 0x1p20F);
 }
 
@@ -148,7 +153,7 @@ static bool is_coarse(const tn_contraction *c) {
   const char *weights = tn_constant_elements(c->frame, weights_of(c));
   float largest = 0;
   panel_row row;
-  for (int64_t k = 0; k < tn_contraction_steps(c)->value; k++) {
+  for (int64_t k = 0; k < tn_packed_steps(c)->value; k++) {
     read_row(weights, c->panel_dtype, k, row);
     for (int j = 0; j < TN_PANEL_WIDTH; j++) largest = fmaxf(largest, fabsf(row[j]));
     for (int j = 0; j < TN_PANEL_WIDTH; j++)
@@ -165,7 +170,7 @@ bool tn_can_pair(const tn_contraction *c, int lanes) {
   return c->sum_dtype == TN_F32 && tn_constant_elements(c->frame, weights_of(c)) &&
          tn_type_static_count(&c->outer) == 1 && stride && tn_dim_is(stride, 1) &&
          tn_dim_is_constant(c->columns) && c->columns->value > 0 &&
-         tn_contraction_steps(c)->value >= TN_PAIRED_STEPS &&
+         tn_packed_steps(c)->value >= TN_PAIRED_STEPS &&
          (tn_type_static_count(&c->taps) == 1 || c->depth->value % TN_PAIRED_STEPS == 0) &&
          !is_coarse(c);
 }

@@ -16,12 +16,21 @@ void tn_clear_sums(const tn_tile_sums *t, tn_dtype dtype, tn_tile_registers sums
     for (int v = 0; v < t->vectors; v++) sums[r][v] = tn_loop_variable(b, zero);
 }
 
-tn_ref tn_load_listed(const tn_tile_sums *t, int r, tn_listed_field field) {
-  const tn_tile *tile = t->tile;
-  const tn_dim *entry =
-      tn_dim_min(tn_dim_offset(tile->first_row, r), tn_dim_offset(tile->listed_count, -1));
-  return tn_lower_load(t->l, TN_I64, tile->listed,
+tn_ref tn_load_listed(tn_lowering *l, const tn_tile *tile, const tn_dim *entry,
+                      tn_listed_field field) {
+  entry = tn_dim_min(entry, tn_dim_offset(tile->listed_count, -1));
+  return tn_lower_load(l, TN_I64, tile->listed,
                        tn_dim_offset(tn_dim_scale(entry, TN_LISTED_FIELDS), field));
+}
+
+tn_ref tn_listed_row(tn_lowering *l, const tn_tile *tile, const tn_dim *entry) {
+  const tn_contraction *c = tile->contraction;
+  const tn_dim *origin[TN_MAX_RANK];
+  for (int axis = 0; axis < TN_MAX_RANK; axis++) origin[axis] = tn_number(l, 0);
+  tn_location left = tn_locate(c->frame, tn_node_input(c->node, 0), origin);
+  tn_ref start = tn_lower_address(l, c->sum_dtype, (tn_location){left.view, origin[0]});
+  return tn_loop_offset(l->b, start, tn_load_listed(l, tile, entry, TN_LISTED_POSITION),
+                        tn_dtype_size(c->sum_dtype));
 }
 
 static tn_ref place_of_sum(const tn_tile_sums *t, int r, int v) {
@@ -111,8 +120,9 @@ void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns) {
   if (tile->listed) {
     int row_bytes = tile->plan->nr * tn_dtype_size(t.c->sum_dtype);
     for (int r = 0; r < rows; r++)
-      t.places[r] =
-          tn_loop_offset(l->b, tile->sums, tn_load_listed(&t, r, TN_LISTED_ROW), row_bytes);
+      t.places[r] = tn_loop_offset(
+          l->b, tile->sums,
+          tn_load_listed(l, tile, tn_dim_offset(tile->first_row, r), TN_LISTED_ROW), row_bytes);
     tn_add_stored_sums(&t);
   } else if (tile->first_step) {
     tn_lower_if(l, tn_lower_condition(

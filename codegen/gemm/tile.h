@@ -68,6 +68,14 @@ static inline const tn_dim *tn_step_in_panel(const tn_tile *tile, const tn_dim *
   return tile->tap ? tn_dim_add(tn_dim_mul(tile->tap, tile->contraction->depth), step) : step;
 }
 
+static inline const tn_dim *tn_rows_at_hand(const tn_tile *tile) {
+  return tile->listed ? tile->listed_count : tn_contraction_rows(tile->contraction);
+}
+// Entries past the list's last repeat it.
+tn_ref tn_load_listed(tn_lowering *l, const tn_tile *tile, const tn_dim *entry,
+                      tn_listed_field field);
+tn_ref tn_listed_row(tn_lowering *l, const tn_tile *tile, const tn_dim *entry);  // Its terms.
+
 // Computes `rows` rows, and the first `columns` of each. Rows past the contraction's last repeat
 // it, or hold anything.
 void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns);
@@ -91,8 +99,6 @@ typedef struct tn_tile_sums {
   tn_ref panels[TN_MAX_TILE_PANELS], narrow[TN_MAX_TILE_PANELS];
 } tn_tile_sums;
 
-// Of the tile's row r. Those past the list's last repeat it.
-tn_ref tn_load_listed(const tn_tile_sums *t, int r, tn_listed_field field);
 void tn_clear_sums(const tn_tile_sums *t, tn_dtype dtype, tn_tile_registers sums);
 // To and from the tile's memory.
 void tn_store_sums(const tn_tile_sums *t);

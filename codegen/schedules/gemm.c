@@ -148,10 +148,17 @@ static double overhead_of(const products *all, const tn_plan *plan, const extent
   if (m->pack_rhs)
     cycles += e->row_blocks * e->column_tiles * e->steps * fmax(1, c->interleaved.terms) * vectors *
               m->unpacking / TN_FMA_PORTS;
-  if (m->pairs)
-    cycles += (e->rows * ((e->steps / all->lanes * TN_PAIRING_CYCLES) + TN_PAIRED_ROW_CYCLES +
-                          (taps * TN_LOOP_CYCLES))) +
+  if (m->pairs) {
+    double rows = e->rows, scalings = 1;
+    if (tn_lists_rows(plan, c)) {  // Each task packs its own.
+      rows *= tn_share_inside(all->p->planner, c->node, 1) *
+              ceil(e->column_tiles * plan->nr / (double)plan->nc->value);
+      scalings = taps;
+    }
+    cycles += (rows * ((e->steps / all->lanes * TN_PAIRING_CYCLES) +
+                       (scalings * TN_PAIRED_ROW_CYCLES) + (taps * TN_LOOP_CYCLES))) +
               (tiles * e->depth_blocks * (TN_TILE_CYCLES + (plan->mr * vectors)));
+  }
   if (c->packs_panels)
     cycles += e->row_blocks * e->column_tiles * e->steps * vectors * TN_PACKING_CYCLES;
   return cycles + (m->matrices ? (tiles * TN_AMX_TILE_CYCLES) + TN_AMX_START_CYCLES : 0);
@@ -171,7 +178,7 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   if (plan->kc) e.depth_blocks = e.taps * ceil(e.steps / e.taps / (double)plan->kc->value);
   double outer = tn_likely_count(planner, c->outer.dims, c->outer.rank);
   tn_cycles cycles = {.arithmetic = outer * e.steps * cycles_across(all, plan, &e.column_tiles)};
-  if (tn_skips_taps(c) && !plan->microkernel->pairs)
+  if (tn_skips_taps(c) && (plan->kc || !plan->microkernel->pairs))
     cycles.arithmetic *= tn_share_inside(planner, c->node, plan->kc ? 1 : plan->mr);
   cycles.overhead = outer * overhead_of(all, plan, &e);
   int loss = tn_dim_is_constant(all->widest) ? TN_WIDE_TILE_LOSS : TN_WIDE_TILE_RISK;
@@ -231,7 +238,7 @@ static const tn_dim *rows_in_block(const products *all, const tn_plan *plan) {
 
 // L2 then holds a block of the rows, their partial sums, and the panels at work and the next.
 static void offer_depth_blocks(const products *all, tn_plan plan) {
-  enum { MOST_TILES = 4 };
+  enum { MOST_COLUMNS = 4 * TN_MAX_TILE_PANELS * TN_PANEL_WIDTH };
   tn_planning *p = all->p;
   const tn_contraction *c = all->items;
   int64_t kc = TN_DEPTH_BLOCK_UNIT * tn_block_size(p->planner, TN_RUN_STEPS / TN_DEPTH_BLOCK_UNIT);
@@ -248,7 +255,8 @@ static void offer_depth_blocks(const products *all, tn_plan plan) {
   int64_t room =
       tn_l2_bytes(p->planner) - (2 * kc * plan.nr * bytes_of_weight(c, plan.microkernel));
   plan.alternates = false;
-  for (int64_t nc = plan.nr; nc <= (int64_t)MOST_TILES * plan.nr; nc *= 2) {
+  for (int64_t nc = plan.nr; nc <= (plan.microkernel->pairs ? MOST_COLUMNS : 4 * plan.nr);
+       nc *= 2) {
     plan.nc = tn_planned_number(p, nc);
     plan.mc =
         in_tiles(all, &plan,

@@ -66,7 +66,7 @@ FORCED = [
     ((24, 8, 3, 3), 3, "pads=[0,1,1,1], strides=[2,2]", "algorithm=depthwise"),
     ((18, 2, 5), 9, "pads=[4,4], dilations=[2]", "algorithm=depthwise"),
     ((27, 1, 3, 3), 9, "pads=[1,1,1,1]", "algorithm=depthwise"),
-    ((70, 400, 3, 3), 1, "pads=[6,6,6,6], dilations=[6,6]", "algorithm=direct; kc=204"),
+    ((70, 400, 3, 3), 1, "pads=[6,6,6,6], dilations=[6,6]", "algorithm=direct; kc=216"),
     ((40, 24, 3, 3, 3), 1, "pads=[4,2,9,4,2,9], dilations=[4,2,9]", "algorithm=direct"),
     ((80, 19, 3, 3), 1, "pads=[1,1,1,1]", "kernels=1"),
     ((80, 19, 3, 3), 1, "pads=[1,1,1,1]", "kernels=3"),
