@@ -6,15 +6,11 @@
 #include "codegen/gemm/packing.h"
 #include "ir/analysis/index_map.h"
 
-// A packed row is its scaled terms, tap after tap, and then these floats.
-typedef enum row_field { FILL, EXCESS, INVERSE_SCALE } row_field;
+// The floats of a packed row. Its scaled terms come last, so that code serves any depth.
+enum { FILL, EXCESS, INVERSE_SCALE, TERMS = TN_CACHE_LINE / sizeof(float) };
 
 static tn_ref number(tn_lowering *l, double value) {
   return tn_loop_float(l->b, TN_F32, value);
-}
-
-static const tn_dim *place_of(const tn_contraction *c, row_field field) {
-  return tn_dim_offset(tn_packed_steps(c), field);
 }
 
 static tn_ref load_from_panel(tn_loop_builder *b, tn_ref panel, size_t offset, int lanes) {
@@ -59,7 +55,7 @@ static tn_ref total_of_pairs(const row_packer *p, tn_ref totals, double sign) {
                      tn_loop_lane(b, totals, 0));
 }
 
-// Returns the mean square of the pairs' products. It has a floor, above what underflow could hide.
+// Returns the sum of the squares of the pairs' products.
 static tn_ref measure_pairs(const row_packer *p, tn_ref *excess) {
   tn_lowering *l = p->l;
   tn_loop_builder *b = l->b;
@@ -76,8 +72,7 @@ static tn_ref measure_pairs(const row_packer *p, tn_ref *excess) {
   }
   tn_lower_end(l);
   *excess = total_of_pairs(p, products, -1);
-  double share = (double)TN_PAIR_DISTANCE / (double)tn_packed_steps(p->c)->value;
-  return tn_loop_fma(b, total_of_pairs(p, squares, 1), number(l, share), number(l, 1e-30));
+  return total_of_pairs(p, squares, 1);
 }
 
 // Returns the sum of min(a², unit²), which is NaN or negative if a term is not finite.
@@ -95,7 +90,7 @@ static tn_ref copy_scaled(const row_packer *p, tn_ref row, tn_ref scale, tn_ref 
     for (int lane = 0; lane < p->lanes; lane += TN_CACHE_LINE / sizeof(float))
       tn_loop_prefetch(
           b, tn_loop_offset(b, terms, tn_lower_dim(l, tn_dim_offset(ahead, lane)), sizeof(float)));
-    tn_lower_store(l, row, tn_dim_add(first_step, s.index), x);
+    tn_lower_store(l, row, tn_dim_offset(tn_dim_add(first_step, s.index), TERMS), x);
     tn_ref square = tn_loop_binary(b, TN_LOOP_MUL, x, x);
     tn_ref part = tn_loop_fma(b, square, number(l, -TN_OUTLIER_WEIGHT),
                               tn_loop_binary(b, TN_LOOP_MIN, square, unit_squared));
@@ -124,21 +119,23 @@ void tn_pack_paired_rows(tn_lowering *l, const tn_tile *tile, const tn_dim *coun
   tn_loop_builder *b = l->b;
   const tn_contraction *c = tile->contraction;
   row_packer p = {l, tile, c, .lanes = TN_SWEEP_REGISTERS * tn_register_lanes(l->options)};
-  tn_ref unit = load_from_panel(b, tn_lower_argument(l, c->paired_panels),
-                                offsetof(tn_paired_panel, unit), 1);
+  tn_ref panel = tn_lower_argument(l, c->paired_panels);
+  tn_ref unit = load_from_panel(b, panel, offsetof(tn_paired_panel, unit), 1);
+  tn_ref steps = load_from_panel(b, panel, offsetof(tn_paired_panel, steps), 1);
   tn_ref unit_squared = tn_loop_binary(b, TN_LOOP_MUL, unit, unit);
-  tn_ref full =
-      tn_loop_binary(b, TN_LOOP_MUL, unit_squared, number(l, (double)tn_packed_steps(c)->value));
+  tn_ref full = tn_loop_binary(b, TN_LOOP_MUL, unit_squared, steps);
+  tn_ref share = tn_loop_binary(b, TN_LOOP_DIV, number(l, TN_PAIR_DISTANCE), steps);
 
   tn_ref row = for_each_row(&p, count), excess;
-  tn_ref size = measure_pairs(&p, &excess);
+  // The mean has a floor, above what underflow could hide.
+  tn_ref size = tn_loop_fma(b, measure_pairs(&p, &excess), share, number(l, 1e-30));
   size = tn_loop_unary(b, TN_LOOP_SQRT, tn_loop_unary(b, TN_LOOP_SQRT, size));
   tn_ref scale = tn_loop_binary(b, TN_LOOP_DIV, unit, size);
   tn_ref filled = copy_scaled(&p, row, scale, unit_squared);
   excess = tn_loop_binary(b, TN_LOOP_MUL, tn_loop_binary(b, TN_LOOP_MUL, excess, scale), scale);
-  tn_lower_store(l, row, place_of(c, FILL), tn_loop_binary(b, TN_LOOP_DIV, filled, full));
-  tn_lower_store(l, row, place_of(c, EXCESS), excess);
-  tn_lower_store(l, row, place_of(c, INVERSE_SCALE),
+  tn_lower_store(l, row, tn_number(l, FILL), tn_loop_binary(b, TN_LOOP_DIV, filled, full));
+  tn_lower_store(l, row, tn_number(l, EXCESS), excess);
+  tn_lower_store(l, row, tn_number(l, INVERSE_SCALE),
                  tn_loop_binary(b, TN_LOOP_DIV, number(l, 1), scale));
   tn_lower_end(l);
 }
@@ -153,7 +150,7 @@ static tn_ref may_pair(const tn_tile_sums *t, const tn_ref *rows) {
     least = p ? tn_loop_binary(b, TN_LOOP_MAX, least, own) : own;
   }
   for (int r = 0; r < t->rows; r++) {
-    tn_ref fill = tn_lower_load(t->l, TN_F32, rows[r], place_of(t->c, FILL));
+    tn_ref fill = tn_lower_load(t->l, TN_F32, rows[r], tn_number(t->l, FILL));
     all = tn_loop_binary(b, TN_LOOP_AND, all, tn_loop_binary(b, TN_LOOP_LE, least, fill));
   }
   return all;
@@ -179,9 +176,9 @@ static void sum_packed_rows(const tn_tile_sums *t, const tn_ref *rows) {
   dense.pairs = true;
   dense.c = &c;
   dense.tile = &tile;
-  tn_ref back = tn_lower_dim(t->l, tn_dim_scale(steps_before_row(t), -1));
+  tn_ref origin = tn_lower_dim(t->l, tn_dim_sub(tn_number(t->l, TERMS), steps_before_row(t)));
   for (int r = 0; r < t->rows; r++)
-    dense.left[r] = tn_loop_offset(t->l->b, rows[r], back, sizeof(float));
+    dense.left[r] = tn_loop_offset(t->l->b, rows[r], origin, sizeof(float));
   tn_sum_dense_rows(&dense);
 }
 
@@ -202,8 +199,8 @@ static void correct(const tn_tile_sums *t, const tn_ref *rows) {
                                  first % TN_PANEL_WIDTH * sizeof(float), tile->lanes);
   }
   for (int r = 0; r < t->rows; r++) {
-    tn_ref excess = tn_lower_load(l, TN_F32, rows[r], place_of(t->c, EXCESS));
-    tn_ref inverse = tn_lower_load(l, TN_F32, rows[r], place_of(t->c, INVERSE_SCALE));
+    tn_ref excess = tn_lower_load(l, TN_F32, rows[r], tn_number(t->l, EXCESS));
+    tn_ref inverse = tn_lower_load(l, TN_F32, rows[r], tn_number(t->l, INVERSE_SCALE));
     for (int v = 0; v < t->vectors; v++) {
       tn_ref both = tn_loop_binary(b, TN_LOOP_ADD, columns[v], excess);
       tn_ref sum = tn_loop_fma(b, both, share, tn_loop_get(b, t->sums[r][v]));

@@ -27,6 +27,7 @@ typedef struct tn_paired_panel {
   float excess[TN_PANEL_WIDTH];
   float least_fill;  // Of a row, for all its columns.
   float unit;        // The same for all siblings: the root of the usual size of a pair's product.
+  float steps;       // Of a packed row. Kernels that read it here can share their code.
 } tn_paired_panel;
 
 // Whether its weights are float32 constants that are dense, and not whole numbers on some scale.

@@ -107,11 +107,10 @@ static float least_fill(const column_sums *s, int j, float steps) {
 
 static tn_paired_panel pair_panel(const tn_contraction *c, int64_t panel, float unit) {
   column_sums s = sum_columns(c, panel, unit);
-  tn_paired_panel paired = {.unit = unit};
+  tn_paired_panel paired = {.unit = unit, .steps = (float)tn_packed_steps(c)->value};
   for (int j = 0; j < width_of(c, panel); j++) {
     paired.excess[j] = (float)s.excess[j];
-    paired.least_fill =
-        fmaxf(paired.least_fill, least_fill(&s, j, (float)tn_packed_steps(c)->value));
+    paired.least_fill = fmaxf(paired.least_fill, least_fill(&s, j, paired.steps));
   }
   return paired;
 }
