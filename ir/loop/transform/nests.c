@@ -25,11 +25,14 @@ static const tn_instruction *at(const finder *f, tn_ref ref) {
 static void mark_accesses(const finder *f) {
   for (tn_ref ref = f->kernel->instructions.count; ref > 0; ref--) {
     const tn_instruction *self = at(f, ref);
-    bool accesses = tn_loop_ops[self->op].effect == TN_EFFECT_PURE
-                        ? f->is_accessed[ref]
-                        : self->op != TN_LOOP_PREFETCH && self->op != TN_LOOP_SET;
+    bool passes_on = tn_loop_ops[self->op].effect == TN_EFFECT_PURE ||
+                     self->op == TN_LOOP_VARIABLE || self->op == TN_LOOP_GET;
+    bool accesses =
+        passes_on ? f->is_accessed[ref] : self->op != TN_LOOP_PREFETCH && self->op != TN_LOOP_SET;
+    // What is stored, as for a call, is not accessed here.
     for (int k = 0; k < TN_COUNT_OF(self->operands); k++)
-      f->is_accessed[self->operands[k]] |= accesses;
+      f->is_accessed[self->operands[k]] |=
+          accesses && (self->op != TN_LOOP_STORE || k != 1 || at(f, self->operands[k])->lanes > 1);
   }
 }
 
