@@ -70,10 +70,10 @@ const tn_term *tn_apply(tn_generator *g, const char *op_type, const char *attrib
   return tn_add_node(g, &node);
 }
 
-const tn_term *tn_apply_microsoft(tn_generator *g, const char *attributes,
+const tn_term *tn_apply_microsoft(tn_generator *g, const char *attributes, int outputs,
                                   const tn_term *const *inputs) {
   tn_insist(g, !g->is_portable);
-  tn_draft_node node = tn_new_node(g, g->op_type, attributes, 1, inputs);
+  tn_draft_node node = tn_new_node(g, g->op_type, attributes, outputs, inputs);
   node.domain = "com.microsoft";
   return tn_add_node(g, &node);
 }

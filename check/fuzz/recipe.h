@@ -54,6 +54,7 @@ typedef struct tn_recipe {
 extern const tn_recipe tn_arithmetic_recipes[];
 extern const tn_recipe tn_movement_recipes[];
 extern const tn_recipe tn_layer_recipes[];
+extern const tn_recipe tn_decoding_recipes[];
 extern const tn_recipe tn_control_recipes[];
 extern const tn_recipe tn_pattern_recipes[];
 extern const tn_recipe tn_planned_recipes[];
@@ -122,10 +123,11 @@ const tn_term *tn_apply(tn_generator *g, const char *op_type, const char *attrib
   tn_apply(g, op_type, attributes, outputs, (const tn_term *const[]){__VA_ARGS__, NULL})
 #define TN_APPLY(g, op_type, attributes, ...) TN_APPLY_MANY(g, 1, op_type, attributes, __VA_ARGS__)
 // The recipe's operator, in ONNX Runtime's domain. No portable model has one.
-const tn_term *tn_apply_microsoft(tn_generator *g, const char *attributes,
+const tn_term *tn_apply_microsoft(tn_generator *g, const char *attributes, int outputs,
                                   const tn_term *const *inputs);
-#define TN_APPLY_MICROSOFT(g, attributes, ...) \
-  tn_apply_microsoft(g, attributes, (const tn_term *const[]){__VA_ARGS__, NULL})
+#define TN_APPLY_MICROSOFT_MANY(g, outputs, attributes, ...) \
+  tn_apply_microsoft(g, attributes, outputs, (const tn_term *const[]){__VA_ARGS__, NULL})
+#define TN_APPLY_MICROSOFT(g, attributes, ...) TN_APPLY_MICROSOFT_MANY(g, 1, attributes, __VA_ARGS__)
 
 // The model so far, with every result as an output: the importer drops a branch's result that
 // nothing reads.

@@ -133,3 +133,7 @@ def case(name: str, body: str | onnx.NodeProto, /, **named: Any) -> Case:
     inputs = {key: value for key, value in named.items() if isinstance(value, Input)}
     constants = {key: np.asarray(named[key]) for key in named if key not in sizes | inputs}
     return Case(name, nodes, sizes, inputs, constants)
+
+
+def microsoft(name: str, call: str, outputs: str = "y", /, **named: Any) -> Case:
+    return case(name, f"{outputs} = com.microsoft.{call}", **named)

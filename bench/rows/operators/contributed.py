@@ -21,10 +21,6 @@ from bench.rows.operators.case import (
 )
 
 
-def microsoft(name: str, call: str, outputs: str = "y", /, **named: Any) -> Case:
-    return case(name, f"{outputs} = com.microsoft.{call}", **named)
-
-
 def steps(*shape: int) -> Any:
     """Weights of 7 bits, on which ONNX Runtime's sums do not saturate."""
     return np.random.default_rng(0).integers(-63, 64, shape, np.int8)

@@ -8,6 +8,7 @@ from functools import partial
 from bench.rows.operators import (
     classical,
     contributed,
+    decoding,
     elementwise,
     layers,
     moving,
@@ -26,6 +27,9 @@ GROUPS = (
     layers.pools_and_norms,
     layers.convolutions,
     layers.products,
+    decoding.experts,
+    decoding.attention,
+    decoding.gates,
     sequences.signals,
     sequences.loops,
     classical.estimators,
@@ -46,6 +50,11 @@ def within_one(actual: Array, expected: Array) -> None:
 
 # Where ONNX Runtime is that far from the exact result.
 LOOSER: dict[str, Agreement] = {
+    **{  # An activation that lies between two steps is rounded either way.
+        f"QMoE int8, {tokens} tokens{scale}": partial(near, share=2e-3)
+        for tokens in (1, 32)
+        for scale in ("", " x10")
+    },
     "Resize linear to 224 x10": partial(near, share=2e-3),  # Its coordinates are in float32.
     "Resize cubic to 224 x10": partial(near, share=2e-3),
     "Resize uint8 NHWC": within_one,  # It truncates.
