@@ -127,7 +127,8 @@ const tn_term *tn_apply_microsoft(tn_generator *g, const char *attributes, int o
                                   const tn_term *const *inputs);
 #define TN_APPLY_MICROSOFT_MANY(g, outputs, attributes, ...) \
   tn_apply_microsoft(g, attributes, outputs, (const tn_term *const[]){__VA_ARGS__, NULL})
-#define TN_APPLY_MICROSOFT(g, attributes, ...) TN_APPLY_MICROSOFT_MANY(g, 1, attributes, __VA_ARGS__)
+#define TN_APPLY_MICROSOFT(g, attributes, ...) \
+  TN_APPLY_MICROSOFT_MANY(g, 1, attributes, __VA_ARGS__)
 
 // The model so far, with every result as an output: the importer drops a branch's result that
 // nothing reads.

@@ -13,6 +13,7 @@ from bench.rows.operators.case import (
     case,
     floats,
     integers,
+    microsoft,
     pixels,
     reals,
     size,

@@ -48,7 +48,9 @@ def experts() -> Iterator[Case]:
 
 
 def attention() -> Iterator[Case]:
-    def grouped(name: str, more: str, batch: str, new: str, added: str, total: Input, n: int) -> Case:
+    def grouped(
+        name: str, more: str, batch: str, new: str, added: str, total: Input, n: int
+    ) -> Case:
         """Of 8 heads in 2 groups, with a past of 512."""
         return microsoft(
             f"GroupQueryAttention {name}",
@@ -62,10 +64,11 @@ def attention() -> Iterator[Case]:
             last=Input(batch, np.int32, lambda *given: np.subtract(total.fill(*given), 1)),
             total=total,
             n=n,
+            one=1,
         )
 
     sliding = ", local_window_size=512, sliding_window_cache=1"
-    yield grouped("sliding step", sliding, "n", "1", "1", filled("", 2000), n=1)
+    yield grouped("sliding step", sliding, "n", "one", "one", filled("", 2000), n=1)
     yield grouped("sliding chunk", sliding, "1", "n", "n", filled("", 2000), n=64)
     yield grouped("shared keys", "", "n", "1", "0", filled("", 512), n=1)
     yield grouped("with scores", ", qk_output=2", "1", "n", "n", filled("", 512), n=32)

@@ -22,7 +22,8 @@ typedef struct layer {
 } layer;
 
 // Floats without `bits`, and one scale for each output without `block`.
-static layer draw_layer(tn_generator *g, int experts, int outputs, int inputs, int bits, int block) {
+static layer draw_layer(tn_generator *g, int experts, int outputs, int inputs, int bits,
+                        int block) {
   const char *rows = TN_SPELL(g, "%d,%d", experts, outputs);
   layer l = {.bias = tn_maybe(g) ? reals(g, rows) : none, .zero_points = none};
   if (!bits) {
@@ -33,7 +34,8 @@ static layer draw_layer(tn_generator *g, int experts, int outputs, int inputs, i
   const char *blocks = block ? TN_SPELL(g, "%s,%d", rows, inputs / block) : rows;
   l.scales = tn_weights(g, TN_F32, blocks, 0.1 / (1 << bits), 0.5 / (1 << bits));
   int bytes = (((block ? inputs / block : outputs) * bits) + 7) / 8;
-  const char *zeros = block ? TN_SPELL(g, "%s,%d", rows, bytes) : TN_SPELL(g, "%d,%d", experts, bytes);
+  const char *zeros =
+      block ? TN_SPELL(g, "%s,%d", rows, bytes) : TN_SPELL(g, "%d,%d", experts, bytes);
   if (tn_maybe(g)) l.zero_points = tn_weights(g, TN_U8, zeros, 0, 255);
   return l;
 }
@@ -53,8 +55,8 @@ static void mix_experts(tn_generator *g) {
   layer in = draw_layer(g, experts, inner << is_gated, features, bits, block);
   layer out = draw_layer(g, experts, features, inner, bits, block);
   const char *attributes =
-      TN_SPELL(g, "activation_type=%s swiglu_fusion=%d k=%d normalize_routing_weights=1", activation,
-               is_gated, tn_draw(g, 1, experts));
+      TN_SPELL(g, "activation_type=%s swiglu_fusion=%d k=%d normalize_routing_weights=1",
+               activation, is_gated, tn_draw(g, 1, experts));
   if (!bits) {
     TN_APPLY_MICROSOFT(g, attributes, x, logits, in.weights, in.bias, out.weights, out.bias);
     return;
@@ -83,8 +85,8 @@ static void attend_in_groups(tn_generator *g) {
   const char *attributes = TN_SPELL(
       g, "num_heads=4 kv_num_heads=2 local_window_size=%d sliding_window_cache=%d qk_output=%d",
       kind == SLIDES || tn_maybe(g) ? tn_draw(g, 1, 5) : -1, kind == SLIDES, stage);
-  TN_APPLY_MICROSOFT_MANY(g, stage ? 4 : 3, attributes, q, parts[0], parts[1], pasts[0], pasts[1], last,
-                     total);
+  TN_APPLY_MICROSOFT_MANY(g, stage ? 4 : 3, attributes, q, parts[0], parts[1], pasts[0], pasts[1],
+                          last, total);
 }
 
 static void attend_to_buffer(tn_generator *g) {
@@ -93,13 +95,14 @@ static void attend_to_buffer(tn_generator *g) {
   const tn_term *used = tn_number(g, TN_I32, tn_draw(g, 0, 20));
   const tn_term *beams = tn_maybe(g) ? tn_weights(g, TN_I32, "2,2,40", 0, 1) : none;
   TN_APPLY_MICROSOFT_MANY(g, tn_draw(g, 3, 4), "num_heads=2 unidirectional=1", inputs[0], inputs[1],
-                     inputs[2], none, none, none, inputs[3], inputs[4], used, beams);
+                          inputs[2], none, none, none, inputs[3], inputs[4], used, beams);
 }
 
 static void rotate_three_ways(tn_generator *g) {
   const tn_term *x = tn_operand_shaped(g, tn_draw_word(g, "2,5,48 2,3,5,16"));
   const tn_term *positions = tn_weights(g, TN_I64, "3,2,5", 0, 8), *cosines = reals(g, "9,8");
-  const char *attributes = TN_SPELL(g, "num_heads=3 mrope_section=%s", tn_draw_word(g, "[2,3,3] [5,2,1]"));
+  const char *attributes =
+      TN_SPELL(g, "num_heads=3 mrope_section=%s", tn_draw_word(g, "[2,3,3] [5,2,1]"));
   attributes = TN_SPELL(g, "%s mrope_layout=%d", attributes, tn_maybe(g));
   TN_APPLY_MICROSOFT(g, attributes, x, positions, cosines, reals(g, "9,8"));
 }

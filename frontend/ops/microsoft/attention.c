@@ -13,6 +13,7 @@ typedef struct attention {
       *past;  // How many of the keys come from earlier calls. This and the rest may be NULL.
   tn_value *mask;
   tn_value *bias;
+  bool is_step;
 } attention;
 
 enum { Q, K, V };
@@ -76,14 +77,14 @@ static tn_value *attend(tn_builder *b, tn_onnx_node *node, const attention *a) {
   for (int axis = 0; axis < FEATURE; axis++)
     tn_require_size(b, a->parts[V], axis, tn_size(a->parts[K], axis), "the values");
 
-  tn_value *scores = tn_attention_scores(b, node, a->parts[Q], a->parts[K]);
+  tn_value *scores = tn_attention_scores(b, node, a->parts[Q], a->parts[K], a->is_step);
   tn_type shape = tn_type_of(scores);
   if (a->bias) scores = tn_add(b, scores, tn_fit(b, a->bias, &shape));
   if (a->mask) scores = tn_add(b, scores, penalties(b, node, a->mask, &shape));
   if (tn_int_attribute(node, "unidirectional", 0)) scores = tn_allow(b, scores, is_seen(b, a));
   tn_set_output(node, SCORES_OUTPUT, tn_max(b, scores, tn_scalar_like(b, scores, -FLT_MAX)));
   tn_value *weights = tn_softmax(b, scores, 1U << (RANK - 1));
-  return tn_join_heads(b, tn_matmul(b, weights, a->parts[V]), 3);
+  return tn_join_heads(b, tn_weigh_values(b, weights, a->parts[V], a->is_step), 3);
 }
 
 // ---- Attention and QAttention, which project their input themselves
@@ -183,6 +184,7 @@ static void write_to_buffer(tn_builder *b, tn_onnx_node *node, attention *a, int
   tn_value *present = tn_concat(b, pieces, 3, TOKEN);
   tn_set_output(node, k, present);
   a->past = length;
+  a->is_step = tn_dim_is(tn_size(a->parts[Q], TOKEN), 1);
   a->parts[k] = tn_part(b, present, TOKEN, 0, end);
 }
 

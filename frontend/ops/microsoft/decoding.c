@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "frontend/ops/microsoft/microsoft.h"
+#include "ir/graph/build/branch.h"
 
 static void read_projections(tn_builder *b, tn_onnx_node *node, tn_value **parts) {
   const tn_dim *query_heads = tn_count_attribute(node, "num_heads", 0);
@@ -182,6 +183,31 @@ static void set_scores_output(tn_builder *b, tn_onnx_node *node, const tn_decodi
   tn_set_output(node, OUTPUT, tn_cast(b, shown, tn_input(node, Q)->type.dtype));
 }
 
+typedef struct attention {
+  tn_onnx_node *node;
+  const tn_decoding *n;
+  tn_value *queries;
+  const tn_decoding_cache *cache;
+} attention;
+
+static tn_value_list attend(tn_builder *b, const void *state) {
+  const attention *a = state;
+  tn_onnx_node *node = a->node;
+  const tn_decoding *n = a->n;
+  tn_value *parts[3] = {stacked(b, n, a->queries)};
+  tn_value *keys = tn_read_cache(b, a->cache, parts);
+  tn_value *scores = tn_attention_scores(b, node, parts[Q], parts[K], tn_is_sliding_step(n));
+  scores = tn_soft_cap(b, scores, tn_float_attribute(node, "softcap", 0));
+  scores = add_bias(b, node, n, keys, scores);
+  tn_value *weights = weigh_keys(b, node, n, hide_keys(b, node, n, keys, scores, -INFINITY));
+  set_scores_output(b, node, n, hide_keys(b, node, n, keys, scores, 0), weights);
+  tn_type shape = tn_type_of(a->queries);
+  tn_value *y = tn_reshape(b, tn_weigh_values(b, weights, parts[V], tn_is_sliding_step(n)), &shape);
+  tn_value_list results = {0};
+  TN_PUSH(b->graph->arena, results, tn_join_heads(b, y, 3));
+  return results;
+}
+
 static tn_value *import_group_query_attention(tn_builder *b, tn_onnx_node *node) {
   tn_forbid_input(b, node, QUERY_NORM, "q_norm_weight");
   tn_forbid_input(b, node, KEY_NORM, "k_norm_weight");
@@ -189,15 +215,11 @@ static tn_value *import_group_query_attention(tn_builder *b, tn_onnx_node *node)
   read_projections(b, node, parts);
   tn_decoding n = read_decoding(b, node, parts);
   if (tn_int_attribute(node, "do_rotary", 0)) rotate(b, node, &n, parts);
-  tn_value *keys = tn_update_kv_cache(b, node, &n, parts);
-  tn_value *scores = tn_attention_scores(b, node, stacked(b, &n, parts[Q]), parts[K]);
-  scores = tn_soft_cap(b, scores, tn_float_attribute(node, "softcap", 0));
-  scores = add_bias(b, node, &n, keys, scores);
-  tn_value *weights = weigh_keys(b, node, &n, hide_keys(b, node, &n, keys, scores, -INFINITY));
-  set_scores_output(b, node, &n, hide_keys(b, node, &n, keys, scores, 0), weights);
-  tn_type shape = tn_type_of(parts[Q]);
-  tn_value *y = tn_reshape(b, tn_matmul(b, weights, parts[V]), &shape);
-  return tn_cast(b, tn_join_heads(b, y, 3), tn_input(node, Q)->type.dtype);
+  attention a = {node, &n, parts[Q], tn_update_cache(b, node, &n, parts)};
+  // Each branch knows whether it is a step.
+  const tn_dim *is_step = n.slides ? tn_dim_eq(n.tokens, tn_extent(b, 1)) : tn_extent(b, 0);
+  tn_value *y = tn_branch(b, tn_dim_as(b, is_step, TN_BOOL), attend, attend, &a).items[0];
+  return tn_cast(b, y, tn_input(node, Q)->type.dtype);
 }
 
 const tn_onnx_op tn_onnx_microsoft_decoding[] = {

@@ -39,6 +39,10 @@ typedef struct tn_decoding {
   tn_value *last;        // and that of its last key.
 } tn_decoding;
 
+static inline bool tn_is_sliding_step(const tn_decoding *n) {
+  return n->slides && tn_dim_is(tn_dim_simplify(n->tokens), 1);
+}
+
 static inline tn_value *tn_per_row(tn_builder *b, tn_value *vector) {
   return tn_along(b, vector, BATCH, RANK);
 }
@@ -48,10 +52,13 @@ static inline tn_value *tn_places(tn_builder *b, tn_value *starts, const tn_dim 
   return tn_add(b, tn_per_row(b, starts), tn_count_along(b, TOKEN, RANK, count));
 }
 
-// Sets the outputs that hold the KV cache, and replaces the new keys and values in `parts` by all
-// that are attended to. Returns the positions of those, as [batch or 1, 1, 1, key]; a negative one
-// stands for no key.
-tn_value *tn_update_kv_cache(tn_builder *b, tn_onnx_node *node, const tn_decoding *n,
-                             tn_value **parts);
+typedef struct tn_decoding_cache tn_decoding_cache;
+
+// Adds the new keys and values in `parts`, and sets the outputs that hold the cache.
+const tn_decoding_cache *tn_update_cache(tn_builder *b, tn_onnx_node *node, const tn_decoding *n,
+                                         tn_value *const *parts);
+// Puts in `parts` the keys and values to attend to. Returns their positions, as
+// [batch or 1, 1, 1, key]; a negative one stands for no key.
+tn_value *tn_read_cache(tn_builder *b, const tn_decoding_cache *cache, tn_value **parts);
 
 #endif

@@ -157,8 +157,8 @@ static tn_value *after_history(tn_builder *b, const tn_decoding *n, const tn_dim
 }
 
 // How many keys before its own the first query of any row can see.
-static const tn_dim *plan_history(tn_builder *b, tn_onnx_node *node, const tn_decoding *n) {
-  const tn_dim *capacity = tn_size(tn_ranked_input(node, PAST_KEY, RANK, RANK), TOKEN);
+static const tn_dim *plan_history(tn_builder *b, tn_onnx_node *node, const tn_decoding *n,
+                                  const tn_dim *capacity) {
   tn_require(b, tn_dim_le(n->window, capacity),
              "a sliding KV cache has room for {} tokens, but must hold its window of {}", capacity,
              n->window);
@@ -193,22 +193,50 @@ static tn_value *read_past(tn_builder *b, tn_onnx_node *node, int k, const tn_va
   return past;
 }
 
-tn_value *tn_update_kv_cache(tn_builder *b, tn_onnx_node *node, const tn_decoding *n,
-                             tn_value **parts) {
-  bool has_past = tn_has_input(node, PAST_KEY) || tn_has_input(node, PAST_VALUE);
-  const tn_dim *history = n->slides ? plan_history(b, node, n) : NULL, *length = tn_extent(b, 0);
+struct tn_decoding_cache {
+  const tn_decoding *n;
+  const tn_dim *history;  // Of a cache that slides.
+  struct {
+    coding coding;
+    tn_value *past, *added, *present;
+  } parts[V + 1];
+};
+
+const tn_decoding_cache *tn_update_cache(tn_builder *b, tn_onnx_node *node, const tn_decoding *n,
+                                         tn_value *const *parts) {
+  tn_decoding_cache *c = TN_NEW(b->graph->arena, tn_decoding_cache);
+  c->n = n;
+  bool has_past = n->slides || tn_has_input(node, PAST_KEY) || tn_has_input(node, PAST_VALUE);
+  const tn_dim *length = tn_extent(b, 0);
   if (has_past) length = tn_size(tn_ranked_input(node, PAST_KEY, RANK, RANK), TOKEN);
-  growth g = history ? (growth){0} : plan_growth(b, n, length);
+  if (n->slides) c->history = plan_history(b, node, n, length);
+  growth g = n->slides ? (growth){0} : plan_growth(b, n, length);
   for (int k = K; k <= V; k++) {
-    coding c = read_coding(b, node, k, parts[k]);
-    tn_value *x = encode(b, &c, clear_padding(b, node, n, k, parts[k]));
-    tn_value *past = has_past || history ? read_past(b, node, k, x) : NULL;
-    tn_value *present = history ? slide(b, n, past, x) : grow(b, &g, past, x);
-    tn_set_output(node, k, present);
-    x = history ? after_history(b, n, history, past, x) : tn_part(b, present, TOKEN, 0, n->total);
-    parts[k] = decode(b, &c, x);
+    c->parts[k].coding = read_coding(b, node, k, parts[k]);
+    tn_value *x = encode(b, &c->parts[k].coding, clear_padding(b, node, n, k, parts[k]));
+    tn_value *past = has_past ? read_past(b, node, k, x) : NULL;
+    c->parts[k].past = past;
+    c->parts[k].added = x;
+    c->parts[k].present = n->slides ? slide(b, n, past, x) : grow(b, &g, past, x);
+    tn_set_output(node, k, c->parts[k].present);
+  }
+  return c;
+}
+
+// A sliding cache holds the window of its last token, but perhaps not those of the tokens before.
+tn_value *tn_read_cache(tn_builder *b, const tn_decoding_cache *c, tn_value **parts) {
+  const tn_decoding *n = c->n;
+  bool is_in_present = !n->slides || tn_is_sliding_step(n);
+  for (int k = K; k <= V; k++) {
+    tn_value *x = c->parts[k].present;
+    const tn_dim *used = n->slides ? tn_dim_min(n->total, tn_size(x, TOKEN)) : n->total;
+    x = is_in_present ? tn_part(b, x, TOKEN, 0, used)
+                      : after_history(b, n, c->history, c->parts[k].past, c->parts[k].added);
+    parts[k] = decode(b, &c->parts[k].coding, x);
   }
   tn_value *keys = tn_count_along(b, RANK - 1, RANK, tn_size(parts[K], TOKEN));
-  if (!history) return keys;
-  return tn_add(b, keys, tn_per_row(b, tn_sub(b, n->first, tn_dim_scalar(b, history))));
+  if (!n->slides) return keys;
+  tn_value *start = is_in_present ? oldest(b, n, c->parts[K].past, tn_plus(b, n->last, 1))
+                                  : tn_sub(b, n->first, tn_dim_scalar(b, c->history));
+  return tn_add(b, keys, tn_per_row(b, start));
 }

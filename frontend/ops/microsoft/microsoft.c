@@ -25,11 +25,26 @@ tn_value *tn_add_bias(tn_builder *b, tn_onnx_node *node, int k, tn_value *x) {
   return tn_has_input(node, k) ? tn_add(b, x, tn_row_input(b, node, k, x, "the bias")) : x;
 }
 
-tn_value *tn_attention_scores(tn_builder *b, const tn_onnx_node *node, tn_value *q, tn_value *k) {
+// x broadcasts to [batch, head, query, key, feature], and is multiplied by the keys or the values.
+enum { KEY = TOKEN + 1 };
+static tn_value *sum_over_pairs(tn_builder *b, tn_value *x, tn_value *cache, int axis) {
+  tn_value *terms = tn_mul(b, x, tn_unsqueeze(b, cache, 1U << TOKEN));
+  return tn_squeeze(b, tn_reduce(b, TN_OP_ADD, terms, 1U << axis), 1U << axis);
+}
+
+tn_value *tn_attention_scores(tn_builder *b, const tn_onnx_node *node, tn_value *q, tn_value *k,
+                              bool is_step) {
   tn_require_size(b, k, BATCH, tn_size(q, BATCH), "the keys");
   double scale = tn_float_attribute(node, "scale", 0);
   q = scale == 0 ? tn_scale_by_features(b, q) : tn_times(b, q, scale);
-  return tn_matmul(b, q, tn_move_axis(b, k, TOKEN, FEATURE));
+  if (!is_step) return tn_matmul(b, q, tn_move_axis(b, k, TOKEN, FEATURE));
+  tn_require_size(b, k, FEATURE, tn_size(q, FEATURE), "the keys");
+  return sum_over_pairs(b, tn_unsqueeze(b, q, 1U << KEY), k, RANK);
+}
+
+tn_value *tn_weigh_values(tn_builder *b, tn_value *weights, tn_value *v, bool is_step) {
+  if (!is_step) return tn_matmul(b, weights, v);
+  return sum_over_pairs(b, tn_unsqueeze(b, weights, 1U << RANK), v, KEY);
 }
 
 // The scales broadcast against the product, like those of the Mul that these operators absorbed.

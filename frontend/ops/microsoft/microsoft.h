@@ -18,7 +18,11 @@ tn_value *tn_row_input(tn_builder *b, tn_onnx_node *node, int k, const tn_value 
 tn_value *tn_add_bias(tn_builder *b, tn_onnx_node *node, int k, tn_value *x);
 
 // The scaled products of queries and keys, both as in attention.h. A `scale` of 0 is not set.
-tn_value *tn_attention_scores(tn_builder *b, const tn_onnx_node *node, tn_value *q, tn_value *k);
+// A *step* is one token against a cache of fixed size, which --cache cannot keep in panels. Its
+// products are spelled as sums that read the cache where it lies, since packing would cost more.
+tn_value *tn_attention_scores(tn_builder *b, const tn_onnx_node *node, tn_value *q, tn_value *k,
+                              bool is_step);
+tn_value *tn_weigh_values(tn_builder *b, tn_value *weights, tn_value *v, bool is_step);
 // x times w in integers, and then scaled to float32.
 tn_value *tn_quantized_product(tn_builder *b, tn_quantized x, tn_quantized w);
 // Likewise, where the other arguments are the inputs that hold w.
