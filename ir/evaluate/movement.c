@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/values/element.h"
+#include "ir/analysis/index_map.h"
 #include "ir/evaluate/step.h"
 
 // coordinate[a] = start[a] + the sum over k of slopes[a][k] * index[k]
@@ -15,7 +16,7 @@ typedef struct affine_map {
   int64_t slopes[TN_MAX_RANK][TN_MAX_RANK];
 } affine_map;
 
-enum { BOX_ELEMENTS = 4096, SHORTEST_RUN = 16 };
+enum { BOX_ELEMENTS = 4096, SHORTEST_RUN = 16, LEAST_SLICE = 64 };
 
 typedef struct copy {
   const tn_step *step;
@@ -139,14 +140,13 @@ static void copy_affine(const tn_step *step, tn_tensor *out, const tn_tensor *x,
   copy_box(&c, whole);
 }
 
-// False if the map is not affine, or so steep that walking it might overflow.
-static bool measure_map(const tn_step *step, affine_map *map) {
+// Of an affine map, for `out`, which is the result from `first` on along axis 0. False if the map
+// is so steep that walking it might overflow.
+static bool measure_map(const tn_step *step, const tn_tensor *out, int64_t first, affine_map *map) {
   const int64_t limit = INT64_MAX / TN_MAX_RANK / 4;
-  const tn_tensor *out = step->result;
   tn_dim_list entries = step->node->attributes.map;
   for (int axis = 0; axis < entries.count; axis++) {
-    if (!tn_dim_is_affine(entries.items[axis])) return false;
-    int64_t index[TN_MAX_RANK] = {0};
+    int64_t index[TN_MAX_RANK] = {first};
     int64_t start = tn_step_dim(step, entries.items[axis], index);
     if (start < -limit || start > limit) return false;
     map->start[axis] = start;
@@ -242,15 +242,45 @@ void tn_step_reshape(const tn_step *step) {
   copy_first_input(step);
 }
 
+static bool is_fixed_in_slice(const tn_dim *variable, const void *state) {
+  (void)state;
+  return variable->kind != TN_DIM_INDEX || variable->value == 0;
+}
+
+// Whether it is affine for any one value of #0.
+static bool is_affine_in_slices(const tn_dim *dim) {
+  if (dim->kind != TN_DIM_SUM)
+    return tn_dim_is_affine(dim) || tn_dim_all_variables(dim, is_fixed_in_slice, NULL);
+  for (int k = 0; k < dim->count; k++)
+    if (!is_affine_in_slices(dim->args[k])) return false;
+  return true;
+}
+
+// All at once, or a slice of axis 0 at a time, as for the panels of a stack of weights.
+static bool copy_by_strides(const tn_step *step, const void *fill) {
+  tn_dim_list entries = step->node->attributes.map;
+  tn_tensor part = *step->result;
+  int64_t parts = 1;
+  if (!tn_map_is_affine(entries)) {
+    parts = part.shape[0];
+    part.shape[0] = 1;
+    if (tn_tensor_count(&part) < LEAST_SLICE) return false;
+    for (int axis = 0; axis < entries.count; axis++)
+      if (!is_affine_in_slices(entries.items[axis])) return false;
+  }
+  for (int64_t first = 0; first < parts; first++) {
+    affine_map map = {0};
+    if (!measure_map(step, &part, first, &map)) return false;
+    copy_affine(step, &part, step->inputs, &map, fill);
+    part.data = (char *)part.data + tn_bytes_of(&part);
+  }
+  return true;
+}
+
 void tn_step_reindex(const tn_step *step) {
   if (tn_tensor_count(step->result) == 0) return;
   void *fill = step->node->inputs.count > 1 ? step->inputs[1].data : NULL;
-  affine_map map = {0};
-  if (measure_map(step, &map)) {
-    copy_affine(step, step->result, step->inputs, &map, fill);
-  } else {
-    copy_each(step, fill);
-  }
+  if (!copy_by_strides(step, fill)) copy_each(step, fill);
 }
 
 // It takes the -inf, so that a block that is wrongly left out shows.
