@@ -111,8 +111,7 @@ static void read_value(tracer *t, int step, const tn_value *value) {
 static void trace_region(tracer *t, const tn_region *region, place at);
 
 static void trace_inside(tracer *t, const tn_node *owner, int step, place at) {
-  if (owner->op == TN_OP_LOOP && !tn_dim_is(tn_region_macs(owner->regions[0]), 0))
-    at.times = tn_dim_mul(at.times, tn_loop_trips(owner));
+  at.times = tn_dim_mul(at.times, tn_repeats(owner));
   for (int r = 0; r < tn_ops[owner->op].regions; r++) {
     const tn_region *region = owner->regions[r];
     int skipped = owner->inputs.count - region->parameters.count;

@@ -29,7 +29,7 @@ static bool stays_true(const tn_node *loop, tn_value *go) {
   return known && tn_dim_is(known, 1);
 }
 
-const tn_dim *tn_loop_trips(const tn_node *loop) {
+static const tn_dim *loop_trips(const tn_node *loop) {
   tn_graph *graph = loop->regions[0]->graph;
   const tn_dim *limit = known_scalar(tn_node_input(loop, 0));
   if (limit && !tn_dim_is(limit, INT64_MAX) && stays_true(loop, tn_node_input(loop, 1)) &&
@@ -48,24 +48,21 @@ static const tn_dim *macs_of_if(const tn_node *node) {
   return condition ? tn_dim_select(condition, a, b) : tn_dim_max(a, b);
 }
 
-// The region is counted for its largest run. Where a run has a row for each of its items, as with
-// experts, each row costs the same.
-static const tn_dim *macs_of_runs(const tn_node *ragged) {
-  const tn_region *body = ragged->regions[0];
-  const tn_dim *largest = tn_region_macs(body), *items = tn_run_symbol(body, TN_RUN_COUNT, 0);
-  if (body->results.items[0]->type.dims[0] != items || tn_dim_is(items->limit, 0)) return largest;
-  return tn_dim_mul(tn_dim_div(largest, tn_dim_at_limits(items)),
-                    tn_node_result(ragged)->type.dims[0]);
+const tn_dim *tn_repeats(const tn_node *node) {
+  const tn_region *body = node->regions[0];
+  if (node->op == TN_OP_LOOP && !tn_dim_is(tn_region_macs(body), 0)) return loop_trips(node);
+  const tn_dim *once = tn_dim_constant(body->graph->dims, 1);
+  if (node->op != TN_OP_RAGGED) return once;
+  // The region is counted for its largest run. Where each item is a row, as with experts, the runs
+  // together have a known multiple of that.
+  const tn_dim *items = tn_run_symbol(body, TN_RUN_COUNT, 0);
+  if (body->results.items[0]->type.dims[0] != items || tn_dim_is(items->limit, 0)) return once;
+  return tn_dim_div(tn_node_result(node)->type.dims[0], tn_dim_simplify(items->limit));
 }
 
 const tn_dim *tn_node_macs(const tn_node *node) {
-  if (node->op == TN_OP_RAGGED) return macs_of_runs(node);
   if (node->op == TN_OP_IF) return macs_of_if(node);
-  if (node->regions[0]) {
-    const tn_dim *once = tn_region_macs(node->regions[0]);
-    bool repeats = node->op == TN_OP_LOOP && !tn_dim_is(once, 0);
-    return repeats ? tn_dim_mul(once, tn_loop_trips(node)) : once;
-  }
+  if (node->regions[0]) return tn_dim_mul(tn_region_macs(node->regions[0]), tn_repeats(node));
   const tn_value *any = node->results.count ? tn_node_result(node) : tn_node_input(node, 0);
   tn_dims *pool = any->region->graph->dims;
   if (tn_node_kind(node) != TN_PRODUCT && node->op != TN_OP_WINOGRAD_CONV)

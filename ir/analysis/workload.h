@@ -9,8 +9,9 @@
 // decides a branch, the dearer side counts. Ask these under the facts of the enclosing regions.
 const tn_dim *tn_node_macs(const tn_node *node);
 const tn_dim *tn_region_macs(const tn_region *region);
-// Where data decides, this is a symbol called NODE.trips.
-const tn_dim *tn_loop_trips(const tn_node *loop);
+// How often the terms of a node's region count. Where data decides a loop's trips, this is a symbol
+// called NODE.trips.
+const tn_dim *tn_repeats(const tn_node *node);
 
 // The products whose operands --precision has rounded. Ask before the passes.
 int64_t tn_count_rounded_products(const tn_region *region);

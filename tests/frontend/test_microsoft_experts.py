@@ -1,5 +1,6 @@
 """Mixtures of experts, and the gates that ONNX Runtime fuses, against it."""
 
+import json
 import re
 from functools import partial
 
@@ -49,6 +50,12 @@ def test_mixture(tenon, attributes):
     node = mixture(tenon, "MoE", weights, runs[0][:2], **attributes)
     node.agrees(*runs)
     assert node.run(*tokens(2, 0, hidden=10))[0].shape == (2, 0, 10)
+
+
+def test_only_the_chosen_experts_are_counted(tenon):
+    node = mixture(tenon, "MoE", layer(INNER, HIDDEN) + layer(HIDDEN, INNER), k=2)
+    report = json.loads(tenon.call("inspect", node.path, "--json", "--dim", "x0.0=7").stdout)
+    assert report["macs"] == 7 * 2 * 2 * HIDDEN * INNER
 
 
 def test_experts_that_are_inputs_in_the_older_shape(tenon):
