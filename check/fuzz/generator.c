@@ -12,9 +12,9 @@
 enum { MOST_ELEMENTS = 20000, TRIES_PER_NODE = 20 };
 static const double most_work = 3e6;  // For each node, at the sizes below.
 static const tn_recipe *const families[] = {
-    tn_arithmetic_recipes, tn_movement_recipes, tn_layer_recipes,       tn_control_recipes,
-    tn_pattern_recipes,    tn_planned_recipes,
-    tn_quantized_recipes,  tn_mask_recipes,     tn_contributed_recipes, tn_decoding_recipes};
+    tn_arithmetic_recipes,  tn_movement_recipes, tn_layer_recipes,     tn_control_recipes,
+    tn_pattern_recipes,     tn_planned_recipes,  tn_quantized_recipes, tn_mask_recipes,
+    tn_contributed_recipes, tn_decoding_recipes};
 
 // Whether enough of it is ordinary numbers to show a fault.
 static bool is_tame(const tn_generator *g, const tn_tensor *x) {

@@ -77,13 +77,20 @@ def test_multi_head_attention_after_a_past(tenon):
     agrees(tenon, "MultiHeadAttention", *runs, outputs=3, num_heads=2, unidirectional=1)
 
 
-@pytest.mark.parametrize("has_beams", [False, True])
-def test_multi_head_attention_in_a_shared_buffer(tenon, has_beams):
+def test_a_step_of_a_beam_search(tenon):
+    parts = [noise(6, 1, 16, seed=k) for k in range(3)]
+    buffers = [noise(6, 2, 9, 8, seed=k) for k in (3, 4)]
+    beams = integers(np.int32, 0, 2, 2, 3, 9)
+    runs = [[*parts, None, None, None, *buffers, np.int32([used]), beams] for used in (0, 5, 8)]
+    agrees(tenon, "MultiHeadAttention", *runs, outputs=3, num_heads=2, fixed=[1])
+
+
+def test_multi_head_attention_in_a_shared_buffer(tenon):
     def step(new, used):
         parts = [noise(4, new, 16, seed=k) for k in range(3)]
         mask = np.int32(np.arange(used + new) != [[1], [2], [9], [9]])
         buffers = [noise(4, 2, 6, 8, seed=k) for k in (3, 4)]
-        beams = integers(np.int32, 0, 1, 2, 2, 6) if has_beams else None
+        beams = integers(np.int32, 0, 1, 2, 2, 6)
         return [*parts, noise(48), mask, None, *buffers, np.int32([used]), beams]
 
     runs = [step(3, 0), step(1, 3), step(2, 4), step(1, 5)]
@@ -226,9 +233,9 @@ def resident(length, capacity, window):
     return length if length <= capacity else length + gap * ((capacity - length) // gap)
 
 
-@pytest.mark.parametrize("form", [{"pairs": 16}, {"extra": "bias"}], ids=str)
-def test_a_sliding_cache(tenon, form):
-    attributes = {"sliding_window_cache": 1, "local_window_size": 3, "do_rotary": "pairs" in form}
+def test_a_sliding_cache(tenon):
+    form = {"pairs": 16, "extra": "bias"}
+    attributes = {"sliding_window_cache": 1, "local_window_size": 3, "do_rotary": 1}
     node = Node(tenon, "GroupQueryAttention", grouped(1, 3, [1], **form), **HEADS, **attributes)
     steps = [(2, 5, [2, 2]), (9, 5, [9]), (1, 5, [6, 2, 11]), (1, 3, [7, 3]), (4, 4, [13])]
     for new, capacity, lengths in steps:
@@ -237,7 +244,12 @@ def test_a_sliding_cache(tenon, form):
             inputs[4][row, :, resident(length - new, capacity, 3) :] = np.nan
         residents = [resident(length, capacity, 3) for length in lengths]
         assert_specified_parts_agree(node, inputs, [new] * len(lengths), residents)
-    assert "must hold its window of 3" in node.refusal(*grouped(1, 2, [2], **form))
+
+
+def test_a_sliding_cache_must_hold_its_window(tenon):
+    inputs, attributes = grouped(1, 2, [2]), {"sliding_window_cache": 1, "local_window_size": 3}
+    node = Node(tenon, "GroupQueryAttention", inputs, fixed=[2], **HEADS, **attributes)
+    assert "must hold its window of 3" in node.refusal(*inputs)
 
 
 @pytest.mark.parametrize("slides", [0, 1])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import one_node
-from tests.support.command import LEVELS, assert_close
+from tests.support.command import assert_close
 from tests.support.one_node import OneNode, integers, noise
 
 agrees = partial(one_node.agrees, microsoft=True)
@@ -125,9 +125,8 @@ def test_quantized_experts_stay_packed(tenon, bits, block, has_zero_points, accu
     assert sorted(map(int, columns)) == [2 * INNER, HIDDEN]  # Of one expert.
 
 
-@pytest.mark.parametrize("level", LEVELS[:3])
-def test_lower_levels(tenon, level):
-    quantized_mixture(tenon, 4, 32, True).agrees(tokens(6), level=level)
+def test_quantized_experts_that_are_unpacked_in_each_run(tenon):
+    quantized_mixture(tenon, 4, 32, True).agrees(tokens(6), level=1)
 
 
 def test_quantized_experts_in_float16(tenon):

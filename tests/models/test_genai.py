@@ -82,6 +82,15 @@ def test_float32(compiled, family):
             assert_match(actual, expected)
 
 
+@pytest.mark.parametrize("family", ["gemma2", "gpt_oss", "qwen3_5_moe"])
+def test_with_the_growing_cache_in_place(compiled, family):
+    """Each has one layer whose state is of a fixed size, and then one whose cache grows."""
+    (path,) = built(family, "fp32")
+    engine = compiled(path, 3, "--cache", "past_key_values.1.*=present.1.*")
+    for expected, actual in decode(path, Peer(path), engine):
+        assert_match(actual, expected)
+
+
 def without_rounding(tenon, path):
     model = onnx.load(path)
     for node in model.graph.node:
