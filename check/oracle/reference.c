@@ -69,6 +69,7 @@ static void round_as_others_do(watcher *w, const tn_value *value, tn_tensor *ten
 static void observe(void *user, const tn_node *node, const tn_tensor *inputs, tn_tensor *results) {
   watcher *w = user;
   if (node->op == TN_OP_IF) w->run.branches[node->id] |= *(const uint8_t *)inputs->data ? 1 : 2;
+  if (node->op == TN_OP_RAGGED) w->run.branches[node->id] |= tn_tensor_count(results) > 0;
   if (node->op == TN_OP_LOOP)
     w->run.branches[node->id] |=
         tn_element_as_int(TN_I64, inputs[0].data, 0) > 0 && *(const uint8_t *)inputs[1].data;

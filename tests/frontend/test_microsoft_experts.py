@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import one_node
-from tests.support.command import assert_close
+from tests.support.command import ROOT, assert_close
 from tests.support.one_node import OneNode, integers, noise
 
 agrees = partial(one_node.agrees, microsoft=True)
@@ -56,6 +56,12 @@ def test_only_the_chosen_experts_are_counted(tenon):
     node = mixture(tenon, "MoE", layer(INNER, HIDDEN) + layer(HIDDEN, INNER), k=2)
     report = json.loads(tenon.call("inspect", node.path, "--json", "--dim", "x0.0=7").stdout)
     assert report["macs"] == 7 * 2 * 2 * HIDDEN * INNER
+
+
+def test_check_sees_the_experts_run(tenon):
+    report = tenon.call("check", ROOT / "tests/cases/field/ms_moe/model.onnx").stdout
+    assert "verdict: agree" in report
+    assert "never ran" not in report
 
 
 def test_experts_that_are_inputs_in_the_older_shape(tenon):
