@@ -26,6 +26,7 @@ static inline bool tn_compares_tokens(tn_builtin builtin) {
 enum { TN_ITEM_SCRATCH = 4, TN_SORTED_WITHOUT_SCRATCH = 16 };
 enum { TN_BOX_SCRATCH = 3, TN_BOX_MARGIN = 16 };
 enum { TN_ROW_MARGIN = 15 };  // For rows of whole cache lines, which start at one.
+enum { TN_GROUP_SCRATCH = 4 };
 enum { TN_MOST_PATTERNS = 1024 };
 
 // Frame k has `length` samples from k * step on. An inverse is divided by the length.

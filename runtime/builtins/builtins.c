@@ -23,6 +23,7 @@ static const struct {
     [TN_BUILTIN_TREES] = {8, 2, .run = tn_builtin_trees},
     [TN_BUILTIN_INVERT] = {1, 2, .run = tn_builtin_invert},
     [TN_BUILTIN_WARP] = {1, 4, .run_plainly = tn_builtin_warp},
+    [TN_BUILTIN_GROUP] = {1, 5, .run_plainly = tn_builtin_group},
     [TN_BUILTIN_JOIN] = {2, 1, .run = tn_builtin_join},
     [TN_BUILTIN_SPLIT] = {3, 2, .run = tn_builtin_split},
     [TN_BUILTIN_CHANGE_CASE] = {2, 1, .run = tn_builtin_change_case},

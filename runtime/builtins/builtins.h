@@ -86,6 +86,7 @@ typedef bool tn_plain_builtin(const tn_tensor *inputs, tn_tensor *results,
                               const atomic_bool *cancelled);
 
 tn_plain_builtin tn_builtin_nonzero, tn_builtin_determinant, tn_builtin_couple, tn_builtin_warp;
+tn_plain_builtin tn_builtin_group;
 tn_plain_builtin tn_builtin_argsort, tn_builtin_suppress, tn_builtin_fourier, tn_builtin_forest;
 
 #endif

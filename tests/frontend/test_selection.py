@@ -69,10 +69,10 @@ def test_unique(tenon, options):
 
 
 def test_unique_of_nothing_and_of_strings(tenon):
-    node = OneNode(tenon, "Unique", [noise(0)], outputs=4)
-    assert [y.shape for y in node.run(noise(0))] == [(0,)] * 4
     words = np.array(["b", "", "é", "b", "ab", "a", ""], object)
     for order in (0, 1):
+        node = OneNode(tenon, "Unique", [noise(0)], outputs=4, sorted=order)
+        assert [y.shape for y in node.run(noise(0))] == [(0,)] * 4
         agrees(tenon, "Unique", [words], outputs=4, sorted=order)
 
 

@@ -31,7 +31,7 @@ static const int64_t framing[] = {[TN_SPECTRUM_LENGTH] = N, 1, false};
 
 static const struct example {
   int input_count, result_count;
-  tn_tensor inputs[8], results[4];
+  tn_tensor inputs[8], results[5];
 } examples[] = {
     [TN_BUILTIN_NONZERO] = {1, 1, {TENSOR(BOOL, truths, 1, N)}, {RESULT(I64, 2, 1, N)}},
     [TN_BUILTIN_ARGSORT] = {1, 1, {TENSOR(I64, counting, 3, 1, N, 1)}, {RESULT(I64, 2, 1, N)}},
@@ -86,6 +86,11 @@ static const struct example {
                          {TENSOR(F64, reals, 2, 2, 2)},
                          {RESULT(I32, 2, 2, 4), RESULT(I64, 0, 0), RESULT(U8, 2, 2, 2),
                           RESULT(F64, 1, 2)}},
+    [TN_BUILTIN_GROUP] = {1,
+                          5,
+                          {TENSOR(I64, counting, 2, N, 1)},
+                          {RESULT(I64, 1, N), RESULT(I64, 1, N), RESULT(I64, 1, N),
+                           RESULT(I64, 0, 0), RESULT(I64, 2, N, TN_GROUP_SCRATCH)}},
     [TN_BUILTIN_JOIN] = {2, 1, {TEXTS, TEXTS}, {RESULT(STRING, 1, N)}},
     [TN_BUILTIN_SPLIT] = {3, 2, {TEXTS, TEXT, ZERO}, {RESULT(STRING, 2, N, 1), RESULT(I64, 1, N)}},
     [TN_BUILTIN_CHANGE_CASE] = {2, 1, {TEXTS, TENSOR(BOOL, truths, 0, 0)}, {RESULT(STRING, 1, N)}},

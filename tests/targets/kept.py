@@ -94,13 +94,17 @@ SERVICE_FILES = "services", "services_2"
 # The builtins behind ONNX Runtime's own operators.
 CONTRIBUTED = """
 <ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
-contributed (float[2, 2] x, string[3] words) => (inverse, path, tokens, hashes) {
+contributed (float[2, 2] x, string[3] words)
+    => (inverse, path, tokens, hashes, distinct, places, counts)
+<int64[1] any = {-1}> {
     inverse = com.microsoft.Inverse(x)
     path = com.microsoft.DynamicTimeWarping(x)
     tokens = com.microsoft.Tokenizer <
         mark = 0, mincharnum = 2, pad_value = "#", separators = [" ", ",+"]
     > (words)
     hashes = com.microsoft.MurmurHash3 <seed = 3> (words)
+    flat = Reshape(x, any)
+    distinct, places, counts = com.microsoft.Unique(flat)
 }
 """
 COPY = "operator Identity input x: f32[n...] output y: f32[n...] call memcpy(y, x, size_t 4 * n)"

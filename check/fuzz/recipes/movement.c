@@ -201,7 +201,8 @@ static void compress(tn_generator *g) {
 }
 
 static void unique(tn_generator *g) {
-  TN_APPLY_MANY(g, 4, "Unique", "", tn_operand(g, 1, 1, 0));
+  const char *attributes = tn_draw_word(g, "sorted=0 sorted=1");
+  TN_APPLY_MANY(g, 4, "Unique", attributes, tn_operand(g, 1, 1, 0));
 }
 
 static void crop_or_pad(tn_generator *g) {

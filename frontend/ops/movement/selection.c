@@ -124,36 +124,59 @@ static tn_value *begins_run(tn_builder *b, tn_value *rows) {
 }
 
 // A stable sort brings equal slices together in runs, each led by its first occurrence.
+// Equal items form a group.
+typedef struct grouping {
+  tn_value *firsts;  // Of each group,
+  tn_value *sizes;
+  tn_value *groups;  // and of each item.
+} grouping;
+
+// Here and below, `keys` has a row for each item.
+static grouping group_in_order(tn_builder *b, tn_value *keys) {
+  const tn_dim *count = tn_size(keys, 0);
+  tn_type items = {.rank = 1, .dims = {count}};
+  tn_value *order = sort_items(b, keys, items, tn_size(keys, 1), count, false);
+  tn_value *begins = begins_run(b, tn_take(b, keys, order, 0));
+  tn_value *starts = tn_flatten(b, tn_find_true(b, begins, "unique"));
+  grouping g = {.firsts = tn_take(b, order, starts, 0)};
+  g.sizes = tn_sub(b, tn_neighbours(b, starts, 0, 1, tn_dim_scalar(b, count)), starts);
+  tn_value *runs = tn_scan(b, TN_OP_ADD, tn_cast(b, begins, TN_I64), 0);
+  g.groups = tn_unpermute(b, tn_plus(b, runs, -1), order);
+  return g;
+}
+
+static grouping group_as_met(tn_builder *b, tn_value *keys) {
+  enum { GROUPS, FIRSTS, SIZES, COUNT };
+  const tn_dim *count = tn_size(keys, 0);
+  tn_type each = {TN_I64, 1, {count}};
+  tn_type types[] = {
+      each, each, each, {.dtype = TN_I64}, {TN_I64, 2, {count, tn_extent(b, TN_GROUP_SCRATCH)}}};
+  tn_value **results =
+      tn_call_builtin(b, TN_BUILTIN_GROUP, &keys, 1, types, TN_COUNT_OF(types))->results.items;
+  const tn_dim *distinct = tn_bind_up_to(b, results[COUNT], "unique", count);
+  grouping g = {tn_part(b, results[FIRSTS], 0, 0, distinct), .groups = results[GROUPS]};
+  g.sizes = tn_part(b, results[SIZES], 0, 0, distinct);
+  return g;
+}
+
 enum { STANDARD, WITHOUT_FIRSTS };  // The second is never sorted.
 
 static tn_value *import_unique(tn_builder *b, tn_onnx_node *node) {
+  bool is_standard = node->op->variant == STANDARD;
+  bool sorts = tn_int_attribute(node, "sorted", is_standard) != 0;
   int axis;
   tn_value *x = input_along_axis(b, node, &axis);
   tn_value *items = tn_move_axis(b, x, axis, 0);
-  tn_value *keys = x->type.dtype == TN_STRING ? tn_collate(b, items) : tn_sort_keys(b, items);
+  tn_value *keys =
+      sorts && x->type.dtype == TN_STRING ? tn_collate(b, items) : tn_sort_keys(b, items);
   tn_type type = tn_type_of(keys);
-  const tn_dim *count = type.dims[0];
   const tn_dim *width = tn_dim_product(b->graph->dims, type.dims + 1, type.rank - 1);
-  tn_value *order = sort_items(b, keys, (tn_type){.rank = 1, .dims = {count}}, width, count, false);
-
-  tn_value *begins = begins_run(b, tn_take(b, keys, order, 0));
-  tn_value *starts = tn_flatten(b, tn_find_true(b, begins, "unique"));
-  tn_value *firsts = tn_take(b, order, starts, 0);
-  tn_value *lengths = tn_sub(b, tn_neighbours(b, starts, 0, 1, tn_dim_scalar(b, count)), starts);
-  tn_value *runs = tn_scan(b, TN_OP_ADD, tn_cast(b, begins, TN_I64), 0);
-  runs = tn_plus(b, runs, -1);
-  bool is_standard = node->op->variant == STANDARD;
-  if (!tn_int_attribute(node, "sorted", is_standard)) {
-    const tn_dim *distinct = tn_size(firsts, 0);
-    tn_value *as_met = tn_argsort(b, firsts, distinct);
-    firsts = tn_take(b, firsts, as_met, 0);
-    lengths = tn_take(b, lengths, as_met, 0);
-    runs = tn_take(b, tn_unpermute(b, tn_count_up(b, distinct), as_met), runs, 0);
-  }
-  if (is_standard) tn_set_output(node, 1, firsts);
-  tn_set_output(node, 1 + is_standard, tn_unpermute(b, runs, order));
-  tn_set_output(node, 2 + is_standard, lengths);
-  return tn_take(b, x, firsts, axis);
+  keys = tn_reshape(b, keys, &(tn_type){.rank = 2, .dims = {type.dims[0], width}});
+  grouping g = sorts ? group_in_order(b, keys) : group_as_met(b, keys);
+  if (is_standard) tn_set_output(node, 1, g.firsts);
+  tn_set_output(node, 1 + is_standard, g.groups);
+  tn_set_output(node, 2 + is_standard, g.sizes);
+  return tn_take(b, x, g.firsts, axis);
 }
 
 // ---- Boxes
