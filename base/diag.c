@@ -45,3 +45,9 @@ void tn_reraise(tn_diag *diag) {
   assert(diag->handler && "raised outside tn_try()");
   longjmp(*diag->handler, 1);
 }
+
+bool tn_is_accepted(tn_diag *diag, void (*body)(void *), void *argument) {
+  tn_status status = tn_try(diag, body, argument);
+  if (status != TN_OK && status != TN_INVALID && status != TN_UNSUPPORTED) tn_reraise(diag);
+  return status == TN_OK;
+}

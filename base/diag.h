@@ -10,6 +10,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 
 #define TN_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define TN_COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -35,6 +36,9 @@ typedef struct tn_diag {
 
 // Runs `body` and returns TN_OK, or the status that it raised.
 tn_status tn_try(tn_diag *diag, void (*body)(void *), void *argument);
+// Likewise, but only says whether it got through. Any failure but TN_INVALID or TN_UNSUPPORTED is
+// raised again.
+bool tn_is_accepted(tn_diag *diag, void (*body)(void *), void *argument);
 
 // The arguments may include diag->message, to put a context before a caught failure.
 _Noreturn void tn_raise(tn_diag *diag, tn_status status, const char *format, ...) TN_PRINTF(3);

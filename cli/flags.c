@@ -115,6 +115,18 @@ static void set_shape(parser *p, const char *value) {
   }
 }
 
+static void set_like(parser *p, const char *value) {
+  const char *equals = strrchr(value, '=');
+  if (!equals || equals == value) refuse(p, value, p->flag->value);
+  tn_example example = {.input = tn_arena_format(p->arena, "%.*s", (int)(equals - value), value)};
+  for (char *sizes = equals[1] ? tn_arena_format(p->arena, "%s", equals + 1) : NULL; sizes;) {
+    if (example.rank == TN_MAX_RANK)
+      refuse(p, value, tn_arena_format(p->arena, "at most %d axes", TN_MAX_RANK));
+    example.shape[example.rank++] = parse_extent(p, strsep(&sizes, ","));
+  }
+  TN_PUSH(p->arena, p->request.compile.import.examples, example);
+}
+
 static tn_tensor read_constant(tn_graph *graph, const tn_input_setting *setting,
                                const tn_tensor *declared) {
   tn_input input = {.name = setting->input, .declared.data = *declared};
@@ -225,6 +237,8 @@ static const tn_flag flags[] = {
     {"-O", "LEVEL", "how far to optimize, from 0 to 3 (default 3)", set_level},
     {"--dim", "NAME=N|NAME=LO..HI", "fix or bound a symbolic dimension; may be repeated", set_dim},
     {"--shape", "INPUT=AXIS,...", "restate an input's axes, each a name, a size or ?", set_shape},
+    {"--like", "INPUT=SIZE,...", "take the ranks and the ties that an input of this shape has",
+     set_like},
     {"--const", "INPUT=VALUE", "make an input a constant, from a literal or a file", set_const},
     {"--freeze-defaults", NULL, "make each input that has a default that constant", set_freeze},
     {"--flush-subnormals", NULL, "make subnormal weights zero: they are slow to multiply",

@@ -249,3 +249,19 @@ void tn_read_inputs(tn_arena *arena, tn_strings *strings, tn_words words, tn_inp
     v->input->value = &v->datum;
   }
 }
+
+tn_example tn_example_of(const char *input, const tn_tensor *tensor) {
+  tn_example example = {input, .rank = tensor->rank};
+  memcpy(example.shape, tensor->shape, sizeof example.shape);
+  return example;
+}
+
+tn_examples tn_examples_of(tn_arena *arena, tn_inputs inputs) {
+  tn_examples examples = {0};
+  for (int k = 0; k < inputs.count; k++) {
+    const tn_datum *given = inputs.items[k].value;
+    if (!given || given->kind != TN_KIND_TENSOR || inputs.items[k].declared.is_optional) continue;
+    TN_PUSH(arena, examples, tn_example_of(inputs.items[k].name, &given->data));
+  }
+  return examples;
+}

@@ -22,4 +22,8 @@ static inline bool tn_input_is_required(const tn_input *input) {
 // Sets the value of each input that `words` give. Whether it fits is for the model to say.
 void tn_read_inputs(tn_arena *arena, tn_strings *strings, tn_words words, tn_inputs inputs);
 
+tn_example tn_example_of(const char *input, const tn_tensor *tensor);
+// The shapes of the tensors that have a value, as --like would give them.
+tn_examples tn_examples_of(tn_arena *arena, tn_inputs inputs);
+
 #endif

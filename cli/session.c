@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -113,19 +114,22 @@ static void read_inputs(tn_session *session, const tn_request *request) {
   tn_convert_inputs(arena, session->inputs);
 }
 
+// Here --dim only sizes the inputs: what is timed is the artifact that serves every size.
+static void compile_for_any_size(tn_session *session, tn_compile_options options) {
+  options.import.bound_count = 0;
+  tn_arena *bar = tn_arena_child(session->arena);
+  options.report_progress = tn_open_progress(bar);
+  compile_and_load(session, &options, false);
+  tn_arena_destroy(bar);
+}
+
 tn_session tn_session_open(tn_arena *arena, const tn_request *request) {
   tn_session session = {.arena = arena, .path = request->model};
   double start = tn_now_ms();
   if (tn_names_artifact(request, tn_arena_diag(arena))) {
     load_artifact(&session, request);
   } else {
-    // Here --dim only sizes the inputs: what is timed is the artifact that serves every size.
-    tn_compile_options options = request->compile;
-    options.import.bound_count = 0;
-    tn_arena *bar = tn_arena_child(arena);
-    options.report_progress = tn_open_progress(bar);
-    compile_and_load(&session, &options, false);
-    tn_arena_destroy(bar);
+    compile_for_any_size(&session, request->compile);
   }
   create_context(&session, request);
   session.load_ms = tn_now_ms() - start - session.compile_ms;
@@ -147,14 +151,54 @@ tn_session tn_session_compile(tn_arena *arena, const tn_request *request,
   return session;
 }
 
-void tn_session_bind(const tn_session *session) {
-  for (int k = 0; k < session->inputs.count; k++) {
+static tenon_status bind_inputs(const tn_session *session, tenon_error *error) {
+  tenon_status status = TENON_OK;
+  for (int k = 0; k < session->inputs.count && status == TENON_OK; k++) {
     const tn_datum *value = session->inputs.items[k].value;
-    if (!value) continue;
-    tenon_error error;
-    tenon_status status = tn_bind_datum(session->context, k, value, session->strings, &error);
-    tn_session_require(session, status, &error);
+    if (value) status = tn_bind_datum(session->context, k, value, session->strings, error);
   }
+  return status;
+}
+
+void tn_session_bind(const tn_session *session) {
+  tenon_error error;
+  tn_session_require(session, bind_inputs(session, &error), &error);
+}
+
+typedef struct recompiling {
+  tn_session *session;
+  const tn_request *request;
+} recompiling;
+
+static void compile_for_inputs(void *argument) {
+  const recompiling *r = argument;
+  tn_compile_options options = r->request->compile;
+  options.import.examples = tn_examples_of(r->session->arena, r->session->inputs);
+  compile_for_any_size(r->session, options);
+}
+
+void tn_session_start(tn_session *session, const tn_request *request) {
+  tenon_error error;
+  tenon_status status = bind_inputs(session, &error);
+  if (status == TENON_OK) status = tenon_run(session->context, &error);
+  struct stat file;  // A pipe cannot be read again.
+  if (!tn_take_declined(session->context) || !session->compile_ms ||
+      stat(session->path, &file) != 0 || !S_ISREG(file.st_mode)) {
+    tn_session_require(session, status, &error);
+    return;
+  }
+  tn_diag *diag = tn_arena_diag(session->arena);
+  if (!tn_is_accepted(diag, compile_for_inputs, &(recompiling){session, request})) {
+    char *advice = strstr(error.message, TN_ADVICE_TO_SPECIALIZE);
+    if (advice) *advice = '\0';
+    const char *cause = diag->message + strlen(session->path) + strlen(": ");
+    bool repeats = strcmp(cause, error.message) == 0;
+    tn_raise(diag, TN_INVALID, "%s: %s%s%s", session->path, error.message, repeats ? "" : "; ",
+             repeats ? "" : cause);
+  }
+  create_context(session, request);
+  tn_session_bind(session);
+  tn_session_run(session);
 }
 
 void tn_session_run(const tn_session *session) {

@@ -25,6 +25,8 @@ tn_session tn_session_open(tn_arena *arena, const tn_request *request);
 // unless that is NULL.
 tn_session tn_session_compile(tn_arena *arena, const tn_request *request,
                               const tn_compile_options *options, const tn_session *like);
+// Binds the inputs and runs. An ONNX model is compiled again if they need another specialization.
+void tn_session_start(tn_session *session, const tn_request *request);
 void tn_session_bind(const tn_session *session);
 void tn_session_run(const tn_session *session);
 // Raises a failure of the runtime's.

@@ -20,6 +20,24 @@ static tn_program *compile_program(tn_arena *arena, tn_graph *graph, tn_weight_s
   return tn_program_compile(arena, graph, store, &lowering);
 }
 
+typedef struct addition {
+  tn_program *first;
+  tn_target_build build;
+} addition;
+
+static void add_specialization(void *argument) {
+  const addition *a = argument;
+  tn_lowering_options lowering = lowering_for(a->build.graph, a->build.options);
+  tn_program_add(a->first, a->build.graph, &lowering);
+}
+
+// One that cannot be compiled leaves the others as good as they are.
+static void add_specializations(tn_program *first, const tn_codegen_options *options) {
+  for (int k = 0; k < options->specializations.count && k + 1 < TN_MAX_PROGRAMS; k++)
+    tn_is_accepted(tn_arena_diag(first->arena), add_specialization,
+                   &(addition){first, options->specializations.items[k]});
+}
+
 static int target_count(const tn_codegen_options *options) {
   return 1 + options->more_targets.count;
 }
@@ -47,12 +65,12 @@ static tn_variant *compile_variants(tn_arena *arena, tn_graph *graph, tn_weight_
                                     const tn_codegen_options *options, int level) {
   tn_variant *variants = TN_NEW_ARRAY(arena, tn_variant, target_count(options));
   for (int v = 0; v < target_count(options); v++) {
-    tn_target_build build =
-        v ? options->more_targets.items[v - 1] : (tn_target_build){graph, options};
+    tn_codegen_options own = *options;
+    tn_target_build build = v ? options->more_targets.items[v - 1] : (tn_target_build){graph, &own};
     const tn_target *target = &build.options->target;
-    tn_codegen_options lower = {*target, .level = level};
-    if (level < options->level) build = (tn_target_build){build.options->shadows[level], &lower};
+    if (level < options->level) build = build.options->shadows[level];
     tn_program *program = compile_program(arena, build.graph, store, build.options);
+    add_specializations(program, build.options);
     variants[v] = (tn_variant){.target = demanded(options, target, program), .program = program};
     if (program->kernels.count)
       variants[v].image = tn_llvm_compile(arena, target, program->kernels.items,

@@ -14,7 +14,7 @@ typedef struct tn_codegen_options tn_codegen_options;
 // Each target has a graph of its own, so that none changes another's plans.
 typedef struct tn_target_build {
   tn_graph *graph;
-  const tn_codegen_options *options;
+  tn_codegen_options *options;
 } tn_target_build;
 
 struct tn_codegen_options {
@@ -23,8 +23,9 @@ struct tn_codegen_options {
   tn_planner *planner;     // The one that the passes had, or NULL for a new one.
   tn_kernel_cache *cache;  // For `target`. May be NULL.
   bool observed;           // See tn_observe(). The memory plan must keep values dense.
+  TN_LIST(tn_target_build) specializations;  // The model's others, with the same strings.
   // NULL, or the same model after each lower level's passes, to be kept for checks at run time.
-  tn_graph *const *shadows;
+  const tn_target_build *shadows;
   TN_LIST(tn_target_build) more_targets;  // For the same artifact.
 };
 

@@ -165,6 +165,19 @@ tenon_status tenon_compiler_set_shape(tenon_compiler *compiler, const char *inpu
                error);
 }
 
+static void set_like(void *argument) {
+  const change *c = argument;
+  tn_input_setting named = new_setting(c);
+  tn_example example = {named.input, .rank = named.rank};
+  for (int axis = 0; axis < c->rank; axis++) example.shape[axis] = size_at(c, axis);
+  TN_PUSH(c->compiler->arena, c->compiler->options.import.examples, example);
+}
+
+tenon_status tenon_compiler_set_like(tenon_compiler *compiler, const char *input, int rank,
+                                     const int64_t *shape, tenon_error *error) {
+  return apply(set_like, (change){compiler, input, .rank = rank, .sizes = shape}, error);
+}
+
 static tn_tensor read_constant(tn_graph *graph, const tn_input_setting *setting,
                                const tn_tensor *declared) {
   (void)graph;

@@ -19,6 +19,7 @@ typedef struct job {
   void (*deliver)(const struct job *job);
   const char *path;  // What `deliver` writes to: a file,
   tn_text *text;     // or memory.
+  bool is_listing;
   tn_emit_kind emit;
   const char *name;    // Of an object,
   const char *header;  // and the path of its header.
@@ -77,6 +78,8 @@ static tn_graph *read_graph(tn_arena *arena, const char *model, const tn_import_
     tn_raise(diag, TN_INVALID,
              "%s: --shape, --const, --freeze-defaults and --flush-subnormals need an ONNX model",
              model);
+  if (options->examples.count)
+    tn_raise(diag, TN_INVALID, "%s: text IR states its own ranks; leave out --like", model);
   if (options->kv_caches.count)
     tn_raise(diag, TN_INVALID, "%s: text IR states its own appends; leave out --cache", model);
   if (options->custom.declarations.count)
@@ -93,8 +96,10 @@ typedef struct loaded {
   const tn_import_options *options;
 } loaded;
 
-static void drop_unwanted(void *argument) {
+static void apply_options(void *argument) {
   const loaded *l = argument;
+  if (l->options->rounds_products) tn_round_products(l->graph);
+  if (l->options->exposes_values) return;
   for (int k = 0; k < l->options->paddings.count; k++)
     tn_declare_padding(l->graph, l->options->paddings.items[k]);
   if (l->options->kept_outputs.count) tn_keep_outputs(l->graph, l->options->kept_outputs);
@@ -102,9 +107,8 @@ static void drop_unwanted(void *argument) {
 
 tn_graph *tn_load_graph(tn_arena *arena, const char *model, const tn_import_options *options) {
   tn_graph *graph = read_graph(arena, model, options);
-  if (options->rounds_products) tn_round_products(graph);
   tn_diag *diag = graph->diag;
-  if (!options->exposes_values && tn_try(diag, drop_unwanted, &(loaded){graph, options}) != TN_OK)
+  if (tn_try(diag, apply_options, &(loaded){graph, options}) != TN_OK)
     tn_raise(diag, diag->status, "%s: %s", model, diag->message);
   return graph;
 }
@@ -154,15 +158,44 @@ void tn_optimize(tn_planner *planner, const tn_compile_options *options) {
   report(options, "kernels", SHARE_BEFORE_KERNELS);
 }
 
-static void optimize_for_target(const job *j, const tn_codegen_options *codegen) {
+typedef struct specializing {
+  const tn_compile_options *options;
+  tn_graph *graph;
+  tn_codegen_options *first;
+} specializing;
+
+static void add_specialization(void *argument) {
+  const specializing *s = argument;
+  apply_options(&(loaded){s->graph, &s->options->import});
+  tn_codegen_options *own = TN_NEW(s->graph->arena, tn_codegen_options);
+  *own = tn_prepare_codegen(s->graph, s->first->target, s->options);
+  tn_optimize(own->planner, s->options);
+  TN_PUSH(s->graph->arena, s->first->specializations, (tn_target_build){s->graph, own});
+}
+
+// Listings and measurements are of the first specialization. One that an option does not fit is
+// left out.
+static void specialize_and_optimize(const job *j, tn_codegen_options *codegen,
+                                    tn_compile_options options) {
+  tn_graph *first = codegen->planner->graph;
+  tn_graphs others =
+      j->is_listing || options.notes ? (tn_graphs){0} : tn_import_specializations(first);
+  tn_optimize(codegen->planner, &options);
+  options.report_progress = NULL;
+  for (int k = 0; k < others.count; k++) {
+    others.items[k]->ranges_fix_memory = first->ranges_fix_memory;
+    tn_is_accepted(first->diag, add_specialization,
+                   &(specializing){&options, others.items[k], codegen});
+  }
+}
+
+static void optimize_for_target(const job *j, tn_codegen_options *codegen) {
   tn_graph *graph = codegen->planner->graph;
   graph->summary = tn_summarize(graph, codegen->level);
-  tn_optimize(codegen->planner, j->options);
-  for (int level = 0; codegen->shadows && level < codegen->level; level++) {
-    tn_graph *shadow = codegen->shadows[level];
-    tn_run_pipeline(&(tn_pass_context){
-        shadow, level, .planner = tn_planner_create(shadow, codegen->target.machine, NULL)});
-  }
+  specialize_and_optimize(j, codegen, *j->options);
+  for (int level = 0; codegen->shadows && level < codegen->level; level++)
+    specialize_and_optimize(j, codegen->shadows[level].options,
+                            (tn_compile_options){level, .import = j->options->import});
 }
 
 static void optimize_and_deliver(void *argument) {
@@ -189,9 +222,13 @@ static tn_codegen_options load_for_target(const job *j, tn_target target) {
   graph->ranges_fix_memory = j->path != NULL;
   tn_codegen_options codegen = tn_prepare_codegen(graph, target, j->options);
   if (!j->options->checked) return codegen;
-  tn_graph **shadows = TN_NEW_ARRAY(j->arena, tn_graph *, codegen.level);
-  for (int k = 0; k < codegen.level; k++)
-    shadows[k] = tn_load_graph(j->arena, j->model, &j->options->import);
+  tn_target_build *shadows = TN_NEW_ARRAY(j->arena, tn_target_build, codegen.level);
+  for (int level = 0; level < codegen.level; level++) {
+    tn_graph *shadow = tn_load_graph(j->arena, j->model, &j->options->import);
+    shadows[level] = (tn_target_build){shadow, TN_NEW(j->arena, tn_codegen_options)};
+    *shadows[level].options =
+        tn_prepare_codegen(shadow, target, &(tn_compile_options){.level = level});
+  }
   codegen.shadows = shadows;
   return codegen;
 }
@@ -271,5 +308,6 @@ tn_status tn_compile_to_memory(const char *model, const tn_compile_options *opti
 
 tn_status tn_compile_to_text(const char *model, const tn_compile_options *options,
                              tn_emit_kind emit, tn_text *text, tn_diag *diag) {
-  return run_job((job){model, options, deliver_text, .text = text, .emit = emit}, diag);
+  return run_job(
+      (job){model, options, deliver_text, .text = text, .is_listing = true, .emit = emit}, diag);
 }

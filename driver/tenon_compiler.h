@@ -39,6 +39,9 @@ TENON_API tenon_status tenon_compiler_set_dim(tenon_compiler *compiler, const ch
 TENON_API tenon_status tenon_compiler_set_shape(tenon_compiler *compiler, const char *input,
                                                 int rank, const char *const *names,
                                                 const int64_t *sizes, tenon_error *error);
+// --like
+TENON_API tenon_status tenon_compiler_set_like(tenon_compiler *compiler, const char *input,
+                                               int rank, const int64_t *shape, tenon_error *error);
 // --const, from dense numbers. An input has either a shape or a constant.
 TENON_API tenon_status tenon_compiler_set_constant(tenon_compiler *compiler, const char *input,
                                                    tenon_dtype dtype, int rank,

@@ -130,6 +130,7 @@ static void read_artifact(void *argument) {
   tn_arena *arena = r->graph->arena;
   const tenon_model *model = r->model;
   read_signature(r);
+  r->result.specializations = model->program_count - 1;
   r->result.stored_weight_bytes = tn_number_figure((int64_t)model->weights.count);
   for (int k = 0; k < tenon_model_metadata_count(model); k++)
     TN_PUSH(

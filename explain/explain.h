@@ -87,7 +87,8 @@ typedef struct tn_explanation {
   bool is_artifact;
   const tn_survey *survey;  // Of an ONNX file, else NULL.
   TN_LIST(const char *) targets;
-  int level;  // -1 where an artifact does not say.
+  int level;            // -1 where an artifact does not say.
+  int specializations;  // Beside the one that is described.
   TN_LIST(tn_property) metadata;
 
   tn_shown_values inputs;

@@ -142,6 +142,7 @@ static void study_as_compiled(study *s) {
 static void study_model(void *argument) {
   study *s = argument;
   s->graph = tn_load_graph(s->arena, s->result.path, &s->options->import);
+  s->result.specializations = tn_import_specializations(s->graph).count;
   study_as_written(s);
   study_as_compiled(s);
 }

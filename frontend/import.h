@@ -27,6 +27,15 @@ typedef struct tn_input_setting {
   const void *source;  // For read_value.
 } tn_input_setting;
 
+// --like INPUT=SIZE,SIZE,...
+typedef struct tn_example {
+  const char *input;
+  int rank;
+  int64_t shape[TN_MAX_RANK];
+} tn_example;
+
+typedef TN_LIST(tn_example) tn_examples;
+
 // --operators FILE and --library FILE
 typedef struct tn_custom_options {
   tn_paths declarations;
@@ -46,6 +55,7 @@ typedef struct tn_import_options {
   int bound_count;
   const tn_input_setting *settings;  // At most one for each input.
   int setting_count;
+  tn_examples examples;  // Of an input that has several, the last counts.
   tn_custom_options custom;
   tn_kv_cache_pairs kv_caches;
   tn_paths paddings;        // --padding and
@@ -60,5 +70,10 @@ typedef struct tn_import_options {
 // Raises TN_IO_ERROR, TN_INVALID (a malformed model) or TN_UNSUPPORTED (every such operator is
 // listed at once), with a message that names the file and, where there is one, the node.
 tn_graph *tn_import_onnx(tn_arena *arena, const char *path, const tn_import_options *options);
+
+// That graph is one *specialization* of the model, the likeliest: it has fixed ranks, and guards
+// what it assumes. These are the next likeliest, in the order in which a run should try them. They
+// share its strings and last as long. Most models have none.
+tn_graphs tn_import_specializations(const tn_graph *first);
 
 #endif

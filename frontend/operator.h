@@ -21,6 +21,7 @@
 typedef struct tn_onnx_node tn_onnx_node;
 
 enum { TN_VARIADIC = INT_MAX };
+enum { TN_LIKELY_RANK = 6 };  // The highest that is compiled before an input shows it.
 
 // A family's table ends with {0} and is listed in frontend/ops/families.def.
 typedef struct tn_onnx_op {
@@ -126,6 +127,7 @@ const tn_dim *tn_dim_input(tn_onnx_node *node, int k);  // Of one element.
 // Where input k is a vector of symbolic length, guards that it is `length`, which makes it known.
 void tn_expect_length(tn_onnx_node *node, int k, int length);
 
+// A small number that must be known when compiling, settled as below where it is not.
 int64_t tn_static_value(tn_builder *b, const tn_dim *dim, const char *what);
 // Requires low <= dim <= high, and returns it under that fact.
 const tn_dim *tn_bounded(tn_builder *b, const tn_dim *dim, int64_t low, int64_t high,
@@ -143,6 +145,20 @@ tn_type tn_shape_of_dims(tn_builder *b, tn_dim_list extents);
 void tn_append_extent(tn_builder *b, tn_type *shape, const tn_dim *extent);
 void tn_require_size(tn_builder *b, const tn_value *x, int axis, const tn_dim *extent,
                      const char *what);
+
+// ---- What only a run settles
+//
+// A graph is one specialization of its model. These pick a value for this one and guard it, and
+// others are imported for the other values; see frontend/import/premises.h.
+
+// A number on which a rank depends. `range` has the likely ones, and `what` is as in "the length".
+int64_t tn_settle(tn_builder *b, const tn_dim *dim, tn_range range, const char *what);
+// Likewise a condition. `what` is as in "whether dimension 2 is 1".
+bool tn_decide(tn_builder *b, const tn_dim *condition, bool usual, const char *what);
+// For a condition without which the spelling is slower. If so, the operator guards it and calls
+// tn_assume_guards_from(). If not, it spells the general case.
+typedef enum tn_likelihood { TN_LIKELY, TN_NEARLY_SURE } tn_likelihood;
+bool tn_may_assume(tn_builder *b, const tn_dim *condition, tn_likelihood likelihood);
 
 // ---- Axes. A negative one counts from the end, and one out of range is refused.
 

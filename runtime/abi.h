@@ -9,6 +9,8 @@
 #ifndef TENON_RUNTIME_ABI_H
 #define TENON_RUNTIME_ABI_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/system/cpu.h"
@@ -56,11 +58,24 @@ typedef enum tn_section_tag {
   TN_SECTION_SUMMARY,    // For `tenon inspect`: lines of a word and a formula. A run needs none.
   TN_SECTION_KV_CACHES,  // tn_kv_cache_record...; a file may lack it.
   TN_SECTION_TRAITS,     // A uint64_t of the bits below; a file may lack it.
+  // uint32_t...: the messages of the guards that check an assumption. A file may lack it.
+  TN_SECTION_ASSUMPTIONS,
   TN_SECTION_TAG_END
 } tn_section_tag;
 
-// Promises about the program, which a runtime may use to save work.
-enum { TN_NEVER_COMPARES_STRINGS = 1 << 0 };  // So equal texts need not have equal numbers.
+// What a runtime may use to save work, or to give advice.
+enum {
+  TN_NEVER_COMPARES_STRINGS = 1 << 0,  // So equal texts need not have equal numbers.
+  TN_ASSUMES_RANKS = 1 << 1,           // The model would take some input at another rank too.
+};
+
+// A target may have more programs than its first: other specializations of the model, which a run
+// tries in order. Each has its own strings, inputs, outputs, frame, constants, sites, bytecode and
+// assumptions, whose target has the program's number, from 1 on, in its upper half.
+enum { TN_MAX_PROGRAMS = 64 };
+static inline uint32_t tn_program_target(uint32_t target, int number) {
+  return target | (uint32_t)number << 16;
+}
 
 typedef struct tn_section {
   uint32_t tag;
@@ -83,6 +98,15 @@ typedef struct tn_port_record {
   uint64_t fallback_offset;                   // In the weights.
   int64_t fallback_shape[TN_FORMAT_MAX_RANK];
 } tn_port_record;
+
+// Whether they differ only as two programs' ports may: in their shapes.
+static inline bool tn_ports_are_akin(const tn_port_record *a, const tn_port_record *b,
+                                     size_t count) {
+  for (size_t k = 0; k < count; k++)
+    if (a[k].dtype != b[k].dtype || a[k].role != b[k].role || (a[k].role && a[k].rank != b[k].rank))
+      return false;
+  return true;
+}
 
 typedef struct tn_property_record {
   uint32_t key;
@@ -113,6 +137,14 @@ typedef struct tn_frame_record {
   int64_t workspace_bytes;  // Of a fixed workspace,
   int64_t scratch_bytes;    // and what that needs more for each thread.
 } tn_frame_record;
+
+// Programs share a context's blocks, so the workspace is fixed only if it is in each of them.
+static inline void tn_add_demands(tn_frame_record *all, const tn_frame_record *frame) {
+  if (frame->block_count > all->block_count) all->block_count = frame->block_count;
+  if (frame->workspace_bytes > all->workspace_bytes) all->workspace_bytes = frame->workspace_bytes;
+  if (frame->scratch_bytes > all->scratch_bytes) all->scratch_bytes = frame->scratch_bytes;
+  if (!frame->carve_entry) all->carve_entry = 0;
+}
 
 // A register that is set before the first run, and that no instruction writes.
 typedef struct tn_constant_record {

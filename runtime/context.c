@@ -22,41 +22,39 @@ void tn_draw_seed(tenon_context *context) {
   context->seed_generation = tn_process_generation();
 }
 
-static void load_constants(tenon_context *context) {
-  const tenon_model *model = context->model;
-  for (size_t k = 0; k < model->constants.count; k++) {
-    const tn_constant_record *constant = &model->constants.items[k];
-    context->registers[constant->target] =
-        constant->is_weight ? (intptr_t)(model->weights.items + constant->value) : constant->value;
+static void load_constants(tenon_context *context, const tenon_model *program) {
+  for (size_t k = 0; k < program->constants.count; k++) {
+    const tn_constant_record *constant = &program->constants.items[k];
+    context->all_registers[program->first_register + constant->target] =
+        constant->is_weight ? (intptr_t)(program->weights.items + constant->value)
+                            : constant->value;
   }
 }
 
 static tenon_status allocate_tables(tenon_context *context, tenon_error *error) {
   const tenon_model *model = context->model;
-  const tn_frame_record *frame = model->frame.items;
+  const tn_frame_record *frame = &model->demands;
   const tn_allocator *allocator = &context->allocator;
   context->inputs = tn_allocate(allocator, model->inputs.count, sizeof *context->inputs);
   context->outputs = tn_allocate(allocator, model->outputs.count, sizeof *context->outputs);
   context->results = tn_allocate(allocator, model->outputs.count, sizeof *context->results);
-  context->registers = tn_allocate(allocator, frame->register_count, sizeof *context->registers);
+  context->all_registers =
+      tn_allocate(allocator, frame->register_count, sizeof *context->all_registers);
   context->arguments = tn_allocate(allocator, model->most_operands, sizeof *context->arguments);
   context->blocks = tn_allocate(allocator, frame->block_count, sizeof *context->blocks);
   context->kv_caches = tn_allocate(allocator, model->kv_caches.count, sizeof *context->kv_caches);
   if (!context->kv_caches || !context->inputs || !context->outputs || !context->results ||
-      !context->registers || !context->arguments || !context->blocks)
+      !context->all_registers || !context->arguments || !context->blocks)
     return TN_FAIL_NO_MEMORY(error);
 
-  context->strings = (tn_strings){
-      .base = &model->texts,
-      .allocator = allocator,
-      .allows_repeats = model->traits.items && *model->traits.items & TN_NEVER_COMPARES_STRINGS};
+  context->strings = (tn_strings){.base = &model->texts,
+                                  .allocator = allocator,
+                                  .allows_repeats = tn_has_trait(model, TN_NEVER_COMPARES_STRINGS)};
   for (size_t k = 0; k < model->inputs.count; k++) context->inputs[k].strings = context->strings;
   for (size_t k = 0; k < model->kv_caches.count; k++)
     context->kv_caches[k] = (tn_kv_cache){.context = context, .record = &model->kv_caches.items[k]};
-  for (size_t k = 0; k < model->outputs.count; k++) {
+  for (size_t k = 0; k < model->outputs.count; k++)
     context->outputs[k].tensor.dtype = model->outputs.items[k].dtype;
-    context->outputs[k].tensor.rank = (int)model->outputs.items[k].rank;
-  }
   return TENON_OK;
 }
 
@@ -70,7 +68,7 @@ static tenon_status take_pool(tenon_context *context, const tenon_context_option
   if (context->owns_pool) {
     TN_CHECK(tn_pool_create(options->threads, &context->allocator, &context->pool, error));
     // Starting a thread allocates, which a run with a fixed workspace must not.
-    if (context->model->frame.items->carve_entry) tn_pool_start_workers(context->pool);
+    if (context->model->demands.carve_entry) tn_pool_start_workers(context->pool);
   }
   context->threads = tn_pool_threads(context->pool);
   return TENON_OK;
@@ -80,7 +78,9 @@ static tenon_status initialize(tenon_context *context, const tenon_context_optio
                                tenon_error *error) {
   const tenon_model *model = context->model;
   TN_CHECK(allocate_tables(context, error));
-  load_constants(context);
+  for (int k = 0; k < model->program_count; k++)
+    load_constants(context, tn_model_program(model, k));
+  tn_select_program(context, 0);
   context->shapes_number = 1;
   context->heeded = &context->stopping;
   if (model->draws_numbers && !tn_watch_forks()) return TN_FAIL_NO_MEMORY(error);
@@ -127,7 +127,7 @@ void tn_visit_blocks(tenon_context *context, void (*visit)(tn_block *, void *), 
   }
   for (int k = 0; context->results && k < model->output_count; k++)
     visit(&context->results[k].elements, state);
-  for (size_t k = 0; context->blocks && k < model->frame.items->block_count; k++)
+  for (size_t k = 0; context->blocks && k < model->demands.block_count; k++)
     visit(&context->blocks[k], state);
   visit(&context->scratch, state);
   visit(&context->fixed, state);
@@ -145,9 +145,9 @@ void tenon_context_destroy(tenon_context *context) {
   for (size_t k = 0; context->inputs && k < context->model->inputs.count; k++)
     tn_strings_release(&context->inputs[k].strings);
   tn_strings_release(&context->strings);
-  void *tables[] = {context->inputs,    context->outputs,   context->results,
-                    context->registers, context->arguments, context->blocks,
-                    context->profile,   context->functions, context->kv_caches};
+  void *tables[] = {context->inputs,        context->outputs,   context->results,
+                    context->all_registers, context->arguments, context->blocks,
+                    context->profile,       context->functions, context->kv_caches};
   for (size_t k = 0; k < sizeof tables / sizeof *tables; k++) tn_release(allocator, tables[k]);
   tn_release(allocator, context);
 }
@@ -177,14 +177,16 @@ void tn_observe(tenon_context *context, tn_observer *observer, void *state) {
 tenon_status tn_profile_start(tenon_context *context, tenon_error *error) {
   const tenon_model *model = context->model;
   if (!context->profile)
-    context->profile =
-        tn_allocate(&context->allocator, model->sites.count, sizeof(tn_site_profile));
+    context->profile = tn_allocate(&context->allocator, model->site_count, sizeof(tn_site_profile));
   if (!context->profile) return TN_FAIL_NO_MEMORY(error);
-  for (size_t k = 0; k < model->sites.count; k++)
-    context->profile[k] = (tn_site_profile){
-        .kernel = tn_model_string(model, model->sites.items[k].name),
-        .nodes = tn_model_string(model, model->sites.items[k].nodes),
-    };
+  for (int number = 0; number < model->program_count; number++) {
+    const tenon_model *program = tn_model_program(model, number);
+    for (size_t k = 0; k < program->sites.count; k++)
+      context->profile[program->first_site + k] = (tn_site_profile){
+          .kernel = tn_model_string(program, program->sites.items[k].name),
+          .nodes = tn_model_string(program, program->sites.items[k].nodes),
+      };
+  }
   return TENON_OK;
 }
 
@@ -194,7 +196,7 @@ void tn_profile_listen(tenon_context *context, tn_call_listener *listener, void 
 }
 
 const tn_site_profile *tn_profile_sites(const tenon_context *context, int *count) {
-  *count = context->profile ? (int)context->model->sites.count : 0;
+  *count = context->profile ? (int)context->model->site_count : 0;
   return context->profile;
 }
 
@@ -208,7 +210,7 @@ static tenon_status begin_run(tenon_context *context, tenon_error *error) {
 
 tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   if (!context) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the context is NULL");
-  context->has_outputs = false;
+  context->has_outputs = context->was_declined = false;
   context->checking.status = TENON_OK;
   TN_CHECK(begin_run(context, error));
   // Forked children would otherwise all draw the same numbers.
@@ -222,7 +224,7 @@ tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   TN_CHECK(tn_shelter_inputs(context, error));
 
   tn_float_mode mode = tn_float_mode_reset();
-  tenon_status status = tn_execute(context, 0, error);
+  tenon_status status = tn_dispatch(context, false, error);
   context->call_number++;
   if (status == TENON_OK) status = tn_collect_results(context, error);
   context->has_outputs = status == TENON_OK;

@@ -11,8 +11,9 @@
 
 // One part of an input; a tensor has only one.
 typedef struct tn_bound_input {
-  tn_tensor tensor;              // What the program reads.
-  int64_t extents[TN_MAX_RANK];  // Those of the last run or plan.
+  tn_tensor tensor;  // What the program reads.
+  int rank;          // These two are of the last run or plan.
+  int64_t extents[TN_MAX_RANK];
   bool is_bound;
   bool needs_copy;
   const char *source;  // The caller's data.
@@ -54,8 +55,14 @@ typedef struct tn_checking {
   tenon_error report;
 } tn_checking;
 
+// Why a program has failed.
+typedef enum tn_refusal { TN_NOT_BY_GUARD, TN_BY_GUARD, TN_BY_ASSUMPTION } tn_refusal;
+
 struct tenon_context {
   const tenon_model *model;
+  const tenon_model *program;  // The one of its specializations that runs, or ran last.
+  tn_refusal refusal;
+  bool was_declined;  // See tn_take_declined().
   tn_allocator allocator;
   tn_bound_input *inputs;
   tn_output *outputs;  // These two have an entry for each part,
@@ -63,14 +70,15 @@ struct tenon_context {
   tn_kv_cache *kv_caches;
   tn_strings strings;  // The model's texts, then those of this run.
   bool has_outputs;
-  int64_t *registers;
+  int64_t *all_registers;
+  int64_t *registers;  // The program's.
   int64_t *arguments;  // Of the call that is being made.
   tn_block *blocks;
   tn_block scratch;  // A part for each thread.
   tn_block fixed;    // What the blocks and the scratch are carved from, if the model allows.
   size_t carved_bytes;
-  bool is_carved;
-  int64_t shapes_number;  // Counts the changes of the inputs' extents.
+  const tenon_model *carved_for;  // A program, or NULL.
+  int64_t shapes_number;          // Counts the changes of the inputs' extents.
   int64_t planned_bytes;
   int64_t planned_scratch_bytes;
   tenon_pool *pool;
@@ -109,12 +117,25 @@ tenon_status tn_borrow_workspace(tenon_context *context, void *memory, size_t si
                                  tenon_error *error);
 // Lays out a fixed workspace, if the model has one and that is still to do.
 tenon_status tn_prepare_workspace(tenon_context *context, tenon_error *error);
+// Lays it out anew, for the program that has just been selected.
+tenon_status tn_carve_workspace(tenon_context *context, tenon_error *error);
 tenon_status tn_carve_block(tenon_context *context, uint32_t block, int64_t size,
                             tenon_error *error);
 
 // Composes the results from the parts that a run left.
 tenon_status tn_collect_results(tenon_context *context, tenon_error *error);
-// Runs the bytecode from that position.
+// ---- Programs (vm/programs.c)
+
+// Makes it the one that tn_execute() runs.
+void tn_select_program(tenon_context *context, int number);
+// Whether some program takes that part of the inputs at that rank.
+bool tn_takes_rank(const tenon_model *model, int part, int rank);
+// Fails with the message for inputs that the model may take, but none of its programs does.
+tenon_status tn_decline(tenon_context *context, tenon_error *error);
+// Once the inputs are shaped: runs or plans with the first program that takes them.
+tenon_status tn_dispatch(tenon_context *context, bool only_plans, tenon_error *error);
+
+// Runs the program's bytecode from that position.
 tenon_status tn_execute(tenon_context *context, uint32_t entry, tenon_error *error);
 // Before a run: whether its turn will come.
 bool tn_check_is_due(const tenon_context *context);

@@ -70,10 +70,12 @@ static tenon_status borrow(tenon_context *context, int part, tenon_dtype dtype, 
   const tn_port_record *record = &context->model->inputs.items[part];
   tn_bound_input *input = &context->inputs[part];
   input->is_bound = false;
-  if (dtype == (tenon_dtype)record->dtype && rank != (int)record->rank)
-    return TN_FAIL(error, TENON_INVALID_ARGUMENT,
-                   "input '%s': the rank is %d, but the model takes rank %d",
-                   part_name(context, part), rank, (int)record->rank);
+  if (dtype == (tenon_dtype)record->dtype && !tn_takes_rank(context->model, part, rank)) {
+    tn_explain(error, "input '%s': the rank is %d, but the model takes rank %d",
+               part_name(context, part), rank, (int)record->rank);
+    return tn_has_trait(context->model, TN_ASSUMES_RANKS) ? tn_decline(context, error)
+                                                          : TENON_INVALID_ARGUMENT;
+  }
   TN_CHECK(tn_check_elements(context, part, dtype, rank, shape, data, &input->tensor, error));
   tn_shape_bytes(input->tensor.dtype, rank, shape, &input->bytes);
   input->source = data;
@@ -236,16 +238,18 @@ bool tn_repeats_last_run(const tenon_context *context) {
   bool repeats = !context->model->follows_data && !tn_check_is_due(context);
   for (size_t k = 0; repeats && k < context->model->inputs.count; k++) {
     const tn_bound_input *input = &context->inputs[k];
-    repeats = input->is_bound && input->tensor.dtype != TN_STRING;
+    repeats =
+        input->is_bound && input->tensor.dtype != TN_STRING && input->tensor.rank == input->rank;
     for (int axis = 0; axis < input->tensor.rank; axis++)
       repeats &= input->tensor.shape[axis] == input->extents[axis];
   }
   return repeats;
 }
 
-static void set_extents(tenon_context *context, int part, const int64_t *shape) {
+static void set_extents(tenon_context *context, int part, int rank, const int64_t *shape) {
   int64_t *extents = context->inputs[part].extents;
-  for (uint32_t axis = 0; axis < context->model->inputs.items[part].rank; axis++) {
+  context->inputs[part].rank = rank;
+  for (int axis = 0; axis < rank; axis++) {
     if (extents[axis] == shape[axis]) continue;
     extents[axis] = shape[axis];
     context->shapes_number++;
@@ -281,7 +285,8 @@ static tenon_status stand_in(tenon_context *context, const tenon_port *port, int
 static tenon_status take_shape(tenon_context *context, const tenon_port *port, tenon_error *error) {
   for (int part = port->first_part; part < port->first_part + port->part_count; part++) {
     if (!context->inputs[part].is_bound) TN_CHECK(stand_in(context, port, part, error));
-    set_extents(context, part, context->inputs[part].tensor.shape);
+    const tn_tensor *tensor = &context->inputs[part].tensor;
+    set_extents(context, part, tensor->rank, tensor->shape);
   }
   return TENON_OK;
 }
@@ -297,7 +302,7 @@ static tenon_status assume_shape(tenon_context *context, const tenon_port *port,
     return TN_FAIL(error, TENON_INVALID_ARGUMENT,
                    "input '%s': a dimension is negative, or the size is too large",
                    tenon_port_name(port));
-  set_extents(context, port->first_part, shape);
+  set_extents(context, port->first_part, (int)port->record->rank, shape);
   return TENON_OK;
 }
 

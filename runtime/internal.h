@@ -25,6 +25,15 @@ size_t tn_trimmable_bytes(tenon_context *context);
 // shapes, and no data decides how much work there is.
 bool tn_repeats_last_run(const tenon_context *context);
 
+// Whether there may be inputs that the model takes, and its artifact does not.
+bool tn_makes_assumptions(const tenon_model *model);
+// Whether the binding or the run that has just failed did so only for want of a specialization,
+// which
+// --like could compile. Asking forgets it.
+bool tn_take_declined(tenon_context *context);
+// Its message then ends so.
+#define TN_ADVICE_TO_SPECIALIZE "; if such inputs are meant, compile for them with --like"
+
 // ---- Some of the outputs
 
 // Sets of outputs are joined with `|`.

@@ -4,12 +4,62 @@
 #include "runtime/internal.h"
 #include "runtime/options.h"
 
+static bool can_stand_in(const tenon_model *other, const tenon_model *model) {
+  if (other->inputs.count != model->inputs.count || other->outputs.count != model->outputs.count)
+    return false;
+  for (size_t k = 0; k < model->kv_caches.count; k++) {
+    const tn_kv_cache_record *cache = &model->kv_caches.items[k];
+    uint32_t rank = model->inputs.items[cache->input].rank;
+    if (other->inputs.items[cache->input].rank != rank ||
+        other->outputs.items[cache->output].rank != rank)
+      return false;
+  }
+  return tn_ports_are_akin(other->inputs.items, model->inputs.items, model->inputs.count) &&
+         tn_ports_are_akin(other->outputs.items, model->outputs.items, model->outputs.count);
+}
+
+static tenon_status add_program(tenon_model *model, int number, tenon_error *error) {
+  tenon_model *other = &model->others[number - 1];
+  *other = (tenon_model){.allocator = model->allocator,
+                         .kv_caches = model->kv_caches,
+                         .weights = model->weights,
+                         .image = model->image,
+                         .first_register = model->demands.register_count,
+                         .first_site = model->site_count};
+  tn_read_program(model, number, other);
+  TN_CHECK(tn_verify_model(other, error));
+  if (!can_stand_in(other, model) ||
+      __builtin_add_overflow(other->first_register, other->frame.items->register_count,
+                             &model->demands.register_count))
+    return TN_FAIL_DAMAGED(error, "a specialization has another signature");
+  tn_add_demands(&model->demands, other->frame.items);
+  model->site_count += other->sites.count;
+  if (other->most_operands > model->most_operands) model->most_operands = other->most_operands;
+  model->draws_numbers |= other->draws_numbers;
+  model->follows_data |= other->follows_data;
+  return TENON_OK;
+}
+
+static tenon_status open_programs(tenon_model *model, tenon_error *error) {
+  model->demands = *model->frame.items;
+  model->site_count = model->sites.count;
+  int count = 1;
+  while (count < TN_MAX_PROGRAMS && tn_read_program(model, count, &(tenon_model){0})) count++;
+  model->program_count = count;
+  if (count == 1) return TENON_OK;
+  model->others = tn_allocate(&model->allocator, (size_t)count - 1, sizeof *model->others);
+  if (!model->others) return TN_FAIL_NO_MEMORY(error);
+  for (int number = 1; number < count; number++) TN_CHECK(add_program(model, number, error));
+  return TENON_OK;
+}
+
 // `whole` is the model's source, or that of which a shadow's is a part.
 static tenon_status prepare(tenon_model *model, const tn_source *whole, uint32_t flags,
                             tenon_error *error) {
   model->texts.allocator = &model->allocator;
   TN_CHECK(tn_verify_model(model, error));
   TN_CHECK(tn_read_signature(model, error));
+  TN_CHECK(open_programs(model, error));
   if (flags & (TENON_CODE_IS_EXECUTABLE | TN_ONLY_TO_READ) || !model->image.count) return TENON_OK;
   return tn_source_map_code(whole, &model->image.items, model->image.count, &model->code, error);
 }
@@ -117,6 +167,7 @@ void tenon_model_close(tenon_model *model) {
   tn_unmap(model->code);
   tn_source_release(&model->source);
   tn_release(&model->allocator, model->ports);
+  tn_release(&model->allocator, model->others);
   tn_strings_release(&model->texts);
   tn_release(&model->allocator, model);
 }

@@ -46,6 +46,15 @@ struct tenon_model {
   TN_VIEW(uint32_t) bytecode;
   TN_VIEW(char) image;
   TN_VIEW(char) shadow_section;
+  TN_VIEW(uint32_t) assumptions;
+
+  // The model's other specializations. Each is a model of views alone, without ports or memory.
+  tenon_model *others;
+  int program_count;        // With this one.
+  tn_frame_record demands;  // Of all the programs. Their registers lie one after another,
+  uint32_t first_register;  // and this one's start here,
+  size_t first_site;        // as its sites do among
+  size_t site_count;        // those of all.
 
   tenon_model *shadows[TN_MAX_SHADOWS];  // By level.
   int shadow_count;
@@ -64,6 +73,14 @@ static inline const char *tn_model_string(const tenon_model *model, uint32_t off
   return model->strings.items + offset;
 }
 
+static inline const tenon_model *tn_model_program(const tenon_model *model, int number) {
+  return number ? &model->others[number - 1] : model;
+}
+
+static inline bool tn_has_trait(const tenon_model *model, uint64_t trait) {
+  return model->traits.items && *model->traits.items & trait;
+}
+
 static inline tenon_kind tn_public_kind(tn_kind kind) {
   if (kind == TN_KIND_TENSOR) return TENON_TENSOR;
   return kind == TN_KIND_MAP ? TENON_MAP : TENON_SEQUENCE;
@@ -78,6 +95,9 @@ tenon_status tn_model_open_to_read(const char *path, tenon_model **model, tenon_
 // Checks the container in the model's source, and its checksums, and points the views at the
 // sections for this CPU.
 tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *error);
+// Points the views that each program has of its own at those of that number, and returns whether
+// the model has it.
+bool tn_read_program(const tenon_model *model, int number, tenon_model *program);
 // Checks what the sections hold, and sets `most_operands`.
 tenon_status tn_verify_model(tenon_model *model, tenon_error *error);
 // Groups the verified records into ports, and interns the texts.

@@ -12,7 +12,8 @@ enum { SHOWN_NODES = 8, SHOWN_ELEMENTS = 8 };
 
 // The symbols may have other names over there.
 static tn_import_options other_options(const tn_examination *e) {
-  return (tn_import_options){.custom = e->options->import.custom,
+  return (tn_import_options){.examples = e->options->import.examples,
+                             .custom = e->options->import.custom,
                              .freezes_defaults = e->options->import.freezes_defaults};
 }
 

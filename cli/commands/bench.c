@@ -159,7 +159,7 @@ static void print_json_report(const tn_session *session, timings t, profile p) {
 tn_exit tn_command_bench(tn_arena *arena, const tn_request *request) {
   tn_session session = tn_session_open(arena, request);
   tn_complete_inputs(&session, &(tn_input_sizes){"--dim", request->dims, .others = request->size});
-  tn_session_bind(&session);
+  tn_session_start(&session, request);
 
   timings t = time_calls(&session, request->runs);
   profile p = request->profile ? profile_calls(&session, t.count) : (profile){0};

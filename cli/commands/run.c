@@ -62,8 +62,7 @@ tn_exit tn_command_run(tn_arena *arena, const tn_request *request) {
   if (request->as_pb && !request->output)
     tn_raise(tn_arena_diag(arena), TN_INVALID, "--format pb needs -o DIR");
   tn_session session = tn_session_open(arena, request);
-  tn_session_bind(&session);
-  tn_session_run(&session);
+  tn_session_start(&session, request);
   tenon_error error;
   tn_session_require(&session, tn_copy_presents(session.context, &error), &error);
   if (request->output) {

@@ -3,7 +3,7 @@
 #include "cli/command.h"
 
 #define INPUT_FLAGS \
-  " --shape --const --freeze-defaults --cache --padding --keep --precision --operators"
+  " --shape --like --const --freeze-defaults --cache --padding --keep --precision --operators"
 #define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune --plan --plans"
 #define MEASURING_FLAGS " --at --size --budget --threads --library "
 #define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"

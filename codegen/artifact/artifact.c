@@ -9,11 +9,12 @@
 enum {
   SHARED_TAGS = 4,  // The weights, the symbols, the shadows and the summary.
   TARGETED_TAGS = TN_SECTION_TAG_END - 1 - SHARED_TAGS,
+  PROGRAM_TAGS = 8,  // Those that add_program() adds.
 };
 
 typedef struct layout {
   tn_text *file;
-  tn_target_id target;  // Of the sections being added.
+  uint32_t target;  // Of the sections being added.
   TN_LIST(tn_section) sections;
 } layout;
 
@@ -94,22 +95,30 @@ static void add_program(layout *l, const tn_program *program, const tn_image *im
   add_section(l, TN_SECTION_STRINGS, program->strings.bytes, program->strings.size);
   ADD_LIST(l, TN_SECTION_INPUTS, program->inputs);
   ADD_LIST(l, TN_SECTION_OUTPUTS, program->outputs);
-  ADD_LIST(l, TN_SECTION_METADATA, program->metadata);
-  add_section(l, TN_SECTION_TEXTS, program->texts.bytes, program->texts.size);
   add_section(l, TN_SECTION_FRAME, &program->frame, sizeof program->frame);
   ADD_LIST(l, TN_SECTION_CONSTANTS, program->constants);
   add_sites(l, program, image);
   ADD_LIST(l, TN_SECTION_BYTECODE, program->bytecode);
-  ADD_LIST(l, TN_SECTION_KV_CACHES, program->caches);
-  add_section(l, TN_SECTION_TRAITS, &program->traits, sizeof program->traits);
+  ADD_LIST(l, TN_SECTION_ASSUMPTIONS, program->assumptions);
+}
+
+static void add_variant(layout *l, const tn_variant *variant) {
+  const tn_program *first = variant->program;
+  l->target = variant->target;
+  add_program(l, first, &variant->image);
+  ADD_LIST(l, TN_SECTION_METADATA, first->metadata);
+  add_section(l, TN_SECTION_TEXTS, first->texts.bytes, first->texts.size);
+  ADD_LIST(l, TN_SECTION_KV_CACHES, first->caches);
+  add_section(l, TN_SECTION_TRAITS, &first->traits, sizeof first->traits);
+  for (int k = 0; k < first->others.count; k++) {
+    l->target = tn_program_target(variant->target, k + 1);
+    add_program(l, first->others.items[k], &variant->image);
+  }
 }
 
 static void add_variants(layout *l, tn_artifact *artifact) {
   const tn_variant *variants = artifact->variants;
-  for (int v = 0; v < artifact->variant_count; v++) {
-    l->target = variants[v].target;
-    add_program(l, variants[v].program, &variants[v].image);
-  }
+  for (int v = 0; v < artifact->variant_count; v++) add_variant(l, &variants[v]);
   for (int v = 0; v < artifact->variant_count; v++) {
     l->target = variants[v].target;
     artifact->image_offsets[v] =
@@ -157,8 +166,10 @@ tn_artifact tn_artifact_build(const tn_variant *variants, int count) {
                           .variant_count = count,
                           .image_offsets = TN_NEW_ARRAY(arena, uint64_t, count)};
   layout l = {.file = &artifact.head};
-  tn_write_zeros(append_to_text, l.file,
-                 table_end(SHARED_TAGS + (count * TARGETED_TAGS)) + sizeof(uint64_t));
+  int section_count = SHARED_TAGS;
+  for (int v = 0; v < count; v++)
+    section_count += TARGETED_TAGS + (variants[v].program->others.count * PROGRAM_TAGS);
+  tn_write_zeros(append_to_text, l.file, table_end(section_count) + sizeof(uint64_t));
   add_variants(&l, &artifact);
   tn_text symbols = tn_artifact_describe(&artifact, begin_section(&l, TN_SECTION_SYMBOLS));
   add_section(&l, TN_SECTION_SYMBOLS, symbols.bytes, symbols.size);

@@ -174,10 +174,10 @@ static void put_limits(writer *w, const tn_artifact *artifact) {
 
   int64_t blocks = 0, scratch = 0;
   for (int v = 0; v < artifact->variant_count; v++) {
-    const tn_frame_record *frame = &artifact->variants[v].program->frame;
-    if (!frame->carve_entry) return;
-    if (frame->workspace_bytes > blocks) blocks = frame->workspace_bytes;
-    if (frame->scratch_bytes > scratch) scratch = frame->scratch_bytes;
+    tn_frame_record frame = tn_program_demands(artifact->variants[v].program);
+    if (!frame.carve_entry) return;
+    if (frame.workspace_bytes > blocks) blocks = frame.workspace_bytes;
+    if (frame.scratch_bytes > scratch) scratch = frame.scratch_bytes;
   }
   // An array cannot be empty.
   if (!blocks) blocks = TN_ALIGNMENT;

@@ -89,7 +89,7 @@ uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
   options.planner->site = e->program->sites.count;
   tn_launch launch = tn_lower(scratch, &options, node);
   tn_site site = {.kernel = tn_program_kernel(e->program, launch.kernel)};
-  const char *name = e->program->kernels.items[site.kernel]->name;
+  const char *name = e->program->first->kernels.items[site.kernel]->name;
 
   uint32_t number = add_site(e, node, site, name, launch.faults.items, launch.faults.count);
   tn_words operands = {0};

@@ -157,6 +157,14 @@ void tn_emit_guard(tn_emitter *e, tn_register condition, const char *message,
   tn_assemble(e->program, TN_VM_GUARD, operands, 2 + count);
 }
 
+void tn_note_assumption(tn_emitter *e, const char *message) {
+  tn_program *program = e->program;
+  uint32_t string = tn_program_string(program, message);
+  for (int k = 0; k < program->assumptions.count; k++)
+    if (program->assumptions.items[k] == string) return;
+  TN_PUSH(program->arena, program->assumptions, string);
+}
+
 void tn_emit_range_guard(tn_emitter *e, const tn_dim *symbol, const char *subject) {
   tn_register value = tn_emit_dim(e, symbol);
   const char *name = tn_escape_braces(e, symbol->name);

@@ -89,6 +89,8 @@ const char *tn_escape_braces(tn_emitter *e, const char *text);
 const char *tn_message_prefix(tn_emitter *e, const tn_origin *origin);
 void tn_emit_guard(tn_emitter *e, tn_register condition, const char *message,
                    const tn_register *details, int count);
+// Lists the guards that have this message as assumptions.
+void tn_note_assumption(tn_emitter *e, const char *message);
 // Demands that a symbol's value is in its declared range. `subject` is a template's beginning.
 void tn_emit_range_guard(tn_emitter *e, const tn_dim *symbol, const char *subject);
 

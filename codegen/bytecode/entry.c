@@ -43,27 +43,20 @@ static input_extents read_inputs(tn_emitter *e) {
   return extents;
 }
 
-// The flag that gives this extent a dimension of its own.
-static const char *untying_flag(tn_emitter *e, const input_extent *extent) {
-  const tn_type *type = &e->graph->main->parameters.items[extent->input]->type;
-  tn_text flag = {.arena = e->arena};
-  tn_text_printf(&flag, "--shape '%s=", e->graph->inputs.items[extent->input].name);
-  for (int axis = 0; axis < type->rank; axis++)
-    tn_text_printf(&flag, "%s%s", axis == extent->axis ? "?" : tn_dim_name(type->dims[axis]),
-                   axis + 1 < type->rank ? "," : "'");
-  return tn_escape_braces(e, tn_text_string(&flag));
+// The input that gave this extent's symbol its value, or -1.
+static int binder_of(const input_extent *extent, const input_extents *extents) {
+  for (int k = 0; k < extents->count; k++)
+    if (extents->items[k].dim == extent->dim && extents->items[k].binds)
+      return extents->items[k].input;
+  return -1;
 }
 
 // Why an extent must be what its type says, as a template that takes that value.
-static const char *reason_for(tn_emitter *e, const input_extent *extent,
-                              const input_extents *extents) {
+static const char *reason_for(tn_emitter *e, const input_extent *extent, int binder) {
   if (tn_dim_is_constant(extent->dim)) return "the model takes {}";
   const char *name = tn_escape_braces(e, tn_dim_name(extent->dim));
-  for (int k = 0; k < extents->count; k++)
-    if (extents->items[k].dim == extent->dim && extents->items[k].binds)
-      return tn_arena_format(e->arena, "'%s' is {} from input '%s'; to untie them, compile with %s",
-                             name, input_name(e, extents->items[k].input), untying_flag(e, extent));
-  return tn_arena_format(e->arena, "'%s' is {}", name);
+  if (binder < 0) return tn_arena_format(e->arena, "'%s' is {}", name);
+  return tn_arena_format(e->arena, "'%s' is {} from input '%s'", name, input_name(e, binder));
 }
 
 static void emit_extents_of_inputs(tn_emitter *e) {
@@ -72,8 +65,10 @@ static void emit_extents_of_inputs(tn_emitter *e) {
     const input_extent *extent = &extents.items[k];
     if (extent->binds) continue;
     tn_register values[] = {extent->value, tn_emit_dim(e, extent->dim)};
+    int binder = binder_of(extent, &extents);
     const char *message = tn_arena_format(e->arena, "%s is {}, but %s", subject_of(e, extent),
-                                          reason_for(e, extent, &extents));
+                                          reason_for(e, extent, binder));
+    if (binder >= 0 && e->graph->is_specialized) tn_note_assumption(e, message);
     tn_emit_guard(e, tn_assemble_binary(e->program, TN_VM_EQ, values[0], values[1]), message,
                   values, TN_COUNT_OF(values));
   }
@@ -204,10 +199,10 @@ static bool compares_strings(const tn_region *region) {
   return false;
 }
 
-tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
-                               const tn_lowering_options *options) {
-  tn_program *program = tn_program_create(arena);
-  if (store) program->store = store;
+static void lower(tn_program *program, tn_graph *graph, const tn_lowering_options *options) {
+  tn_arena *arena = program->arena;
+  tn_kernels *kernels = &program->first->kernels;
+  int earlier_kernels = kernels->count;
   tn_emitter e = {
       .graph = graph, .program = program, .arena = tn_arena_child(arena), .options = options};
   e.computed.arena = e.arena;
@@ -216,15 +211,68 @@ tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store
   tn_emit_carving(&e);
   emit_plan(&e);
   tn_arena_destroy(e.arena);
-  tn_share_nests(arena, &program->kernels,
+  tn_share_nests(arena, kernels, earlier_kernels,
                  (double)tn_block_size(options->planner, TN_LEAST_CALLED_WORK));
+}
 
+static void finish(tn_program *program, const tn_graph *graph) {
   // The signature needs the defaults' offsets, so they join the weights before those are laid out.
   for (int k = 0; k < graph->inputs.count; k++)
     if (graph->inputs.items[k].fallback) fallback_weight(program, graph->inputs.items[k].fallback);
   tn_program_finish(program);
   describe_model(program, graph);
+}
+
+tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
+                               const tn_lowering_options *options) {
+  tn_program *program = tn_program_create(arena);
+  if (store) program->store = store;
+  lower(program, graph, options);
+  program->own_kernels = program->kernels.count;
+  finish(program, graph);
   describe_texts(program, graph->strings);
   if (!compares_strings(graph->main)) program->traits |= TN_NEVER_COMPARES_STRINGS;
+  if (graph->assumes_ranks) program->traits |= TN_ASSUMES_RANKS;
   return program;
+}
+
+static bool can_stand_in(const tn_program *other, const tn_program *first) {
+  size_t cache_bytes = (size_t)first->caches.count * sizeof(tn_kv_cache_record);
+  return other->inputs.count == first->inputs.count &&
+         other->outputs.count == first->outputs.count &&
+         other->caches.count == first->caches.count &&
+         (!cache_bytes || memcmp(other->caches.items, first->caches.items, cache_bytes) == 0) &&
+         tn_ports_are_akin(other->inputs.items, first->inputs.items, (size_t)first->inputs.count) &&
+         tn_ports_are_akin(other->outputs.items, first->outputs.items,
+                           (size_t)first->outputs.count);
+}
+
+// Whether all the other programs together add little to the first one's code. LLVM's time follows
+// the instructions, and is most of a compile's.
+static bool others_add_little(const tn_program *first) {
+  enum { NEGLIGIBLE = 2000 };
+  int64_t instructions[2] = {0};
+  for (int k = 0; k < first->kernels.count; k++)
+    instructions[k >= first->own_kernels] += first->kernels.items[k]->instructions.count;
+  return instructions[1] <= NEGLIGIBLE || instructions[1] <= instructions[0] / 2;
+}
+
+void tn_program_add(tn_program *first, tn_graph *graph, const tn_lowering_options *options) {
+  tn_program *program = tn_program_create(first->arena);
+  program->first = first;
+  program->store = first->store;
+  int earlier_kernels = first->kernels.count;
+  lower(program, graph, options);
+  if (graph->is_last_resort && !others_add_little(first)) {
+    tn_program_drop_kernels(first, earlier_kernels);
+    return;
+  }
+  finish(program, graph);
+  if (!can_stand_in(program, first)) return;
+  for (int k = 0; k < first->caches.count; k++) {
+    uint32_t past = first->caches.items[k].input;
+    if (program->inputs.items[past].rank != first->inputs.items[past].rank) return;
+  }
+  if (compares_strings(graph->main)) first->traits &= ~(uint64_t)TN_NEVER_COMPARES_STRINGS;
+  TN_PUSH(first->arena, first->others, program);
 }

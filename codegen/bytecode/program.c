@@ -12,12 +12,20 @@ static _Noreturn void raise_too_large(const tn_program *program, const char *wha
 
 tn_program *tn_program_create(tn_arena *arena) {
   tn_program *program = TN_NEW(arena, tn_program);
+  program->first = program;
   program->arena = program->strings.arena = arena;
   program->known_strings.arena = program->known_constants.arena = arena;
   program->known_weights.arena = program->known_kernels.arena = arena;
   program->store = TN_NEW(arena, tn_weight_store);
   tn_program_string(program, "");
   return program;
+}
+
+tn_frame_record tn_program_demands(const tn_program *first) {
+  tn_frame_record demands = first->frame;
+  for (int k = 0; k < first->others.count; k++)
+    tn_add_demands(&demands, &first->others.items[k]->frame);
+  return demands;
 }
 
 // The place in `map` of the weight with this content, or for it. All zeros share one.
@@ -108,6 +116,7 @@ const tn_weight *tn_program_weight(tn_program *program, const void *data, uint64
 }
 
 int tn_program_kernel(tn_program *program, const tn_kernel *kernel) {
+  program = program->first;
   size_t size = (size_t)kernel->instructions.count * sizeof(tn_instruction);
   uint32_t number = (uint32_t)program->kernels.count;
   if (claim(&program->known_kernels, kernel->instructions.items, size, &number)) {
@@ -119,6 +128,11 @@ int tn_program_kernel(tn_program *program, const tn_kernel *kernel) {
   }
   program->kernels.items[number]->may_be_brief |= kernel->may_be_brief;
   return (int)number;
+}
+
+void tn_program_drop_kernels(tn_program *program, int count) {
+  program->kernels.count = count;
+  program->known_kernels = (tn_map){.arena = program->arena};
 }
 
 // ---- Instructions

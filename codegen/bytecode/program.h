@@ -32,6 +32,9 @@ typedef struct tn_site {
 
 typedef struct tn_program {
   tn_arena *arena;
+  // Of a model's specializations, the first holds the kernels of all, and lists the others.
+  struct tn_program *first;
+  TN_LIST(struct tn_program *) others;
   tn_text strings;
   tn_text texts;        // As TN_SECTION_TEXTS holds them.
   const char *summary;  // May be NULL.
@@ -49,10 +52,12 @@ typedef struct tn_program {
   tn_text shadows;  // As TN_SECTION_SHADOWS holds them.
   TN_LIST(tn_site) sites;
   tn_kernels kernels;
+  int own_kernels;  // The first so many; the rest are those that only its others call.
   TN_LIST(tn_port_record) inputs;
   TN_LIST(tn_port_record) outputs;
   TN_LIST(tn_property_record) metadata;
   TN_LIST(tn_kv_cache_record) caches;
+  tn_words assumptions;
 
   // So that each is stored once.
   tn_map known_strings;
@@ -65,11 +70,16 @@ typedef struct tn_program {
 // is NULL for one of its own.
 tn_program *tn_program_compile(tn_arena *arena, tn_graph *graph, tn_weight_store *store,
                                const tn_lowering_options *options);
+// Adds another specialization of its model. One whose ports or KV caches would differ in more than
+// their shapes is left out, and so is a last resort that needs much code of its own.
+void tn_program_add(tn_program *first, tn_graph *graph, const tn_lowering_options *options);
 void tn_program_print(tn_text *text, const tn_program *program);
 
 // ---- Assembling
 
 tn_program *tn_program_create(tn_arena *arena);
+// What a context must provide so that it can run the program or any of its others.
+tn_frame_record tn_program_demands(const tn_program *first);
 // Ends the bytecode and lays out the weights.
 void tn_program_finish(tn_program *program);
 
@@ -81,6 +91,8 @@ tn_register tn_program_constant(tn_program *program, int64_t value);
 const tn_weight *tn_program_weight(tn_program *program, const void *data, uint64_t size);
 // The number of an equal kernel, or else of a copy with a name of its own.
 int tn_program_kernel(tn_program *program, const tn_kernel *kernel);
+// Keeps only the first so many.
+void tn_program_drop_kernels(tn_program *program, int count);
 
 static inline tn_register tn_new_register(tn_program *program) {
   return program->frame.register_count++;

@@ -41,6 +41,7 @@ static void emit_guard(tn_emitter *e, const tn_guard *guard) {
   }
   tn_text_printf(&message, "%s", rest);
   tn_emit_guard(e, condition, tn_text_string(&message), details.items, details.count);
+  if (guard->is_assumed) tn_note_assumption(e, tn_text_string(&message));
 }
 
 static bool is_about_shapes(const tn_emitter *e, const tn_guard *guard) {

@@ -6,7 +6,8 @@
 //            └─ else ── y: rank 3 ── a ── b ── z: rank 3 ─┘
 //
 // That is usually the If's own end. A side that turns out to be invalid becomes a guard against
-// taking it, and then the other side is sure to run and needs no region.
+// taking it, and then the other side is sure to run and needs no region. Sides that never rejoin
+// become specializations of the model.
 #include <string.h>
 
 #include "frontend/import/walk.h"
@@ -92,14 +93,14 @@ static int rank_on(const side *s, const char *name) {
   return form->kind == TN_KIND_TENSOR ? tn_form_rank(form) : -1;
 }
 
-// A live name whose rank depends on the side, or NULL.
-static const char *find_disagreement(const split *s) {
+// Whether the rank of a live name depends on the side.
+static bool disagrees(const split *s) {
   tn_arena *scratch = tn_arena_child(s->outer->graph->arena);
   name_list names = live_names(s->sides[0].walk, scratch);
-  const char *found = NULL;
+  bool found = false;
   for (int k = 0; k < names.count && !found; k++) {
     int ranks[] = {rank_on(&s->sides[0], names.items[k]), rank_on(&s->sides[1], names.items[k])};
-    if (ranks[0] >= 0 && ranks[1] >= 0 && ranks[0] != ranks[1]) found = names.items[k];
+    found = ranks[0] >= 0 && ranks[1] >= 0 && ranks[0] != ranks[1];
   }
   tn_arena_destroy(scratch);
   return found;
@@ -147,21 +148,25 @@ static bool is_behind(const tn_frame *x, const tn_frame *y) {
   return x->depth != y->depth ? x->depth > y->depth : x->next < y->next;
 }
 
-// The side that must go on, or NULL where the two can rejoin.
+// The side that must go on, or NULL where the two can rejoin or have both ended.
 static side *next_to_advance(split *s) {
   const tn_frame *walks[] = {s->sides[0].walk, s->sides[1].walk};
   for (int k = 0; k < 2; k++)
     if (!walks[k]) return &s->sides[k];
   for (int k = 0; k < 2; k++)
     if (is_behind(walks[k], walks[1 - k])) return &s->sides[k];
-  const char *name = find_disagreement(s);
-  if (!name) return NULL;
-  if (walks[0]->caller || walks[0]->next < walks[0]->body->node_count) return &s->sides[0];
-  tn_unsupported(s->outer,
-                 "%s: output '%s' has rank %d or %d, depending on the branch; decide the condition "
-                 "with --dim or --const",
-                 tn_origin_string(s->outer->graph, s->branching->origin), name,
-                 rank_on(&s->sides[0], name), rank_on(&s->sides[1], name));
+  bool has_more = walks[0]->caller || walks[0]->next < walks[0]->body->node_count;
+  return has_more && disagrees(s) ? &s->sides[0] : NULL;
+}
+
+static const tn_dim *bound_condition(const split *s) {
+  if (s->condition) return s->condition;
+  return tn_bind(s->outer, s->branching->condition, s->outer->origin->name, (tn_range){0, 1});
+}
+
+static void take_one_side(tn_frame **walk, const split *s) {
+  bool holds = tn_decide(s->outer, bound_condition(s), true, "which branch runs");
+  tn_walk_enter_branch(walk, s->branching->graphs[!holds]);
 }
 
 // Turns the failure that was just raised into a guard against that side.
@@ -172,10 +177,7 @@ static void forbid(const split *s, int number) {
     tn_text_append(&message, c, 1);
     if (*c == '{') tn_text_append(&message, c, 1);
   }
-  const tn_dim *condition = s->condition;
-  if (!condition)
-    condition = tn_bind(b, s->branching->condition, b->origin->name, (tn_range){0, 1});
-  tn_require(b, premise(condition, 1 - number), tn_text_string(&message));
+  tn_require(b, premise(bound_condition(s), 1 - number), tn_text_string(&message));
 }
 
 // ---- Rejoining
@@ -250,6 +252,13 @@ void tn_walk_branches(tn_frame **walk, const tn_branching *branching) {
     tn_walk_enter_branch(walk, branching->graphs[answer == TN_NO]);
     return;
   }
+  // An enclosing split comes here again, and each must not walk to the end anew.
+  void **fork = tn_map_place(&(*walk)->scope->importer->forks, (const void *)branching->graphs,
+                             sizeof branching->graphs);
+  if (*fork) {
+    take_one_side(walk, &s);
+    return;
+  }
   s.symbol_count = tn_dims_symbols(b->graph->dims).count;
   for (int k = 0; k < 2; k++) s.sides[k] = (side){&s, k, .builder = tn_builder_nest(b)};
   for (side *next; (next = next_to_advance(&s));) {
@@ -260,6 +269,11 @@ void tn_walk_branches(tn_frame **walk, const tn_branching *branching) {
     if (status != TN_INVALID) tn_reraise(diag);
     forbid(&s, next->number);
     tn_walk_enter_branch(walk, branching->graphs[1 - next->number]);
+    return;
+  }
+  if (disagrees(&s)) {
+    *fork = (void *)branching->origin;
+    take_one_side(walk, &s);
     return;
   }
   if (tn_try(diag, join, &s) != TN_OK)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frontend/file/tensor.h"
+#include "frontend/import/premises.h"
 
 enum { BASE_NODE_LIMIT = 300000, REPEATS_PER_NODE = 100 };
 
@@ -121,10 +122,10 @@ void tn_import_node(tn_onnx_node *node) {
 // Branches that stay apart and loops that are tried again multiply the work, without bound in a
 // small file. The primitives count too, since they are what takes the memory.
 void tn_spend_nodes(const tn_scope *scope, int64_t count) {
-  tn_importer *importer = scope->importer;
-  importer->nodes_spent += count;
-  if (importer->nodes_spent + scope->builder->graph->node_count >
-      BASE_NODE_LIMIT + (REPEATS_PER_NODE * importer->expanded_nodes))
+  const tn_graph *graph = scope->builder->graph;
+  graph->inquiry->work += count;
+  if (graph->inquiry->work + graph->node_count >
+      BASE_NODE_LIMIT + (REPEATS_PER_NODE * graph->inquiry->source->expanded_nodes))
     tn_unsupported(scope->builder,
                    "the model's branches and loops expand too far: past %d steps and %d for each "
                    "of its nodes",

@@ -13,8 +13,7 @@ typedef struct tn_importer {
   tn_map functions;  // See frontend/import/functions.h.
   tn_declarations declarations;
   int64_t stream_count;
-  int64_t expanded_nodes;
-  int64_t nodes_spent;
+  tn_map forks;  // The branches of each If whose sides were found never to rejoin.
 } tn_importer;
 
 typedef struct tn_scope {

@@ -7,18 +7,25 @@
 #include "base/text/suggest.h"
 #include "frontend/file/tensor.h"
 
+static void check_name(tn_builder *b, const TnPb__Graph *graph, const char *flag,
+                       const char *input) {
+  tn_candidates others = {0};
+  for (size_t n = 0; n < graph->n_input; n++) {
+    if (strcmp(graph->input[n]->name, input) == 0) return;
+    TN_PUSH(b->graph->arena, others, graph->input[n]->name);
+  }
+  tn_refuse(b, "%s: no input is called '%s'; %s", flag, input,
+            tn_offer(b->graph->arena, input, others, "none"));
+}
+
 void tn_check_setting_names(tn_builder *b, const tn_import_options *options,
                             const TnPb__Graph *graph) {
   for (int k = 0; k < options->setting_count; k++) {
     const tn_input_setting *setting = &options->settings[k];
-    tn_candidates others = {0};
-    size_t n = 0;
-    for (; n < graph->n_input && strcmp(graph->input[n]->name, setting->input) != 0; n++)
-      TN_PUSH(b->graph->arena, others, graph->input[n]->name);
-    if (n == graph->n_input)
-      tn_refuse(b, "%s: no input is called '%s'; %s", setting->read_value ? "--const" : "--shape",
-                setting->input, tn_offer(b->graph->arena, setting->input, others, "none"));
+    check_name(b, graph, setting->read_value ? "--const" : "--shape", setting->input);
   }
+  for (int k = 0; k < options->examples.count; k++)
+    check_name(b, graph, "--like", options->examples.items[k].input);
 }
 
 const tn_input_setting *tn_find_setting(const tn_import_options *options, const char *input) {

@@ -5,7 +5,7 @@
 #include "frontend/import.h"
 #include "frontend/operator.h"
 
-// Refuses a setting for an input that the graph lacks.
+// Refuses a setting or an example for an input that the graph lacks.
 void tn_check_setting_names(tn_builder *b, const tn_import_options *options,
                             const TnPb__Graph *graph);
 // NULL where the input has none.

@@ -22,7 +22,11 @@ tn_dim_list tn_dims_argument(tn_onnx_node *node, const char *name, int k) {
   tn_builder *b = node->scope->builder;
   if (!name || !tn_has_attribute(node, name)) {
     if (name && !tn_has_input(node, k)) tn_refuse(b, "'%s' is missing", name);
-    return elements_of(node, k, tn_ranked_input(node, k, 0, 1));
+    tn_value *x = tn_ranked_input(node, k, 0, 1);
+    if (x->type.rank == 1)
+      tn_static_value(b, tn_size(x, 0),
+                      tn_arena_format(b->graph->arena, "the length of input %d", k));
+    return elements_of(node, k, x);
   }
   if (tn_has_input(node, k)) tn_refuse(b, "'%s' is both an attribute and an input", name);
   tn_ints ints = tn_ints_attribute(node, name);
@@ -43,11 +47,7 @@ void tn_expect_length(tn_onnx_node *node, int k, int length) {
 }
 
 int64_t tn_static_value(tn_builder *b, const tn_dim *dim, const char *what) {
-  dim = tn_dim_simplify(dim);
-  if (!tn_dim_is_constant(dim))
-    tn_unsupported(b, "%s must be known when compiling, but is %s; %s", what, tn_dim_string(dim),
-                   tn_how_to_fix(b->graph, dim));
-  return dim->value;
+  return tn_settle(b, dim, (tn_range){0, TN_LIKELY_RANK}, what);
 }
 
 // Whether `dim` is a free-standing number rather than arithmetic on extents, which stays modest.

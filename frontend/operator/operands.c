@@ -1,5 +1,6 @@
 // A node's inputs and outputs, with the widening that its row asks for; see frontend/import/half.h.
 #include "frontend/import/half.h"
+#include "frontend/import/premises.h"
 #include "frontend/import/scope.h"
 
 void tn_unsupported(tn_builder *b, const char *format, ...) {
@@ -26,6 +27,8 @@ tn_value *tn_input(tn_onnx_node *node, int k) {
   tn_builder *b = node->scope->builder;
   tn_value *x = input_as_given(node, k);
   if (!x) tn_refuse(b, "input %d is missing", k);
+  b->graph->inquiry->progress++;
+  if (!x->node && x->region == b->graph->main) b->graph->inquiry->last_input = x->name;
   if (tn_is_half(x) && tn_rounds_input(node, k)) x = tn_round_half(b, x);
   return is_widened(node, x) ? tn_widen(b, x) : x;
 }

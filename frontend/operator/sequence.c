@@ -96,13 +96,18 @@ static const tn_dim *from_start(tn_builder *b, const tn_bundle *sequence, const 
   return tn_dim_select(tn_dim_lt(modest, tn_extent(b, 0)), tn_dim_add(modest, length), modest);
 }
 
-int tn_sequence_rank(tn_builder *b, const tn_bundle *sequence) {
+int tn_sequence_rank(tn_builder *b, const tn_bundle *sequence, const tn_dim *row) {
   int rank = tn_form_rank(&sequence->form);
   if (rank >= 0) return rank;
-  tn_unsupported(b, "the rank of the sequence's elements must be known when compiling, but %s",
-                 sequence->form.ranks == TN_ANY_RANK ? "is not declared"
-                 : sequence->form.ranks              ? "they differ in rank"
-                                                     : "it has none yet");
+  unsigned ranks = sequence->form.ranks;
+  if (!ranks)
+    tn_unsupported(b,
+                   "the rank of the sequence's elements must be known when compiling, but it "
+                   "has none yet");
+  tn_range likely = {__builtin_ctz(ranks),
+                     ranks == TN_ANY_RANK ? TN_LIKELY_RANK : 31 - __builtin_clz(ranks)};
+  return (int)tn_settle(b, tn_sequence_entry(b, sequence, row, TN_ROW_RANK), likely,
+                        "the rank of the sequence's element");
 }
 
 const tn_dim *tn_sequence_entry(tn_builder *b, const tn_bundle *sequence, const tn_dim *row,
@@ -130,7 +135,7 @@ tn_value *tn_sequence_at(tn_builder *b, const tn_bundle *sequence, const tn_dim 
   const tn_dim *row = from_start(b, sequence, position, 0);
   if (sequence->is_listed && tn_dim_is_constant(row)) return sequence->elements.items[row->value];
 
-  tn_type shape = {.rank = tn_sequence_rank(b, sequence)};
+  tn_type shape = {.rank = tn_sequence_rank(b, sequence, row)};
   bool is_uniform = shape.rank > 0;
   for (int axis = 0; axis < shape.rank; axis++) {
     const tn_dim *shared = sequence->form.extents[axis];

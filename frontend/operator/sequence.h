@@ -19,8 +19,8 @@ const tn_bundle *tn_sequence_append(tn_builder *b, const tn_bundle *sequence, tn
 // The same value, with offsets that count from 0. It may be of any kind.
 const tn_bundle *tn_unshifted(tn_builder *b, const tn_bundle *bundle);
 
-// The rank of every element; raises TN_UNSUPPORTED where that cannot be told when compiling.
-int tn_sequence_rank(tn_builder *b, const tn_bundle *sequence);
+// Of the element in that row. Unless all are known to have one, it is settled as by tn_settle().
+int tn_sequence_rank(tn_builder *b, const tn_bundle *sequence, const tn_dim *row);
 // An entry of the table, in a row that the caller has required to exist.
 const tn_dim *tn_sequence_entry(tn_builder *b, const tn_bundle *sequence, const tn_dim *row,
                                 int column);

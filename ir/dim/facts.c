@@ -109,23 +109,32 @@ void tn_dims_assume(const tn_dim *condition) {
   narrow(opposite, (tn_range){0, 0}, condition->last_symbol);
 }
 
-static const tn_dim *simplify_operand(const tn_dim *operand, void *state) {
-  (void)state;
-  return tn_dim_simplify(operand);
+static const tn_dim *simplify(const tn_dim *dim, int depth);
+
+static const tn_dim *simplify_operand(const tn_dim *operand, void *depth) {
+  return simplify(operand, *(const int *)depth);
 }
 
-const tn_dim *tn_dim_simplify(const tn_dim *dim) {
+static const tn_dim *simplify(const tn_dim *dim, int depth) {
   struct tn_dim_state *state = dim->state;
   if (tn_dim_is_constant(dim)) return dim;
   if (state->simplified_epoch == dim->pool->epoch) return state->simplified;
 
   tn_range range = tn_dim_range(dim);
   if (range.low == range.high) return tn_dim_constant(dim->pool, range.low);
+  // Contradictory facts can replace one another by ever new expressions.
+  if (++depth > 2 * TN_MAX_DIM_DEPTH)
+    tn_raise(tn_arena_diag(dim->pool->arena), TN_UNSUPPORTED,
+             "the conditions on the model's sizes go round in circles");
   // Until it is done the expression stands for itself, which ends any cycle of replacements.
   state->simplified = dim;
   state->simplified_epoch = dim->pool->epoch;
   const tn_dim *restated = state->facts.replacement;
-  if (!restated) restated = tn_dim_rebuild(dim, simplify_operand, NULL);
-  state->simplified = tn_dim_simplify(restated);
+  if (!restated) restated = tn_dim_rebuild(dim, simplify_operand, &depth);
+  state->simplified = simplify(restated, depth);
   return state->simplified;
+}
+
+const tn_dim *tn_dim_simplify(const tn_dim *dim) {
+  return simplify(dim, 0);
 }

@@ -66,6 +66,7 @@ typedef struct tn_guard {
   const char *message;  // Each "{}" stands for the next of `details`; "{{" is a brace.
   tn_dim_list details;
   const tn_origin *origin;
+  bool is_assumed;  // The model makes no such demand: another specialization takes what fails it.
 } tn_guard;
 
 struct tn_region {
@@ -110,6 +111,14 @@ typedef TN_LIST(tn_saving) tn_savings;
 
 typedef TN_LIST(const char *) tn_paths;
 
+// An input's extent that has the name of an earlier one, but a symbol of its own.
+typedef struct tn_namesake {
+  const tn_dim *symbol;
+  const tn_dim *first;  // Of that name.
+} tn_namesake;
+
+typedef TN_LIST(tn_namesake) tn_namesakes;
+
 struct tn_graph {
   tn_arena *arena;  // Owns everything that the graph points to, the mapped model included.
   tn_diag *diag;
@@ -125,9 +134,16 @@ struct tn_graph {
   tn_paths libraries;      // Where whoever evaluates the graph finds the functions of extern nodes.
   bool has_appends;  // Whether one was ever made, so that most graphs need no search for them.
   int64_t narrowed_weights;  // The elements of float32 weights that are stored in 16 bits.
+  bool is_specialized;       // The model may take inputs that this graph refuses.
+  bool is_last_resort;     // An unlikely specialization, worth keeping only if it adds little code.
+  bool assumes_ranks;      // The model would take some input at another rank too.
+  tn_namesakes namesakes;  // Those to tie where they are broadcast together.
+  struct tn_inquiry *inquiry;  // The importer's; see frontend/import/premises.h.
   int value_count;
   int node_count;
 };
+
+typedef TN_LIST(tn_graph *) tn_graphs;
 
 // An empty graph in `arena`, which it lives and dies with. Like all below, this may raise.
 tn_graph *tn_graph_create(tn_arena *arena);

@@ -16,9 +16,9 @@
 
 // What the module imports, once.
 typedef struct tn_python_names {
-  PyObject *ndarray, *empty;      // numpy's.
-  PyObject *error, *input_error;  // tenon's.
-  PyObject *dtype;                // The string "dtype".
+  PyObject *ndarray, *empty;                 // numpy's.
+  PyObject *error, *input_error, *declined;  // tenon's.
+  PyObject *dtype;                           // The string "dtype".
   PyObject *engine_type, *cursor_type, *stop_type, *loan_type;
 } tn_python_names;
 extern tn_python_names tn_py;

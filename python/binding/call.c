@@ -93,6 +93,16 @@ static bool run_with_seed(tn_py_lane *lane, PyObject *stop, PyObject *seed) {
   return has_run;
 }
 
+// Gives the pending exception the type on which the package compiles another specialization.
+static void raise_as_declined(void) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_Format(tn_py.declined, "%S", value);
+  Py_XDECREF(type);
+  Py_XDECREF(value);
+  Py_XDECREF(traceback);
+}
+
 PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *arguments,
                      Py_ssize_t count, bool by_name) {
   if (count != 4) return PyErr_Format(PyExc_TypeError, "run() takes 4 arguments");
@@ -104,6 +114,7 @@ PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *a
   PyObject *outputs = NULL;
   if (chosen && bind_inputs(e, lane, feed) && run_with_seed(lane, stop, arguments[3]))
     outputs = collect_outputs(e, lane, chosen, by_name);
+  if (!outputs && tn_take_declined(lane->context)) raise_as_declined();
   tenon_unbind_all(lane->context);
   for (int k = 0; k < e->input_count; k++) PyBuffer_Release(&lane->views[k]);
   Py_XDECREF(chosen);

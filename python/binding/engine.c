@@ -182,6 +182,11 @@ static PyObject *get_target(PyObject *self, void *closure) {
   return text_of(tenon_model_target(((engine *)self)->model));
 }
 
+static PyObject *get_makes_assumptions(PyObject *self, void *closure) {
+  (void)closure;
+  return PyBool_FromLong(tn_makes_assumptions(((engine *)self)->model));
+}
+
 static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
   size_t size;
   const void *bytes = tn_model_bytes(((engine *)self)->model, &size);
@@ -219,6 +224,7 @@ static PyGetSetDef attributes[] = {{.name = "inputs", .get = get_inputs},
                                    {.name = "outputs", .get = get_outputs},
                                    {.name = "metadata", .get = get_metadata},
                                    {.name = "target", .get = get_target},
+                                   {.name = "makes_assumptions", .get = get_makes_assumptions},
                                    {0}};
 static PyType_Slot slots[] = {{Py_tp_new, create},           {Py_tp_dealloc, destroy},
                               {Py_tp_methods, methods},      {Py_tp_getset, attributes},

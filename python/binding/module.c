@@ -50,6 +50,7 @@ static bool fill(PyObject *module) {
          import_name(&tn_py.empty, "numpy", "empty") &&
          import_name(&tn_py.error, "tenon._errors", "Error") &&
          import_name(&tn_py.input_error, "tenon._errors", "InputError") &&
+         import_name(&tn_py.declined, "tenon._errors", "DeclinedInputError") &&
          add_type(module, &tn_py_engine_spec, &tn_py.engine_type) &&
          add_type(module, &tn_py_cursor_spec, &tn_py.cursor_type) &&
          add_type(module, &tn_py_stop_spec, &tn_py.stop_type) &&

@@ -10,6 +10,7 @@ _ARGUMENTS = {
     "--freeze-defaults": "freeze_defaults=True",
     "--keep": "keep=[OUTPUT, ...]",
     "--library": "libraries=[PATH]",
+    "--like": "like={INPUT: SHAPE}",
     "--operators": "operators=[PATH]",
     "--padding": "padding=INPUT",
     "--shape": "shapes={INPUT: [AXIS, ...]}",
@@ -37,3 +38,7 @@ class CompileError(Error):
 
 class InputError(Error, ValueError):
     """A model does not accept the inputs of a call."""
+
+
+class DeclinedInputError(InputError):
+    """The model may take the inputs, but no specialization that was compiled does."""

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, Self, SupportsIndex, Unpack, overload
 
 from tenon import _cache, _program, _runtime, _values
-from tenon._errors import Error, printable
+from tenon._errors import DeclinedInputError, Error, printable
 from tenon._options import CompileOptions, PathName, paths_of, words_of
+from tenon._origin import Origin
 from tenon._pooling import PooledProgram, pooled_outputs
 from tenon._program import ModelSource
+from tenon._specializing import Specializer
 from tenon._values import Port
 
 _MOST_THREADS = 1024
@@ -28,6 +30,7 @@ class Model:
 
     _engine: _runtime.Engine
     _pooled: PooledProgram | None = None
+    _specializer: Specializer | None = None
     _settings: tuple[int, list[str], bool]
 
     def __init__(self) -> None:
@@ -56,14 +59,31 @@ class Model:
 
         Random operators draw anew in each call, unless it has a `seed`.
         """
-        if outputs is None:
+        if outputs is not None:
+            names = _names(outputs)
+            return dict(zip(names, self._run(inputs, names, None, seed), strict=False))
+        try:
             return self._engine.run_by_name(inputs, None, None, seed)
-        names = _names(outputs)
-        engine = self._engine_for(names)
-        return dict(zip(names, engine.run(inputs, names, None, seed), strict=False))
+        except DeclinedInputError as declined:
+            if not self._specializer:
+                raise
+            values = self._specializer.run(declined, inputs, None, None, seed)
+        return {port.name: value for port, value in zip(self.outputs, values, strict=True)}
 
-    def _engine_for(self, outputs: Sequence[str] | None) -> _runtime.Engine:
-        return (self._pooled and self._pooled.engine_for(outputs)) or self._engine
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None,
+        stop: _runtime.Stop | None,
+        seed: int | None,
+    ) -> list[Any]:
+        engine = (self._pooled and self._pooled.engine_for(outputs)) or self._engine
+        try:
+            return engine.run(inputs, outputs, stop, seed)
+        except DeclinedInputError as declined:
+            if not self._specializer:
+                raise
+            return self._specializer.run(declined, inputs, outputs, stop, seed)
 
     def stream(self) -> "Stream":
         """For a model with `caches`. Those of run() start empty in every call."""
@@ -198,11 +218,8 @@ def compile(
     _check_threads(threads)
     whole = _cache.obtain(source, flags, load_entry, caches_memory=cache_bytes)
     names = frozenset() if options.get("keep") else pooled_outputs(whole.inputs, whole.outputs)
-    if names:
-        pooling = [*flags, *words_of({"keep": names})]
-        whole._pooled = PooledProgram(
-            names,
-            _cache.files_of(source, flags),
-            lambda: _cache.obtain(source, pooling, load_entry, caches_memory=cache_bytes)._engine,
-        )
+    if names or whole._engine.makes_assumptions:
+        origin = Origin(source, flags, lambda path: load_entry(path)._engine, cache_bytes)
+        whole._specializer = Specializer(whole.inputs, origin)
+        whole._pooled = PooledProgram(names, origin) if names else None
     return whole

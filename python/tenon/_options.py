@@ -22,6 +22,7 @@ class CompileOptions(TypedDict, total=False):
 
     dims: Mapping[str, int | tuple[int, int]]  # --dim
     shapes: Mapping[str, Sequence[int | str | None]]  # --shape
+    like: Mapping[str, Sequence[int]]  # --like
     constants: Mapping[str, Any]  # --const
     freeze_defaults: bool  # --freeze-defaults
     operators: Sequence[PathName]  # --operators
@@ -77,11 +78,12 @@ def _spell(option: str, value: Any) -> Iterator[Word]:
             for name, size in sorted(value.items()):
                 low, high = size if isinstance(size, tuple | list) else (size, size)
                 yield f"--dim={name}={operator.index(low)}..{operator.index(high)}"
-        case "shapes":
+        case "shapes" | "like":
+            flag = "--shape" if option == "shapes" else "--like"
             for name, axes in sorted(value.items()):
                 if isinstance(axes, str):
                     raise TypeError(f"the shape of {name!r} must be a list of axes")
-                yield f"--shape={name}={','.join(map(_spell_axis, axes))}"
+                yield f"{flag}={name}={','.join(map(_spell_axis, axes))}"
         case "constants":
             for name, constant in sorted(value.items()):
                 yield from ("--const", attach(name, constant))

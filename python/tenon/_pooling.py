@@ -6,12 +6,11 @@ no kernel can leave out the padding, or the rows that pooling ignores.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from tenon import _runtime
 from tenon._errors import Error
+from tenon._origin import Origin
 from tenon._values import Port
 
 
@@ -30,11 +29,8 @@ def pooled_outputs(inputs: Sequence[Port], outputs: Sequence[Port]) -> frozenset
 class PooledProgram:
     """Compiled at the first call that it can serve."""
 
-    def __init__(
-        self, names: frozenset[str], files: Iterable[Path], build: Callable[[], _runtime.Engine]
-    ) -> None:
-        self._names, self._files, self._build = names, tuple(files), build
-        self._state = self._state_of_files()
+    def __init__(self, names: frozenset[str], origin: Origin) -> None:
+        self._names, self._origin = names, origin
         self._engine: _runtime.Engine | None = None
 
     def engine_for(self, outputs: Sequence[str] | None) -> _runtime.Engine | None:
@@ -42,14 +38,8 @@ class PooledProgram:
         if not (isinstance(outputs, list | tuple) and outputs and self._names.issuperset(outputs)):
             return None
         if self._engine is None:
-            with contextlib.suppress(Error, OSError):
-                engine = self._build()
-                if self._state_of_files() == self._state:
-                    self._engine = engine
-            if self._engine is None:
+            try:
+                self._engine = self._origin.compile(keep=self._names)
+            except (Error, OSError):
                 self._names = frozenset()
         return self._engine
-
-    def _state_of_files(self) -> list[tuple[int, ...]]:
-        states = map(Path.stat, self._files)
-        return [(s.st_dev, s.st_ino, s.st_size, s.st_ctime_ns) for s in states]

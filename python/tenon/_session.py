@@ -100,8 +100,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the outputs that are named, or all of them for None or an empty list."""
-        engine = self._model._engine_for(output_names)
-        return engine.run(input_feed, output_names, run_options, None)
+        return self._model._run(input_feed, output_names, run_options, None)
 
     def get_inputs(self) -> list[NodeArg]:
         return [self._describe(port) for port in self._model.inputs if not port.has_default]

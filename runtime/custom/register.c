@@ -20,6 +20,8 @@ static size_t list_calls(const tenon_model *model, tn_functions *functions) {
     if (functions && !find(functions, name))
       functions->items[functions->count++] = (tn_function){.name = name};
   }
+  for (int k = 1; k < model->program_count; k++)
+    count += list_calls(tn_model_program(model, k), functions);
   for (int k = 0; k < model->shadow_count; k++) count += list_calls(model->shadows[k], functions);
   return count;
 }

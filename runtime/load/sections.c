@@ -137,6 +137,24 @@ static const void *find(const container *file, tn_section_tag tag, size_t item_s
 
 #define FIND(file, tag, view) ((view).items = find(file, tag, sizeof *(view).items, &(view).count))
 
+bool tn_read_program(const tenon_model *model, int number, tenon_model *program) {
+  const tn_file_header *header = (const tn_file_header *)(model->source.bytes + TN_HEADER_OFFSET);
+  container file = {(tn_source *)&model->source, .sections = (const tn_section *)(header + 1),
+                    .count = header->section_count,
+                    .target = tn_program_target(model->target, number)};
+  if (!FIND(&file, TN_SECTION_ASSUMPTIONS, program->assumptions)) {
+    program->assumptions.count = 0;
+    if (number) return false;
+  }
+  return FIND(&file, TN_SECTION_STRINGS, program->strings) &&
+         FIND(&file, TN_SECTION_INPUTS, program->inputs) &&
+         FIND(&file, TN_SECTION_OUTPUTS, program->outputs) &&
+         FIND(&file, TN_SECTION_FRAME, program->frame) &&
+         FIND(&file, TN_SECTION_CONSTANTS, program->constants) &&
+         FIND(&file, TN_SECTION_SITES, program->sites) &&
+         FIND(&file, TN_SECTION_BYTECODE, program->bytecode);
+}
+
 tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *error) {
   container file = {.source = &model->source, .cpu = tn_this_cpu()};
   TN_CHECK(read_table(&file, error));
@@ -150,16 +168,10 @@ tenon_status tn_read_sections(tenon_model *model, uint32_t flags, tenon_error *e
   if (!model->kv_caches.items) model->kv_caches.count = 0;
   FIND(&file, TN_SECTION_TRAITS, model->traits);
   if (!model->traits.count) model->traits.items = NULL;
-  bool complete = FIND(&file, TN_SECTION_STRINGS, model->strings) &&
-                  FIND(&file, TN_SECTION_INPUTS, model->inputs) &&
-                  FIND(&file, TN_SECTION_OUTPUTS, model->outputs) &&
+  bool complete = tn_read_program(model, 0, model) &&
                   FIND(&file, TN_SECTION_METADATA, model->metadata) &&
                   FIND(&file, TN_SECTION_TEXTS, model->text_section) &&
                   FIND(&file, TN_SECTION_WEIGHTS, model->weights) &&
-                  FIND(&file, TN_SECTION_FRAME, model->frame) &&
-                  FIND(&file, TN_SECTION_CONSTANTS, model->constants) &&
-                  FIND(&file, TN_SECTION_SITES, model->sites) &&
-                  FIND(&file, TN_SECTION_BYTECODE, model->bytecode) &&
                   FIND(&file, TN_SECTION_IMAGE, model->image);
   return complete ? TENON_OK : TN_FAIL_DAMAGED(error, "a section is missing or cut short");
 }

@@ -18,7 +18,7 @@ static int64_t total_bytes(int64_t blocks, int64_t scratch, int threads) {
 }
 
 int64_t tenon_model_workspace_bytes(const tenon_model *model, int threads) {
-  const tn_frame_record *frame = model->frame.items;
+  const tn_frame_record *frame = &model->demands;
   if (!frame->carve_entry || threads < 0) return -1;
   return total_bytes(frame->workspace_bytes, frame->scratch_bytes,
                      threads ? threads : tn_default_threads());
@@ -27,7 +27,7 @@ int64_t tenon_model_workspace_bytes(const tenon_model *model, int threads) {
 int64_t tn_workspace_bytes(const tenon_context *context) {
   const tenon_model *model = context->model;
   size_t bytes = context->scratch.most_asked;
-  for (size_t k = model->outputs.count; k < model->frame.items->block_count; k++)
+  for (size_t k = model->outputs.count; k < model->demands.block_count; k++)
     bytes += context->blocks[k].most_asked;
   return (int64_t)bytes;
 }
@@ -67,32 +67,43 @@ tenon_status tn_carve_block(tenon_context *context, uint32_t block, int64_t size
                             tenon_error *error) {
   if (block >= context->model->outputs.count)
     return carve(context, &context->blocks[block], size, error);
-  context->outputs[block].most_bytes = size;
+  if (size > context->outputs[block].most_bytes) context->outputs[block].most_bytes = size;
   if (context->blocks[block].is_borrowed) return TENON_OK;
   return tn_block_reserve(&context->allocator, &context->blocks[block], size, 0, error);
 }
 
+tenon_status tn_carve_workspace(tenon_context *context, tenon_error *error) {
+  const tn_frame_record *demands = &context->model->demands;
+  if (!demands->carve_entry || context->carved_for == context->program) return TENON_OK;
+  context->carved_for = NULL;
+  context->carved_bytes = 0;
+  TN_CHECK(carve(context, &context->scratch, demands->scratch_bytes * context->threads, error));
+  TN_CHECK(tn_execute(context, context->program->frame.items->carve_entry, error));
+  context->carved_for = context->program;
+  return TENON_OK;
+}
+
+// For each program in turn, so that the outputs have room for any.
 tenon_status tn_prepare_workspace(tenon_context *context, tenon_error *error) {
-  const tn_frame_record *frame = context->model->frame.items;
-  if (!frame->carve_entry || context->is_carved) return TENON_OK;
+  if (!context->model->demands.carve_entry || context->carved_for) return TENON_OK;
   int64_t size = tenon_model_workspace_bytes(context->model, context->threads);
   if (size < 0) return TN_FAIL_NO_MEMORY(error);
   TN_CHECK(tn_block_reserve(&context->allocator, &context->fixed, size, 0, error));
-  context->carved_bytes = 0;
-  TN_CHECK(carve(context, &context->scratch, frame->scratch_bytes * context->threads, error));
-  TN_CHECK(tn_execute(context, frame->carve_entry, error));
-  context->is_carved = true;
+  for (int number = context->model->program_count - 1; number >= 0; number--) {
+    tn_select_program(context, number);
+    TN_CHECK(tn_carve_workspace(context, error));
+  }
   return TENON_OK;
 }
 
 void tenon_context_release_workspace(tenon_context *context) {
   const tenon_model *model = context->model;
   if (context->fixed.is_borrowed) return;
-  for (size_t k = model->outputs.count; k < model->frame.items->block_count; k++)
+  for (size_t k = model->outputs.count; k < model->demands.block_count; k++)
     tn_block_release(&context->allocator, &context->blocks[k]);
   tn_block_release(&context->allocator, &context->scratch);
   tn_block_release(&context->allocator, &context->fixed);
-  context->is_carved = false;
+  context->carved_for = NULL;
 }
 
 // ---- Sizes without a run
@@ -103,7 +114,7 @@ tenon_status tenon_plan(tenon_context *context, const int64_t *const *input_shap
   if (!context) return TN_FAIL(error, TENON_INVALID_ARGUMENT, "the context is NULL");
   const tenon_model *model = context->model;
   TN_CHECK(tn_shape_inputs(context, input_shapes, error));
-  TN_CHECK(tn_execute(context, model->frame.items->plan_entry, error));
+  TN_CHECK(tn_dispatch(context, true, error));
 
   for (int k = 0; output_shapes && k < model->output_count; k++) {
     const tenon_port *port = tenon_model_output(model, k);
@@ -113,6 +124,8 @@ tenon_status tenon_plan(tenon_context *context, const int64_t *const *input_shap
   }
   if (workspace_bytes)
     *workspace_bytes =
-        total_bytes(context->planned_bytes, context->planned_scratch_bytes, context->threads);
+        model->demands.carve_entry
+            ? tenon_model_workspace_bytes(model, context->threads)
+            : total_bytes(context->planned_bytes, context->planned_scratch_bytes, context->threads);
   return TENON_OK;
 }

@@ -25,7 +25,7 @@ static tenon_status anticipate(tenon_context *context, tn_bound_input *input, si
 
 tenon_status tn_anticipate_input(tenon_context *context, tn_bound_input *input,
                                  tenon_error *error) {
-  if (!context->model->frame.items->carve_entry) return TENON_OK;
+  if (!context->model->demands.carve_entry) return TENON_OK;
   if (input->needs_copy)
     TN_CHECK(tn_block_reserve(&context->allocator, &input->copy, input->bytes, 0, error));
   for (size_t k = 0; k < context->model->outputs.count; k++)
@@ -56,8 +56,7 @@ tenon_status tenon_bind_output(tenon_context *context, int index, void *buffer, 
   if (!block->is_borrowed) *parked = *block;
   *block = buffer ? (tn_block){buffer, size, .is_borrowed = true} : *parked;
   if (!buffer) *parked = (tn_block){0};
-  for (size_t k = 0; context->model->frame.items->carve_entry && k < context->model->inputs.count;
-       k++)
+  for (size_t k = 0; context->model->demands.carve_entry && k < context->model->inputs.count; k++)
     TN_CHECK(anticipate(context, &context->inputs[k], part, error));
   return TENON_OK;
 }

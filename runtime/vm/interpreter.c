@@ -63,10 +63,13 @@ static int64_t *gather(tenon_context *context, const uint32_t *first, const uint
 static tenon_status fail_guard(tenon_context *context, const uint32_t *operands,
                                const uint32_t *end, tenon_error *error) {
   enum { NUMBER_SIZE = 24 };
+  context->refusal = TN_BY_GUARD;
+  for (size_t k = 0; k < context->program->assumptions.count; k++)
+    if (context->program->assumptions.items[k] == operands[1]) context->refusal = TN_BY_ASSUMPTION;
   char message[TN_DRAFT_CAPACITY + NUMBER_SIZE];
   size_t size = 0;
   const uint32_t *detail = operands + 2;
-  const char *text = tn_model_string(context->model, operands[1]);
+  const char *text = tn_model_string(context->program, operands[1]);
   while (*text && size < TN_DRAFT_CAPACITY) {
     if (text[0] == '{' && text[1] == '}' && detail < end) {
       size +=
@@ -89,10 +92,10 @@ static void set_output(tenon_context *context, const uint32_t *operands) {
 
 static tenon_status call_kernel(tenon_context *context, bool resumes, const uint32_t *operands,
                                 const uint32_t *end, tenon_error *error) {
-  const tenon_model *model = context->model;
+  const tenon_model *model = context->program;
   const tn_site_record *site = &model->sites.items[operands[0]];
   tn_job job = {
-      .kernel = (tn_kernel_function)(uintptr_t)(model->image.items + site->entry),
+      .kernel = (tn_kernel_function)(uintptr_t)(context->model->image.items + site->entry),
       .tasks = context->registers[operands[1]],
       .cycles = context->registers[operands[2]],
       .scratch_bytes = context->registers[operands[3]],
@@ -135,7 +138,7 @@ static int decode_tensors(const int64_t *values, int64_t left, tn_tensor *tensor
 
 static tenon_status call_builtin(tenon_context *context, const uint32_t *operands,
                                  const uint32_t *end, tenon_error *error) {
-  const tn_site_record *site = &context->model->sites.items[operands[0]];
+  const tn_site_record *site = &context->program->sites.items[operands[0]];
   int64_t input_count = context->registers[operands[1]];
   tn_tensor tensors[TN_MAX_BUILTIN_TENSORS];
   int count = decode_tensors(gather(context, operands + 2, end), end - operands - 2, tensors);
@@ -145,13 +148,13 @@ static tenon_status call_builtin(tenon_context *context, const uint32_t *operand
       (tn_builtin)site->entry, tensors, (int)input_count, tensors + input_count,
       count - (int)input_count, &context->strings, context->heeded, error,
       .cpu = context->model->cpu, .pool = context->pool, .threads_scratch = &context->scratch});
-  if (status != TENON_OK) tn_explain_within(error, tn_model_string(context->model, site->faults));
+  if (status != TENON_OK) tn_explain_within(error, tn_model_string(context->program, site->faults));
   return status;
 }
 
 static tenon_status call_extern(tenon_context *context, const uint32_t *operands,
                                 const uint32_t *end, tenon_error *error) {
-  const tenon_model *model = context->model;
+  const tenon_model *model = context->program;
   const tn_site_record *site = &model->sites.items[operands[0]];
   tenon_status status =
       tn_call_named(context->functions, tn_model_string(model, site->name),
@@ -170,9 +173,10 @@ static tenon_status call(tenon_context *context, tn_opcode opcode, const uint32_
                                                  : call_builtin(context, operands, end, error);
   if (context->profile) {
     int64_t now = tn_nanoseconds();
-    context->profile[operands[0]].calls++;
-    context->profile[operands[0]].nanoseconds += now - start;
-    if (context->listener) context->listener(context->listener_state, (int)operands[0], start, now);
+    size_t site = context->program->first_site + operands[0];
+    context->profile[site].calls++;
+    context->profile[site].nanoseconds += now - start;
+    if (context->listener) context->listener(context->listener_state, (int)site, start, now);
   }
   TN_CHECK(tn_unless_cancelled(context->heeded, error));
   return status;
@@ -180,7 +184,7 @@ static tenon_status call(tenon_context *context, tn_opcode opcode, const uint32_
 
 static void add_cost(tenon_context *context, const uint32_t *operands) {
   if (!context->profile) return;
-  tn_site_profile *site = &context->profile[operands[0]];
+  tn_site_profile *site = &context->profile[context->program->first_site + operands[0]];
   const int64_t *r = context->registers;
   site->operations += (double)r[operands[1]];
   site->bytes += (double)r[operands[2]];
@@ -200,7 +204,7 @@ static void observe(tenon_context *context, const uint32_t *operands, const uint
 static tenon_status reserve(tenon_context *context, const uint32_t *operands, int64_t kept,
                             tenon_error *error) {
   tn_block *block = &context->blocks[operands[1]];
-  const tenon_model *model = context->model;
+  const tenon_model *model = context->program;
   int64_t size = context->registers[operands[2]];
   if (operands[1] < model->outputs.count && block->is_borrowed && size > 0 &&
       (size_t)size > block->capacity)
@@ -280,7 +284,7 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
 }
 
 tenon_status tn_execute(tenon_context *context, uint32_t entry, tenon_error *error) {
-  const uint32_t *code = context->model->bytecode.items;
+  const uint32_t *code = context->program->bytecode.items;
   for (const uint32_t *next = code + entry;;) {
     tn_opcode opcode = tn_word_opcode(*next);
     const uint32_t *operands = next + 1;

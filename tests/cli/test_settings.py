@@ -8,10 +8,8 @@ from tests.support.command import assert_close
 JOIN = "main (float[n, 2] a, float[n, 2] b) => (y) { y = Concat<axis=0>(a, b) }"
 
 
-def test_shape_unties_as_the_error_says(tenon):
+def test_shape_unties(tenon):
     model = tenon.model(JOIN)
-    message = tenon.refusal("run", model, "a=[[1,2]]", "b=[[3,4],[5,6]]")
-    assert "compile with --shape 'b=?,2'" in message
     a, b = np.float32([[1, 2]]), np.float32([[3, 4], [5, 6]])
     (y,) = tenon.run(tenon.compile(model, 3, "--shape", "b=?,2"), a=a, b=b)
     assert_close(y, np.concatenate([a, b]))
@@ -24,7 +22,7 @@ def test_shape_names_fixes_and_frees_axes(tenon):
 
 def test_shape_gives_a_rank(tenon):
     model = tenon.model("main (float[] x) => (y) { y = Neg(x) }")
-    assert "--shape" in tenon.refusal("opt", model)
+    assert "f32[a, b, c]" in tenon.call("opt", model, "--shape", "x=a,b,c").stdout
     x = np.float32([[1, 2]])
     assert_close(tenon.run(model, "--shape", "x=a,b", x=x)[0], -x)
 
@@ -66,6 +64,10 @@ def test_defaults_can_be_frozen_or_replaced(tenon):
         (["--shape", "a=1"], "--shape gives rank 1, but the model takes rank 2"),
         (["--shape", "a=1,,2"], "--shape takes a number"),
         (["--shape", "a=-3,2"], "--shape takes a number"),
+        (["--like", "c=1"], "--like: no input is called 'c'"),
+        (["--like", "a=1"], "input 'a': the rank is 1, but the model takes rank 2"),
+        (["--like", "a=1,3"], "input 'a': dimension 1 is 3, but must be 2"),
+        (["--like", "a=n,2"], "--like takes a number"),
         (["--shape", "a"], "--shape takes INPUT=AXIS"),
         (["--shape", "a=1,2", "--const", "a=[[1,2]]"], "more than one"),
         (["--const", "a=[[1,2,3]]"], "dimension 1 is 3, but the model takes 2"),

@@ -189,11 +189,36 @@ static void unwanted_results_are_named_when_compiling(tn_arena *arena) {
         "--padding: no input is called 'absent'");
 }
 
+static void specializations_share_a_context_and_a_fixed_workspace(tn_arena *arena) {
+  const char *model = TN_TESTS_DIR "/cases/field/if_squeeze_reaches_output/model.onnx";
+  tenon_compiler *compiler = create(arena);
+  succeeds(tenon_compiler_set_dim(compiler, "n", 1, 4, &error));
+  succeeds(tenon_compiler_set_dim(compiler, "k", 1, 4, &error));
+  tn_text artifact = compile(arena, compiler, model);
+  tn_compiled c = tn_test_open(arena, artifact.bytes, artifact.size);
+  assert_true(tenon_model_workspace_bytes(c.model, 1) >= 0);
+  const float zeros[4] = {0};
+  for (int64_t turn = 0; turn < 4; turn++) {
+    int64_t columns = 1 + (turn % 2);
+    tn_test_bind(c, "x", zeros, (int64_t[]){4 / columns, columns});
+    tn_test_run_model(c);
+    assert_int_equal(tenon_value_rank(tenon_output(c.context, 0)), columns);
+    tn_expect_output(c, 0, TN_ITEMS(float, 0.5F, 0.5F, 0.5F, 0.5F));
+  }
+  fails(tenon_plan(c.context, NULL, NULL, NULL, &error), TENON_INVALID_ARGUMENT, "--like");
+
+  succeeds(tenon_compiler_set_like(compiler, "x", 2, (int64_t[]){3, 3}, &error));
+  artifact = compile(arena, compiler, model);
+  c = tn_test_open(arena, artifact.bytes, artifact.size);
+  assert_int_equal(tenon_port_rank(tenon_model_output(c.model, 0)), 2);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TN_TEST(options_are_copied_and_take_effect),
       TN_TEST(a_cache_is_paired_when_compiling),
       TN_TEST(unwanted_results_are_named_when_compiling),
+      TN_TEST(specializations_share_a_context_and_a_fixed_workspace),
       TN_TEST(threads_share_a_compiler),
       TN_TEST(the_hosts_rounding_stays_its_own),
       TN_TEST(failures_have_a_status_and_a_cause),

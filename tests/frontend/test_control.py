@@ -73,10 +73,10 @@ def test_ranks_rejoin_outside_the_enclosing_branch(tenon):
     agree(tenon, model, [{"x": noise(3, m), "c": c} for m in (1, 4) for c in (True, False)])
 
 
-def test_an_output_of_two_ranks_is_refused_until_the_condition_is_known(tenon):
+def test_a_range_decides_the_rank_of_an_output(tenon):
     body = SQUEEZE_IF_ONE.format(x="x", y="y")
     model = tenon.model(f"main (float[n, m] x) => (y) {CONSTANTS} {{ {body} }}")
-    assert "output 'y' has rank 1 or 2" in tenon.refusal("opt", model)
+    assert "guard" not in tenon.call("opt", model, "--dim", "m=2..9").stdout
     x = noise(3, 1)
     assert_close(tenon.run(tenon.compile(model, 0, "--dim", "m=1"), x=x)[0], x[:, 0])
     x = noise(3, 2)

@@ -79,7 +79,11 @@ def test_elements_have_their_own_ranks(tenon):
     inputs = {"x": ramp(3), "y": np.array(2, np.float32), "k": np.array(0)}
     outputs = run_values(tenon, model, model, inputs)
     assert_same_value(outputs, [[inputs["x"], inputs["y"]], inputs["x"]])
-    assert "they differ in rank" in tenon.refusal("run", tenon.model(graph.format("k")))
+    model = tenon.model(graph.format("k"))
+    artifact = tenon.compile(model)
+    for k, name in enumerate("xy"):
+        outputs = run_values(tenon, model, artifact, {**inputs, "k": np.array(k)})
+        assert_same_value(outputs[1], inputs[name])
 
 
 def test_a_loop_reads_what_it_appended(tenon):

@@ -55,8 +55,8 @@ def test_loading(tmp_path):
 
 
 def test_options():
-    with pytest.raises(tenon.InputError, match="untie") as refusal:
-        tenon.compile(SUM).run({"a": [1, 2], "b": [3]})
+    with pytest.raises(tenon.CompileError, match="--shape") as refusal:
+        tenon.compile(SUM, shapes={"c": [None]})
     assert "shapes=" in refusal.value.__notes__[0]
     untied = tenon.compile(SUM, shapes={"b": [None]}, checked=True)
     assert untied.run({"a": [1, 2], "b": [3]})["y"].tolist() == [4, 5]

@@ -53,9 +53,7 @@ static void wrong_extents_are_named(tn_arena *arena) {
   tn_expect_refusal(c, "input 'ids': dimension 1 is 4, but the model takes 2");
   tn_test_bind(c, "ids", ones, (int64_t[]){16, 2});
   tn_test_bind(c, "mask{}", ones, (int64_t[]){12, 2});
-  tn_expect_refusal(c,
-                    "input 'mask{}': dimension 0 is 12, but 'seq' is 16 from input 'ids'; "
-                    "to untie them, compile with --shape 'mask{}=?,2'");
+  tn_expect_refusal(c, "input 'mask{}': dimension 0 is 12, but 'seq' is 16 from input 'ids'");
 
   tenon_unbind_all(c.context);
   tn_test_bind(c, "ids", ones, (int64_t[]){3, 2});

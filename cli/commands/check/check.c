@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/system/file.h"
-#include "cli/commands/check/data_sets.h"
+#include "cli/commands/check/groups.h"
 #include "cli/formats/json_output.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/progress.h"
@@ -181,6 +181,25 @@ static void print_text(const tn_text *text, tn_verdict verdict) {
   printf("\n");
 }
 
+// Prints each group's report unless JSON is asked for, and returns the worst.
+static tn_check_report check_groups(tn_arena *arena, const tn_request *request,
+                                    tn_check_groups groups) {
+  tn_check_report worst = {0};
+  for (int k = 0; k < groups.count; k++) {
+    tn_check_group *group = &groups.items[k];
+    tn_arena *bar = tn_arena_child(arena);
+    group->options.report_progress = tn_open_progress(bar);
+    tn_check_report report = tn_check(arena, group->graph, &group->options);
+    tn_arena_destroy(bar);
+    if (k == 0 || report.verdict > worst.verdict) worst = report;
+    if (request->json) continue;
+    tn_text text = {.arena = arena};
+    tn_check_print(&text, &report);
+    print_text(&text, report.verdict);
+  }
+  return worst;
+}
+
 tn_exit tn_command_check(tn_arena *arena, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(arena);
   tn_check_options options = tn_check_options_of(arena, request, DEFAULT_SECONDS);
@@ -191,19 +210,9 @@ tn_exit tn_command_check(tn_arena *arena, const tn_request *request) {
     graph = tn_load_graph(arena, options.model, &options.import);
   }
   load_libraries(graph);
-  tn_read_data_sets(arena, graph, request, &options);
-  tn_arena *bar = tn_arena_child(arena);
-  options.report_progress = tn_open_progress(bar);
-  tn_check_report report = tn_check(arena, graph, &options);
-  tn_arena_destroy(bar);
-
-  tn_text text = {.arena = arena};
-  if (request->json) {
-    print_json(arena, &report);
-  } else {
-    tn_check_print(&text, &report);
-    print_text(&text, report.verdict);
-  }
+  tn_check_report report =
+      check_groups(arena, request, tn_group_data_sets(arena, graph, request, &options));
+  if (request->json) print_json(arena, &report);
   if (request->report) {
     tn_text page = {.arena = arena};
     tn_check_write_page(&page, &report, request->model);

@@ -87,6 +87,7 @@ static void add_survey(cJSON *json, const tn_survey *survey) {
 }
 
 static void add_findings(cJSON *json, const tn_explanation *e) {
+  if (e->specializations) add_number(json, "specializations", e->specializations);
   cJSON *list = cJSON_AddArrayToObject(json, "guards");
   for (int k = 0; k < e->guards.count; k++) {
     cJSON *guard = tn_append_json_object(list);

@@ -332,6 +332,9 @@ void tn_print_explanation(tn_arena *arena, const tn_explanation *e) {
   print_guards(arena, e);
   print_ports(arena, is_inferred ? "Inputs" : "Inputs, as declared", &e->inputs);
   print_ports(arena, is_inferred ? "Outputs" : "Outputs, as declared", &e->outputs);
+  if (e->specializations)
+    printf("  and %d more specialization%s, for other ranks and ties\n", e->specializations,
+           e->specializations == 1 ? "" : "s");
   if (is_inferred) print_totals(arena, e);
   print_savings(e);
   print_precision(e);

@@ -67,8 +67,21 @@ static tn_value *even_lengths(tn_builder *b, const tn_dim *along, const tn_dim *
   return tn_iota(b, &shape, tn_dim_min(step, rest));
 }
 
+static void require_total(tn_builder *b, const tn_dim *sum, const tn_dim *along) {
+  tn_require(b, tn_dim_eq(sum, along), "the lengths add up to {}, but the axis has {}", sum, along);
+}
+
+// The length that all chunks are known to have, else NULL. TorchScript cuts a tensor into its rows
+// by a vector of ones.
+static const tn_dim *uniform_length(tn_builder *b, tn_value *split) {
+  const tn_dim *any = tn_dim_index(0, tn_size(split, 0));
+  const tn_dim *length = tn_known_element(b, split, &any);
+  bool is_uniform =
+      length && tn_dim_is_constant(length) && length->value >= 1 && length->value <= INT32_MAX;
+  return is_uniform ? length : NULL;
+}
+
 static tn_value *given_lengths(tn_builder *b, tn_value *split, const tn_dim *along) {
-  if (!tn_dtype_is(split->type.dtype, TN_INTEGER)) tn_refuse(b, "'split' must hold integers");
   split = tn_cast(b, split, TN_I64);
   const tn_dim *sum = tn_extent(b, 0);
   if (is_listable(tn_size(split, 0))) {
@@ -82,7 +95,7 @@ static tn_value *given_lengths(tn_builder *b, tn_value *split, const tn_dim *alo
     tn_require(b, tn_dim_eq(count, sum), "{} of the lengths lie outside 0 to {}", count, along);
     sum = fold_to_dim(b, TN_OP_ADD, split, "sum");
   }
-  tn_require(b, tn_dim_eq(sum, along), "the lengths add up to {}, but the axis has {}", sum, along);
+  require_total(b, sum, along);
   return split;
 }
 
@@ -138,7 +151,10 @@ static tn_value *import_split(tn_builder *b, tn_onnx_node *node) {
   const tn_dim *step = NULL;
   tn_value *lengths;
   if (split && split->type.rank == 1) {
-    lengths = given_lengths(b, split, tn_size(x, axis));
+    if (!tn_dtype_is(split->type.dtype, TN_INTEGER)) tn_refuse(b, "'split' must hold integers");
+    step = uniform_length(b, split);
+    if (step) require_total(b, tn_dim_mul(step, tn_size(split, 0)), tn_size(x, axis));
+    lengths = step ? tn_cast(b, split, TN_I64) : given_lengths(b, split, tn_size(x, axis));
   } else {
     step = split ? tn_dim_input(node, 1) : tn_extent(b, 1);
     step = tn_saturate(b, tn_bounded(b, step, 1, INT64_MAX, "'split'"));
@@ -167,8 +183,8 @@ static tn_value *import_split(tn_builder *b, tn_onnx_node *node) {
 
 // The shape that all the elements are required to have, but along `axis`, which may be -1.
 static tn_type shared_shape(tn_builder *b, const tn_bundle *sequence, int axis) {
-  tn_type shape = {.rank = tn_sequence_rank(b, sequence)};
   const tn_dim *zero = tn_extent(b, 0), *one = tn_extent(b, 1);
+  tn_type shape = {.rank = tn_sequence_rank(b, sequence, zero)};
   const tn_dim *expected[TN_ROW_WIDTH], *compared[TN_ROW_WIDTH];
   bool is_proved = shape.rank > 0;
   for (int column = 0; column < TN_ROW_WIDTH; column++) expected[column] = compared[column] = zero;
@@ -219,7 +235,8 @@ static tn_value *import_concat(tn_builder *b, tn_onnx_node *node) {
   bool stacks = tn_int_attribute(node, "new_axis", 0) != 0;
   tn_require(b, tn_dim_le(tn_extent(b, 1), tn_sequence_length(sequence)), "the sequence is empty");
   const tn_value_list *listed = &sequence->elements;
-  int rank = sequence->is_listed ? listed->items[0]->type.rank : tn_sequence_rank(b, sequence);
+  int rank = sequence->is_listed ? listed->items[0]->type.rank
+                                 : tn_sequence_rank(b, sequence, tn_extent(b, 0));
   int axis = tn_axis_attribute(node, "axis", 0, rank + stacks);
   if (sequence->is_listed) {
     tn_value **parts = TN_NEW_ARRAY(b->graph->arena, tn_value *, listed->count);

@@ -337,8 +337,8 @@ static tn_value *import_batched_scan(tn_builder *b, tn_onnx_node *node) {
 
 const tn_onnx_op tn_onnx_loops[] = {
     {"If", .since = 1, .inputs = {1, 1}, .attributes = "then_branch else_branch",
-     .note = "The rank of an output of the model or of a loop's body must not depend on the "
-             "branch."},
+     .note = "Where the rank of an output of a loop's body depends on the branch, every trip must "
+             "take the same."},
     {"Loop", .since = 1, .inputs = {0, TN_VARIADIC}, .attributes = "body", .import = import_loop,
      .note =
          "A carried tensor may change its rank only in the first trip, which must then be made."},

@@ -137,7 +137,7 @@ const tn_onnx_op tn_onnx_sequences[] = {
     {"OptionalGetElement", .since = 15, .inputs = {1, 1}, .import = import_get_element},
     {"OptionalHasElement", .since = 15, .inputs = {0, 1}, .import = import_has_element},
     {"SequenceAt", .since = 11, .inputs = {2, 2}, .import = import_at,
-     .note = "Unless it is known when compiling which element is read, all must have one rank."},
+     .note = "In a loop, the elements that are read must have one rank."},
     {"SequenceConstruct", .since = 11, .inputs = {1, TN_VARIADIC}, .import = import_construct},
     {"SequenceEmpty", .since = 11, .attributes = "dtype", .import = import_empty},
     {"SequenceErase", .since = 11, .inputs = {1, 2}, .import = import_erase},

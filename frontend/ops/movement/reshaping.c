@@ -20,11 +20,16 @@ static const tn_dim *stated_extent(tn_builder *b, const tn_dim *entry, const tn_
   const tn_dim *is_zero = tn_dim_eq(entry, zero);
   if (tn_dim_is_constant(entry) || tn_dim_holds(tn_dim_le(zero, entry)) != TN_YES)
     return tn_dim_select(is_zero, copied ? copied : zero, tn_dim_max(entry, tn_extent(b, 1)));
-  // An entry computed from extents is meant as it stands. A select would hide it from all that
-  // follows, so take it, and guard that the two readings agree.
-  if (copied && !divides(entry, copied))
-    tn_require(b, tn_dim_or(tn_dim_not(is_zero), tn_dim_eq(copied, zero)),
-               "a computed dimension is 0, which Reshape reads as the input's {}", copied);
+  if (!copied || divides(entry, copied)) return entry;
+  // An entry computed from extents is nearly always meant as it stands, and a select would hide it
+  // from all that follows.
+  const tn_dim *readings_agree = tn_dim_or(tn_dim_not(is_zero), tn_dim_eq(copied, zero));
+  if (!tn_may_assume(b, readings_agree, TN_NEARLY_SURE))
+    return tn_dim_select(is_zero, copied, entry);
+  int guards = b->region->guards.count;
+  tn_require(b, readings_agree, "a computed dimension is 0, which Reshape reads as the input's {}",
+             copied);
+  tn_assume_guards_from(b, guards);
   return entry;
 }
 
@@ -77,18 +82,11 @@ static tn_value *import_flatten(tn_builder *b, tn_onnx_node *node) {
   return tn_reshape(b, x, &(tn_type){.rank = 2, .dims = {rows, columns}});
 }
 
-// The result's rank must be fixed, so a symbolic extent is taken not to be 1.
 static tn_value *squeeze_all(tn_builder *b, tn_value *x) {
   tn_axes axes = 0;
   for (int axis = 0; axis < x->type.rank; axis++) {
-    const tn_dim *is_one = tn_dim_eq(tn_size(x, axis), tn_extent(b, 1));
-    if (tn_dim_holds(is_one) == TN_YES)
-      axes |= 1U << axis;
-    else
-      tn_require(b, tn_dim_not(is_one),
-                 "dimension {} is 1, which changes the rank of a Squeeze without axes; fix that "
-                 "dimension with --dim",
-                 tn_extent(b, axis));
+    const char *what = tn_arena_format(b->graph->arena, "whether dimension %d is 1", axis);
+    if (tn_decide(b, tn_dim_eq(tn_size(x, axis), tn_extent(b, 1)), false, what)) axes |= 1U << axis;
   }
   return tn_squeeze(b, x, axes);
 }
@@ -189,10 +187,9 @@ const tn_onnx_op tn_onnx_reshaping[] = {
     {"MemcpyFromHost", .since = 1, .inputs = {1, 1}, .import = import_identity},
     {"MemcpyToHost", .since = 1, .inputs = {1, 1}, .import = import_identity},
     {"Reshape", .since = 1, .inputs = {1, 2}, .attributes = "shape allowzero",
-     .import = import_reshape,
-     .note = "An entry computed from dimensions may be 0 only where the input's dimension is."},
+     .import = import_reshape},
     {"Squeeze", .since = 1, .inputs = {1, 2}, .attributes = "axes", .import = import_squeeze,
-     .note = "Without axes, a symbolic dimension must not be 1."},
+     .note = "Without axes, in a loop, the same dimensions must be 1 in every trip."},
     {"Tile", .since = 1, .inputs = {3, 3}, .import = import_tile_along_axis},
     {"Tile", .since = 6, .inputs = {2, 2}, .import = import_tile},
     {"Transpose", .since = 1, .inputs = {1, 1}, .attributes = "perm", .import = import_transpose},

@@ -50,6 +50,7 @@ static tn_value *import_slice(tn_builder *b, tn_onnx_node *node) {
   tn_value *x = tn_input(node, 0);
   int rank = x->type.rank;
   tn_dim_list starts = tn_dims_argument(node, "starts", 1);
+  for (int k = 2; k <= 4; k++) tn_expect_length(node, k, starts.count);
   tn_dim_list ends = tn_dims_argument(node, "ends", 2);
   tn_axis_list list = tn_has_argument(node, "axes", 3)
                           ? tn_axis_list_of(b, tn_dims_argument(node, "axes", 3), rank)
@@ -138,6 +139,55 @@ static bool adds_nothing(const tn_value *part, const tn_value *first, int axis) 
          tn_dim_is(tn_size(part, axis), 0);
 }
 
+// Whether the parts agree along the other axes, or NULL where none could be excused from that.
+static const tn_dim *agreement(tn_builder *b, tn_value *const *parts, int count, int axis) {
+  const tn_dim *zero = tn_extent(b, 0), *differences = zero;
+  bool may_be_excused = false;
+  for (int k = 1; k < count; k++) {
+    if (parts[k]->type.rank != parts[0]->type.rank) return NULL;
+    const tn_dim *shorter = tn_dim_min(tn_size(parts[0], axis), tn_size(parts[k], axis));
+    for (int other = 0; other < parts[0]->type.rank; other++) {
+      const tn_dim *agrees = tn_dim_eq(tn_size(parts[0], other), tn_size(parts[k], other));
+      if (other == axis || tn_dim_holds(agrees) == TN_YES) continue;
+      may_be_excused |= tn_dim_holds(tn_dim_eq(shorter, zero)) != TN_NO;
+      differences = tn_dim_add(differences, tn_dim_not(agrees));
+    }
+  }
+  return may_be_excused ? tn_dim_eq(differences, zero) : NULL;
+}
+
+// Gives each part the other extents of the first that is not empty.
+static void excuse_empty_parts(tn_builder *b, tn_value **parts, int count, int axis) {
+  const tn_dim *zero = tn_extent(b, 0);
+  tn_type shape = tn_type_of(parts[0]);
+  for (int k = count - 1; k >= 0; k--)
+    for (int other = 0; other < shape.rank; other++)
+      shape.dims[other] = tn_dim_select(tn_dim_eq(tn_size(parts[k], axis), zero), shape.dims[other],
+                                        tn_size(parts[k], other));
+  for (int k = 0; k < count; k++) {
+    shape.dims[axis] = tn_size(parts[k], axis);
+    for (int other = 0; other < shape.rank; other++) {
+      const tn_dim *own = tn_size(parts[k], other);
+      tn_require(b, tn_dim_or(tn_dim_eq(shape.dims[axis], zero), tn_dim_eq(own, shape.dims[other])),
+                 "sizes {} and {} differ on an axis that is not concatenated", own,
+                 shape.dims[other]);
+    }
+    parts[k] = tn_reshape(b, parts[k], &shape);
+  }
+}
+
+static tn_value *concat(tn_builder *b, tn_value **parts, int count, int axis) {
+  enum { MOST_PARTS = 20 };  // The conditions of more would pass the limits of a formula.
+  if (count > MOST_PARTS) return tn_concat(b, parts, count, axis);
+  const tn_dim *agree = agreement(b, parts, count, axis);
+  bool assumes = agree && tn_may_assume(b, agree, TN_LIKELY);
+  if (agree && !assumes) excuse_empty_parts(b, parts, count, axis);
+  int guards = b->region->guards.count;
+  tn_value *result = tn_concat(b, parts, count, axis);
+  if (assumes) tn_assume_guards_from(b, guards);
+  return result;
+}
+
 static tn_value *import_concat(tn_builder *b, tn_onnx_node *node) {
   if (node->opset >= 4) tn_need_attribute(node, "axis");
   tn_value **parts = TN_NEW_ARRAY(b->graph->arena, tn_value *, node->input_count);
@@ -147,7 +197,7 @@ static tn_value *import_concat(tn_builder *b, tn_onnx_node *node) {
   int count = 0;
   for (int k = 0; k < node->input_count; k++)
     if (!adds_nothing(parts[k], parts[0], axis)) kept[count++] = parts[k];
-  return count ? tn_concat(b, kept, count, axis) : tn_concat(b, parts, node->input_count, axis);
+  return count ? concat(b, kept, count, axis) : tn_concat(b, parts, node->input_count, axis);
 }
 
 // ---- Pad

@@ -225,6 +225,11 @@ static void add_guard(tn_builder *b, tn_guard guard, const tn_dim *condition) {
   tn_dims_assume(guard.condition);
 }
 
+void tn_assume_guards_from(tn_builder *b, int count) {
+  for (int k = count; k < b->region->guards.count; k++)
+    b->region->guards.items[k].is_assumed = true;
+}
+
 void tn_require(tn_builder *b, const tn_dim *condition, const char *message, ...) {
   if (tn_dim_holds(condition) == TN_YES) return;
   TN_LIST(const tn_dim *) details = {0};

@@ -47,6 +47,8 @@ tn_type tn_type_of(const tn_value *x);  // Likewise.
 // Demands `condition`: nothing if it is proved, a refusal if it is disproved, else a guard.
 // Each "{}" in `message` takes one more argument, a const tn_dim *.
 void tn_require(tn_builder *b, const tn_dim *condition, const char *message, ...);
+// Marks as assumed the guards that the region has gained since it had `count`.
+void tn_assume_guards_from(tn_builder *b, int count);
 // Binds a symbol to a one-element integer tensor at run time. It is a new one, unless the same
 // computation has been bound before.
 const tn_dim *tn_bind(tn_builder *b, tn_value *scalar, const char *name, tn_range range);

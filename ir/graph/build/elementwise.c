@@ -3,6 +3,7 @@
 
 static const tn_dim *broadcast_extents(tn_builder *b, const tn_dim *x, const tn_dim *y) {
   const tn_dim *one = tn_extent(b, 1);
+  tn_tie_namesakes(b, x, y);
   x = tn_dim_simplify(x);
   y = tn_dim_simplify(y);
   if (x == y || y == one) return x;

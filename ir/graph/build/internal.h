@@ -30,4 +30,7 @@ int tn_align_positions(tn_builder *b, const tn_type *shape, tn_dim_list map,
 // worked out under facts that now contradict each other.
 void tn_empty_if_impossible(const tn_node *node, tn_region *region);
 
+// Before x and y are broadcast: assumes that they are equal, if the graph's namesakes say so.
+void tn_tie_namesakes(tn_builder *b, const tn_dim *x, const tn_dim *y);
+
 #endif

@@ -83,6 +83,7 @@ tn_value *tn_broadcast_to(tn_builder *b, tn_value *x, const tn_type *shape) {
   if (added < 0) tn_refuse(b, "rank %d does not broadcast to rank %d", x->type.rank, shape->rank);
   const tn_dim *map[TN_MAX_RANK];
   for (int axis = 0; axis < x->type.rank; axis++) {
+    tn_tie_namesakes(b, x->type.dims[axis], shape->dims[added + axis]);
     const tn_dim *from = tn_size(x, axis);
     const tn_dim *to = tn_dim_simplify(shape->dims[added + axis]);
     const tn_dim *is_one = tn_dim_eq(from, tn_extent(b, 1));

@@ -151,13 +151,14 @@ static tn_kernel *with_calls(sharer *s, tn_kernel *kernel, tn_nests nests) {
   return finish(s, b, kernel->name, kernel->may_be_brief);
 }
 
-static void share(tn_arena *arena, tn_kernels *kernels, bool is_outer, double least_work) {
+static void share(tn_arena *arena, tn_kernels *kernels, int first, bool is_outer,
+                  double least_work) {
   sharer s = {arena, tn_arena_child(arena), kernels, {0}};
   s.families.arena = s.scratch;
   int count = kernels->count;
   tn_nests *nests = TN_NEW_ARRAY(s.scratch, tn_nests, count);
   TN_LIST(family *) repeated = {0};
-  for (int k = 0; k < count; k++) {
+  for (int k = first; k < count; k++) {
     const tn_kernel *kernel = kernels->items[k];
     if (!is_outer) nests[k] = tn_find_inner_nests(s.scratch, kernel, least_work);
     if (is_outer && !kernel->may_be_brief) nests[k] = tn_find_outer_nests(s.scratch, kernel);
@@ -172,7 +173,8 @@ static void share(tn_arena *arena, tn_kernels *kernels, bool is_outer, double le
     find_parameters(&s, repeated.items[k]);
     if (repeated.items[k]->parameters.count <= MOST_PARAMETERS) add_function(&s, repeated.items[k]);
   }
-  for (int k = 0; k < count; k++) kernels->items[k] = with_calls(&s, kernels->items[k], nests[k]);
+  for (int k = first; k < count; k++)
+    kernels->items[k] = with_calls(&s, kernels->items[k], nests[k]);
   tn_arena_destroy(s.scratch);
 }
 
@@ -201,8 +203,8 @@ static void open_single_trips(tn_arena *arena, tn_kernel **kernel) {
   tn_arena_destroy(s.scratch);
 }
 
-void tn_share_nests(tn_arena *arena, tn_kernels *kernels, double least_work) {
-  for (int k = 0; k < kernels->count; k++) open_single_trips(arena, &kernels->items[k]);
-  share(arena, kernels, false, least_work);
-  share(arena, kernels, true, least_work);
+void tn_share_nests(tn_arena *arena, tn_kernels *kernels, int first, double least_work) {
+  for (int k = first; k < kernels->count; k++) open_single_trips(arena, &kernels->items[k]);
+  share(arena, kernels, first, false, least_work);
+  share(arena, kernels, first, true, least_work);
 }

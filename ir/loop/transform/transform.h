@@ -16,7 +16,8 @@ const tn_ref *tn_find_innermost_loops(tn_arena *arena, const tn_kernel *kernel, 
 tn_kernel *tn_regroup_addresses(tn_arena *arena, const tn_kernel *kernel);
 
 // Moves loop nests that several kernels have into functions of their own, which are added to the
-// list. A call within a loop is only made for `least_work` vector instructions or more. (share.c)
-void tn_share_nests(tn_arena *arena, tn_kernels *kernels, double least_work);
+// list. A call within a loop is only made for `least_work` vector instructions or more. The kernels
+// before `first` are left alone. (share.c)
+void tn_share_nests(tn_arena *arena, tn_kernels *kernels, int first, double least_work);
 
 #endif
