@@ -64,7 +64,11 @@ def summary_section(run: Run, threads: int) -> Iterator[str]:
         ]
 
     families = run.families(threads)
-    families["all"] = [result for results in families.values() for result in results]
+    everything = [result for results in families.values() for result in results]
+    models = [result for result in everything if result.family not in {"operators", "starts"}]
+    if len({result.family for result in models}) > 1 and len(models) < len(everything):
+        families["whole models"] = models
+    families["all"] = everything
     heading = ["family", "rows", "fastest peer over Tenon, median", "worst", "rows lost"]
     heading += ["Python over C, median", "worst"]
     return section(f"## Summary {on(threads)}", heading, (cells(*f) for f in families.items()))

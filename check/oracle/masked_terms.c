@@ -23,7 +23,7 @@ static bool is_constant(const tn_value *value) {
 
 static double sum_of_weighed_terms(const tn_tensor *inputs, const int64_t *index, double plain) {
   int last = inputs[0].rank - 1;
-  int64_t left[TN_MAX_RANK], right[TN_MAX_RANK];
+  int64_t left[TN_MAX_RANK] = {0}, right[TN_MAX_RANK] = {0};
   for (int axis = 0; axis <= last; axis++) left[axis] = right[axis] = index[axis];
   double sum = 0;
   bool hides = false;

@@ -280,7 +280,9 @@ void tn_emit_run_body(tn_emitter *e, const tn_region *body, tn_register stage, t
   if (tn_memory_owner(piece)->node)
     *tn_state_of(e, piece) = (tn_value_state){.address = result, .is_placed = true};
   region_walk walk = {body, .stage_count = body->memory->stages.count, .stage = stage};
-  tn_register written = *emit_region(e, walk, (uint32_t[]){TN_NO_BLOCK});
+  uint32_t *blocks = TN_NEW_ARRAY(e->arena, uint32_t, body->results.count);
+  blocks[0] = TN_NO_BLOCK;
+  tn_register written = *emit_region(e, walk, blocks);
   if (written != result)
     TN_ASSEMBLE(e->program, COPY, result, written, tn_emit_bytes(e, &piece->type));
 }

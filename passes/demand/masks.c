@@ -145,12 +145,17 @@ static tn_value *reshaped_penalty(tn_builder *b, const tn_node *reshape, tn_valu
   return tn_emit_reshape(b, tn_broadcast_to(b, x, &from), &to);
 }
 
+static tn_value *penalty_of(tn_builder *b, const term *t);
+
+static tn_value *operand_penalty(tn_builder *b, const term *t, int k) {
+  return t->operands[k] ? penalty_of(b, t->operands[k]) : tn_node_input(t->value->node, k);
+}
+
 static tn_value *penalty_of(tn_builder *b, const term *t) {
   if (t->kind != NODE) return t->kind == MASK ? t->value : tn_scalar_like(b, t->value, 0);
   const tn_node *node = t->value->node;
-  tn_value *x[TN_COUNT_OF(t->operands)] = {0};
-  for (int k = 0; k < node->inputs.count; k++)
-    x[k] = t->operands[k] ? penalty_of(b, t->operands[k]) : tn_node_input(node, k);
+  tn_value *x[TN_COUNT_OF(t->operands)] = {operand_penalty(b, t, 0)};
+  for (int k = 1; k < node->inputs.count; k++) x[k] = operand_penalty(b, t, k);
   switch (node->op) {
     case TN_OP_RESHAPE: return reshaped_penalty(b, node, x[0]);
     case TN_OP_CAST: return tn_cast(b, x[0], t->value->type.dtype);
@@ -158,7 +163,7 @@ static tn_value *penalty_of(tn_builder *b, const term *t) {
     default: break;
   }
   for (int k = 0; k < 2 && node->op == TN_OP_ADD; k++)
-    if (t->operands[k]->kind == SCORE) return x[1 - k];
+    if (t->operands[k] && t->operands[k]->kind == SCORE) return x[1 - k];
   return tn_binary(b, node->op, x[0], x[1]);
 }
 
