@@ -197,3 +197,10 @@ def test_a_repeated_mask_has_one_count(tenon):
     twice, others = tenon.run(model, x=np.float32([1, -1, 2, 0]))
     assert_close(twice, np.array([[0, 4]]))
     assert_close(others, np.array([[1]]))
+
+
+def test_an_input_that_a_guard_makes_one_wide_is_broadcast(tenon):
+    model = tenon.model("""g (float[n, k] x, float[n, m] z) => (first, y) <int64[1] axes = {1}> {
+        first = Squeeze(x, axes) y = Add(x, z) }""")
+    x, z = np.float32([[1], [2]]), np.float32([[10, 20, 30], [40, 50, 60]])
+    assert_close(tenon.run(tenon.compile(model), x=x, z=z)[1], x + z)

@@ -1,10 +1,13 @@
 // Nodes that move elements without changing them.
 #include "ir/graph/build/internal.h"
 
+// An input keeps its declared extent where a guard makes that 1, but only a literal 1 broadcasts.
 static bool has_extents(const tn_value *x, const tn_type *shape) {
   if (x->type.rank != shape->rank) return false;
-  for (int axis = 0; axis < shape->rank; axis++)
-    if (tn_size(x, axis) != tn_dim_simplify(shape->dims[axis])) return false;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    const tn_dim *wanted = tn_dim_simplify(shape->dims[axis]);
+    if ((tn_dim_is(wanted, 1) ? x->type.dims[axis] : tn_size(x, axis)) != wanted) return false;
+  }
   return true;
 }
 
