@@ -14,7 +14,7 @@ static const double most_work = 3e6;  // For each node, at the sizes below.
 static const tn_recipe *const families[] = {
     tn_arithmetic_recipes,  tn_movement_recipes, tn_layer_recipes,     tn_control_recipes,
     tn_pattern_recipes,     tn_planned_recipes,  tn_quantized_recipes, tn_mask_recipes,
-    tn_contributed_recipes, tn_decoding_recipes};
+    tn_contributed_recipes, tn_decoding_recipes, tn_stateful_recipes};
 
 // Whether enough of it is ordinary numbers to show a fault.
 static bool is_tame(const tn_generator *g, const tn_tensor *x) {
@@ -92,7 +92,7 @@ static void choose_outputs(tn_generator *g) {
 }
 
 tn_draft tn_generate_model(tn_arena *arena, const tn_model_wish *wish, const char *path) {
-  static const int opsets[] = {18, 21, 21, 24};
+  const int opsets[] = {18, 21, 21, wish->is_portable ? 24 : 29};
   tn_diag *diag = tn_arena_diag(arena);
   uint64_t key = tn_random_mix(wish->seed, 0);
   int opset = opsets[key % TN_COUNT_OF(opsets)];

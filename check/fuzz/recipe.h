@@ -55,6 +55,7 @@ extern const tn_recipe tn_arithmetic_recipes[];
 extern const tn_recipe tn_movement_recipes[];
 extern const tn_recipe tn_layer_recipes[];
 extern const tn_recipe tn_decoding_recipes[];
+extern const tn_recipe tn_stateful_recipes[];
 extern const tn_recipe tn_control_recipes[];
 extern const tn_recipe tn_pattern_recipes[];
 extern const tn_recipe tn_planned_recipes[];

@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #include "base/values/element.h"
+#include "base/values/float_format.h"
 #include "frontend/file/value_file.h"
 
 // From here on, two integers may share a double.
@@ -178,13 +179,22 @@ static bool store_integer(tn_dtype dtype, void *element, bool negative, uint64_t
   return tn_element_as_int(dtype, element, 0) == bits && stored_negative == (negative && magnitude);
 }
 
+// Some types have no infinity or NaN to show an overflow with. In float4e2m1, 7 rounds past 6.
+static bool would_saturate(tn_dtype dtype, double number) {
+  if (!tn_dtype_is(dtype, TN_NARROW_FLOAT)) return false;
+  const tn_float_format *format = tn_float_format_of(dtype);
+  if (format->overflow != format->largest) return false;
+  uint8_t codes[] = {(uint8_t)format->largest, (uint8_t)(format->largest - 1)};
+  double largest = tn_element_as_double(dtype, codes, 0);
+  return fabs(number) >= largest + (largest - tn_element_as_double(dtype, codes, 1)) / 2;
+}
+
 static bool store_number(tn_dtype dtype, void *element, double number) {
   if (!tn_dtype_is(dtype, TN_ANY_FLOAT)) {
     return fabs(number) < FIRST_INEXACT_INTEGER && number == trunc(number) &&
            store_integer(dtype, element, number < 0, (uint64_t)fabs(number));
   }
-  // This type has no infinity or NaN to show an overflow with, and 7 would round past its 6.
-  if (dtype == TN_F4E2M1 && fabs(number) >= 7) return false;
+  if (would_saturate(dtype, number)) return false;
   tn_element_set_double(dtype, element, 0, number);
   return !isfinite(number) == !isfinite(tn_element_as_double(dtype, element, 0));
 }

@@ -47,7 +47,7 @@ typedef struct tn_draft {
 
 // A draft lives in `arena`, which also keeps the file mapped.
 tn_draft tn_draft_read(tn_arena *arena, const char *path);
-// It imports that version of the default domain, and com.microsoft.
+// It imports that version of the default domain, com.microsoft and, from 29, ai.onnx.preview.
 tn_draft tn_draft_create(tn_arena *arena, int opset);
 // By renaming, so that whoever has the old file mapped keeps it. Refuses over 2 GiB.
 void tn_draft_write(const tn_draft *draft, const char *path);

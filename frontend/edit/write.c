@@ -12,14 +12,15 @@
 
 tn_draft tn_draft_create(tn_arena *arena, int opset) {
   TnPb__Model *model = NEW_MESSAGE(arena, model);
-  model->ir_version = opset <= 22 ? 10 : 12;  // Those of ONNX's releases with opsets 22 and 24.
-  model->n_opset_import = 2;
-  model->opset_import = TN_NEW_ARRAY(arena, TnPb__Opset *, 2);
-  for (int k = 0; k < 2; k++) {
+  static const char *const domains[] = {"", "com.microsoft", "ai.onnx.preview"};
+  model->ir_version = opset <= 22 ? 10 : opset <= 24 ? 12 : 14;  // As in ONNX's releases.
+  model->n_opset_import = opset < 29 ? 2 : 3;
+  model->opset_import = TN_NEW_ARRAY(arena, TnPb__Opset *, model->n_opset_import);
+  for (size_t k = 0; k < model->n_opset_import; k++) {
     TnPb__Opset *import = model->opset_import[k] = NEW_MESSAGE(arena, opset);
     import->has_version = true;
     import->version = k ? 1 : opset;
-    if (k) import->domain = "com.microsoft";
+    if (k) import->domain = (char *)domains[k];
   }
   return (tn_draft){arena, tn_strings_create(arena), .envelope = model};
 }

@@ -36,38 +36,39 @@ static tn_tensor decode_shape(tn_diag *diag, tn_dtype dtype, const int64_t *dims
 
 // ---- Packing
 
-static int elements_per_byte(tn_dtype dtype) {
-  return dtype != TN_BOOL && tn_dtype_bits(dtype) < 8 ? 8 / tn_dtype_bits(dtype) : 1;
+// How many an element takes of the raw data. A bool takes a byte.
+static int raw_bits(tn_dtype dtype) {
+  return dtype == TN_BOOL ? 8 : tn_dtype_bits(dtype);
 }
 
 static size_t raw_size(const tn_tensor *tensor) {
-  int64_t per_byte = elements_per_byte(tensor->dtype);
-  int64_t units = (tn_tensor_count(tensor) + per_byte - 1) / per_byte;
-  return (size_t)(units * tn_dtype_size(tensor->dtype));
+  return (size_t)((tn_tensor_count(tensor) * raw_bits(tensor->dtype) + 7) / 8);
 }
 
 static void *unpack(tn_arena *arena, const tn_tensor *tensor, const uint8_t *raw) {
-  int bits = tn_dtype_bits(tensor->dtype);
-  if (bits >= 8) return (void *)raw;
-  int per_byte = elements_per_byte(tensor->dtype);
+  if (tn_dtype_bits(tensor->dtype) >= 8) return (void *)raw;
+  int bits = raw_bits(tensor->dtype);
   int sign = tn_dtype_is(tensor->dtype, TN_NARROW_SIGNED) ? 1 << (bits - 1) : 0;
   int64_t count = tn_tensor_count(tensor);
   uint8_t *elements = TN_NEW_ARRAY(arena, uint8_t, count);
-  for (int64_t k = 0; k < count; k++) {
-    int code = (raw[k / per_byte] >> (k % per_byte * bits)) & ((1 << bits) - 1);
-    elements[k] = tensor->dtype == TN_BOOL ? raw[k] != 0 : (uint8_t)((code ^ sign) - sign);
+  for (int64_t k = 0, at = 0; k < count; k++, at += bits) {
+    int window = raw[at / 8] | raw[(at + bits - 1) / 8] << 8;
+    int code = (window >> at % 8) & ((1 << bits) - 1);
+    elements[k] = tensor->dtype == TN_BOOL ? code != 0 : (uint8_t)((code ^ sign) - sign);
   }
   return elements;
 }
 
 static tn_bytes encode_elements(tn_arena *arena, const tn_tensor *tensor) {
-  int per_byte = elements_per_byte(tensor->dtype);
-  if (per_byte == 1) return (tn_bytes){tensor->data, raw_size(tensor)};
-  int bits = tn_dtype_bits(tensor->dtype);
+  int bits = raw_bits(tensor->dtype);
+  if (bits >= 8) return (tn_bytes){tensor->data, raw_size(tensor)};
   const uint8_t *elements = tensor->data;
   uint8_t *raw = TN_NEW_ARRAY(arena, uint8_t, raw_size(tensor));
-  for (int64_t k = 0, count = tn_tensor_count(tensor); k < count; k++)
-    raw[k / per_byte] |= (uint8_t)((elements[k] & ((1 << bits) - 1)) << (k % per_byte * bits));
+  for (int64_t k = 0, at = 0, count = tn_tensor_count(tensor); k < count; k++, at += bits) {
+    int window = (elements[k] & ((1 << bits) - 1)) << at % 8;
+    raw[at / 8] |= (uint8_t)window;
+    raw[(at + bits - 1) / 8] |= (uint8_t)(window >> 8);
+  }
   return (tn_bytes){raw, raw_size(tensor)};
 }
 
@@ -115,8 +116,12 @@ static tn_bytes typed_bytes(tn_arena *arena, const TnPb__Tensor *proto, tn_dtype
     case TN_I64: return narrow(arena, proto->int64_data, proto->n_int64_data, 8, size);
     case TN_U32:
     case TN_U64: return narrow(arena, proto->uint64_data, proto->n_uint64_data, 8, size);
-    default: return narrow(arena, proto->int32_data, proto->n_int32_data, 4, size);
+    default: break;
   }
+  tn_bytes bytes = narrow(arena, proto->int32_data, proto->n_int32_data, 4, size);
+  // A number holds as many whole elements as fit a byte, which for 6 bits leaves a gap.
+  if (raw_bits(dtype) != 6) return bytes;
+  return encode_elements(arena, &(tn_tensor){dtype, 1, {(int64_t)bytes.size}, (void *)bytes.data});
 }
 
 static size_t parse_size(tn_diag *diag, const TnPb__Property *entry) {

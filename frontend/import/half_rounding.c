@@ -24,7 +24,8 @@ static bool is_grid_for_nearest(const tn_onnx_node *node, int k) {
 }
 
 // These round their results too.
-static const char *const conversions[] = {"Cast", "CastLike", "DequantizeLinear", NULL};
+static const char *const conversions[] = {"Cast", "CastLike", "DequantizeLinear",
+                                          "DequantizePacked", NULL};
 
 static const char *const discontinuous[] = {
     // Steps

@@ -124,6 +124,35 @@ const tn_tensor *tn_known_constant(tn_builder *b, tn_value *value) {
   return constant_of(b, value, 0);
 }
 
+// `computed` holds each value's tensor, in its arena.
+static const tn_tensor *compute(tn_builder *b, tn_map *computed, tn_value *value) {
+  const tn_node *node = value->node;
+  const tn_tensor *small = tn_known_constant(b, value);
+  if (small || !node || !tn_node_is_static(node)) return small;
+  void **place = tn_map_place(computed, &value->id, sizeof value->id);
+  if (*place) return *place;
+  tn_tensor *inputs = TN_NEW_ARRAY(computed->arena, tn_tensor, node->inputs.count);
+  for (int k = 0; k < node->inputs.count; k++) {
+    const tn_tensor *input = compute(b, computed, tn_node_input(node, k));
+    if (!input) return NULL;
+    inputs[k] = *input;
+  }
+  tn_tensor *result = TN_NEW(computed->arena, tn_tensor);
+  return *place = tn_evaluate_node(node, inputs, result, computed->arena) ? result : NULL;
+}
+
+tn_value *tn_precompute(tn_builder *b, tn_value *value) {
+  tn_map computed = {.arena = tn_arena_child(b->graph->arena)};
+  const tn_tensor *result = compute(b, &computed, value);
+  if (result) {
+    tn_tensor kept = *result;
+    kept.data = tn_arena_copy(b->graph->arena, kept.data, tn_bytes_of(&kept));
+    value = tn_constant(b, &kept);
+  }
+  tn_arena_destroy(computed.arena);
+  return value;
+}
+
 // ---- Elements as expressions
 
 // Whether the expression surely fits the type, so that no wrapping is missed. An i64 that could

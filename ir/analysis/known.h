@@ -11,6 +11,10 @@
 // the evaluator's work, so ask this of small operands rather than of weights.
 const tn_tensor *tn_known_constant(tn_builder *b, tn_value *value);
 
+// The value as a constant if it follows from constants alone, else itself. Its size has no limit,
+// so the caller must know that it is in proportion to the model's weights.
+tn_value *tn_precompute(tn_builder *b, tn_value *value);
+
 // An integer or bool value's element at `index`, as an expression, else NULL.
 const tn_dim *tn_known_element(tn_builder *b, tn_value *value, const tn_dim *const *index);
 

@@ -179,7 +179,7 @@ static void bitcast(const tn_step *step, const tn_tensor *x, int64_t count) {
   }
   int width = tn_dtype_bits(to);
   if (width < 8) {  // Such an integer is stored as its value, and such a float as its code.
-    tn_dtype code = width == 4 ? TN_U4 : TN_U2;
+    tn_dtype code = width == 4 ? TN_U4 : TN_U8;
     tn_elements_cast(tn_dtype_is(to, TN_ANY_FLOAT) ? code : to, step->result->data, TN_U8, bits,
                      count);
   } else {

@@ -40,8 +40,12 @@ TYPES = {
     24: ElementType("float8e8m0", "float8_e8m0fnu", 14),
     25: ElementType("uint2", "uint2"),
     26: ElementType("int2", "int2"),
+    27: ElementType("float6e2m3", "float6_e2m3fn"),
+    28: ElementType("float6e3m2", "float6_e3m2fn"),
 }
 _FIRST_OF_ML_DTYPES = 16
+# The floats narrower than a byte have no infinity. These round past their largest value.
+SMALL_FLOAT_LIMITS = {"float4_e2m1fn": 7, "float6_e2m3fn": 7.75, "float6_e3m2fn": 30}
 
 
 def dtype_of(number: int) -> np.dtype[Any]:

@@ -110,8 +110,8 @@ def _from_literal(value: Any, dtype: np.dtype[Any]) -> Array:
         array = given.astype(dtype)
     if takes_floats:
         is_kept = np.isfinite(array) == np.isfinite(given)
-        if dtype.name == "float4_e2m1fn":  # It has no infinity, and 7 would round past its 6.
-            is_kept &= (given > -7) & (given < 7)
+        if limit := _dtypes.SMALL_FLOAT_LIMITS.get(dtype.name):
+            is_kept &= (given > -limit) & (given < limit)
     else:
         is_kept = (array if dtype == np.uint64 else array.astype(np.int64)) == given
     if not np.all(is_kept):
@@ -157,6 +157,6 @@ def _as_runtime_holds(array: Array) -> Array:
         return array if raw.max(initial=0) <= 1 else np.asarray(raw != 0)
     if name in ("int2", "int4", "uint2", "uint4"):
         return array.astype(np.int8)
-    if name == "float4_e2m1fn":
+    if name in _dtypes.SMALL_FLOAT_LIMITS:
         return array.astype(np.float32).astype(array.dtype)
     return array

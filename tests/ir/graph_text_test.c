@@ -112,7 +112,7 @@ static void every_word_of_version_1_is_known(tn_arena *arena) {
                "%y = neg %x _ : f32[] return", "expected an attribute");
   expect_words(arena,
                "f32 u8 i8 u16 i16 i32 i64 str bool f16 f64 u32 u64 bf16 f8e4m3fn f8e4m3fnuz f8e5m2 "
-               "f8e5m2fnuz u4 i4 f4e2m1 f8e8m0 u2 i2",
+               "f8e5m2fnuz u4 i4 f4e2m1 f8e8m0 u2 i2 f6e2m3 f6e3m2",
                "%y = cast %x : _[] return", "no element type");
   expect_words(arena,
                "nonzero argsort suppress determinant fourier forest couple join split change_case "

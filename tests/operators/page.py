@@ -28,8 +28,7 @@ It also imports {extra} of ONNX Runtime's own operators, whose types are not lis
 - These operators: {refused}.
 - Operators of other domains, but for [ONNX Runtime's below](#onnx-runtime-fused-layers) and those
   that the model defines as functions. A refusal lists every such operator at once.
-- Complex numbers and the 6-bit floats, for every operator.
-- Scattering with a mean or with empty index tuples.
+- Complex numbers, for every operator.
 
 ## Types
 
@@ -45,6 +44,7 @@ and later inputs that can have one type only.
 # A word stands for types and for earlier words.
 GROUPS = {
     "float8": "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz",
+    "float6": "float6e2m3 float6e3m2",
     "floats": "float16 bfloat16 float32 float64",
     "signed": "int8 int16 int32 int64",
     "unsigned": "uint8 uint16 uint32 uint64",

@@ -127,7 +127,7 @@ def probe_types(
     parameters = {formal.type_str: formal.types for formal in [*schema.inputs, *schema.outputs]}
     verdicts = {}
     for k, (parameter, types) in enumerate(parameters.items()):
-        allowed = sorted(text for text in types if not re.search("complex|float6e", text))
+        allowed = sorted(text for text in types if "complex" not in text)
         is_of_interest = k == 0 or len(allowed) > 1
         if is_of_interest and next(offers(examples, schema, parameter, allowed[0]), None):
             verdicts[parameter] = {

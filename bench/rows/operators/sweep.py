@@ -14,6 +14,7 @@ from bench.rows.operators import (
     moving,
     reducing,
     sequences,
+    stateful,
 )
 from bench.rows.row import Agreement, Model, Row, near, rounded, written
 from tests.support.command import Array, assert_close
@@ -32,6 +33,7 @@ GROUPS = (
     decoding.gates,
     sequences.signals,
     sequences.loops,
+    stateful.stateful,
     classical.estimators,
     classical.strings,
     contributed.quantized,

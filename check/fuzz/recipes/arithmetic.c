@@ -30,6 +30,14 @@ static void gelu(tn_generator *g) {
   TN_APPLY(g, g->op_type, attributes, any(g));
 }
 
+static void gate(tn_generator *g) {
+  const tn_term *x = any(g);
+  const char *attributes = !strcmp(g->op_type, "GeGLU")
+                               ? tn_draw_word(g, "approximate=tanh approximate=none")
+                               : tn_draw_word(g, "alpha=1.0 alpha=1.702");
+  TN_APPLY(g, g->op_type, attributes, x, tn_operand_of(g, &x->type));
+}
+
 static void binary(tn_generator *g) {
   const tn_term *x = any(g);
   const tn_term *y = tn_operand_like(g, &x->type);
@@ -92,6 +100,7 @@ static void cast(tn_generator *g) {
   } else if (g->opset >= 21 && tn_dtype_is(x->type.dtype, TN_FLOAT) && !tn_draw(g, 0, 3)) {
     types = FLOAT8S | (g->is_portable ? 0 : TN_ONLY(I4) | TN_ONLY(U4));
     if (g->opset >= 24 && !g->is_portable) types |= TN_ONLY(F4E2M1) | TN_ONLY(F8E8M0);
+    if (g->opset >= 28) types |= TN_ONLY(F6E2M3) | TN_ONLY(F6E3M2);
     tn_cast_to(g, tn_cast_to(g, x, tn_draw_dtype(g, types)), TN_F32);
   } else {
     tn_cast_to(g, x, tn_draw_dtype(g, types | (tn_maybe(g) ? TN_ONLY(F32) : 0)));
@@ -109,6 +118,20 @@ static void quantize(tn_generator *g) {
   const tn_term *zero = tn_number(g, dtype, tn_draw(g, 0, 9));
   x = TN_APPLY(g, "QuantizeLinear", "", x, scale, zero);
   if (tn_maybe(g)) TN_APPLY(g, "DequantizeLinear", "", x, scale, zero);
+}
+
+// Only digits below the radix have a defined result.
+static void pack(tn_generator *g) {
+  const tn_term *x = tn_operand(g, 1, TN_MAX_RANK, 0);
+  int axis = tn_draw(g, 0, x->type.rank - 1), radix = tn_draw(g, 2, 40);
+  const char *way = TN_SPELL(g, "axis=%d radix=%d group_size=%d", axis, radix, tn_draw(g, 1, 5));
+  x = TN_APPLY(g, "Mod", "", x, tn_number(g, TN_U8, radix));
+  const tn_term *words =
+      TN_APPLY(g, "Pack", TN_SPELL(g, "%s output_type=%d", way, tn_maybe(g) ? TN_U8 : TN_U32), x);
+  if (strcmp(g->op_type, "Unpack") != 0) return;
+  const tn_term *count =
+      TN_APPLY(g, "Gather", "", TN_APPLY(g, "Shape", "", x), tn_number(g, TN_I64, axis));
+  TN_APPLY(g, "Unpack", way, words, count);
 }
 
 static void reduce(tn_generator *g) {
@@ -150,6 +173,7 @@ const tn_recipe tn_arithmetic_recipes[] = {
     {"Exp Log Sqrt Reciprocal Tanh Sigmoid Erf Sin Cos Tan Atan Sinh Cosh Asinh Softplus Softsign "
      "Mish HardSwish Selu Shrink IsNaN Swish",
      TN_FLOATS, unary, 22},
+    {"Expm1 Log1p", TN_FLOATS, unary, 4},
     {"Floor Ceil Round", TN_FLOATS, unary, 3},
     {"IsInf", TN_WIDE_FLOATS, unary, 1},
     {"Abs Sign", TN_NUMBERS, unary, 2},
@@ -163,6 +187,7 @@ const tn_recipe tn_arithmetic_recipes[] = {
     {"Log Sqrt Acosh", TN_FLOATS, of_positive, 3},
     {"Asin Acos Atanh", TN_FLOATS, of_fraction, 3},
     {"Gelu", TN_FLOATS, gelu, 1},
+    {"GeGLU SwiGLU", TN_FLOATS, gate, 4},
     {"Add Sub Mul", TN_NUMBERS, binary, 18},
     {"Less LessOrEqual Greater GreaterOrEqual", TN_NUMBERS, binary, 4},
     {"Equal", TN_NUMBERS | TN_ONLY(BOOL), binary, 1},
@@ -180,10 +205,12 @@ const tn_recipe tn_arithmetic_recipes[] = {
     {"Where", TN_MOVABLE, where, 4},
     {"Cast Cast Cast CastLike", TN_NUMBERS | TN_ONLY(BOOL), cast, 8},
     {"QuantizeLinear QuantizeLinear DynamicQuantizeLinear", TN_ONLY(F32), quantize, 3},
+    {"Pack Unpack", TN_ONLY(U8), pack, 3},
     {"ReduceSum ReduceSum ReduceProd ReduceL1 ReduceSumSquare", TN_SUMMABLE, reduce, 5},
     {"ReduceMax ReduceMin", TN_SUMMABLE | TN_INT8S, reduce, 4},
     {"ReduceMean ReduceL2 ReduceLogSum ReduceLogSumExp", TN_FLOATS, reduce, 4},
     {"Softmax Softmax LogSoftmax Hardmax LpNormalization", TN_FLOATS, along_axis, 5},
+    {"LogCumSumExp", TN_FLOATS, along_axis, 2},
     {"ArgMax ArgMin", TN_NUMBERS, along_axis, 2},
     {"CumSum", TN_SUMMABLE, cumulate, 2},
     {"RandomUniformLike RandomNormalLike Bernoulli", TN_WIDE_FLOATS, draw_like, 3},

@@ -52,6 +52,20 @@ static void branch(tn_generator *g) {
   tn_add_node(g, &node);
 }
 
+static void flex_attention(tn_generator *g) {
+  tn_insist(g, g->opset >= 29);
+  const tn_term *q = tn_operand_shaped(g, "n,4,m,8");
+  const char *keys = tn_draw_word(g, "n,4,w,8 n,2,w,8");
+  const tn_term *k = tn_operand_shaped(g, keys), *v = tn_operand_shaped(g, keys);
+  tn_draft_node node = tn_new_node(g, g->op_type, "", 1, (const tn_term *const[]){q, k, v, NULL});
+  node.domain = "ai.onnx.preview";
+  tn_type scores = tn_spell_type(g, TN_F32, "n,4,m,w");
+  tn_draft_graph body = {0};
+  yield(g, &body, add_chain(g, &body, add_parameter(g, &body, &scores)));
+  tn_draft_add_graph(&g->draft, &node, tn_draw_word(g, "score_mod score_mod prob_mod"), &body);
+  tn_add_node(g, &node);
+}
+
 // Two values are carried, and trade places on each trip; the old one is scanned.
 static void loop(tn_generator *g) {
   const tn_term *x = tn_operand(g, 1, 3, 0), *y = tn_operand_of(g, &x->type);
@@ -207,5 +221,6 @@ const tn_recipe tn_control_recipes[] = {
     {"Loop", TN_WIDE_FLOATS, updates, 4},
     {"Scan", TN_WIDE_FLOATS, scan, 2},
     {"Sequence", TN_FLOATS | TN_INDICES, sequence, 3},
+    {"FlexAttention", TN_ONLY(F32), flex_attention, 2},
     {0},
 };

@@ -50,6 +50,22 @@ static void gemm(tn_generator *g) {
            tn_maybe(g) ? tn_weights(g, x->type.dtype, columns, -1, 1) : NULL);
 }
 
+// Bytes below 48 make small scales.
+static void gguf_product(tn_generator *g) {
+  static const struct {
+    const char *name;
+    int elements, bytes;
+  } formats[] = {{"q4_0", 32, 18}, {"q5_1", 32, 24},   {"q8_0", 32, 34},
+                 {"q2_0", 64, 18}, {"iq4_nl", 32, 18}, {"q6_k", 256, 210}};
+  int k = tn_draw(g, 0, TN_COUNT_OF(formats) - 1), rows = tn_draw(g, 1, 20);
+  const tn_term *bytes = tn_weights(g, TN_U8, TN_SPELL(g, "%d", rows * formats[k].bytes), 0, 47);
+  const char *attributes =
+      TN_SPELL(g, "format=gguf:%s shape=[%d,%d]", formats[k].name, rows, formats[k].elements);
+  const tn_term *w = TN_APPLY(g, g->op_type, attributes, bytes);
+  TN_APPLY(g, "Gemm", "transB=1", tn_operand_shaped(g, TN_SPELL(g, "m,%d", formats[k].elements)),
+           w);
+}
+
 static void einsum(tn_generator *g) {
   const tn_term *x = tn_operand(g, 3, 3, 0);
   const char *equation = tn_draw_word(g, "bij,bkj->bik bij,bij->b bij,bik->kj bij,bij->jib");
@@ -183,6 +199,7 @@ const tn_recipe tn_layer_recipes[] = {
     {"MatMul", TN_SUMMABLE, matmul, 9},
     {"MatMulInteger", TN_INT8S, matmul, 1},
     {"Gemm", TN_FLOATS, gemm, 3},
+    {"DequantizePacked", TN_ONLY(F32), gguf_product, 2},
     {"Einsum", TN_WIDE_FLOATS | TN_INDICES, einsum, 2},
     {"Conv", TN_FLOATS, conv, 7},
     {"ConvInteger", TN_INT8S, conv, 1},

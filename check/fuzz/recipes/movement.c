@@ -130,8 +130,8 @@ static void by_elements(tn_generator *g) {
   const tn_term *updates =
       strcmp(g->op_type, "ScatterElements") == 0 ? tn_operand_of(g, &type) : NULL;
   const char *attributes = TN_SPELL(g, "axis=%d", axis);
-  if (updates)
-    attributes = TN_SPELL(g, "%s reduction=%s", attributes, tn_draw_word(g, "add add mul max min"));
+  const char *reductions = g->opset >= 29 ? "add mean mul max min" : "add add mul max min";
+  if (updates) attributes = TN_SPELL(g, "%s reduction=%s", attributes, tn_draw_word(g, reductions));
   type.dtype = TN_I64;
   TN_APPLY(g, g->op_type, attributes, x, tn_new_input(g, &type), updates);
 }

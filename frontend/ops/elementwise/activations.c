@@ -176,6 +176,23 @@ static tn_value *import_gelu(tn_builder *b, tn_onnx_node *node) {
   return tn_gelu(b, tn_input(node, 0), tn_choice_attribute(node, "approximate", "none tanh"));
 }
 
+// The activated gate times input 1, which is not broadcast.
+static tn_value *gated(tn_builder *b, tn_onnx_node *node, tn_value *gate) {
+  tn_type shape = tn_type_of(gate);
+  tn_value *x = tn_ranked_input(node, 1, shape.rank, shape.rank);
+  for (int axis = 0; axis < shape.rank; axis++)
+    tn_require_size(b, x, axis, shape.dims[axis], "the second input");
+  return tn_mul(b, gate, x);
+}
+
+static tn_value *import_geglu(tn_builder *b, tn_onnx_node *node) {
+  return gated(b, node, import_gelu(b, node));
+}
+
+static tn_value *import_swiglu(tn_builder *b, tn_onnx_node *node) {
+  return gated(b, node, import_swish(b, node));
+}
+
 tn_axes tn_softmax_axes(int axis, int rank, int64_t opset) {
   return tn_axes_between(axis, opset < 13 ? rank : axis + 1);
 }
@@ -217,6 +234,8 @@ const tn_onnx_op tn_onnx_activations[] = {
     {"Clip", .since = 11, .inputs = {1, 3}, .widens = true, .import = import_clip,
      .note = "An infinity passes a bound that is left out, as in ONNX's reference and PyTorch."},
     {"Elu", .since = 1, TN_UNARY_ROW(import_elu), .attributes = "alpha"},
+    {"GeGLU", .since = 29, .inputs = {2, 2}, .attributes = "approximate", .widens = true,
+     .import = import_geglu},
     {"Gelu", .since = 20, TN_UNARY_ROW(import_gelu), .attributes = "approximate"},
     {"HardSigmoid", .since = 1, TN_UNARY_ROW(import_hard_sigmoid), .attributes = "alpha beta"},
     {"HardSwish", .since = 14, TN_UNARY_ROW(import_hard_swish)},
@@ -232,6 +251,8 @@ const tn_onnx_op tn_onnx_activations[] = {
     {"Softmax", .since = 1, TN_UNARY_ROW(import_softmax), .attributes = "axis"},
     {"Softplus", .since = 1, TN_UNARY_ROW(import_softplus)},
     {"Softsign", .since = 1, TN_UNARY_ROW(import_softsign)},
+    {"SwiGLU", .since = 28, .inputs = {2, 2}, .attributes = "alpha", .widens = true,
+     .import = import_swiglu},
     {"Swish", .since = 24, TN_UNARY_ROW(import_swish), .attributes = "alpha"},
     {"ThresholdedRelu", .since = 1, TN_UNARY_ROW(import_thresholded_relu), .attributes = "alpha"},
     {0},

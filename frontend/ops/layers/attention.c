@@ -4,6 +4,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "frontend/import/scope.h"
+
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
 
 tn_value *tn_split_heads(tn_builder *b, tn_value *x, const tn_dim *heads) {
@@ -129,6 +131,17 @@ tn_value *tn_soft_cap(tn_builder *b, tn_value *x, double limit) {
   return tn_times(b, tn_unary(b, TN_OP_TANH, tn_div(b, x, tn_scalar_like(b, x, limit))), limit);
 }
 
+// The scaled products of queries and keys, once the values are seen to fit them.
+static tn_value *score_keys(tn_builder *b, const tn_onnx_node *node, tn_value *q, tn_value *k,
+                            const tn_value *v) {
+  tn_require_size(b, k, BATCH, tn_size(q, BATCH), "the keys");
+  for (int axis = 0; axis < FEATURE; axis++)
+    tn_require_size(b, v, axis, tn_size(k, axis), "the values");
+  q = tn_has_attribute(node, "scale") ? tn_times(b, q, tn_float_attribute(node, "scale", 1))
+                                      : tn_scale_by_features(b, q);
+  return grouped_product(b, q, tn_move_axis(b, k, TOKEN, FEATURE));
+}
+
 static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
   tn_value *given = tn_ranked_input(node, QUERY, 3, RANK);
   int rank = given->type.rank;
@@ -137,14 +150,8 @@ static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
   tn_value *q = tn_widen(b, split_heads(b, node, given, "q_num_heads"));
   tn_value *k = cached(b, node, KEY, PAST_KEY, rank);
   tn_value *v = tn_cast(b, cached(b, node, VALUE, PAST_VALUE, rank), q->type.dtype);
-  tn_require_size(b, k, BATCH, tn_size(q, BATCH), "the keys");
-  for (int axis = 0; axis < FEATURE; axis++)
-    tn_require_size(b, v, axis, tn_size(k, axis), "the values");
 
-  tn_value *stages[4];
-  q = tn_has_attribute(node, "scale") ? tn_times(b, q, tn_float_attribute(node, "scale", 1))
-                                      : tn_scale_by_features(b, q);
-  stages[0] = grouped_product(b, q, tn_move_axis(b, k, TOKEN, FEATURE));
+  tn_value *stages[4] = {score_keys(b, node, q, k, v)};
   const tn_dim *mode = tn_extent(b, tn_int_attribute(node, "qk_matmul_output_mode", 0));
   mode = tn_bounded(b, mode, 0, 3, "attribute 'qk_matmul_output_mode'");
   stages[1] = tn_soft_cap(b, stages[0], tn_float_attribute(node, "softcap", 0));
@@ -154,6 +161,41 @@ static tn_value *import_attention(tn_builder *b, tn_onnx_node *node) {
   tn_set_output_as(node, 3, stages[mode->value], given->type.dtype);
   tn_value *y = grouped_product(b, tn_cast(b, stages[3], v->type.dtype), clear_padding(b, node, v));
   return tn_cast(b, tn_join_heads(b, y, rank), given->type.dtype);
+}
+
+// ---- FlexAttention. Its graphs are spelled in place, and so fuse as any other mask does.
+
+// x after the graph in attribute `name`, if there is one, which takes and gives it in `precision`.
+static tn_value *modified(tn_builder *b, tn_onnx_node *node, const char *name, tn_value *x,
+                          tn_dtype precision) {
+  if (!tn_has_attribute(node, name)) return x;
+  const TnPb__Graph *graph = tn_graph_attribute(node, name);
+  if (graph->n_output != 1) tn_refuse(b, "'%s' must have one output", name);
+  const tn_bundle *input = tn_tensor_bundle(b, tn_cast(b, x, precision));
+  const tn_bundle *output = tn_import_subgraph(node, b, graph, &input, 1)[0];
+  if (!tn_is_tensor(output) || output->data->type.dtype != precision ||
+      output->data->type.rank != RANK)
+    tn_refuse(b, "'%s' must give a %s tensor of rank %d", name, tn_dtype_long_name(precision),
+              RANK);
+  const char *what = tn_arena_format(b->graph->arena, "the output of '%s'", name);
+  for (int axis = 0; axis < RANK; axis++)
+    tn_require_size(b, output->data, axis, tn_size(x, axis), what);
+  return tn_widen(b, output->data);
+}
+
+static tn_value *import_flex_attention(tn_builder *b, tn_onnx_node *node) {
+  tn_value *q = tn_ranked_input(node, QUERY, RANK, RANK);
+  tn_value *k = tn_ranked_input(node, KEY, RANK, RANK);
+  tn_value *v = tn_ranked_input(node, VALUE, RANK, RANK);
+  tn_dtype precision = tn_dtype_attribute(node, "softmax_precision", q->type.dtype);
+  if (!tn_dtype_is(precision, TN_ANY_FLOAT))
+    tn_refuse(b, "cannot take a softmax in %s", tn_dtype_long_name(precision));
+  tn_value *scores =
+      tn_cast(b, score_keys(b, node, q, k, v), precision == TN_F64 ? TN_F64 : TN_F32);
+  scores = modified(b, node, "score_mod", scores, precision);
+  tn_value *weights =
+      modified(b, node, "prob_mod", tn_softmax(b, scores, 1U << FEATURE), precision);
+  return grouped_product(b, tn_cast(b, weights, v->type.dtype), v);
 }
 
 // ---- RotaryEmbedding
@@ -226,6 +268,10 @@ static const char attention_note[] =
 const tn_onnx_op tn_onnx_attention[] = {
     {"Attention", .since = 23, .inputs = {3, 6}, ATTENTION},
     {"Attention", .since = 24, .inputs = {3, 7}, ATTENTION},
+    {"FlexAttention", .domain = "ai.onnx.preview", .since = 1, .inputs = {3, 3},
+     .attributes = "prob_mod scale score_mod softmax_precision", .widens = true,
+     .import = import_flex_attention,
+     .note = "A query whose scores are all minus infinity gives NaN, as specified."},
     {"RotaryEmbedding", .since = 23, .inputs = {3, 4},
      .attributes = "interleaved num_heads rotary_embedding_dim", .widens = true,
      .import = import_rotary_embedding},

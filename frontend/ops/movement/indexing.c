@@ -1,6 +1,7 @@
 // Operators that read or write at positions which are themselves data.
 #include "frontend/operator.h"
 #include "frontend/ops/microsoft/microsoft.h"
+#include "frontend/ops/movement/scatter_mean.h"
 
 // A gather's or a scatter's view of `data`: the shape that is walked, and where each step points.
 typedef struct access {
@@ -34,7 +35,7 @@ static access access_slices(tn_builder *b, tn_onnx_node *node, const tn_value *d
   int batch = (int)tn_bounded(b, batch_dims, 0, outer, "batch_dims")->value;
   const char *what = "the last dimension of the indices";
   const tn_dim *last = tn_extent(b, tn_static_value(b, tn_size(indices, outer), what));
-  int depth = (int)tn_bounded(b, last, 1, rank - batch, what)->value;
+  int depth = (int)tn_bounded(b, last, 0, rank - batch, what)->value;
   for (int axis = 0; axis < batch; axis++)
     tn_require_size(b, indices, axis, tn_size(data, axis), "the indices");
 
@@ -84,13 +85,16 @@ static void expect_depth(tn_builder *b, tn_onnx_node *node, const tn_value *data
 
 static tn_value *import_scatter(tn_builder *b, tn_onnx_node *node) {
   static const tn_op combines[] = {TN_OP_NONE, TN_OP_ADD, TN_OP_MUL, TN_OP_MAX, TN_OP_MIN};
-  tn_op combine = combines[tn_choice_attribute(node, "reduction", "none add mul max min")];
+  int reduction = tn_choice_attribute(node, "reduction", "none add mul max min mean");
   tn_value *data = tn_input(node, 0);
   if (node->op->variant == SLICES) expect_depth(b, node, data);
   access write = access_of(b, node, data);
   tn_value *updates = tn_ranked_input(node, 2, write.shape.rank, write.shape.rank);
   for (int axis = 0; axis < write.shape.rank; axis++)
     tn_require_size(b, updates, axis, write.shape.dims[axis], "the updates");
+  if (reduction == TN_COUNT_OF(combines))
+    return tn_scatter_mean(b, data, updates, write.map, write.positions);
+  tn_op combine = combines[reduction];
   if (combine == TN_OP_NONE)
     return tn_scatter(b, combine, data, updates, write.map, write.positions);
 

@@ -1,4 +1,6 @@
 // Operators whose elements depend on where they stand along an axis or against a diagonal.
+#include <math.h>
+
 #include "frontend/ops/axis.h"
 #include "frontend/ops/microsoft/microsoft.h"
 #include "ir/graph/build/iterate.h"
@@ -20,6 +22,41 @@ static tn_value *import_cumulative(tn_builder *b, tn_onnx_node *node) {
   tn_type shape = tn_type_of(x);
   tn_type split = tn_shape_around(b, &shape, axis);
   return tn_reshape(b, accumulate(b, node, tn_reshape(b, x, &split), 1), &shape);
+}
+
+// log(e^x + e^y). Equal infinities have no difference.
+static tn_value *log_add_exp(tn_builder *b, tn_value *x, tn_value *y) {
+  tn_value *gap = tn_neg(b, tn_abs(b, tn_sub(b, x, y)));
+  gap = tn_select(b, tn_eq(b, x, y), tn_scalar_like(b, x, 0), gap);
+  return tn_add(b, tn_max(b, x, y), tn_unary(b, TN_OP_LOG1P, tn_exp(b, gap)));
+}
+
+// Each element stands for the `reach` elements up to it, and then for twice as many.
+static void double_reach(tn_trip *trip, void *state) {
+  tn_builder *b = trip->builder;
+  int axis = *(const int *)state;
+  tn_value *x = trip->carried[0];
+  tn_type shape = tn_type_of(x);
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&shape, map);
+  map[axis] =
+      tn_dim_sub(map[axis], tn_bind(b, trip->carried[1], "reach", (tn_range){1, TN_MAX_EXTENT}));
+  trip->carried[0] =
+      log_add_exp(b, x, tn_reindex(b, x, &shape, map, tn_scalar_like(b, x, -INFINITY)));
+  trip->carried[1] = tn_times(b, trip->carried[1], 2);
+  trip->go = tn_lt(b, trip->carried[1], tn_dim_scalar(b, shape.dims[axis]));
+}
+
+// Hillis and Steele's scan, in log n passes. A cumulative sum of powers would need one shift for
+// the whole line, under which its early elements may underflow.
+static tn_value *import_log_cum_sum_exp(tn_builder *b, tn_onnx_node *node) {
+  tn_value *x = tn_ranked_input(node, 0, 1, TN_MAX_RANK);
+  int axis = tn_axis_attribute(node, "axis", 0, x->type.rank);
+  tn_value *initial[] = {x, tn_scalar_int(b, TN_I64, 1)};
+  return tn_iterate(b, &(tn_iteration){.carried = initial,
+                                       .carried_count = TN_COUNT_OF(initial),
+                                       .body = double_reach,
+                                       .state = &axis})[0];
 }
 
 // ---- Matrices
@@ -134,6 +171,8 @@ const tn_onnx_op tn_onnx_positional[] = {
     {"CumSum", .since = 11, .inputs = {2, 2}, .attributes = "exclusive reverse", .widens = true,
      .import = import_cumulative, .variant = TN_OP_ADD},
     {"EyeLike", .since = 9, .inputs = {1, 1}, .attributes = "dtype k", .import = import_eye_like},
+    {"LogCumSumExp", .since = 29, .inputs = {1, 1}, .attributes = "axis", .widens = true,
+     .import = import_log_cum_sum_exp},
     {"OneHot", .since = 9, .inputs = {3, 3}, .attributes = "axis", .import = import_one_hot},
     {"ReverseSequence", .since = 10, .inputs = {2, 2}, .attributes = "batch_axis time_axis",
      .import = import_reverse_sequence},

@@ -107,7 +107,13 @@ tn_value *tn_scatter(tn_builder *b, tn_op combine, tn_value *base, tn_value *upd
   tn_attributes attributes = {.map = tn_dim_list_of(b, map, base->type.rank), .combine = combine};
   tn_value *inputs[2 + TN_MAX_RANK] = {base, updates};
   int count = tn_align_positions(b, &walked, attributes.map, positions, inputs + 2);
-  return tn_emit(b, TN_OP_SCATTER, inputs, 2 + count, &attributes, &base->type);
+  if (count) return tn_emit(b, TN_OP_SCATTER, inputs, 2 + count, &attributes, &base->type);
+
+  // The primitive needs a position, which is 0 on an axis of its own.
+  const tn_dim *longer[TN_MAX_RANK + 1] = {NULL};
+  for (int axis = 0; axis < base->type.rank; axis++) longer[axis + 1] = map[axis];
+  tn_value *zero = tn_scalar_int(b, TN_I64, 0);
+  return tn_squeeze(b, tn_scatter(b, combine, tn_unsqueeze(b, base, 1), updates, longer, &zero), 1);
 }
 
 tn_value *tn_scan(tn_builder *b, tn_op combine, tn_value *x, int axis) {
