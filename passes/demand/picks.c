@@ -140,6 +140,7 @@ static bool gathers(tn_planner *planner, const tn_node *node, tn_reading *readin
   tn_pick *picks = reading->selection.picks;
   picks[0].count = form.batch_axis < 0 ? tn_dim_constant(rows->pool, 1) : cut.along[0].extent;
   picks[1].count = tn_factor_out(rows, picks[0].count);
+  if (!picks[1].count) return false;  // An empty batch does not divide the rows.
   const tn_dim *item = tn_pick_index(&reading->selection, 0);
   picks[1].position =
       tn_dim_add(tn_dim_mul(item, picks[1].count), tn_pick_index(&reading->selection, 1));
