@@ -6,7 +6,7 @@ import pytest
 from onnx import helper
 
 from tests.support.command import assert_close
-from tests.support.one_node import OneNode, agrees, noise
+from tests.support.one_node import OneNode, agrees, integers, noise
 
 
 def result(tenon, operator, *inputs, opset=29, **attributes):
@@ -150,3 +150,24 @@ def test_flex_attention_reads_the_graph_around_it(tenon, precision, element):
     powers = np.exp(q @ k.repeat(2, 1).swapaxes(2, 3) / np.float32(np.sqrt(8)) + bias)
     expected = (powers / powers.sum(-1, keepdims=True)) ** 2 @ v.repeat(2, 1)
     assert_close(tenon.run(model, q=q, k=k, v=v, bias=bias)[0], expected)
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize("constants", [(), (1, 3)])
+def test_each_row_meets_only_its_groups(tenon, transposed, constants):
+    w, bias = noise(6, 40, 300, seed=1), noise(6, 300, seed=2)
+    w[5] = np.nan
+    given = np.ascontiguousarray(w.swapaxes(1, 2)) if transposed else w
+    runs = [
+        [noise(rows, 40), given, integers(np.int64, 0, 4, rows, choices), bias]
+        for rows, choices in [(1, 2), (50, 3), (0, 2), (3, 0)]
+    ]
+    node = OneNode(
+        tenon, "GroupedMatMul", runs[0], opset=29, constants=constants, transB=transposed
+    )
+    for x, _, chosen, _ in runs:
+        expected = np.einsum("mk,mskn->msn", x, w[chosen]) + bias[chosen]
+        assert_close(node.run(x, given, chosen, bias)[0], expected)
+    for wrong in -1, 6:
+        message = node.refusal(noise(1, 40), given, np.int64([[0, wrong]]), bias)
+        assert f"an index is {wrong}, but must be from 0 to 5" in message

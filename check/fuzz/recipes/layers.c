@@ -50,6 +50,23 @@ static void gemm(tn_generator *g) {
            tn_maybe(g) ? tn_weights(g, x->type.dtype, columns, -1, 1) : NULL);
 }
 
+static void grouped_matmul(tn_generator *g) {
+  const tn_term *x = tn_operand(g, 2, 2, TN_LAST_AXIS);
+  bool turns = tn_maybe(g);
+  int groups = tn_draw(g, 1, 5);
+  const char *columns = width(g), *depth = TN_SPELL(g, "%d", tn_fixed(x, -1));
+  const char *shape =
+      TN_SPELL(g, "%d,%s,%s", groups, turns ? columns : depth, turns ? depth : columns);
+  const tn_term *w = tn_weights(g, x->type.dtype, shape, -1, 1);
+  tn_type choices = tn_spell_type(g, TN_I64, tn_draw_word(g, "1,1 1,2 1,w"));
+  choices.dims[0] = x->type.dims[0];
+  const tn_term *chosen =
+      TN_APPLY(g, "Mod", "", tn_operand_of(g, &choices), tn_number(g, TN_I64, groups));
+  TN_APPLY(g, g->op_type, TN_SPELL(g, "transB=%d", turns), x, w, chosen,
+           tn_maybe(g) ? tn_weights(g, x->type.dtype, TN_SPELL(g, "%d,%s", groups, columns), -1, 1)
+                       : NULL);
+}
+
 // Bytes below 48 make small scales.
 static void gguf_product(tn_generator *g) {
   static const struct {
@@ -199,6 +216,7 @@ const tn_recipe tn_layer_recipes[] = {
     {"MatMul", TN_SUMMABLE, matmul, 9},
     {"MatMulInteger", TN_INT8S, matmul, 1},
     {"Gemm", TN_FLOATS, gemm, 3},
+    {"GroupedMatMul", TN_FLOATS, grouped_matmul, 3},
     {"DequantizePacked", TN_ONLY(F32), gguf_product, 2},
     {"Einsum", TN_WIDE_FLOATS | TN_INDICES, einsum, 2},
     {"Conv", TN_FLOATS, conv, 7},
