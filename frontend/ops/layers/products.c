@@ -60,8 +60,7 @@ typedef struct groups {
   bool is_transposed;
 } groups;
 
-static tn_value *multiply_group(tn_builder *b, tn_value *rows, const tn_dim *group,
-                                void *state) {
+static tn_value *multiply_group(tn_builder *b, tn_value *rows, const tn_dim *group, void *state) {
   const groups *g = state;
   tn_value *weights = tn_widen(b, tn_pick(b, g->weights, 0, group));
   tn_value *y = tn_matmul(b, rows, g->is_transposed ? tn_move_axis(b, weights, 0, 1) : weights);
