@@ -12,7 +12,6 @@
 #include "frontend/import/settings.h"
 
 enum {
-  USUAL_RANK = 2,
   LEAST_FAMILY = 4,  // So many inputs of one shape, such as a decoder's pasts, are taken to agree,
   LEAST_FAMILY_RANK = 3,  // unless they could be tokens and their masks.
 };
@@ -186,11 +185,11 @@ static const tn_tensor *decode_initializer(const declarer *m, const char *name) 
 // One with a default has that rank, unless an example says otherwise.
 static size_t open_rank(declarer *m, bool is_scalar, const tn_tensor *fallback) {
   m->graph->assumes_ranks = true;
-  if (m->example) return is_scalar ? m->example->rank == 1 : (size_t)m->example->rank;
+  if (m->example) return (size_t)m->example->rank;
   if (fallback) return is_scalar ? 0 : (size_t)fallback->rank;
   const char *name = m->input->name;
   if (is_scalar) return (size_t)tn_ask(m->graph, TN_SCALAR_RANK, name, (tn_range){0, 1}, 0);
-  return (size_t)tn_ask(m->graph, TN_INPUT_RANK, name, (tn_range){0, TN_LIKELY_RANK}, USUAL_RANK);
+  return (size_t)tn_ask_rank(m->graph, name);
 }
 
 // `fallback` may be NULL.

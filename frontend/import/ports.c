@@ -1,6 +1,7 @@
 // The names in a container's declared type bind nothing: each of its sizes is a symbol of its own.
 #include "frontend/import/ports.h"
 
+#include "frontend/import/premises.h"
 #include "frontend/operator/sequence.h"
 
 static const tn_dim *new_size(tn_builder *b, const char *owner, const char *what) {
@@ -19,11 +20,16 @@ static tn_value *add_input(tn_builder *b, const char *name, tn_role role, tn_typ
 // An empty optional has extents of 0, so the declared ones are checked only when it is read.
 static tn_type optional_tensor(tn_builder *b, const TnPb__ValueInfo *input, tn_form *form) {
   tn_type type = {.dtype = form->dtype, .rank = tn_form_rank(form)};
-  if (type.rank < 0) tn_unsupported(b, "its rank is not declared");
+  if (type.rank < 0) {
+    type.rank = tn_ask_rank(b->graph, input->name);
+    form->ranks = 1U << type.rank;
+  }
   const TnPb__Shape *shape = input->type->optional_type->elem_type->tensor_type->shape;
+  if (shape && shape->n_dim > TN_MAX_RANK)
+    tn_unsupported(b, "ranks above %d are not supported", TN_MAX_RANK);
   for (int axis = 0; axis < type.rank; axis++) {
     type.dims[axis] = new_size(b, input->name, tn_arena_format(b->graph->arena, "%d", axis));
-    int64_t extent = shape->dim[axis]->has_dim_value ? shape->dim[axis]->dim_value : -1;
+    int64_t extent = shape && shape->dim[axis]->has_dim_value ? shape->dim[axis]->dim_value : -1;
     if (extent >= 0 && extent <= TN_MAX_EXTENT) form->extents[axis] = tn_extent(b, extent);
   }
   return type;

@@ -63,6 +63,11 @@ int64_t tn_ask(tn_graph *graph, tn_topic topic, const char *key, tn_range range,
   return answer;
 }
 
+int tn_ask_rank(tn_graph *graph, const char *input) {
+  enum { USUAL_RANK = 2 };
+  return (int)tn_ask(graph, TN_INPUT_RANK, input, (tn_range){0, TN_LIKELY_RANK}, USUAL_RANK);
+}
+
 static int64_t clamp(int64_t value, tn_range range) {
   return value < range.low ? range.low : value > range.high ? range.high : value;
 }

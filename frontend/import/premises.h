@@ -70,6 +70,7 @@ typedef struct tn_inquiry {
 tn_graph *tn_import_specialization(tn_arena *arena, tn_inquiry *inquiry);
 
 int64_t tn_ask(tn_graph *graph, tn_topic topic, const char *key, tn_range range, int64_t usual);
+int tn_ask_rank(tn_graph *graph, const char *input);
 
 // ---- Example inputs, which answer whatever follows from their shapes
 

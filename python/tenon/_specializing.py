@@ -20,6 +20,7 @@ from tenon._values import Port
 _MOST_ENGINES = 16  # Each holds the weights.
 _MOST_REFUSALS = 256
 _ADVICE = re.compile(r"; [^;]*--like$")
+_MODEL = re.compile(r"^(?!node '|input ').*?: (?=node '|input ')")
 
 
 class Specializer:
@@ -58,7 +59,7 @@ class Specializer:
                 self._engines = [(names, engine), *self._engines[: _MOST_ENGINES - 1]]
                 return engine.run(inputs, outputs, stop, seed)
             except (CompileError, DeclinedInputError) as error:
-                cause = _ADVICE.sub("", str(error))
+                cause = _MODEL.sub("", _ADVICE.sub("", str(error)))
             if len(self._refusals) < _MOST_REFUSALS:
                 self._refusals[str(shapes)] = cause
         message = _ADVICE.sub("", str(declined))

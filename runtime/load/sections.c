@@ -142,10 +142,9 @@ bool tn_read_program(const tenon_model *model, int number, tenon_model *program)
   container file = {(tn_source *)&model->source, .sections = (const tn_section *)(header + 1),
                     .count = header->section_count,
                     .target = tn_program_target(model->target, number)};
-  if (!FIND(&file, TN_SECTION_ASSUMPTIONS, program->assumptions)) {
-    program->assumptions.count = 0;
-    if (number) return false;
-  }
+  FIND(&file, TN_SECTION_ASSUMPTIONS, program->assumptions);
+  if (!program->assumptions.items) program->assumptions.count = 0;
+  if (!program->assumptions.items && number) return false;
   return FIND(&file, TN_SECTION_STRINGS, program->strings) &&
          FIND(&file, TN_SECTION_INPUTS, program->inputs) &&
          FIND(&file, TN_SECTION_OUTPUTS, program->outputs) &&

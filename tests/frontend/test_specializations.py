@@ -86,6 +86,13 @@ MODELS = {
         [(6,), np.bool_(True)],
         [(5,), np.bool_(False)],
     ),
+    "a loop that may make no trip": (
+        """(float[n] x, int64 trips) => (y) <float zero = {0}> { y = Loop(trips, , zero) <
+            body = b (int64 i, bool on, float[] sum) => (bool go, more) {
+                go = Identity(on) more = Add(sum, x) }> }""",
+        [(3,), np.int64(2)],
+        [(3,), np.int64(0)],
+    ),
     "any rank": (
         "(float[] a, float[] b) => (y) { y = Sub(a, b) }",
         *([shape, shape] for shape in [(), (3,), (2, 3), (2, 1, 2, 3), (2, 1, 2, 1, 3)]),

@@ -73,3 +73,11 @@ def test_programs_take_turns_in_a_fixed_workspace():
         s = x.squeeze()
         q = np.exp(s @ s)
         assert_close(model.run({"x": x})["y"], q / q.sum(0) @ s)
+
+
+def test_an_optional_of_any_rank():
+    model = tenon.compile(
+        serialized("main (optional(float[]) x) => (y) {y = OptionalGetElement(x)}")
+    )
+    for x in noise(2, 3), noise(4):
+        assert_close(model.run({"x": x})["y"], x)

@@ -112,23 +112,35 @@ static void start_from(tn_builder *b, loop *l, const tn_bundle **values) {
   for (int k = 0; k < l->carried_count; k++) l->carried[k].form = values[k]->form;
 }
 
-static void require_trip(tn_builder *b, tn_value *happens) {
-  tn_require(b, tn_dim_eq(tn_elements_as_dims(b, happens).items[0], tn_extent(b, 1)),
+// Without a trip the ranks stay as they were, but nothing tells those of the scan outputs.
+static bool allows_trip(tn_builder *b, const loop *l, tn_value *allows, const char *what) {
+  const tn_dim *condition = tn_dim_eq(tn_elements_as_dims(b, allows).items[0], tn_extent(b, 1));
+  bool could_skip = l->node->output_count <= l->carried_count;
+  if (could_skip && tn_dim_holds(condition) != TN_YES && !tn_may_assume(b, condition, TN_LIKELY))
+    return tn_decide(b, condition, false, what);
+  int guards = b->region->guards.count;
+  tn_require(b, condition,
              "its first trip changes the rank of a carried value, so it must make that trip");
+  if (could_skip) tn_assume_guards_from(b, guards);
+  return true;
 }
 
 // A sum that starts as a scalar 0 gets its rank from the first trip, so that one is built apart.
-static void peel_first_trip(tn_builder *b, loop *l) {
+// Returns false where the loop makes none.
+static bool peel_first_trip(tn_builder *b, loop *l) {
   tn_value *zero = tn_scalar_int(b, TN_I64, 0);
-  if (l->go) require_trip(b, tn_as_scalar(b, l->go, TN_BOOL, "condition"));
+  if (l->go && !allows_trip(b, l, tn_as_scalar(b, l->go, TN_BOOL, "condition"),
+                            "whether the condition holds at first"))
+    return false;
   if (l->limit) {
     tn_value *limit = tn_as_scalar(b, l->limit, TN_I64, "trip count");
-    require_trip(b, tn_lt(b, zero, limit));
+    if (!allows_trip(b, l, tn_lt(b, zero, limit), "whether it makes a trip")) return false;
     l->limit = tn_plus(b, limit, -1);
   }
   l->peeled = import_body(b, l, zero, l->initial);
   l->go = tensor_of(b, l->peeled[0]);
   start_from(b, l, l->peeled + 1);
+  return true;
 }
 
 static tn_value *prepend(tn_builder *b, tn_value *first, tn_value *stack) {
@@ -185,8 +197,11 @@ static tn_value *import_loop(tn_builder *b, tn_onnx_node *node) {
   const tn_bundle **initial = TN_NEW_ARRAY(b->graph->arena, const tn_bundle *, l.carried_count);
   for (int k = 0; k < l.carried_count; k++) initial[k] = tn_bundle_input(node, 2 + k);
   start_from(b, &l, initial);
-  while (!try_loop(b, &l))
-    if (l.must_peel) peel_first_trip(b, &l);
+  while (!try_loop(b, &l)) {
+    if (!l.must_peel || peel_first_trip(b, &l)) continue;
+    for (int k = 0; k < l.carried_count; k++) tn_set_bundle_output(node, k, initial[k]);
+    break;
+  }
   return NULL;
 }
 
@@ -340,8 +355,8 @@ const tn_onnx_op tn_onnx_loops[] = {
      .note = "Where the rank of an output of a loop's body depends on the branch, every trip must "
              "take the same."},
     {"Loop", .since = 1, .inputs = {0, TN_VARIADIC}, .attributes = "body", .import = import_loop,
-     .note =
-         "A carried tensor may change its rank only in the first trip, which must then be made."},
+     .note = "A carried tensor may change its rank only in the first trip, which scan outputs then "
+             "require."},
     {"Scan", .since = 8, .inputs = {0, TN_VARIADIC},
      .attributes = "body directions num_scan_inputs", .import = import_batched_scan},
     {"Scan", .since = 9, .inputs = {1, TN_VARIADIC},
