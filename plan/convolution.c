@@ -208,7 +208,7 @@ static tn_cycles winograd_cycles(const tn_planner *planner, const sizes *s, cons
   tn_cycles cycles = with_weights(
       arithmetic, moved * (is_image ? TN_FUSED_WINOGRAD_IMAGE_COST : TN_FUSED_WINOGRAD_LINE_COST),
       bytes);
-  // Each task reads all the weights, and nothing prefetches them.
+  // Each task reads all the weights.
   if (bytes > planner->machine.l2_bytes * tn_percent(TN_FUSED_WINOGRAD_SHARE_OF_L2))
     cycles.memory += ceil(tiles / TN_USUAL_WINOGRAD_TILES) * bytes / TN_L3_BYTES_PER_CYCLE *
                      tn_percent(TN_EXPOSED_ROUND_TRIP);

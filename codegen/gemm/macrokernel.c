@@ -123,26 +123,6 @@ static void point_at_panels(tn_gemm *g, const tn_dim *column_tile) {
   }
 }
 
-// The row tiles of the block share the prefetching of `steps` steps. Those start `next` elements
-// past the tile's first panel.
-static void start_prefetching(tn_gemm *g, row_block block, const tn_dim *next,
-                              const tn_dim *steps) {
-  if (!g->plan->prefetches) return;
-  tn_lowering *l = g->l;
-  tn_tile *tile = &g->tile;
-  const tn_contraction *c = g->products;
-  int size = tn_dtype_size(c->panel_dtype),
-      step_bytes = TN_PANEL_WIDTH * size / TN_STREAMS_PER_PANEL;
-  tile->ahead =
-      tn_loop_variable(l->b, tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, next), size));
-  tile->panel_bytes = tn_lower_dim(l, tn_dim_scale(tn_panel_stride(c), size));
-  tile->stream_bytes = tn_lower_dim(l, tn_dim_scale(steps, step_bytes));
-  // A lone tile reads as fast as memory gives, and prefetches would only get in its way.
-  const tn_dim *step = tn_dim_ceil_div(tn_number(l, step_bytes), block.most);
-  tile->ahead_step = tn_lower_dim(
-      l, c->interleaved.bits ? step : tn_dim_mul(step, tn_dim_lt(tn_number(l, 1), block.most)));
-}
-
 // ---- One tile
 
 // The plan's smaller tile for the last rows, or exactly as many as are known to be left.
@@ -306,7 +286,8 @@ static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) 
     point_at_panels(g, column_tile);
     const tn_dim *next = tn_dim_scale(tn_panel_stride(c), g->tile.panel_count);
     if (l->backward) next = tn_dim_select(l->backward, tn_dim_scale(next, -1), next);
-    start_prefetching(g, block, next, tn_contraction_steps(c));
+    tn_start_prefetching(l, &g->tile, tn_panel_stride(c), block.most, next,
+                         tn_contraction_steps(c));
   }
   if (plan->microkernel->pack_rhs) plan->microkernel->pack_rhs(l, &g->tile);
   sum_tile(g, block, for_each_tile(g, block), column_tile);
@@ -363,7 +344,7 @@ static const tn_dim *accumulate(tn_gemm *g, const tn_partial_sums *sums, row_blo
         tn_dim_select(tn_dim_lt(after, tn_contraction_steps(g->products)),
                       tn_dim_sub(tn_dim_scale(after, TN_PANEL_WIDTH), tn_dim_mul(column, across)),
                       across));
-    start_prefetching(g, block, next, g->plan->kc);
+    tn_start_prefetching(l, &g->tile, tn_panel_stride(g->products), block.most, next, g->plan->kc);
   }
   if (g->plan->microkernel->pack_rhs) g->plan->microkernel->pack_rhs(l, &g->tile);
   const tn_dim *number = for_each_tile(g, block), *row = tn_dim_scale(number, g->plan->mr);

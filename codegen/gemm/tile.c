@@ -90,6 +90,22 @@ tn_ref tn_load_packed_left(const tn_tile_sums *t, tn_dtype dtype, int r, tn_ref 
                       tn_loop_offset(b, tn_loop_offset(b, t->left[r], k, size), further, 1), 0);
 }
 
+void tn_start_prefetching(tn_lowering *l, tn_tile *tile, const tn_dim *panel_stride,
+                          const tn_dim *tiles, const tn_dim *next, const tn_dim *steps) {
+  if (!tile->plan->prefetches) return;
+  const tn_contraction *c = tile->contraction;
+  int size = tn_dtype_size(c->panel_dtype),
+      step_bytes = TN_PANEL_WIDTH * size / TN_STREAMS_PER_PANEL;
+  tile->ahead =
+      tn_loop_variable(l->b, tn_loop_offset(l->b, tile->panels[0], tn_lower_dim(l, next), size));
+  tile->panel_bytes = tn_lower_dim(l, tn_dim_scale(panel_stride, size));
+  tile->stream_bytes = tn_lower_dim(l, tn_dim_scale(steps, step_bytes));
+  // A lone tile reads as fast as memory gives, and prefetches would only get in its way.
+  const tn_dim *step = tn_dim_ceil_div(tn_number(l, step_bytes), tiles);
+  tile->ahead_step = tn_lower_dim(
+      l, c->interleaved.bits ? step : tn_dim_mul(step, tn_dim_lt(tn_number(l, 1), tiles)));
+}
+
 // A line for each stream and four steps keeps up whenever two or more row tiles share the panels.
 void tn_prefetch_panels(const tn_tile_sums *t, int steps) {
   if (!t->tile->ahead) return;

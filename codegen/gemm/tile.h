@@ -76,6 +76,11 @@ tn_ref tn_load_listed(tn_lowering *l, const tn_tile *tile, const tn_dim *entry,
                       tn_listed_field field);
 tn_ref tn_listed_row(tn_lowering *l, const tn_tile *tile, const tn_dim *entry);  // Its terms.
 
+// If the plan prefetches, so many tiles of rows share the prefetching of `steps` steps. Those start
+// `next` elements past the tile's first panel.
+void tn_start_prefetching(tn_lowering *l, tn_tile *tile, const tn_dim *panel_stride,
+                          const tn_dim *tiles, const tn_dim *next, const tn_dim *steps);
+
 // Computes `rows` rows, and the first `columns` of each. Rows past the contraction's last repeat
 // it, or hold anything.
 void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns);

@@ -113,13 +113,18 @@ static void multiply_panels(const task *t, const tn_dim *plane, const tn_dim *fi
   tn_lowering *l = t->l;
   const layout *s = &t->layout;
   const tn_dim *mr = tn_number(l, t->plan->mr);
-  const tn_dim *row = tn_dim_mul(
-      tn_lower_for(l, tn_dim_div(t->plan->mc, mr), tn_number(l, 0), tn_dim_ceil_div(t->count, mr)),
-      mr);
   tn_contraction c = {
       .panel_dtype = TN_F32, .sum_dtype = TN_F32, .depth = tn_number(l, s->channels)};
   tn_tile tile = {&c, t->plan, tn_tile_lanes(&l->options->target->machine, &c),
                   .panel_count = count};
+  const tn_value *panels = t->tile.operands.panels;
+  const tn_dim *index[] = {plane, first, tn_number(l, 0), tn_number(l, 0)};
+  const tn_dim *stride = tn_stride_of(l->frame, panels, 1), *tiles = tn_dim_ceil_div(t->count, mr);
+  tile.panels[0] = tn_lower_address(l, TN_F32, tn_locate(l->frame, panels, index));
+  tn_start_prefetching(l, &tile, stride, tn_dim_max(tiles, tn_number(l, 1)),
+                       tn_dim_scale(stride, count), panels->type.dims[2]);
+  const tn_dim *row =
+      tn_dim_mul(tn_lower_for(l, tn_dim_div(t->plan->mc, mr), tn_number(l, 0), tiles), mr);
   tn_tile_sums sums = {l,           &tile,
                        &c,          t->plan->microkernel,
                        t->plan->mr, .vectors = count * TN_PANEL_WIDTH / tile.lanes};
@@ -127,11 +132,8 @@ static void multiply_panels(const task *t, const tn_dim *plane, const tn_dim *fi
   slice_read read = for_each_slice(t);
   tn_ref rows = advance(l, advance(l, read.planes, plane, s->input_plane), row, s->channels);
   for (int r = 0; r < sums.rows; r++) sums.left[r] = advance(l, rows, tn_number(l, r), s->channels);
-  const tn_value *panels = t->tile.operands.panels;
-  const tn_dim *index[] = {plane, first, tn_dim_scale(read.tap, s->channels), tn_number(l, 0)};
-  tn_ref start = tn_lower_address(l, TN_F32, tn_locate(l->frame, panels, index));
-  for (int p = 0; p < count; p++)
-    sums.panels[p] = advance(l, start, tn_stride_of(l->frame, panels, 1), p);
+  tn_ref start = advance(l, tile.panels[0], read.tap, s->channels * TN_PANEL_WIDTH);
+  for (int p = 0; p < count; p++) sums.panels[p] = advance(l, start, stride, p);
   tn_sum_dense_rows(&sums);
   tn_lower_end(l);
   tn_lower_end(l);
@@ -243,6 +245,7 @@ static void offer(tn_planning *p) {
   plan.microkernel = tn_microkernel_for_dense_rows(machine);
   tn_winograd w[] = {tn_winograd_of(plan.anchor, 0), tn_winograd_of(plan.anchor, 1)};
   plan.nc = tn_planned_number(p, tn_few_winograd_positions(p->planner, w));
+  plan.prefetches = tn_likely_bytes(p->planner, &panels->type) > (double)tn_l2_bytes(p->planner);
   for (int count = 1;
        count <= TN_MAX_TILE_PANELS && (count == 1 || count <= panels->type.dims[1]->value);
        count++) {
