@@ -182,7 +182,8 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
     cycles.arithmetic *= tn_share_inside(planner, c->node, plan->kc ? 1 : plan->mr);
   cycles.overhead = outer * overhead_of(all, plan, &e);
   int loss = tn_dim_is_constant(all->widest) ? TN_WIDE_TILE_LOSS : TN_WIDE_TILE_RISK;
-  if (!plan->microkernel->matrices)
+  // Float64 fills as many vectors with half the panels, and a lone panel is slow to stream.
+  if (!plan->microkernel->matrices && c->sum_dtype != TN_F64)
     cycles.overhead += cycles.arithmetic * vectors_of(all, plan) * tn_percent(loss);
   // A loop keeps its weights near, so a lone tile's idle prefetches are not hidden by waiting.
   if (plan->alternates && plan->prefetches && e.rows <= plan->mr)
