@@ -55,13 +55,13 @@ python:
 
 test: test-build python
 	ctest --preset test --parallel $(JOBS)
-	$(PYTHON) -m pytest -q
+	$(PYTHON) -m pytest -q --numprocesses $(JOBS) --dist loadfile
 
 test-sanitize: python
 	@scripts/install-packages build test
 	$(call build,sanitize)
 	ctest --preset sanitize --parallel $(JOBS)
-	TENON_BUILD=build-sanitize $(PYTHON) -m pytest -q tests/cli
+	TENON_BUILD=build-sanitize $(PYTHON) -m pytest -q --numprocesses $(JOBS) tests/cli
 
 test-models: all python
 	$(PYTHON) -m pytest -q -m real_model -k '$(ONLY)' tests/models tests/docs

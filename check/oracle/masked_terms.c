@@ -21,14 +21,20 @@ static bool is_constant(const tn_value *value) {
   return tn_made_by(value, TN_OP_CONST) != NULL;
 }
 
-static double sum_of_weighed_terms(const tn_tensor *inputs, const int64_t *index, double plain) {
+static double sum_of_weighed_terms(const tn_node *matmul, const tn_tensor *inputs,
+                                   const int64_t *index, double plain) {
   int last = inputs[0].rank - 1;
   int64_t left[TN_MAX_RANK] = {0}, right[TN_MAX_RANK] = {0};
   for (int axis = 0; axis <= last; axis++) left[axis] = right[axis] = index[axis];
+  int depth_axis = last - 1;
+  if (matmul->attributes.packed) {
+    right[depth_axis++] = index[last] / TN_PANEL_WIDTH;
+    right[last + 1] = index[last] % TN_PANEL_WIDTH;
+  }
   double sum = 0;
   bool hides = false;
   for (int64_t k = 0; k < inputs[0].shape[last]; k++) {
-    left[last] = right[last - 1] = k;
+    left[last] = right[depth_axis] = k;
     double weight = at(&inputs[0], left), term = at(&inputs[1], right);
     hides |= weight == 0 && !isfinite(term);
     if (weight != 0) sum += weight * term;
@@ -39,7 +45,8 @@ static double sum_of_weighed_terms(const tn_tensor *inputs, const int64_t *index
 static double amend(const tn_node *node, const tn_tensor *inputs, const int64_t *index,
                     double plain) {
   if (node->op == TN_OP_MATMUL)
-    return is_constant(tn_node_input(node, 0)) ? plain : sum_of_weighed_terms(inputs, index, plain);
+    return is_constant(tn_node_input(node, 0)) ? plain
+                                               : sum_of_weighed_terms(node, inputs, index, plain);
   for (int k = 0; k < 2; k++) {
     double mask = at(&inputs[k], index);
     if (node->op == TN_OP_MUL && mask == 0 && !is_constant(tn_node_input(node, k))) return 0;
@@ -51,7 +58,7 @@ static double amend(const tn_node *node, const tn_tensor *inputs, const int64_t 
 
 void tn_leave_out_masked_terms(const tn_node *node, const tn_tensor *inputs, tn_tensor *result) {
   bool weighs = node->op == TN_OP_MUL || node->op == TN_OP_ADD || node->op == TN_OP_SUB ||
-                (node->op == TN_OP_MATMUL && !node->attributes.packed);
+                (node->op == TN_OP_MATMUL && !node->attributes.interleaved);
   if (!weighs || !tn_dtype_is(result->dtype, TN_ANY_FLOAT)) return;
   int64_t index[TN_MAX_RANK] = {0};
   for (int64_t i = 0, count = tn_tensor_count(result); i < count; i++) {

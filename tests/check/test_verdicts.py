@@ -35,6 +35,15 @@ def test_a_dimension_that_must_span_the_others_is_found(tenon):
     assert check(tenon, model, *bounds)["verdict"] == "agree"
 
 
+def test_a_kernel_may_leave_out_a_hidden_infinity(tenon):
+    graph = """g(float[1,2,n,8] q, float[1,2,n,8] k, float[1,2,n,8] v) => (float[1,2,n,8] y)
+        { y = Attention<is_causal=1>(q, k, v) }"""
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 2, 70, 8)).astype("f")
+    v[0, 0, -1, 3] = np.inf
+    report = check(tenon, tenon.model(graph, opset=23), *tenon.arguments({"q": q, "k": k, "v": v}))
+    assert report["verdict"] in {"agree", "ill-conditioned"}
+
+
 def test_texts_that_a_run_makes_do_not_become_inputs(tenon):
     doublings = " ".join(f"t{k + 1} = StringConcat(t{k}, t{k})" for k in range(8))
     model = tenon.model(f"g(string[n,m] t0) => (string[n,m] t8) {{ {doublings} }}")
