@@ -101,14 +101,6 @@ static void narrow(const tn_dim *dim, tn_range range, int last_symbol) {
   }
 }
 
-void tn_dims_assume(const tn_dim *condition) {
-  condition = tn_dim_simplify(condition);
-  if (tn_dim_is_constant(condition)) return;
-  const tn_dim *opposite = tn_dim_not(condition);
-  narrow(condition, (tn_range){1, 1}, condition->last_symbol);
-  narrow(opposite, (tn_range){0, 0}, condition->last_symbol);
-}
-
 static const tn_dim *simplify(const tn_dim *dim, int depth);
 
 static const tn_dim *simplify_operand(const tn_dim *operand, void *depth) {
@@ -137,4 +129,17 @@ static const tn_dim *simplify(const tn_dim *dim, int depth) {
 
 const tn_dim *tn_dim_simplify(const tn_dim *dim) {
   return simplify(dim, 0);
+}
+
+void tn_dims_assume(const tn_dim *condition) {
+  condition = tn_dim_simplify(condition);
+  if (tn_dim_is_constant(condition)) return;
+  const tn_dim *opposite = tn_dim_not(condition);
+  narrow(condition, (tn_range){1, 1}, condition->last_symbol);
+  narrow(opposite, (tn_range){0, 0}, condition->last_symbol);
+  // It may have simplified its own operands: h == 2*max(h/2, 1) is asked about as h == 2*(h/2).
+  const tn_dim *restated = tn_dim_rebuild(condition, simplify_operand, &(int){0});
+  if (restated->state->size < condition->state->size &&
+      restated->last_symbol == condition->last_symbol)
+    tn_dims_assume(restated);
 }

@@ -146,4 +146,7 @@ def test_text_compiles_to_the_same_file_as_its_model(tenon):
     model = tenon.model(MODEL)
     tenon.call("opt", model, "-o", "model.tir")
     from_text = tenon.compile(tenon.folder / "model.tir")
-    assert from_text.read_bytes() == tenon.compile(model).read_bytes()
+    # Text is one specialization, whose ranks and names are demands.
+    shapes = ["negate=", "scale=", "tokens=2,n,8", "bytes=n,8"]
+    demands = [word for shape in shapes for word in ("--shape", shape)]
+    assert from_text.read_bytes() == tenon.compile(model, 3, *demands).read_bytes()
