@@ -122,6 +122,17 @@ static tn_value *sink_through_fold(tn_builder *b, tn_node *fold) {
   return rebuild(b, fold, &attributes);
 }
 
+// Whether the node enlarges an image that no product will read, as a segmenter does its scores. The
+// transpose then has to be made, and costs less here.
+static bool enlarges_at_end(const tn_builder *b, const tn_node *node) {
+  const tn_pass_context *context = b->owner;
+  const int *id = &tn_node_result(node)->id;
+  return tn_map_get(context->notes, id, sizeof *id) &&
+         tn_likely_bytes(context->planner, &tn_node_result(node)->type) >
+             TN_LEAST_ENLARGEMENT *
+                 tn_likely_bytes(context->planner, &tn_node_input(node, 0)->type);
+}
+
 // A pad, a slice or a resize.
 // When: the result's channels are a run of the input's, whatever the position.
 static tn_value *sink_through_map(tn_builder *b, tn_node *node) {
@@ -129,7 +140,7 @@ static tn_value *sink_through_map(tn_builder *b, tn_node *node) {
   tn_dim_list map = node->attributes.map;
   // Gathering whole pixels is quicker than gathering elements, wherever they came from.
   bool resizes = node->op == TN_OP_GATHER && type->rank > 3;
-  if (map.count != type->rank ||
+  if (map.count != type->rank || (resizes && enlarges_at_end(b, node)) ||
       !(resizes ? transposed_from : channels_last_source)(tn_node_input(node, 0)))
     return NULL;
   const tn_dim *stride =
@@ -245,5 +256,15 @@ static const tn_rule rules[] = {
 };
 
 void tn_pass_layout(tn_pass_context *context, tn_region *region) {
+  tn_map last_gathers = {.arena = tn_arena_child(region->graph->arena)};  // By their results' ids.
+  for (int n = region->nodes.count - 1; n >= 0 && region == region->graph->main; n--) {
+    tn_node *node = region->nodes.items[n];
+    if (tn_node_kind(node) == TN_PRODUCT || node->regions[0]) break;
+    if (node->op == TN_OP_GATHER)
+      *tn_map_place(&last_gathers, &tn_node_result(node)->id, sizeof(int)) = node;
+  }
+  context->notes = &last_gathers;
   tn_apply_rules(context, region, (const tn_rule *[]){rules, NULL});
+  context->notes = NULL;
+  tn_arena_destroy(last_gathers.arena);
 }

@@ -28,6 +28,7 @@ typedef struct tn_pass_context {
   const struct tn_pass *last_pass;  // and the one that made the last rewrite.
   // NULL for no particular target: the passes then plan for AVX-512 without extensions.
   tn_planner *planner;
+  const void *notes;        // What the running pass leaves for its rules.
   bool keeps_values_dense;  // So that each can be observed: none is placed within another.
 } tn_pass_context;
 
