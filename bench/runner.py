@@ -137,6 +137,6 @@ def work_of(row: Row, files: Files, inputs: Inputs) -> Work | None:
     if any(array.dtype.hasobject for array in inputs.values()):
         return None  # Neither arithmetic nor bandwidth bounds the work on strings.
     found = profile(files.artifact, inputs)
-    operations = found.operations * row.needed / row.rate
+    operations = found.operations / row.rate
     read_bytes = int(found.weight_bytes) + sum(array.nbytes for array in inputs.values())
     return Work(operations, read_bytes, found.workspace_bytes, found.live_bytes)

@@ -74,4 +74,4 @@ def rows() -> Iterator[Row]:
         for fill, mask in masks().items():
             agreement = partial(near_where, mask) if model.flags else near
             inputs = partial(subject.inputs, mask)
-            yield Row(f"{model.name}_{fill}", model, inputs, agreement, needed=float(mask.mean()))
+            yield Row(f"{model.name}_{fill}", model, inputs, agreement)

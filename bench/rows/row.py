@@ -57,7 +57,6 @@ class Row:
     inputs: Callable[[], Inputs]
     require_agreement: Agreement = field(default=close(1e-4))
     rate: int = 1  # Multiply-adds in the time of one in float32, with dot-product instructions.
-    needed: float = 1  # The share of the file's arithmetic that the answer needs.
 
 
 def written(make: Callable[[], onnx.ModelProto]) -> Path:
