@@ -112,6 +112,14 @@ static inline LLVMValueRef binary(const emitter *e, tn_loop_op op, number_class 
   return LLVMBuildBinOp(e->b, opcodes[op][kind], x, y, "");
 }
 
+// LLVM 19 takes max(c, max(x, c)) for the inner maximum, though only that one passes a NaN on. It
+// does so for any selects of that shape, unless it cannot see what is compared.
+static inline LLVMValueRef fenced_if_picks(const emitter *e, LLVMValueRef x, LLVMValueRef other) {
+  bool picks =
+      LLVMIsASelectInst(x) && (LLVMGetOperand(x, 1) == other || LLVMGetOperand(x, 2) == other);
+  return picks ? call_on(e, "llvm.arithmetic.fence", &x, 1) : x;
+}
+
 static inline LLVMValueRef compare(const emitter *e, tn_loop_op op, number_class kind,
                                    LLVMValueRef x, LLVMValueRef y) {
   static const LLVMRealPredicate real[] = {LLVMRealOEQ, LLVMRealUNE, LLVMRealOLT, LLVMRealOLE};
@@ -119,7 +127,9 @@ static inline LLVMValueRef compare(const emitter *e, tn_loop_op op, number_class
       [SIGNED] = {LLVMIntEQ, LLVMIntNE, LLVMIntSLT, LLVMIntSLE},
       [UNSIGNED] = {LLVMIntEQ, LLVMIntNE, LLVMIntULT, LLVMIntULE},
   };
-  if (kind == FLOAT) return LLVMBuildFCmp(e->b, real[op - TN_LOOP_EQ], x, y, "");
+  if (kind == FLOAT)
+    return LLVMBuildFCmp(e->b, real[op - TN_LOOP_EQ], fenced_if_picks(e, x, y),
+                         fenced_if_picks(e, y, x), "");
   return LLVMBuildICmp(e->b, integer[kind][op - TN_LOOP_EQ], x, y, "");
 }
 
