@@ -59,7 +59,7 @@ def test_the_graph_network_as_a_static_executable(tenon, toolchain):
     done, calls = toolchain.run(program, " ".join(map(str, friendships.flat)))
     assert done.returncode == 0, done.stderr
     assert "exit_group(0)" in calls
-    assert not re.search("PROT_EXEC|mmap|open|clone", calls)
+    assert not re.search(r"PROT_EXEC|\b(mmap|open|clone)", calls)
 
     leaders = np.zeros((friendships.max() + 1, 2), np.float32)
     leaders[0, 0] = leaders[-1, 1] = 1
