@@ -3,7 +3,7 @@
 tn_machine tn_machine_of(tn_target_id target) {
   static const struct {
     tn_cpu_features any_of;
-    tn_instructions gives;
+    unsigned gives;  // A set of tn_instructions.
   } extensions[] = {
       {TN_CPU_NEON, TN_FMA_BY_LANE},
       {TN_CPU_AVX_VNNI | TN_CPU_AVX512_VNNI, TN_DOT_U8S8},

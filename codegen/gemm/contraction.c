@@ -49,11 +49,11 @@ static const tn_dim *row_stride_of(const tn_contraction *c) {
   const tn_dim *row_stride = NULL, *rows = tn_dim_constant(c->depth->pool, 1);
   for (int axis = last - 1; axis >= 0; axis--) {
     const tn_dim *stride = tn_stride_of(c->frame, left, axis);
-    if (tn_dim_is(c->rows.dims[axis], 1)) continue;
+    if (tn_dim_is(c->box.size[axis], 1)) continue;
     if (!stride || (row_stride && tn_dim_equal(stride, tn_dim_mul(row_stride, rows)) != TN_YES))
       return NULL;
     if (!row_stride) row_stride = stride;
-    rows = tn_dim_mul(rows, c->rows.dims[axis]);
+    rows = tn_dim_mul(rows, c->box.size[axis]);
   }
   return row_stride ? row_stride : tn_dim_constant(c->depth->pool, 0);
 }

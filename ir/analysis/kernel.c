@@ -151,6 +151,7 @@ static bool have_same_form(const tn_node *a, const tn_node *b) {
 static bool are_equal(const tn_node *a, const tn_value *x, const tn_node *b, const tn_value *y,
                       int depth) {
   enum { DEEPEST = 8 };
+  if (!x || !y) return false;
   const tn_value *outer[] = {tn_outer_input(a, x), tn_outer_input(b, y)};
   if (outer[0] || outer[1]) return outer[0] == outer[1];
   if (depth == DEEPEST || x->node->op == TN_OP_RANDOM || !tn_type_same_shape(&x->type, &y->type) ||

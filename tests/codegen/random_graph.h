@@ -420,10 +420,10 @@ static tn_value *grow_int8_conv(generator *g, tn_value *x) {
   int64_t groups = (const int64_t[]){1, 1, channels, channels, channels % 4 ? 1 : 4}[draw(g, 5)];
   tn_type image = {.rank = last + 1,
                    .dims = {tn_extent(b, 1 + draw(g, 2)), g->symbols[0], g->symbols[1]}};
-  image.dims[last] = tn_extent(b, channels + 4 * draw(g, 2));
+  image.dims[last] = tn_extent(b, channels + (INT64_C(4) * draw(g, 2)));
   x = tn_cast(b, tn_mul(b, tn_cast(b, fresh(g, image), TN_I32), tn_scalar_int(b, TN_I32, 31)),
               draw(g, 2) ? TN_U8 : TN_I8);
-  tn_value *zero = tn_scalar_int(b, x->type.dtype, draw(g, 2) * 101);
+  tn_value *zero = tn_scalar_int(b, x->type.dtype, draw(g, 2) * INT64_C(101));
   x = tn_slice(b, x, last, tn_dim_offset(image.dims[last], -channels), tn_extent(b, channels),
                tn_extent(b, 1));
   x = tn_sub(b, tn_cast(b, x, TN_I32), tn_cast(b, zero, TN_I32));
