@@ -14,7 +14,7 @@ add_dependencies(tenon_python tenon)
 
 file(GLOB modules CONFIGURE_DEPENDS tenon/*.py tenon/*.pyi tenon/py.typed)
 file(MAKE_DIRECTORY ${package})
-foreach(file ${modules} ${PROJECT_BINARY_DIR}/tenon)
+foreach(file ${modules} ${CMAKE_CURRENT_SOURCE_DIR}/tenon/_stand_in ${PROJECT_BINARY_DIR}/tenon)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
 endforeach()

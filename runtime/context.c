@@ -190,6 +190,12 @@ tenon_status tn_profile_start(tenon_context *context, tenon_error *error) {
   return TENON_OK;
 }
 
+void tn_profile_stop(tenon_context *context) {
+  tn_release(&context->allocator, context->profile);
+  context->profile = NULL;
+  context->listener = NULL;
+}
+
 void tn_profile_listen(tenon_context *context, tn_call_listener *listener, void *state) {
   context->listener = listener;
   context->listener_state = state;

@@ -91,6 +91,8 @@ typedef struct tn_site_profile {
 
 // Times every call from now on, starting from zero.
 tenon_status tn_profile_start(tenon_context *context, tenon_error *error);
+// Forgets the times and the listener.
+void tn_profile_stop(tenon_context *context);
 // While calls are timed, `listener` hears of each as it ends. The times are CLOCK_MONOTONIC's.
 typedef void tn_call_listener(void *state, int site, int64_t start_ns, int64_t end_ns);
 void tn_profile_listen(tenon_context *context, tn_call_listener *listener, void *state);

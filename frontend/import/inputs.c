@@ -62,6 +62,12 @@ static bool is_placeholder(const char *name) {
   return !*name || strcmp(name, "?") == 0 || strcmp(name, "-1") == 0 || strcmp(name, "None") == 0;
 }
 
+static bool is_bounded(const declarer *m, const char *name) {
+  for (int k = 0; k < m->options->bound_count; k++)
+    if (strcmp(m->options->bounds[k].name, name) == 0) return true;
+  return false;
+}
+
 // The user's own names are demands, and so are those by which --padding finds the tokens.
 static bool is_demanded(const declarer *m, const char *name) {
   for (int k = 0; k < m->options->setting_count; k++) {
@@ -151,7 +157,8 @@ static const tn_dim *declared_extent(declarer *m, const TnPb__Dimension *dimensi
   if (dimension->has_dim_value && dimension->dim_value >= 0)
     return tn_dim_constant(m->graph->dims, dimension->dim_value);
   const char *name = dimension->dim_param;
-  if (is_placeholder(name)) name = tn_arena_format(m->graph->arena, "%s.%d", m->input->name, axis);
+  if (is_placeholder(name) && !is_bounded(m, name))
+    name = tn_arena_format(m->graph->arena, "%s.%d", m->input->name, axis);
   return named_extent(m, name, axis);
 }
 

@@ -60,7 +60,7 @@ typedef struct tn_py_lane {
   bool is_watched;
   atomic_int ticks;  // Since it was last trimmed.
   struct tn_py_lane *next_watched;
-  Py_buffer views[];  // One for each input.
+  Py_buffer views[];  // One for each input, and then one for each output.
 } tn_py_lane;
 
 bool tn_py_prepare_lanes(void);
@@ -70,6 +70,9 @@ void tn_py_release_lane(tn_py_lane *lane);
 
 // An output of the lane's last run, which no later run changes.
 PyObject *tn_py_export(tn_py_lane *lane, int output, const tn_py_port *port);
+// The caller's array that `view` shows, with `value` in it. Its element type is trusted.
+PyObject *tn_py_export_bound(const tenon_value *value, const tn_py_port *port,
+                             const Py_buffer *view);
 // A Loan of that many bytes, which tn_detachable_bytes() has given.
 PyObject *tn_py_lend_output(tn_py_lane *lane, int output, size_t size);
 void tn_py_end_loan(tn_py_lane *lane, int output, tn_block block);
@@ -78,6 +81,14 @@ bool tn_py_watch_main_thread(void);
 // Runs without the GIL, until the end, Ctrl-C or `stop`, which is a Stop or NULL. `seed` may be
 // NULL.
 bool tn_py_run(tn_py_lane *lane, PyObject *stop, const uint64_t *seed);
+
+// ---- Profiles
+
+PyObject *tn_py_record_kernels(PyObject *module, PyObject *list_or_none);
+// These two stand around a run. The first gives NULL unless this thread records its kernels.
+typedef struct tn_py_recording tn_py_recording;
+tn_py_recording *tn_py_start_recording(tenon_context *context);
+bool tn_py_finish_recording(tenon_context *context, tn_py_recording *recording);
 
 // ---- Models
 
@@ -101,7 +112,8 @@ tn_py_lane *tn_py_create_lane(const tn_py_engine *e);
 void tn_py_destroy_lane(tn_py_lane *lane);
 PyObject *tn_py_list_ports(const tn_py_port *ports, int count, bool only_names);
 // The arguments are the inputs, and the outputs' names, a Stop and a seed, each of which may be
-// None. Gives a list, or with `by_name` a dict.
+// None. The names may be the keys of a dict, whose values are None or the arrays to write to. Gives
+// a list, or with `by_name` a dict.
 PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *arguments,
                      Py_ssize_t count, bool by_name);
 

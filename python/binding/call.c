@@ -63,6 +63,46 @@ static bool bind_inputs(const tn_py_engine *e, tn_py_lane *lane, PyObject *feed)
   return found == PyDict_Size(feed) || check_input_names(e, feed);
 }
 
+// A run that is interrupted starts again, and so must not have overwritten an input.
+static bool overlaps_an_input(const tn_py_engine *e, const tn_py_lane *lane,
+                              const Py_buffer *view) {
+  const tn_block block = {.data = view->buf, .capacity = (size_t)view->len};
+  for (const Py_buffer *input = lane->views; input < lane->views + e->input_count; input++)
+    if (input->obj && tn_block_overlaps(&block, input->buf, (size_t)input->len)) return true;
+  return false;
+}
+
+// Kernels write straight into the arrays. One that is left unbound is filled after the run.
+static bool bind_outputs(const tn_py_engine *e, tn_py_lane *lane, PyObject *arrays) {
+  for (int k = 0; k < e->output_count; k++) {
+    const tn_py_port *port = &e->ports[e->input_count + k];
+    Py_buffer *view = &lane->views[e->input_count + k];
+    PyObject *array = PyDict_GetItem(arrays, port->name);
+    if (!array || array == Py_None) continue;
+    if (PyObject_GetBuffer(array, view, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS) != 0) return false;
+    if (tenon_port_cache_axis(port->port) >= 0 || overlaps_an_input(e, lane, view)) continue;
+    tenon_error error;
+    tenon_status status = tenon_bind_output(lane->context, k, view->buf, (size_t)view->len, &error);
+    if (status != TENON_OK) return tn_py_fail(status, &error);
+  }
+  return true;
+}
+
+static void unbind_outputs(const tn_py_engine *e, tn_py_lane *lane) {
+  for (int k = 0; k < e->output_count; k++) {
+    Py_buffer *view = &lane->views[e->input_count + k];
+    if (view->obj) tenon_bind_output(lane->context, k, NULL, 0, NULL);
+    PyBuffer_Release(view);
+  }
+}
+
+static PyObject *export_output(const tn_py_engine *e, tn_py_lane *lane, int index) {
+  const tn_py_port *port = &e->ports[e->input_count + index];
+  const Py_buffer *view = &lane->views[e->input_count + index];
+  return view->obj ? tn_py_export_bound(tenon_output(lane->context, index), port, view)
+                   : tn_py_export(lane, index, port);
+}
+
 static PyObject *collect_outputs(const tn_py_engine *e, tn_py_lane *lane, PyObject *chosen,
                                  bool by_name) {
   Py_ssize_t chosen_count = PyTuple_Size(chosen);
@@ -71,7 +111,7 @@ static PyObject *collect_outputs(const tn_py_engine *e, tn_py_lane *lane, PyObje
   for (Py_ssize_t k = 0; all && k < count; k++) {
     int index = chosen_count ? find_output(e, PyTuple_GetItem(chosen, k)) : (int)k;
     const tn_py_port *port = &e->ports[e->input_count + index];
-    PyObject *value = index < 0 ? NULL : tn_py_export(lane, index, port);
+    PyObject *value = index < 0 ? NULL : export_output(e, lane, index);
     if (!value || (by_name ? PyDict_SetItem(all, port->name, value)
                            : PyList_SetItem(all, k, Py_NewRef(value))) != 0)
       Py_CLEAR(all);
@@ -112,10 +152,13 @@ PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *a
   PyObject *feed = as_dict(arguments[0]);
   PyObject *chosen = feed ? choose_outputs(e, lane, arguments[1]) : NULL;
   PyObject *outputs = NULL;
-  if (chosen && bind_inputs(e, lane, feed) && run_with_seed(lane, stop, arguments[3]))
+  PyObject *arrays = PyDict_CheckExact(arguments[1]) ? arguments[1] : NULL;
+  if (chosen && bind_inputs(e, lane, feed) && (!arrays || bind_outputs(e, lane, arrays)) &&
+      run_with_seed(lane, stop, arguments[3]))
     outputs = collect_outputs(e, lane, chosen, by_name);
   if (!outputs && tn_take_declined(lane->context)) raise_as_declined();
   tenon_unbind_all(lane->context);
+  if (arrays) unbind_outputs(e, lane);
   for (int k = 0; k < e->input_count; k++) PyBuffer_Release(&lane->views[k]);
   Py_XDECREF(chosen);
   Py_XDECREF(feed);

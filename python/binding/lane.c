@@ -166,7 +166,8 @@ void tn_py_destroy_lane(tn_py_lane *lane) {
 }
 
 tn_py_lane *tn_py_create_lane(const tn_py_engine *e) {
-  tn_py_lane *lane = PyMem_Calloc(1, sizeof *lane + ((size_t)e->input_count * sizeof *lane->views));
+  size_t port_count = (size_t)e->input_count + (size_t)e->output_count;
+  tn_py_lane *lane = PyMem_Calloc(1, sizeof *lane + (port_count * sizeof *lane->views));
   if (lane) lane->returned = PyMem_Calloc((size_t)e->output_count, sizeof *lane->returned);
   if (!lane || !lane->returned) {
     PyMem_Free(lane);

@@ -32,6 +32,19 @@ static PyObject *memory_file(PyObject *module, PyObject *unused) {
   return result;
 }
 
+// The caller vouches for the memory, as one of ONNX Runtime's IOBinding does.
+static PyObject *memory_at(PyObject *module, PyObject *arguments) {
+  (void)module;
+  PyObject *number;
+  Py_ssize_t size;
+  if (!PyArg_ParseTuple(arguments, "O!n", &PyLong_Type, &number, &size)) return NULL;
+  char *address = PyLong_AsVoidPtr(number);
+  if (PyErr_Occurred()) return NULL;
+  if (!address || size < 0)
+    return PyErr_Format(tn_py.input_error, "there are no %zd bytes at address %S", size, number);
+  return PyMemoryView_FromMemory(address, size, PyBUF_WRITE);
+}
+
 static bool import_name(PyObject **place, const char *module_name, const char *name) {
   PyObject *module = PyImport_ImportModule(module_name);
   *place = module ? PyObject_GetAttrString(module, name) : NULL;
@@ -63,6 +76,8 @@ PyMODINIT_FUNC PyInit__runtime(void);
 
 PyMODINIT_FUNC PyInit__runtime(void) {
   static PyMethodDef functions[] = {{"relabel_dlpack", tn_py_relabel_dlpack, METH_O, NULL},
+                                    {"memory_at", memory_at, METH_VARARGS, NULL},
+                                    {"record_kernels", tn_py_record_kernels, METH_O, NULL},
                                     {"memory_file", memory_file, METH_NOARGS, NULL},
                                     {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tenon._runtime", .m_size = -1,

@@ -14,14 +14,19 @@ static void set_item(PyObject **list, int64_t index, PyObject *item) {
   if (!item || PyList_SetItem(*list, index, item) != 0) Py_CLEAR(*list);
 }
 
-// In the memory of `loan`, unless that is NULL.
-static PyObject *new_array(const tenon_value *value, PyObject *dtype, PyObject *loan) {
+static PyObject *shape_of(const tenon_value *value) {
   int rank = tenon_value_rank(value);
   PyObject *shape = PyTuple_New(rank);
   for (int axis = 0; shape && axis < rank; axis++) {
     PyObject *extent = PyLong_FromLongLong(tenon_value_shape(value)[axis]);
     if (!extent || PyTuple_SetItem(shape, axis, extent) != 0) Py_CLEAR(shape);
   }
+  return shape;
+}
+
+// In the memory of `loan`, unless that is NULL.
+static PyObject *new_array(const tenon_value *value, PyObject *dtype, PyObject *loan) {
+  PyObject *shape = shape_of(value);
   PyObject *maker = loan ? tn_py.ndarray : tn_py.empty;
   PyObject *array = shape ? PyObject_CallFunctionObjArgs(maker, shape, dtype, loan, NULL) : NULL;
   Py_XDECREF(shape);
@@ -33,7 +38,7 @@ static bool fill_with_numbers(PyObject *array, const tenon_value *value) {
   if (PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) != 0) return false;
   PyThreadState *thread = view.len >= LONG_COPY_BYTES ? PyEval_SaveThread() : NULL;
   const void *data = view.len ? tenon_value_data(value) : NULL;  // A cache's is gathered only now.
-  if (data) memcpy(view.buf, data, (size_t)view.len);
+  if (data && data != view.buf) memcpy(view.buf, data, (size_t)view.len);
   // The runtime extends a narrow integer's sign through its byte, and ml_dtypes does not.
   tn_dtype type = (tn_dtype)tenon_value_dtype(value);
   if (data && tn_dtype_is(type, TN_NARROW_SIGNED))
@@ -135,4 +140,19 @@ PyObject *tn_py_export(tn_py_lane *lane, int output, const tn_py_port *port) {
   PyObject *keys = NULL, *copy = copy_value(value, port->dtype, &keys);
   Py_XDECREF(keys);
   return copy;
+}
+
+PyObject *tn_py_export_bound(const tenon_value *value, const tn_py_port *port,
+                             const Py_buffer *view) {
+  bool fits = tenon_value_rank(value) == view->ndim &&
+              tn_dtype_size((tn_dtype)tenon_value_dtype(value)) == view->itemsize;
+  for (int axis = 0; fits && axis < view->ndim; axis++)
+    fits = tenon_value_shape(value)[axis] == view->shape[axis];
+  if (fits) return fill_with_numbers(view->obj, value) ? Py_NewRef(view->obj) : NULL;
+  PyObject *shape = shape_of(value);
+  if (shape)
+    PyErr_Format(tn_py.input_error, "output '%U': the shape is %R, and its buffer has another",
+                 port->name, shape);
+  Py_XDECREF(shape);
+  return NULL;
 }

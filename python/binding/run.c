@@ -153,7 +153,9 @@ bool tn_py_run(tn_py_lane *lane, PyObject *stop_or_null, const uint64_t *seed) {
       return false;
     }
     if (seed) tenon_context_set_seed(lane->context, *seed);
+    tn_py_recording *recording = tn_py_start_recording(lane->context);
     status = attempt(lane, stop, &error);
+    if (recording && !tn_py_finish_recording(lane->context, recording)) return false;
   }
   return status == TENON_OK ? heed_check(lane->context) : tn_py_fail(status, &error);
 }

@@ -2,17 +2,20 @@
 
 compile(), load(), check() and inspect() are Tenon's own interface. The other names are ONNX
 Runtime's, so that `import tenon as onnxruntime` is the only change that ordinary code needs.
+install() makes that change for code that you cannot edit.
 """
 
 from tenon._errors import CompileError, Error, InputError
+from tenon._io_binding import IOBinding
 from tenon._model import Model, Stream, compile, load
+from tenon._node_args import NodeArg
 from tenon._options import CompileOptions
+from tenon._ort_value import OrtValue
 from tenon._reports import check, inspect
 from tenon._runtime import VERSION as _VERSION
 from tenon._session import (
     InferenceSession,
     ModelMetadata,
-    NodeArg,
     disable_telemetry_events,
     get_available_providers,
     get_device,
@@ -20,10 +23,12 @@ from tenon._session import (
 )
 from tenon._session_options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
 )
+from tenon._stand_in.install import install
 from tenon._values import Port
 
 __version__: str = _VERSION
@@ -32,12 +37,15 @@ __all__ = [
     "CompileOptions",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "Model",
     "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "Port",
     "RunOptions",
     "SessionOptions",
@@ -48,6 +56,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "inspect",
+    "install",
     "load",
     "set_default_logger_severity",
 ]

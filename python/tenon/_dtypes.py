@@ -44,6 +44,8 @@ TYPES = {
     28: ElementType("float6e3m2", "float6_e3m2fn"),
 }
 _FIRST_OF_ML_DTYPES = 16
+# ONNX packs several of these into a byte, and numpy gives each its own.
+NARROWER_THAN_A_BYTE = frozenset({21, 22, 23, 25, 26, 27, 28})
 # The floats narrower than a byte have no infinity. These round past their largest value.
 SMALL_FLOAT_LIMITS = {"float4_e2m1fn": 7, "float6_e2m3fn": 7.75, "float6_e3m2fn": 30}
 
@@ -55,5 +57,13 @@ def dtype_of(number: int) -> np.dtype[Any]:
 
 
 @functools.cache
+def number_of(dtype: np.dtype[Any]) -> int:
+    for number, row in TYPES.items():
+        if row.numpy_name == dtype.name:
+            return number
+    raise TypeError(f"Tenon has no element type {dtype}")
+
+
+@functools.cache
 def describe(dtype: np.dtype[Any]) -> ElementType:
-    return next(row for row in TYPES.values() if row.numpy_name == dtype.name)
+    return TYPES[number_of(dtype)]

@@ -36,6 +36,10 @@ class CompileError(Error):
     """A model is malformed or unsupported, or an option does not fit it."""
 
 
+class UnreadableModelError(CompileError):
+    """The file is no ONNX model at all, or is cut short."""
+
+
 class InputError(Error, ValueError):
     """A model does not accept the inputs of a call."""
 

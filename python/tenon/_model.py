@@ -3,7 +3,7 @@
 import operator
 import os
 import pickle
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, SupportsIndex, Unpack, overload
 
@@ -73,10 +73,11 @@ class Model:
     def _run(
         self,
         inputs: Mapping[str, Any],
-        outputs: Sequence[str] | None,
+        outputs: Collection[str] | None,
         stop: _runtime.Stop | None,
         seed: int | None,
     ) -> list[Any]:
+        """If `outputs` is a dict, each is written to its array, unless that is None."""
         engine = (self._pooled and self._pooled.engine_for(outputs)) or self._engine
         try:
             return engine.run(inputs, outputs, stop, seed)

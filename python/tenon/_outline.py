@@ -14,7 +14,7 @@ _FIXED_SIZES = {1: 8, 5: 4}
 # The fields, by their numbers in onnx.proto, that lead to a data file or a dimension's name.
 _CHILDREN = {
     "model": {7: "graph", 25: "function"},
-    "graph": {1: "node", 5: "tensor", 11: "input", 15: "sparse"},
+    "graph": {1: "node", 5: "tensor", 11: "input", 12: "output", 15: "sparse"},
     "subgraph": {1: "node", 5: "tensor", 15: "sparse"},
     "function": {7: "node", 11: "attribute"},
     "node": {5: "attribute"},
@@ -28,11 +28,6 @@ _CHILDREN = {
     },
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {13: "external data"},
-    "input": {2: "type"},
-    "type": {1: "tensor type"},
-    "tensor type": {2: "shape"},
-    "shape": {1: "dimension"},
-    "dimension": {},
 }
 _TEXTS = {
     ("model", 2): "producer_name",
@@ -48,6 +43,9 @@ class Outline:
     texts: dict[str, str] = field(default_factory=lambda: dict.fromkeys(_TEXTS.values(), ""))
     version: int | None = None
     dimensions: set[str] = field(default_factory=set)  # The names in the inputs' shapes.
+    # The declared shapes, by name.
+    inputs: dict[str, list[int | str | None]] = field(default_factory=dict)
+    outputs: dict[str, list[int | str | None]] = field(default_factory=dict)
     data_files: set[bytes] = field(default_factory=set)
     is_whole: bool = True  # Otherwise it is for the compiler to say what is wrong.
 
@@ -78,6 +76,11 @@ def _read_message(
     """Yields the messages inside that are still to be read."""
     if kind == "node" and data.find(b"location", span.start, span.stop) < 0:
         return
+    if kind in ("input", "output"):
+        name, shape = _read_port(data, span)
+        (outline.inputs if kind == "input" else outline.outputs)[name] = shape
+        outline.dimensions.update(x for x in shape if kind == "input" and isinstance(x, str))
+        return
     if kind == "external data":
         entry = {number: data[at] for number, at in _fields(data, span) if isinstance(at, slice)}
         if entry.get(1, b"").startswith(b"location"):
@@ -91,8 +94,23 @@ def _read_message(
             yield child, value
         elif key := _TEXTS.get((kind, number)):
             outline.texts[key] = data[value].decode(errors="replace")
-        elif (kind, number) == ("dimension", 2):
-            outline.dimensions.add(data[value].decode(errors="replace"))
+
+
+def _read_port(data: Bytes, span: slice) -> tuple[str, list[int | str | None]]:
+    def inside(span: slice, wanted: int) -> list[slice]:
+        return [at for number, at in _fields(data, span) if number == wanted and type(at) is slice]
+
+    def extent(span: slice) -> int | str | None:
+        fields = dict(_fields(data, span))
+        if isinstance(size := fields.get(1), int) and size < 2**63:
+            return size
+        return "".join(data[at].decode(errors="replace") for at in inside(span, 2)) or None
+
+    spans = [span]
+    for number in 2, 1, 2, 1:  # The type, the tensor's type, its shape and its dimensions.
+        spans = [at for outer in spans for at in inside(outer, number)]
+    name = "".join(data[at].decode(errors="replace") for at in inside(span, 1))
+    return name, list(map(extent, spans))
 
 
 def _fields(data: Bytes, span: slice) -> Iterator[tuple[int, int | slice]]:

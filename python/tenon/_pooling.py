@@ -6,7 +6,7 @@ no kernel can leave out the padding, or the rows that pooling ignores.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tenon import _runtime
 from tenon._errors import Error
@@ -33,9 +33,10 @@ class PooledProgram:
         self._names, self._origin = names, origin
         self._engine: _runtime.Engine | None = None
 
-    def engine_for(self, outputs: Sequence[str] | None) -> _runtime.Engine | None:
+    def engine_for(self, outputs: Collection[str] | None) -> _runtime.Engine | None:
         """None where the whole model has to run, as it must if its files have changed."""
-        if not (isinstance(outputs, list | tuple) and outputs and self._names.issuperset(outputs)):
+        is_choice = isinstance(outputs, list | tuple | dict)
+        if not (is_choice and outputs and self._names.issuperset(outputs)):
             return None
         if self._engine is None:
             try:

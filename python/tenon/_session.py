@@ -1,31 +1,38 @@
 """ONNX Runtime's InferenceSession, over a Model."""
 
 import copy
+import functools
+import operator
+import os
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from tenon import _dtypes, _program
-from tenon._model import compile
-from tenon._options import CompileOptions, PathName
+import numpy as np
+
+from tenon import _node_args, _program, _session_keywords
+from tenon._errors import CompileError, InputError, UnreadableModelError
+from tenon._io_binding import IOBinding
+from tenon._model import Model, compile
+from tenon._node_args import NodeArg
+from tenon._ort_value import OrtValue
 from tenon._outline import outline_of
+from tenon._profile import Profile
 from tenon._program import ModelSource
+from tenon._session_keywords import SessionKeywords
 from tenon._session_options import RunOptions, SessionOptions
-from tenon._values import Port
+from tenon._stand_in import real
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _PROVIDER = "CPUExecutionProvider"
 _NO_VERSION = 2**63 - 1  # As ONNX Runtime reports it.
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    name: str
-    type: str
-    """As ONNX spells it: "tensor(float)", "seq(map(int64,tensor(float)))"."""
-    shape: list[int | str | None]
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,11 @@ class InferenceSession:
     Beyond ONNX Runtime's arguments it takes those of compile(), which override `sess_options`.
     """
 
+    _model: Model
+    _run: Callable[..., list[Any]]  # Every way of running ends here, and so in Model._run().
+    _write_profile: Callable[[], str | None] | None = None
+    _profile_start_ns = 0
+
     def __init__(
         self,
         path_or_bytes: ModelSource,
@@ -52,46 +64,50 @@ class InferenceSession:
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
-        disabled_optimizers: object = None,
+        disabled_optimizers: Sequence[str] | None = None,
         enable_fallback: bool = True,
-        libraries: Sequence[PathName] = (),
-        cache_bytes: bool = False,
-        assume_intact: bool = False,
-        **options: Unpack[CompileOptions],
+        **options: Unpack[SessionKeywords],
     ) -> None:
         settings = SessionOptions() if sess_options is None else sess_options
         if not isinstance(settings, SessionOptions):
             raise TypeError(f"sess_options must be a tenon.SessionOptions, not {type(settings)}")
         _warn_of_providers(providers)
-        if settings.enable_profiling or settings.optimized_model_filepath:
-            warnings.warn("Tenon writes neither a profile nor an optimized model", stacklevel=2)
-
+        profile = Profile(settings.profile_file_prefix) if settings.enable_profiling else None
         source = _program.source_of(path_or_bytes)
+        if settings.optimized_model_filepath:
+            real.write_optimized_model(source, settings, disabled_optimizers or ())
+
         outline = outline_of(source)
-        # ONNX Runtime keeps its fast kernels at every level, and -O0 has none.
-        options.setdefault("level", min(max(int(settings.graph_optimization_level), 1), 3))
-        dims = {name: size for name, size in settings._dims.items() if name in outline.dimensions}
-        options["dims"] = {**dims, **(options.get("dims") or {})}
-        threads = max(settings.intra_op_num_threads, 0)
-        self._model = compile(
-            source,
-            threads=threads,
-            libraries=libraries,
-            cache_bytes=cache_bytes,
-            assume_intact=assume_intact,
-            **options,
+        try:
+            model = compile(source, None, **_session_keywords.resolve(settings, options, outline))
+        except CompileError as error:
+            if outline.is_whole:
+                raise
+            raise UnreadableModelError(*error.args) from None
+        self._model, self._run, self._options = model, model._run, settings._snapshot()
+        self._model_path = (
+            os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         )
-        self._options = copy.deepcopy(settings)
         self._metadata = ModelMetadata(
             **outline.texts,
             version=_NO_VERSION if outline.version is None else outline.version,
-            custom_metadata_map=self._model.metadata,
+            custom_metadata_map=model.metadata,
         )
-        self._unnamed_axes = {
-            f"{port.name}.{axis}"
-            for port in self._model.inputs
-            for axis in range(len(port.shape or ()))
-        } - outline.dimensions
+        names = _node_args.names_of_dimensions(model.inputs)
+        self._inputs: list[NodeArg] = []
+        self._initializers: list[NodeArg] = []
+        for port in model.inputs:
+            side = self._initializers if port.has_default else self._inputs
+            side.append(_node_args.describe(port, outline.inputs.get(port.name), names))
+        self._outputs = [
+            _node_args.describe(port, outline.outputs.get(port.name), names)
+            for port in model.outputs
+        ]
+        if profile:
+            profile.note_opened()
+            self._run = functools.partial(profile.time, model._run)
+            self._write_profile = weakref.finalize(self, profile.write)
+            self._profile_start_ns = profile.start_time_ns
 
     def run(
         self,
@@ -100,23 +116,97 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the outputs that are named, or all of them for None or an empty list."""
-        return self._model._run(input_feed, output_names, run_options, None)
+        try:
+            return self._run(input_feed, output_names, run_options, None)
+        except InputError:
+            mended = self._mend(input_feed)
+            if mended is None:
+                raise
+        return self._run(mended, output_names, run_options, None)
+
+    def _mend(self, feed: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The feed as ONNX Runtime reads it, or None if that is as Tenon does."""
+        ports = {port.name: port for port in self._model.inputs}
+        mended = {name: feed[name] for name in feed if name in ports or feed[name] is not None}
+        differs = len(mended) < len(feed)
+        for name, value in mended.items():
+            takes_strings = (
+                name in ports and ports[name].kind == "tensor" and ports[name].dtype == "O"
+            )
+            if takes_strings and (isinstance(value, list) or getattr(value, "dtype", "") == "O"):
+                items = np.asarray(value, dtype=object)
+                texts = [x if isinstance(x, str | bytes) else str(x) for x in items.flat]
+                differs |= any(map(operator.is_not, texts, items.flat))
+                mended[name] = np.array(texts, dtype=object).reshape(items.shape)
+        return mended if differs else None
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        feed = {name: value._value for name, value in input_dict_ort_values.items()}
+        return [OrtValue(value) for value in self.run(output_names, feed, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread calls back with the outputs, `user_data`, and "" or an error's text."""
+        feed, names = dict(input_feed), copy.copy(output_names)
+        for argument in self._inputs:
+            if argument.name not in feed and not argument.type.startswith("optional"):
+                raise InputError(f"input '{argument.name}' is missing")
+
+        def work() -> None:
+            try:
+                outputs, failure = self.run(names, feed, run_options), ""
+            except Exception as error:
+                outputs, failure = [], str(error) or repr(error)
+            try:
+                callback(outputs, user_data, failure)
+            except Exception as error:  # Its future, which nobody reads, would hide this.
+                sys.excepthook(type(error), error, error.__traceback__)
+
+        _executor(os.getpid()).submit(work)
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if iobinding._session is not self:
+            raise InputError("the IOBinding belongs to another session")
+        iobinding._run(run_options)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [self._describe(port) for port in self._model.inputs if not port.has_default]
+        return list(self._inputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [self._describe(port) for port in self._model.inputs if port.has_default]
+        return list(self._initializers)
 
     def get_outputs(self) -> list[NodeArg]:
-        """The shapes are those that Tenon infers, whatever the file declares."""
-        return [self._describe(port) for port in self._model.outputs]
+        return list(self._outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._metadata
 
     def get_session_options(self) -> SessionOptions:
         return self._options
+
+    def end_profiling(self) -> str:
+        """Writes the trace file and returns its name, or "" where no profile is being taken."""
+        self._run = self._model._run
+        return (self._write_profile and self._write_profile()) or ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profile_start_ns
 
     def get_providers(self) -> list[str]:
         return [_PROVIDER]
@@ -131,14 +221,22 @@ class InferenceSession:
     ) -> None:
         _warn_of_providers(providers)
 
-    def _describe(self, port: Port) -> NodeArg:
-        text = f"tensor({_dtypes.describe(port.dtype).onnx_name})"
-        if port.key_dtype is not None:
-            text = f"map({_dtypes.describe(port.key_dtype).onnx_name},{text})"
-        if port.kind == "sequence":
-            text = f"seq({text})"
-        shape = [None if axis in self._unnamed_axes else axis for axis in port.shape or ()]
-        return NodeArg(port.name, f"optional({text})" if port.optional else text, shape)
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy takes no profile."""
+        return {**vars(self), "_run": self._model._run, "_write_profile": None}
+
+
+@functools.cache
+def _executor(process: int) -> "Executor":
+    """One for each process, since a forked child lacks its parent's threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(len(os.sched_getaffinity(0)), "tenon")
 
 
 def _warn_of_providers(providers: Providers | None) -> None:

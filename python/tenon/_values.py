@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tenon import _dtypes, _runtime
 from tenon._errors import InputError
+from tenon._ort_value import OrtValue
 
 Array = NDArray[Any]
 Kind = Literal["tensor", "sequence", "map"]
@@ -55,6 +56,8 @@ def describe(
 
 
 def convert(port: Port, value: Any) -> object:
+    if isinstance(value, OrtValue):
+        value = value._value
     try:
         if port.kind == "tensor":
             return _tensor(value, port.dtype, dense=False)

@@ -1,7 +1,9 @@
 """Here `tenon` is the Python package, from the build folder, with a cache for each test."""
 
+import importlib
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -15,3 +17,9 @@ def cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"))
     monkeypatch.setenv("TENON_COMPILE_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture(params=["tenon", "onnxruntime"])
+def ort(request: pytest.FixtureRequest) -> ModuleType:
+    """A test that takes this holds Tenon and ONNX Runtime to the same behaviour."""
+    return importlib.import_module(request.param)

@@ -1,4 +1,4 @@
-"""The Python snippets of the README and of docs/python.md."""
+"""The Python snippets of the README, docs/python.md and docs/onnxruntime.md."""
 
 import re
 
@@ -17,8 +17,9 @@ def snippets(page: str, language: str) -> str:
 def test_the_snippets_run_as_one_program(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    ending = "import onnxruntime\nprint(onnxruntime.__name__)"
-    assert run_script(snippets("docs/python.md", "python") + ending) == "tenon\n"
+    run_script(snippets("docs/python.md", "python"))
+    ending = "print(onnxruntime.InferenceSession.__module__)"
+    assert run_script(snippets("docs/onnxruntime.md", "python") + ending) == "tenon\n"
 
 
 def test_the_fragment_about_streams(tmp_path, monkeypatch):

@@ -1,7 +1,12 @@
 """InferenceSession, beside the one that it replaces."""
 
 import json
+import queue
+import re
+import threading
+import time
 from collections import UserDict
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,12 +15,13 @@ import pytest
 
 import tenon
 from tests.python.support import KARATE, proto, serialized
-from tests.support.command import assert_close
+from tests.support.command import TIME_LIMIT_S, assert_close
 
 PAIR = """main (float[n, ?] x, float[2] scale) => (float[n, ?] y, int64[2] size) {
     y = Mul(x, scale)
     size = Shape(x)
 }"""
+FEED = {"x": np.ones((1, 2), np.float32), "scale": np.float32([1, 2])}
 
 
 def described(arguments):
@@ -105,12 +111,119 @@ def test_levels(cache, tmp_path, level, flag):
     assert next(cache.iterdir()).read_bytes() == (tmp_path / "plain.tenon").read_bytes()
 
 
-def test_dimension_overrides():
-    options = tenon.SessionOptions()
-    options.add_free_dimension_override_by_name("n", 4)
+@pytest.mark.parametrize("name", ["n", "None", "?", "-1", "past + 1", "a=b,c"])
+def test_dimension_overrides(ort, name):
+    model = proto(PAIR)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = name
+    assert ort.InferenceSession(model.SerializeToString()).get_inputs()[0].shape == [name, None]
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name(name, 4)
     options.add_free_dimension_override_by_name("of_another_model", 4)
-    ours = tenon.InferenceSession(serialized(PAIR), options)
-    assert ours.get_inputs()[0].shape == [4, None]
+    session = ort.InferenceSession(model.SerializeToString(), options)
+    assert session.get_inputs()[0].shape == [4, None]
+
+
+@pytest.mark.parametrize(
+    ("declared", "node", "shape"),
+    [
+        ("a, b", "Neg(x)", ["a", 2]),
+        ("?, ?", "Neg(x)", ["n", 2]),
+        ("", "Neg(x)", ["n", 2]),
+        ("1, 2", "Neg(x)", [1, 2]),
+        ("twice, ?", "Concat<axis = 0>(x, x)", ["twice", 2]),
+        ("?, ?", "Concat<axis = 0>(x, x)", [None, 2]),
+        ("?, ?", "NonZero(x)", [2, None]),
+    ],
+)
+def test_outputs_have_plain_shapes(ort, declared, node, shape):
+    element = "int64" if "NonZero" in node else "float"
+    model = serialized(f"main (float[n, 2] x) => ({element}[{declared}] y) {{ y = {node} }}")
+    assert ort.InferenceSession(model).get_outputs()[0].shape == shape
+
+
+def test_the_path(ort):
+    assert ort.InferenceSession(KARATE)._model_path == str(KARATE)
+    assert ort.InferenceSession(serialized(PAIR))._model_path is None
+
+
+def test_config_entries(ort):
+    session_options, run_options = ort.SessionOptions(), ort.RunOptions()
+    session_options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
+    session_options.add_session_config_entry("a", "1")
+    run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    session = ort.InferenceSession(serialized(PAIR), session_options)
+    assert session.run(["y"], FEED, run_options)[0].tolist() == [[1, 2]]
+    assert session.get_session_options().get_session_config_entry("a") == "1"
+    assert run_options.get_run_config_entry("memory.enable_memory_arena_shrinkage") == "cpu:0"
+    for get in session_options.get_session_config_entry, ort.RunOptions().get_run_config_entry:
+        with pytest.raises(RuntimeError, match="memory"):
+            get("memory.enable_memory_arena_shrinkage")
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_is_overlooked(ort):
+    session = ort.InferenceSession(serialized(PAIR), provider="CPU", read_config_from_model=0)
+    assert session.run(["y"], FEED | {"unknown": None})[0].tolist() == [[1, 2]]
+
+
+def test_anything_in_a_string_column(ort):
+    graph = "main (string[n, 1] x) => (string[n, 1] y) { y = Identity(x) }"
+    session = ort.InferenceSession(serialized(graph))
+    column = [["a"], [1], [2.5], [None], [np.nan], [True]]
+    for x in column, np.array(column, object):
+        (y,) = session.run(None, {"x": x})
+        assert y.tolist() == [["a"], ["1"], ["2.5"], ["None"], ["nan"], ["True"]]
+    with pytest.raises(Exception, match="string"):
+        session.run(None, {"x": np.int64([[1]])})
+
+
+def test_run_async(ort):
+    options, calls = ort.SessionOptions(), queue.Queue()
+    options.intra_op_num_threads = 2  # ONNX Runtime needs a worker.
+    session = ort.InferenceSession(serialized(PAIR), options)
+
+    def call(feed):
+        def done(*arguments):
+            calls.put((threading.get_ident(), *arguments))
+
+        session.run_async(["y"], feed, done, "mine")
+        return calls.get(timeout=TIME_LIMIT_S)
+
+    thread, outputs, user_data, error = call(FEED)
+    assert (outputs[0].tolist(), user_data, error) == ([[1, 2]], "mine", "")
+    assert thread != threading.get_ident()
+    wrong = FEED | {"x": FEED["scale"]}
+    _, outputs, user_data, error = call(wrong)
+    assert (outputs, user_data) == ([], "mine") and "rank" in error
+    with pytest.raises(ValueError, match="missing"):
+        call({})
+
+
+def test_a_profile(ort, tmp_path):
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "trace")
+    model = proto("main (float[n] x) => (float[n] y) { y = Exp(x) }")
+    model.graph.node[0].name = 'the "first"' if ort is tenon else "first"
+    session = ort.InferenceSession(model.SerializeToString(), options)
+    for _ in range(3):
+        session.run(None, {"x": np.ones(100, np.float32)})
+    assert 0 < session.get_profiling_start_time_ns() < time.time_ns()
+    path = Path(session.end_profiling())
+    assert re.fullmatch(r"trace_[-\d]{10}_[-\d]{8}_\d{3}\.json", path.name)
+    events = json.loads(path.read_text())
+    runs = [event for event in events if event["name"] == "model_run"]
+    kernels = [event for event in events if event["cat"] == "Node"]
+    assert len(runs) == 3
+    for run, kernel in zip(runs, kernels, strict=True):
+        assert kernel["name"] == f"{model.graph.node[0].name}_kernel_time"
+        assert kernel["args"]["op_name"] and kernel["ph"] == "X"
+        assert run["ts"] <= kernel["ts"] <= run["ts"] + run["dur"] - kernel["dur"] + 1
+    assert session.run(None, {"x": [0]})[0].tolist() == [1]
+    assert session.end_profiling() == ""
+
+    path.unlink()
+    ort.InferenceSession(model.SerializeToString(), options)  # Its end writes the file too.
+    assert len(list(tmp_path.glob("trace_*.json"))) == 1
 
 
 def test_what_is_not_done_is_said():
@@ -118,8 +231,10 @@ def test_what_is_not_done_is_said():
     with pytest.warns(UserWarning, match="no CUDAExecutionProvider"):
         session = tenon.InferenceSession(model, providers=[("CUDAExecutionProvider", {})])
     assert session.get_providers() == tenon.get_available_providers()
-    with pytest.warns(UserWarning, match="neither a profile"):
-        tenon.InferenceSession(model, tenon.SessionOptions(enable_profiling=True))
+    with pytest.warns(UserWarning, match="no optimized model"):
+        tenon.InferenceSession(model, tenon.SessionOptions(optimized_model_filepath="unwritten"))
+    with pytest.warns(UserWarning, match="'pading' is ignored; is it 'padding'"):
+        tenon.InferenceSession(model, pading="x")
     with pytest.raises(TypeError, match=r"tenon\.SessionOptions"):
         tenon.InferenceSession(model, onnxruntime.SessionOptions())
     with pytest.raises(AttributeError):

@@ -1,0 +1,1 @@
+"""Tenon under ONNX Runtime's name, for code that cannot be edited."""
