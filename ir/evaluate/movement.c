@@ -343,8 +343,23 @@ void tn_step_append(const tn_step *step) {
   }
 }
 
+// A position out of range is an error even where the result is empty along another axis.
+static void check_positions(const tn_step *step) {
+  for (int axis = 0, k = 1; axis < step->inputs[0].rank; axis++) {
+    if (step->node->attributes.map.items[axis]) continue;
+    const tn_tensor *positions = &step->inputs[k];
+    int64_t index[TN_MAX_RANK] = {0};
+    for (int64_t left = tn_tensor_count(positions); left > 0; left--) {
+      read_position(step, k, index, step->inputs[0].shape[axis]);
+      tn_next_index(index, positions->shape, positions->rank);
+    }
+    k++;
+  }
+}
+
 void tn_step_gather(const tn_step *step) {
   for (int k = 1; k < step->node->inputs.count; k++) expect_broadcast(step, k, step->result);
+  if (tn_tensor_count(step->result) == 0) check_positions(step);
   copy_each(step, NULL);
 }
 

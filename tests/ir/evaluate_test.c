@@ -219,6 +219,9 @@ static void faults(tn_arena *arena) {
         TN_INVALID, "node 'share' (Div): integer division by zero");
   fails(arena, X "%p = const -4 : i64[]\n%y = gather %x, %p map=[#0, ?] : i32[2]", TN_INVALID,
         "index -4 is out of range");
+  fails(arena,
+        "%x = const 0 : i32[0, 3]\n%p = const 3 : i64[]\n%y = gather %x, %p map=[#0, ?] : i32[0]",
+        TN_INVALID, "index 3 is out of range");
   fails(arena, "%y = const -1 : i64[]\nbind %y binds=[k]", TN_INVALID, "'k' is -1");
   fails(arena, "guard k <= 2 else \"{{ {} of {}\" [k, 2]\n" BOUND "%y = neg %n : i64[]", TN_INVALID,
         "{ 3 of 2");
