@@ -505,9 +505,12 @@ void tn_emit_gemm(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   tn_gemm *g = tn_gemm_begin(l, l->frame, plan, box);
   const tn_contraction *c = g->products;
   const tn_microkernel *microkernel = plan->microkernel;
-  if (!plan->kc)
-    g->tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL,
-                                (int64_t)plan->mr * plan->nr * tn_dtype_size(c->sum_dtype));
+  int64_t tile_bytes = (int64_t)plan->mr * plan->nr * tn_dtype_size(c->sum_dtype);
+  if (microkernel->spills_sums) {  // From the stack, LLVM would take them back into registers.
+    g->tile.sums = tn_lower_scratch(l, tn_reserve_scratch(l, tn_number(l, tile_bytes)));
+  } else if (!plan->kc) {
+    g->tile.sums = tn_loop_leaf(l->b, TN_LOOP_LOCAL, tile_bytes);
+  }
   // The blocks are made equal, since a last short one would have to fetch every panel too.
   const tn_dim *one = tn_number(l, 1), *row_tiles = row_tiles_of(g);
   const tn_dim *blocks =

@@ -50,12 +50,13 @@ typedef struct tn_microkernel {
   int summing;       // And for each product, beside the one that makes it.
   int loads_share;   // So many steps take their left terms from one load.
   bool pairs;        // See paired.h.
-  bool sums_blocks;  // A block's sums take registers beside the whole's.
+  bool sums_blocks;  // A block's sums take registers beside the whole's,
+  bool spills_sums;  // or in their place, while those stay in the tile's memory.
 } tn_microkernel;
 
 extern const tn_microkernel tn_microkernels[];  // Ends in a row without a name.
 
-// ---- What the rows name: fma.c, paired.c, dot.c, block_weights.c and amx.c
+// ---- What the rows name: fma.c, paired.c, dot.c, block_dots.c, block_weights.c and amx.c
 
 bool tn_reads_by_lane(const tn_contraction *c, int lanes);
 void tn_sum_broadcast(tn_tile_sums *t);
@@ -78,10 +79,13 @@ bool tn_has_small_pairs(const tn_contraction *c, int lanes);
 void tn_sum_dots(tn_tile_sums *t);
 
 bool tn_dots_blocks(const tn_contraction *c, int lanes);
-bool tn_dots_signed_blocks(const tn_contraction *c, int lanes);
+bool tn_dots_small_blocks(const tn_contraction *c, int lanes);
+bool tn_dots_byte_blocks(const tn_contraction *c, int lanes);
 tn_ref tn_by_place_in_byte(tn_loop_builder *b, const tn_contraction *c, tn_ref terms);
-void tn_widen_panels(tn_lowering *l, tn_tile *tile);
+void tn_unpack_panels(tn_lowering *l, tn_tile *tile);
 void tn_sum_block_dots(tn_tile_sums *t);
+
+void tn_widen_panels(tn_lowering *l, tn_tile *tile);
 void tn_sum_block_row(tn_tile_sums *t);
 void tn_sum_widened(tn_tile_sums *t);
 

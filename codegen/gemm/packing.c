@@ -146,12 +146,13 @@ static void clear_last_block(const packed_row *row) {
   tn_lower_end(l);
 }
 
-static tn_ref sum_of_bytes(tn_loop_builder *b, tn_ref start, int64_t count) {
+static tn_ref sum_of_terms(tn_loop_builder *b, tn_dtype dtype, tn_ref start, int64_t count) {
   int lanes = LEAST_LANES;
   while (count % lanes) lanes /= 2;
   tn_ref sums = tn_loop_variable(b, tn_loop_splat(b, tn_loop_bits(b, TN_I32, 0), lanes));
   tn_ref k = tn_loop_for(b, tn_loop_int(b, 0), tn_loop_int(b, count), lanes);
-  tn_ref terms = tn_loop_load(b, TN_I8, lanes, tn_loop_offset(b, start, k, 1), 0);
+  tn_ref terms =
+      tn_loop_load(b, dtype, lanes, tn_loop_offset(b, start, k, tn_dtype_size(dtype)), 0);
   terms = tn_loop_convert(b, terms, TN_I32);
   tn_loop_set(b, sums, tn_loop_binary(b, TN_LOOP_ADD, tn_loop_get(b, sums), terms));
   tn_loop_end(b);
@@ -164,7 +165,8 @@ static void pack_scales_and_sums(packed_row *row) {
   const tn_interleaved *g = &row->c->interleaved;
   const tn_dim *block = tn_lower_for_all(l, g->scales->type.dims[1]);
   tn_ref number = tn_lower_dim(l, block);
-  tn_ref sum = sum_of_bytes(b, tn_loop_offset(b, row->start, number, (int)g->block), g->block);
+  tn_ref terms = tn_loop_offset(b, row->start, number, (int)g->block * tn_dtype_size(row->m->lhs));
+  tn_ref sum = sum_of_terms(b, row->m->lhs, terms, g->block);
   sum = tn_loop_binary(b, TN_LOOP_MUL, sum,
                        tn_loop_bits(b, TN_I32, g->zeros ? -1 : -(1 << (g->bits - 1))));
   tn_ref entry =

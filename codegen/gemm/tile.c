@@ -33,7 +33,7 @@ tn_ref tn_listed_row(tn_lowering *l, const tn_tile *tile, const tn_dim *entry) {
                         tn_dtype_size(c->sum_dtype));
 }
 
-static tn_ref place_of_sum(const tn_tile_sums *t, int r, int v) {
+tn_ref tn_place_of_sum(const tn_tile_sums *t, int r, int v) {
   int64_t position =
       (t->places[r] ? 0 : (int64_t)r * t->tile->plan->nr) + ((int64_t)v * t->tile->lanes);
   return tn_loop_offset(t->l->b, t->places[r] ? t->places[r] : t->tile->sums,
@@ -44,7 +44,7 @@ void tn_store_sums(const tn_tile_sums *t) {
   tn_loop_builder *b = t->l->b;
   for (int r = 0; r < t->rows; r++) {
     for (int v = 0; v < t->vectors; v++) {
-      tn_ref place = place_of_sum(t, r, v);
+      tn_ref place = tn_place_of_sum(t, r, v);
       tn_loop_store(b, place, tn_loop_get(b, t->sums[r][v]), 0);
     }
   }
@@ -54,7 +54,7 @@ void tn_add_stored_sums(const tn_tile_sums *t) {
   tn_loop_builder *b = t->l->b;
   for (int r = 0; r < t->rows; r++) {
     for (int v = 0; v < t->vectors; v++) {
-      tn_ref stored = tn_loop_load(b, t->c->sum_dtype, t->tile->lanes, place_of_sum(t, r, v), 0);
+      tn_ref stored = tn_loop_load(b, t->c->sum_dtype, t->tile->lanes, tn_place_of_sum(t, r, v), 0);
       tn_loop_set(b, t->sums[r][v],
                   tn_loop_binary(b, TN_LOOP_ADD, stored, tn_loop_get(b, t->sums[r][v])));
     }
@@ -133,6 +133,7 @@ void tn_emit_tile(tn_lowering *l, const tn_tile *tile, int rows, int columns) {
     t.left[r] = tn_packed_row(l, tile, tn_dim_offset(tile->first_row, r));
   for (int p = 0; p < tile->panel_count; p++) t.panels[p] = tile->panels[p];
   microkernel->sum(&t);
+  if (microkernel->spills_sums) return;
   if (tile->listed) {
     int row_bytes = tile->plan->nr * tn_dtype_size(t.c->sum_dtype);
     for (int r = 0; r < rows; r++)

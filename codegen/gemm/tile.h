@@ -106,6 +106,7 @@ typedef struct tn_tile_sums {
 
 void tn_clear_sums(const tn_tile_sums *t, tn_dtype dtype, tn_tile_registers sums);
 // To and from the tile's memory.
+tn_ref tn_place_of_sum(const tn_tile_sums *t, int r, int v);
 void tn_store_sums(const tn_tile_sums *t);
 void tn_add_stored_sums(const tn_tile_sums *t);
 // To the variable `sum`, by an fma or a dot product.

@@ -46,6 +46,7 @@ static LLVMValueRef emit_lanewise(const emitter *e, const tn_instruction *self) 
     case TN_LOOP_DOT_ODD:
     case TN_LOOP_DOT_PAIRS:
     case TN_LOOP_DOT_SMALL:
+    case TN_LOOP_DOT_HALVES:
     case TN_LOOP_DOT:
     case TN_LOOP_DOT_SIGNED:
     case TN_LOOP_DOT_BFLOATS: return tn_llvm_dot(e, self);

@@ -74,10 +74,28 @@ static LLVMValueRef dot_of_pairs(const emitter *e, const tn_instruction *self, L
   return pinned(e, LLVMBuildAdd(e->b, operand(e, self, 2), products, ""));
 }
 
+static LLVMValueRef dot_in_halves(const emitter *e, const tn_instruction *self, LLVMValueRef x,
+                                  LLVMValueRef y) {
+  const char *intrinsic = own_intrinsic(e->target, TN_LOOP_DOT_SMALL, self->lanes);
+  int64_t halves = 2 * self->lanes;
+  LLVMValueRef sum = LLVMBuildBitCast(e->b, operand(e, self, 2), type_of(e, TN_I16, halves), "");
+  if (intrinsic) {
+    LLVMValueRef products = call(e, intrinsic, NULL, 0, (LLVMValueRef[]){x, y}, 2);
+    sum = pinned(e, LLVMBuildAdd(e->b, sum, products, ""));
+  }
+  for (int number = 0; !intrinsic && number < 2; number++) {
+    LLVMValueRef product = LLVMBuildMul(e->b, part_of(e, x, TN_I16, halves, TN_U8, number),
+                                        part_of(e, y, TN_I16, halves, TN_I8, number), "");
+    sum = LLVMBuildAdd(e->b, sum, product, "");
+  }
+  return LLVMBuildBitCast(e->b, sum, result_type(e, self), "");
+}
+
 LLVMValueRef tn_llvm_dot(const emitter *e, const tn_instruction *self) {
   LLVMValueRef x = operand(e, self, 0), y = operand(e, self, 1);
   tn_loop_op op = self->op;
   if (op == TN_LOOP_DOT_PAIRS) return dot_of_pairs(e, self, x, y);
+  if (op == TN_LOOP_DOT_HALVES) return dot_in_halves(e, self, x, y);
   if (op == TN_LOOP_DOT_EVEN || op == TN_LOOP_DOT_ODD)
     return dot_of_pairs(e, self, x,
                         part_of(e, y, TN_I16, 2 * self->lanes, TN_I8, op == TN_LOOP_DOT_ODD));

@@ -299,14 +299,15 @@ static void offer_blocks(const products *all, tn_plan plan, bool may_block_depth
 // Beside the sums: one register for each vector of the panels, and two for broadcasts.
 static bool fits_registers(const products *all, const tn_plan *plan) {
   const tn_microkernel *m = plan->microkernel;
-  int vectors = vectors_of(all, plan), rows = (plan->mr * (1 + m->sums_blocks)) + m->shifts_lhs;
+  bool holds_both = m->sums_blocks && !m->spills_sums;
+  int vectors = vectors_of(all, plan), rows = (plan->mr * (1 + holds_both)) + m->shifts_lhs;
   if (plan->mr < m->least_rows || (m->most_rows && plan->mr > m->most_rows) ||
       plan->nr / all->lanes > TN_MAX_TILE_VECTORS)
     return false;
   // The panels of block weights are short, so one row reads them in turn, as one long stream.
   if (plan->mr == 1 && m->operands == TN_BLOCK_OPERANDS) return plan->nr == TN_PANEL_WIDTH;
   // Those of blocks are also held before they are unpacked, beside a mask and the scales.
-  int spare = m->sums_blocks && plan->mr > TN_FEW_ROWS + 1 ? vectors + 2 : 0;
+  int spare = holds_both && plan->mr > TN_FEW_ROWS + 1 ? vectors + 2 : 0;
   if (m->pairs) spare = vectors + 4;  // For a pair's second step, its two factors, and slack.
   return ((rows + 1) * vectors) + 2 + spare <= all->p->planner->machine.vector_registers ||
          (plan->mr == 1 && plan->nr == TN_PANEL_WIDTH);

@@ -186,6 +186,7 @@ static void check_types(const verifier *v) {
     case TN_LOOP_DOT:
     case TN_LOOP_DOT_SIGNED:
     case TN_LOOP_DOT_SMALL:
+    case TN_LOOP_DOT_HALVES:
     case TN_LOOP_DOT_PAIRS:
     case TN_LOOP_DOT_EVEN:
     case TN_LOOP_DOT_ODD:

@@ -72,6 +72,7 @@ CASES = {
     ),
     "4 bits by floats": blocks(4, 32, 100, 0, has_zeros=True),
     "4 bits by bytes": blocks(4, 32, 100, 4),
+    "4 bits by bytes, in long blocks": blocks(4, 64, 100, 4, has_zeros=True),
     "8 bits by bytes": blocks(8, 16, 37, 4, has_zeros=True),
     "2 bits by floats": blocks(2, 16, 50, 0),
     "bfloat16": (

@@ -10,6 +10,7 @@ from ml_dtypes import bfloat16, int4, uint4
 
 from tests.support.command import assert_close
 from tests.support.one_node import OneNode, integers, noise
+from tests.support.rounding import in_255_steps
 from tests.support.runtime import Session
 from tests.targets.emulation import CORTEX_A76, HASWELL, NEHALEM, run
 
@@ -101,15 +102,6 @@ def packed(fields, bits):
     return np.uint8(sum(fields[..., k::in_byte] << (k * bits) for k in range(in_byte)))
 
 
-def in_255_steps(x, block):
-    """What accuracy_level 4 allows, by its specification."""
-    padded = np.pad(x, [(0, 0), (0, -x.shape[1] % block)])
-    blocks = padded.reshape(len(x), padded.shape[1] // block, block)
-    scale = np.abs(blocks).max(-1, keepdims=True) / np.float32(127)
-    steps = np.round(blocks / np.where(scale, scale, 1))
-    return (steps * scale).reshape(padded.shape)[:, : x.shape[1]]
-
-
 @pytest.mark.parametrize(
     ("bits", "block", "depth", "has_zeros", "level"),
     [
@@ -150,6 +142,17 @@ def test_matmul_in_blocks(tenon, bits, block, depth, has_zeros, level):
         return np.float32((in_255_steps(x, block) if level == 4 else x) @ w)
 
     agrees_everywhere(tenon, model, {"x0": inputs}, expect, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("bits", "block"), [(2, 256), (4, 32), (4, 128), (8, 64)])
+def test_the_largest_block_sums_overflow_nothing(tenon, bits, block):
+    fields = np.full((32, 256 // block, block), 2**bits - 1, np.uint8)
+    example = [noise(1, 256), packed(fields, bits), np.ones(fields.shape[:2], np.float32)]
+    attributes = {"K": 256, "N": 32, "bits": bits, "block_size": block, "accuracy_level": 4}
+    node = OneNode(tenon, "MatMulNBits", example, microsoft=True, constants=[1, 2], **attributes)
+    inputs = [np.full((m, 256), 127 * (-1) ** m, np.float32) for m in (1, 2, 12, 13)]
+    w = np.full((256, 32), 2 ** (bits - 1) - 1, np.float32)
+    agrees_everywhere(tenon, node.path, {"x0": inputs}, lambda x: x @ w, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("dtype", "low", "high"), [(int4, -8, 7), (uint4, 0, 15)])
