@@ -157,7 +157,7 @@ tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_
   describe_rows(e);
   list_overflows(e);
   reach_verdict(e);
-  if (options->import.rounds_products) tn_note_precision(e);
+  if (options->import.lowering.precision) tn_note_precision(e);
   e->report.unvisited = tn_unvisited_branches(arena, &e->maker);
   diagnose(e);
   tn_arena_destroy(e->scratch);

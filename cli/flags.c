@@ -164,6 +164,10 @@ static void keep_output(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.kept_outputs, value);
 }
 
+static void keep_float(parser *p, const char *value) {
+  TN_PUSH(p->arena, p->request.compile.import.lowering.float_nodes, value);
+}
+
 static void add_operators(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.custom.declarations, value);
 }
@@ -203,7 +207,7 @@ SETTER(set_freeze, compile.import.freezes_defaults, true)
 SETTER(set_flush, compile.import.flushes_subnormals, true)
 SETTER(set_draw, drawing, value)
 SETTER(set_trace, trace, value)
-SETTER(set_precision, compile.import.rounds_products, parse_choice(p, value) == 1)
+SETTER(set_precision, compile.import.lowering.precision, (tn_precision)parse_choice(p, value))
 SETTER(set_format, as_pb, parse_choice(p, value) == 1)
 SETTER(set_intact, assumes_intact, true)
 SETTER(set_threads, threads, (int)parse_number(p, value, 1, MAX_THREADS))
@@ -243,8 +247,11 @@ static const tn_flag flags[] = {
     {"--freeze-defaults", NULL, "make each input that has a default that constant", set_freeze},
     {"--flush-subnormals", NULL, "make subnormal weights zero: they are slow to multiply",
      set_flush},
-    {"--precision", "f32|bf16", "round the operands of products by weights (default f32)",
+    // In the order of tn_precision.
+    {"--precision", "f32|bf16|int8|int4", "round the operands of products by weights (default f32)",
      set_precision},
+    {"--keep-float", "NODE", "exempt nodes from --precision; takes a *, and may be repeated",
+     keep_float},
     {"--cache", "PAST=PRESENT", "append to an input in place; a * in both names pairs many",
      add_cache},
     {"--padding", "INPUT", "give zeros for the tokens where this mask is 0, and skip their work",

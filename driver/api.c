@@ -103,14 +103,26 @@ tenon_status tenon_compiler_set_target(tenon_compiler *compiler, const char *tar
 
 static void set_precision(void *argument) {
   const change *c = argument;
-  bool rounds = strcmp(c->name, "bf16") == 0;
-  demand(c, rounds || strcmp(c->name, "f32") == 0, "the precision must be f32 or bf16");
-  c->compiler->options.import.rounds_products = rounds;
+  tn_precision precision = TN_AS_WRITTEN;
+  while (precision < TN_PRECISIONS && strcmp(c->name, tn_precision_name(precision)) != 0)
+    precision++;
+  demand(c, precision < TN_PRECISIONS, "the precision must be f32, bf16, int8 or int4");
+  c->compiler->options.import.lowering.precision = precision;
 }
 
 tenon_status tenon_compiler_set_precision(tenon_compiler *compiler, const char *precision,
                                           tenon_error *error) {
   return apply(set_precision, (change){compiler, .name = precision}, error);
+}
+
+static void keep_float(void *argument) {
+  const change *c = argument;
+  TN_PUSH(c->compiler->arena, c->compiler->options.import.lowering.float_nodes, keep(c, c->name));
+}
+
+tenon_status tenon_compiler_keep_float(tenon_compiler *compiler, const char *nodes,
+                                       tenon_error *error) {
+  return apply(keep_float, (change){compiler, .name = nodes}, error);
 }
 
 static void set_dim(void *argument) {

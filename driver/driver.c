@@ -11,6 +11,7 @@
 #include "ir/text/text.h"
 #include "passes/demand/wanted.h"
 #include "passes/passes.h"
+#include "passes/precision/lowering.h"
 #include "plan/measured.h"
 
 typedef struct job {
@@ -98,7 +99,7 @@ typedef struct loaded {
 
 static void apply_options(void *argument) {
   const loaded *l = argument;
-  if (l->options->rounds_products) tn_round_products(l->graph);
+  tn_lower_precision(l->graph, &l->options->lowering);
   if (l->options->exposes_values) return;
   for (int k = 0; k < l->options->paddings.count; k++)
     tn_declare_padding(l->graph, l->options->paddings.items[k]);
@@ -166,7 +167,9 @@ typedef struct specializing {
 
 static void add_specialization(void *argument) {
   const specializing *s = argument;
-  apply_options(&(loaded){s->graph, &s->options->import});
+  tn_import_options import = s->options->import;
+  import.lowering.is_for_part = true;
+  apply_options(&(loaded){s->graph, &import});
   tn_codegen_options *own = TN_NEW(s->graph->arena, tn_codegen_options);
   *own = tn_prepare_codegen(s->graph, s->first->target, s->options);
   tn_optimize(own->planner, s->options);

@@ -32,6 +32,9 @@ TENON_API tenon_status tenon_compiler_set_target(tenon_compiler *compiler, const
 // --precision
 TENON_API tenon_status tenon_compiler_set_precision(tenon_compiler *compiler, const char *precision,
                                                     tenon_error *error);
+// --keep-float
+TENON_API tenon_status tenon_compiler_keep_float(tenon_compiler *compiler, const char *nodes,
+                                                 tenon_error *error);
 // --dim NAME=LOW..HIGH
 TENON_API tenon_status tenon_compiler_set_dim(tenon_compiler *compiler, const char *name,
                                               int64_t low, int64_t high, tenon_error *error);

@@ -114,6 +114,10 @@ static void read_summary(reading *r, const char *text, size_t size) {
     tn_note_data_symbols(r->graph->arena, e, dim, r->input_symbols);
     if (strcmp(key, "level") == 0) e->level = (int)figure.number;
     if (strcmp(key, "rounded_products") == 0) e->rounded_products = figure;
+    if (strcmp(key, "quantized_bits") == 0) e->quantization.bits = figure.number;
+    if (strcmp(key, "quantized_products") == 0) e->quantization.products = figure.number;
+    if (strcmp(key, "quantized_tables") == 0) e->quantization.tables = figure.number;
+    if (strcmp(key, "quantized_error_ppm") == 0) e->quantization.error_ppm = figure.number;
     if (strcmp(key, "narrowed_weights") == 0) e->narrowed_weights = figure.number;
     // The plan could not tell these. They are the first target's.
     bool applies = e->targets.count && e->targets.items[0] == tn_target_name(r->model->target);

@@ -103,8 +103,9 @@ typedef struct tn_explanation {
   tn_figure workspace_bytes;      // On one thread,
   tn_figure scratch_bytes;        // and more for each other.
   TN_LIST(tn_subnormal_weight) subnormals;
-  bool asks_for_rounding;
+  tn_precision precision;  // As it was asked for. An artifact does not say.
   tn_figure rounded_products;
+  tn_quantization_figures quantization;
   int64_t narrowed_weights;  // The float32 parameters that 16 bits hold exactly.
   tn_savings savings;
   tn_saving padding;  // What `--padding INPUT` would pack. Its input is NULL unless that pays.

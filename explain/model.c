@@ -105,7 +105,8 @@ static void study_as_written(study *s) {
   show_ranges(s);
   show_guards(s, graph->main, NULL);
   weigh(s);
-  e->asks_for_rounding = s->options->import.rounds_products;
+  e->precision = s->options->import.lowering.precision;
+  e->quantization = graph->quantization;
   e->rounded_products = tn_number_figure(tn_count_rounded_products(graph->main));
   tn_note_data_symbols(s->arena, e, tn_region_macs(graph->main), graph->main->binds.count);
   e->nodes = tn_trace_flow(graph, NULL);

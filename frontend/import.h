@@ -2,7 +2,7 @@
 #ifndef TENON_FRONTEND_IMPORT_H
 #define TENON_FRONTEND_IMPORT_H
 
-#include "ir/graph/graph.h"
+#include "ir/graph/precision.h"
 
 // --dim NAME=N or NAME=LO..HI
 typedef struct tn_dim_bound {
@@ -58,12 +58,12 @@ typedef struct tn_import_options {
   tn_examples examples;  // Of an input that has several, the last counts.
   tn_custom_options custom;
   tn_kv_cache_pairs kv_caches;
-  tn_paths paddings;        // --padding and
-  tn_paths kept_outputs;    // --keep, which tn_load_graph() applies.
-  bool freezes_defaults;    // An input that has an initializer becomes that constant.
-  bool flushes_subnormals;  // In the tensors that the file holds.
-  bool rounds_products;     // --precision bf16, which tn_load_graph() applies.
-  bool exposes_values;      // The outputs are every tensor that an input or a top-level node names.
+  tn_precision_options lowering;  // --precision,
+  tn_paths paddings;              // --padding and
+  tn_paths kept_outputs;          // --keep, which tn_load_graph() applies.
+  bool freezes_defaults;          // An input that has an initializer becomes that constant.
+  bool flushes_subnormals;        // In the tensors that the file holds.
+  bool exposes_values;  // The outputs are every tensor that an input or a top-level node names.
 } tn_import_options;
 
 // Builds a verified graph in `arena`, which also owns the mappings that its weights point into.

@@ -47,9 +47,6 @@ const tn_pass *tn_pass_named(const char *name);  // NULL if there is none.
 void tn_run_pass(tn_pass_context *context, const tn_pass *pass);
 void tn_run_pipeline(tn_pass_context *context);
 
-// For --precision bf16. It changes the graph's results, and so is no part of the pipeline.
-void tn_round_products(tn_graph *graph);
-
 // A pass asks before each optional rewrite, once it knows that the rewrite applies.
 bool tn_may_rewrite(tn_pass_context *context, const char *name);
 

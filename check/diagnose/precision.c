@@ -46,7 +46,8 @@ void tn_note_precision(tn_examination *e) {
   if (!c) return;
   tn_arena *arena = tn_arena_child(e->scratch);
   tn_import_options options = e->options->import;
-  options.rounds_products = false;
+  const char *name = tn_precision_name(options.lowering.precision);
+  options.lowering = (tn_precision_options){0};
   const tn_graph *graph = tn_load_graph(arena, e->options->model, &options);
   tn_problem problem = {graph, tn_inputs_for(arena, graph, &c->problem), .seed = c->problem.seed};
   const tn_trace *outputs = tn_run_reference(arena, &problem, (tn_evaluation){0}).outcome.trace;
@@ -57,10 +58,10 @@ void tn_note_precision(tn_examination *e) {
     const tn_tensor *written = tn_trace_find(outputs, k, 0);
     const char *change = rounded && written ? describe_change(arena, rounded, written) : NULL;
     if (change)
-      tn_add_note(e, "--precision bf16: at %s, output '%s' %s", c->label,
+      tn_add_note(e, "--precision %s: at %s, output '%s' %s", name, c->label,
                   graph->outputs.items[k].name, change);
   }
   if (notes == e->report.notes.count)
-    tn_add_note(e, "--precision bf16: at %s, no number in the outputs changes", c->label);
+    tn_add_note(e, "--precision %s: at %s, no number in the outputs changes", name, c->label);
   tn_arena_destroy(arena);
 }

@@ -37,9 +37,9 @@ tn_recorded_model tn_record_model(tn_examination *e, const char *path,
   exposing.exposes_values = true;
   const tn_graph *graph = tn_load_graph(arena, path, &exposing);
   const tn_problem *original = &e->maker.cases.items[row].problem;
-  tn_recorded_model model = {
-      tn_draft_read(arena, path), .values.arena = arena,
-      .import = {.custom = options->custom, .rounds_products = options->rounds_products}};
+  tn_recorded_model model = {tn_draft_read(arena, path), .values.arena = arena,
+                             .import = {.custom = options->custom, .lowering = options->lowering}};
+  model.import.lowering.is_for_part = true;
   model.makers = tn_draft_makers(arena, &model.draft.graph);
   model.problem =
       (tn_problem){graph, tn_inputs_for(arena, graph, original), .seed = original->seed};
@@ -197,17 +197,19 @@ static void retry(void *argument) {
   const tn_check_options *first = r->e->options;
   const tn_blame *blame = &r->e->report.blame;
   const tn_check_column *blamed = &r->e->report.columns.items[blame->column];
-  tn_check_options options = {.model = r->subgraph->path,
-                              .import.custom = first->import.custom,
-                              .import.rounds_products = first->import.rounds_products,
-                              .subject = first->subject,
-                              .argument = first->argument,
-                              .tune = first->tune,
-                              .plan = first->plan,
-                              .seed = first->seed,
-                              .seconds = first->seconds,
-                              .only_level = blamed->name,
-                              .cache = r->e->cache};
+  tn_check_options options = {
+      .model = r->subgraph->path,
+      .import.custom = first->import.custom,
+      .import.lowering = {first->import.lowering.precision, first->import.lowering.float_nodes,
+                          .is_for_part = true},
+      .subject = first->subject,
+      .argument = first->argument,
+      .tune = first->tune,
+      .plan = first->plan,
+      .seed = first->seed,
+      .seconds = first->seconds,
+      .only_level = blamed->name,
+      .cache = r->e->cache};
   TN_PUSH(r->arena, options.data_sets, (tn_data_set){.inputs = r->subgraph->problem.inputs});
   tn_check_report report =
       tn_examine(r->arena, r->subgraph->problem.graph, &options, r->e->add_columns)->report;

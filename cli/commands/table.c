@@ -2,8 +2,9 @@
 // the man page and the shell's completion are made from.
 #include "cli/command.h"
 
-#define INPUT_FLAGS \
-  " --shape --like --const --freeze-defaults --cache --padding --keep --precision --operators"
+#define INPUT_FLAGS                                                                             \
+  " --shape --like --const --freeze-defaults --cache --padding --keep --precision --keep-float" \
+  " --operators"
 #define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune --plan --plans"
 #define MEASURING_FLAGS " --at --size --budget --threads --library "
 #define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"

@@ -22,16 +22,6 @@ tn_value *tn_neighbours(tn_builder *b, tn_value *x, int axis, int offset, tn_val
   return tn_reindex(b, x, &shape, map, fill);
 }
 
-tn_value *tn_repeat_blocks(tn_builder *b, tn_value *x, int axis, const tn_dim *block,
-                           const tn_dim *extent) {
-  tn_type shape = tn_type_of(x);
-  shape.dims[axis] = extent;
-  const tn_dim *map[TN_MAX_RANK];
-  tn_type_indices(&shape, map);
-  map[axis] = tn_dim_div(map[axis], block);
-  return tn_reindex(b, x, &shape, map, NULL);
-}
-
 tn_value *tn_flatten(tn_builder *b, tn_value *x) {
   tn_type type = tn_type_of(x);
   return tn_reshape(b, x, &(tn_type){.rank = 1, .dims = {tn_type_count(b->graph->dims, &type)}});

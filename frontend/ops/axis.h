@@ -16,9 +16,6 @@ tn_value *tn_along(tn_builder *b, tn_value *vector, int axis, int rank);
 tn_value *tn_part(tn_builder *b, tn_value *x, int axis, int64_t start, const tn_dim *count);
 // out[i] = x[i + offset] along `axis`, or `fill` past either end.
 tn_value *tn_neighbours(tn_builder *b, tn_value *x, int axis, int offset, tn_value *fill);
-// Repeats each element `block` times along `axis`, up to `extent`, which x must reach.
-tn_value *tn_repeat_blocks(tn_builder *b, tn_value *x, int axis, const tn_dim *block,
-                           const tn_dim *extent);
 tn_value *tn_flatten(tn_builder *b, tn_value *x);
 // The shape as [all before, axis, all after]. The axis is in range, but may be known only at run
 // time.

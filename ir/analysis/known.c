@@ -141,15 +141,19 @@ static const tn_tensor *compute(tn_builder *b, tn_map *computed, tn_value *value
   return *place = tn_evaluate_node(node, inputs, result, computed->arena) ? result : NULL;
 }
 
+const tn_tensor *tn_compute(tn_builder *b, tn_value *value, tn_arena *arena) {
+  return compute(b, &(tn_map){.arena = arena}, value);
+}
+
 tn_value *tn_precompute(tn_builder *b, tn_value *value) {
-  tn_map computed = {.arena = tn_arena_child(b->graph->arena)};
-  const tn_tensor *result = compute(b, &computed, value);
+  tn_arena *scratch = tn_arena_child(b->graph->arena);
+  const tn_tensor *result = tn_compute(b, value, scratch);
   if (result) {
     tn_tensor kept = *result;
     kept.data = tn_arena_copy(b->graph->arena, kept.data, tn_bytes_of(&kept));
     value = tn_constant(b, &kept);
   }
-  tn_arena_destroy(computed.arena);
+  tn_arena_destroy(scratch);
   return value;
 }
 

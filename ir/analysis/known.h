@@ -14,6 +14,8 @@ const tn_tensor *tn_known_constant(tn_builder *b, tn_value *value);
 // The value as a constant if it follows from constants alone, else itself. Its size has no limit,
 // so the caller must know that it is in proportion to the model's weights.
 tn_value *tn_precompute(tn_builder *b, tn_value *value);
+// Likewise its elements, which last as long as `arena`; or NULL.
+const tn_tensor *tn_compute(tn_builder *b, tn_value *value, tn_arena *arena);
 
 // An integer or bool value's element at `index`, as an expression, else NULL.
 const tn_dim *tn_known_element(tn_builder *b, tn_value *value, const tn_dim *const *index);

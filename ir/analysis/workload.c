@@ -168,6 +168,12 @@ const char *tn_summarize(tn_graph *graph, int level) {
   tn_text_printf(&s.text, "level %d\nparameters %" PRId64 "\nweight_bytes %" PRId64 "\n", level,
                  parameters, bytes);
   tn_text_printf(&s.text, "rounded_products %" PRId64 "\n", tn_count_rounded_products(graph->main));
+  const tn_quantization_figures *q = &graph->quantization;
+  if (q->bits)
+    tn_text_printf(&s.text,
+                   "quantized_bits %" PRId64 "\nquantized_products %" PRId64
+                   "\nquantized_tables %" PRId64 "\nquantized_error_ppm %" PRId64 "\n",
+                   q->bits, q->products, q->tables, q->error_ppm);
 
   // A count past 64 bits is no reason to refuse a model.
   int facts = tn_dims_mark(graph->dims);

@@ -109,6 +109,14 @@ typedef struct tn_saving {
 
 typedef TN_LIST(tn_saving) tn_savings;
 
+// What --precision int8 or int4 has done.
+typedef struct tn_quantization_figures {
+  int64_t bits;  // Of the products' weights, or 0 where nothing was quantized.
+  int64_t products;
+  int64_t tables;
+  int64_t error_ppm;  // The norm of the weights' change, in millionths of their own.
+} tn_quantization_figures;
+
 typedef TN_LIST(const char *) tn_paths;
 
 // An input's extent that has the name of an earlier one, but a symbol of its own.
@@ -129,6 +137,7 @@ struct tn_graph {
   TN_LIST(tn_port) outputs;
   TN_LIST(tn_property) metadata;
   tn_savings savings;
+  tn_quantization_figures quantization;
   const char *summary;     // NULL, or what the artifact keeps as TN_SECTION_SUMMARY.
   bool ranges_fix_memory;  // Ranges on all input dimensions must bound the workspace too.
   tn_paths libraries;      // Where whoever evaluates the graph finds the functions of extern nodes.

@@ -4,12 +4,15 @@
 //
 // A block is found by asking where each element comes from, so it does not matter whether the model
 // says MatMulNBits, or DequantizeLinear and any reshapes and transposes.
+#include "passes/precision/block_weights.h"
+
 #include <math.h>
 
 #include "base/values/element.h"
 #include "ir/analysis/cost.h"
 #include "ir/analysis/index_map.h"
 #include "ir/analysis/known.h"
+#include "ir/graph/precision.h"
 #include "passes/precision/interleave.h"
 #include "passes/precision/quantized.h"
 #include "passes/rewrite.h"
@@ -225,6 +228,34 @@ static tn_value *multiply_blocks(tn_builder *b, tn_node *matmul) {
 }
 
 // ---- Tables
+
+tn_value *tn_look_up_in_panels(tn_builder *b, tn_value *weights, tn_value *positions,
+                               const tn_type *shape) {
+  blocked m = {tn_as_quantized(b, weights), .rank = 2, .depth = weights->type.dims[0]->value,
+               .block = TN_QUANTIZED_BLOCK};
+  m.bits = tn_dtype_bits(m.w.integers->type.dtype);
+  // A gather checks the positions, and resolves the negative ones.
+  tn_type line = {TN_I64, 1, {weights->type.dims[1]}};
+  tn_value *all = tn_iota(b, &line, tn_dim_index(0, line.dims[0]));
+  tn_value *columns = tn_gather(b, all, &positions->type, (const tn_dim *[]){NULL}, &positions);
+  tn_value *width = tn_scalar_int(b, TN_I64, TN_PANEL_WIDTH);
+  tn_value *places[] = {tn_div(b, columns, width), tn_binary(b, TN_OP_REM, columns, width)};
+
+  const tn_dim *k = tn_dim_index(shape->rank - 1, shape->dims[shape->rank - 1]);
+  const tn_dim *in_byte = tn_extent(b, 8 / m.bits), *in_lane = tn_extent(b, TN_LANE_BYTES);
+  const tn_dim *byte = tn_dim_div(k, in_byte);
+  const tn_dim *map[] = {NULL, tn_dim_div(byte, in_lane), NULL, tn_dim_mod(byte, in_lane)};
+  tn_value *fields = tn_gather(b, pack_fields(b, &m), shape, map, places);
+  tn_value *shifts = tn_iota(b, shape, tn_dim_scale(tn_dim_mod(k, in_byte), m.bits));
+  fields = tn_and(b, tn_binary(b, TN_OP_SHR, fields, tn_cast(b, shifts, TN_U8)),
+                  tn_scalar_int(b, TN_U8, (1 << m.bits) - 1));
+  tn_value *steps = tn_sub(b, tn_cast(b, fields, TN_F32), tn_scalar(b, TN_F32, signed_offset(&m)));
+
+  tn_dtype scale_dtype = choose_scale_dtype(elements_of(b, &m, m.w.scale));
+  tn_value *scales = tn_cast(b, pack_parameter(b, &m, m.w.scale), scale_dtype);
+  map[1] = tn_dim_div(k, tn_extent(b, m.block));
+  return tn_mul(b, steps, tn_cast(b, tn_gather(b, scales, shape, map, places), TN_F32));
+}
 
 static tn_value *every_second(tn_builder *b, tn_value *table, int first) {
   int last = table->type.rank - 1;

@@ -29,7 +29,8 @@ class CompileOptions(TypedDict, total=False):
     caches: Mapping[str, str]  # --cache
     padding: str | Sequence[str]  # --padding
     keep: str | Sequence[str]  # --keep
-    precision: Literal["f32", "bf16"]  # --precision
+    precision: Literal["f32", "bf16", "int8", "int4"]  # --precision
+    keep_float: str | Sequence[str]  # --keep-float
     flush_subnormals: bool  # --flush-subnormals
     level: int  # -O
     target: str | Sequence[str]  # --target
@@ -71,9 +72,9 @@ def _spell(option: str, value: Any) -> Iterator[Word]:
         case "caches":
             for past, present in sorted(value.items()):
                 yield f"--cache={past}={present}"
-        case "padding" | "keep":
+        case "padding" | "keep" | "keep_float":
             for name in [value] if isinstance(value, str) else sorted(value):
-                yield f"--{option}={name}"
+                yield f"--{option.replace('_', '-')}={name}"
         case "dims":
             for name, size in sorted(value.items()):
                 low, high = size if isinstance(size, tuple | list) else (size, size)

@@ -134,7 +134,7 @@ static void failures_have_a_status_and_a_cause(tn_arena *arena) {
   const tenon_status invalid = TENON_INVALID_ARGUMENT;
   tenon_compiler *compiler = create(arena);
   fails(tenon_compiler_set_level(compiler, 4, &error), invalid, "level");
-  fails(tenon_compiler_set_precision(compiler, "f8", &error), invalid, "f32 or bf16");
+  fails(tenon_compiler_set_precision(compiler, "f8", &error), invalid, "f32, bf16, int8 or int4");
   fails(tenon_compiler_set_dim(compiler, "n", 2, 1, &error), invalid, "'n': a range");
   fails(tenon_compiler_set_dim(NULL, "n", 1, 1, &error), invalid, "NULL");
   fails(tenon_compiler_set_shape(compiler, "x", 13, NULL, NULL, &error), invalid, "rank");

@@ -57,7 +57,7 @@ static void refuse_clashes(const tn_request *request, const tn_check_options *op
   if (options->subject != TN_LEVELS && options->import.setting_count)
     tn_raise(diag, TN_INVALID,
              "--shape and --const apply only to Tenon's own levels; give inputs instead");
-  if (options->subject != TN_LEVELS && options->import.rounds_products)
+  if (options->subject != TN_LEVELS && options->import.lowering.precision)
     tn_raise(diag, TN_INVALID, "--precision applies only to Tenon's own levels");
   if ((options->subject != TN_LEVELS || request->reduce) &&
       (options->import.paddings.count || options->import.kept_outputs.count))

@@ -135,6 +135,15 @@ void tn_print_explanation_json(tn_arena *arena, const tn_explanation *e) {
   add(json, "workspace_bytes", json_of(e->workspace_bytes));
   add(json, "scratch_bytes", json_of(e->scratch_bytes));
   add(json, "rounded_products", json_of(e->rounded_products));
+  const tn_quantization_figures *q = &e->quantization;
+  cJSON *quantization = q->bits ? cJSON_CreateObject() : cJSON_CreateNull();
+  add(json, "quantization", quantization);
+  if (q->bits) {
+    cJSON_AddNumberToObject(quantization, "bits", (double)q->bits);
+    cJSON_AddNumberToObject(quantization, "products", (double)q->products);
+    cJSON_AddNumberToObject(quantization, "tables", (double)q->tables);
+    cJSON_AddNumberToObject(quantization, "error", (double)q->error_ppm / 1e6);
+  }
   add(json, "narrowed_weights", json_of(tn_number_figure(e->narrowed_weights)));
   add(json, "level", e->level < 0 ? cJSON_CreateNull() : cJSON_CreateNumber(e->level));
   cJSON *targets = cJSON_AddArrayToObject(json, "targets");

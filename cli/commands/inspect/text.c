@@ -236,15 +236,25 @@ static void print_totals(tn_arena *arena, const tn_explanation *e) {
 
 static void print_precision(const tn_explanation *e) {
   int64_t count = e->rounded_products.number;
-  if (count || e->asks_for_rounding) tn_print_heading("Precision");
-  if (count) {
+  const tn_quantization_figures *q = &e->quantization;
+  if (count || q->bits || e->precision) tn_print_heading("Precision");
+  if (q->bits) {
+    printf("  int%" PRId64 " in %" PRId64
+           " product%s, with a scale for each %d weights, and %" PRId64
+           " quantized table%s.\n"
+           "  The weights move by %.2f%% of their norm, and activations are rounded to int8.\n"
+           "  `tenon check` with the same flags says how far the outputs move.\n",
+           q->bits, q->products, plural(q->products), TN_QUANTIZED_BLOCK, q->tables,
+           plural(q->tables), (double)q->error_ppm / 1e4);
+  } else if (count) {
     printf("  bfloat16 in %" PRId64
            " product%s: both operands keep 8 of their 24 bits.\n"
            "  Each term of a sum may be off by 0.8%%, and subnormals count as zero.\n"
            "  The sums themselves, and all other work, stay as the model has them.\n",
            count, plural(count));
-  } else if (e->asks_for_rounding) {
-    printf("  --precision bf16 changes nothing: no product by weights would gain from it.\n");
+  } else if (e->precision) {
+    printf("  --precision %s changes nothing: no product by weights would gain from it.\n",
+           tn_precision_name(e->precision));
   }
 }
 

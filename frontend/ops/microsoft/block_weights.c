@@ -5,6 +5,7 @@
 #include "frontend/ops/axis.h"
 #include "frontend/ops/layers/products.h"
 #include "frontend/ops/microsoft/microsoft.h"
+#include "ir/graph/build/rounding.h"
 
 int tn_bits_attribute(tn_builder *b, const tn_onnx_node *node, const char *name, int fallback) {
   int bits = (int)tn_count_attribute(node, name, fallback)->value;
@@ -63,29 +64,14 @@ static tn_value *zero_points(tn_builder *b, const tn_block_weights *m) {
   return per_weight(b, m, given);
 }
 
-static tn_value *rounded_to_bytes(tn_builder *b, tn_value *x, const tn_block_weights *m) {
-  int last = x->type.rank - 1;
-  tn_require_size(b, x, last, m->depth, "input 'A'");
-  tn_type blocks = tn_type_of(x), each = blocks;
-  blocks.dims[last] = each.dims[last] = tn_size(m->scales, 1);
-  blocks.dims[blocks.rank++] = m->block;
-  const tn_dim *map[TN_MAX_RANK];
-  tn_type_indices(&blocks, map);
-  map[last] = tn_dim_add(tn_dim_mul(map[last], m->block), map[last + 1]);
-  tn_value *sizes = tn_abs(b, tn_reindex(b, x, &blocks, map, tn_scalar_like(b, x, 0)));
-  tn_value *scales =
-      tn_div(b, tn_reduce(b, TN_OP_MAX, sizes, 1U << (last + 1)), tn_scalar_like(b, x, INT8_MAX));
-  scales = tn_repeat_blocks(b, tn_reshape(b, scales, &each), last, m->block, m->depth);
-  // A block of zeros gives NaN here, which the cast makes 0.
-  tn_value *steps = tn_cast(b, tn_unary(b, TN_OP_ROUND, tn_div(b, x, scales)), TN_I8);
-  return tn_mul(b, tn_cast(b, steps, TN_F32), scales);
-}
-
 tn_value *tn_multiply_blocks(tn_builder *b, tn_value *x, const tn_block_weights *w) {
   tn_value *steps = tn_unpack_weights(b, w->bytes, w->bits, w->depth);
   steps = tn_sub(b, steps, zero_points(b, w));
   tn_value *weights = tn_mul(b, steps, per_weight(b, w, w->scales));
-  if (w->rounds_input && x->type.dtype == TN_F32) x = rounded_to_bytes(b, x, w);
+  if (w->rounds_input && x->type.dtype == TN_F32) {
+    tn_require_size(b, x, x->type.rank - 1, w->depth, "input 'A'");
+    x = tn_round_to_int8(b, x, w->block);
+  }
   return tn_numpy_matmul(b, x, tn_move_axis(b, weights, 0, 1));
 }
 

@@ -126,6 +126,9 @@ tn_value *tn_slice(tn_builder *b, tn_value *x, int axis, const tn_dim *start, co
                    const tn_dim *step);
 // Aligns x on the right, and requires each of its extents to be 1 or the shape's.
 tn_value *tn_broadcast_to(tn_builder *b, tn_value *x, const tn_type *shape);
+// Repeats each element `block` times along `axis`, up to `extent`, which x must reach.
+tn_value *tn_repeat_blocks(tn_builder *b, tn_value *x, int axis, const tn_dim *block,
+                           const tn_dim *extent);
 // `axes` are axes of the result.
 tn_value *tn_unsqueeze(tn_builder *b, tn_value *x, tn_axes axes);
 // Requires those extents to be 1.

@@ -102,6 +102,16 @@ tn_value *tn_broadcast_to(tn_builder *b, tn_value *x, const tn_type *shape) {
   return has_extents(x, shape) ? x : tn_reindex(b, x, shape, map, NULL);
 }
 
+tn_value *tn_repeat_blocks(tn_builder *b, tn_value *x, int axis, const tn_dim *block,
+                           const tn_dim *extent) {
+  tn_type shape = tn_type_of(x);
+  shape.dims[axis] = extent;
+  const tn_dim *map[TN_MAX_RANK];
+  tn_type_indices(&shape, map);
+  map[axis] = tn_dim_div(map[axis], block);
+  return tn_reindex(b, x, &shape, map, NULL);
+}
+
 tn_value *tn_unsqueeze(tn_builder *b, tn_value *x, tn_axes axes) {
   tn_type shape = {.rank = x->type.rank + __builtin_popcount(axes)};
   tn_check_rank(b, shape.rank);
