@@ -102,11 +102,12 @@ static tn_ref add_halves(tn_loop_builder *b, tn_ref halves, tn_ref sum) {
 // For a block of several runs. Halves are added up after each, before they can overflow.
 static void dot_runs(const tn_tile_sums *t, tn_tile_registers dots, tn_ref block, int steps) {
   tn_loop_builder *b = t->l->b;
+  bool in_halves = sums_in_halves(t);
   tn_tile_registers halves;
   tn_ref k = tn_for_steps_of_block(t, block, steps);
-  if (sums_in_halves(t)) tn_clear_sums(t, TN_I32, halves);
-  dot_run(t, sums_in_halves(t) ? halves : dots, k, steps);
-  for (int r = 0; sums_in_halves(t) && r < t->rows; r++)
+  if (in_halves) tn_clear_sums(t, TN_I32, halves);
+  dot_run(t, in_halves ? halves : dots, k, steps);
+  for (int r = 0; in_halves && r < t->rows; r++)
     for (int v = 0; v < t->vectors; v++)
       tn_loop_set(b, dots[r][v],
                   add_halves(b, tn_loop_get(b, halves[r][v]), tn_loop_get(b, dots[r][v])));

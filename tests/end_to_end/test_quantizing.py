@@ -82,7 +82,8 @@ def test_transposed_float16_weights_in_a_branch(tenon):
     w = noise(40, 64).astype(np.float16)
     text = """g(float16[m,64] x, bool c) => (float16[m,40] y) {
         y = If(c) <then_branch = t() => (float16[m,40] a) { a = Gemm<transB=1>(x, w) },
-                   else_branch = e() => (float16[m,40] b) { p = Gemm<transB=1>(x, w) b = Neg(p) }> }"""
+                   else_branch = e() => (float16[m,40] b) { p = Gemm<transB=1>(x, w) b = Neg(p) }>
+    }"""
     artifact = tenon.compile(tenon.model(text, {"w": w}), 3, "--precision=int8")
     assert quantization(tenon, artifact)["products"] == 2
     (y,) = tenon.run(artifact, x=np.eye(64, dtype=np.float16), c=np.array(False))
