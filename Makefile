@@ -20,6 +20,7 @@
 #   make bench-footprint library size, start-up and memory in a C program, beside ONNX Runtime
 #   make bench-python    the cost of a call and of a new session in Python, beside ONNX Runtime
 #   make bench-skipping  padded batches beside their texts one by one, and a causal mask beside none
+#   make bench-perplexity what --precision costs a language model, beside llama.cpp
 #   make bench-scaling   compile time and memory at 2,000 and 20,000 nodes
 #   make wheel           the Python package, in build/
 #   make deb             Debian packages, in build/
@@ -31,7 +32,7 @@ SECONDS_EACH ?= 600
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
 
-.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python docs lint format bench bench-footprint bench-python bench-skipping bench-scaling wheel deb clean test-build python
+.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python docs lint format bench bench-footprint bench-python bench-skipping bench-perplexity bench-scaling wheel deb clean test-build python
 .NOTPARALLEL:
 
 define build
@@ -128,6 +129,10 @@ bench-python: test-build python
 bench-skipping: test-build python
 	@scripts/make-venv $(VENV) requirements/bench.txt
 	$(PYTHON) -m bench.skipping
+
+bench-perplexity: test-build python
+	@scripts/make-venv $(VENV) requirements/bench.txt
+	$(PYTHON) -m bench.perplexity
 
 bench-scaling: all python
 	@scripts/install-packages bench

@@ -55,7 +55,7 @@ def race(entrants: list[Entrant], inputs: Inputs, agree: Agreement, terms: Terms
             try:
                 start = worker.call(Loaded.start, entrant, terms.threads, inputs)
                 outputs = worker.call(Loaded.outputs)
-                assert len(outputs) == len(expected or outputs)
+                assert entrant.kind.hides_caches or len(outputs) == len(expected or outputs)
                 for actual, wanted in zip(outputs, expected, strict=False):
                     if not is_same(actual, wanted):  # Which is much quicker to see.
                         agree(actual, wanted)

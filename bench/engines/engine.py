@@ -31,6 +31,7 @@ class Engine(ABC):
     name: ClassVar[str]
     package: ClassVar[str]  # On PyPI.
     from_python: ClassVar[bool] = False  # Or else it is called from C.
+    hides_caches: ClassVar[bool] = False  # Its outputs end before the presents.
 
     @classmethod
     def version(cls) -> str:

@@ -19,12 +19,22 @@ import numpy as np
 import onnxruntime
 import torch
 
-from bench.export import classical, detection, images, padded, sequences, sparse, text, variants
+from bench.export import (
+    classical,
+    detection,
+    images,
+    language,
+    padded,
+    sequences,
+    sparse,
+    text,
+    variants,
+)
 from bench.export.pytorch import Builder
 
 BUILDERS: dict[str, Builder] = {
     name: builder
-    for module in (images, detection, text, sequences, sparse, classical, padded)
+    for module in (images, detection, text, sequences, sparse, classical, padded, language)
     for name, builder in module.BUILDERS.items()
 }
 

@@ -10,7 +10,7 @@ from functools import cache
 from bench.engines.engine import Engine
 from bench.engines.onnxruntime import OnnxRuntime
 from bench.engines.openvino import OpenVino, OpenVinoFixed
-from bench.rows import padded, published, zoo
+from bench.rows import language, padded, published, zoo
 from bench.rows.operators import sweep
 from bench.rows.row import Model, Row
 
@@ -56,8 +56,11 @@ ZOO = Family("zoo", zoo.rows, (OnnxRuntime, OpenVino, OpenVinoFixed), seconds=0.
 TREES = Family("trees", zoo.tree_rows, (OnnxRuntime,), seconds=0.1)
 OPERATORS = Family("operators", sweep.rows, (OnnxRuntime,), seconds=0.015)
 PADDED = Family("padded", padded.rows, (OnnxRuntime, OpenVino), rounds=4)
+LANGUAGE = Family("language", language.rows, (), rounds=4)
 STARTS = Family("starts", start_rows, (OnnxRuntime,), rounds=4, cold=True)
-FAMILIES = {f.name: f for f in (FLOAT32, LOW_PRECISION, ZOO, TREES, OPERATORS, PADDED, STARTS)}
+FAMILIES = {
+    f.name: f for f in (FLOAT32, LOW_PRECISION, ZOO, TREES, OPERATORS, PADDED, LANGUAGE, STARTS)
+}
 
 
 def choose(

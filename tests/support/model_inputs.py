@@ -82,6 +82,7 @@ class LanguageModel:
 CACHE_FLAGS = "--cache", "past_key_values.*=present.*"
 GPT2 = LanguageModel(layers=12, cached_heads=12, vocabulary=50257)
 SMOLLM2 = LanguageModel(layers=30, cached_heads=3, vocabulary=49152)
+QWEN2 = LanguageModel(layers=24, cached_heads=2, vocabulary=151936)
 
 
 def spectrograms(batch: int) -> Inputs:

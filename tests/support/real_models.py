@@ -23,6 +23,7 @@ from tests.support.command import ROOT
 
 CACHE = Path(os.environ.get("TENON_CACHE", ROOT / ".cache")).absolute()
 DOWNLOADS = CACHE / "huggingface"
+SMOLLM2_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def torch_python() -> Path:

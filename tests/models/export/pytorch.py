@@ -64,7 +64,7 @@ def export_with_torchscript(
     torch.onnx.export(
         module,
         tensors(examples[0]),
-        path,
+        str(path),  # Only a string will do for a model of over 2 GB.
         input_names=list(examples[0]),
         output_names=outputs,
         dynamic_axes=axes,

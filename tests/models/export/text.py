@@ -11,7 +11,7 @@ import transformers
 
 from tests.models.export.pytorch import Flat, export_with_dynamo, export_with_torchscript
 from tests.support.model_inputs import GPT2, SMOLLM2, LanguageModel, sentences
-from tests.support.real_models import DOWNLOADS
+from tests.support.real_models import DOWNLOADS, SMOLLM2_REPOSITORY
 
 
 def bert(path: Path) -> None:
@@ -35,13 +35,15 @@ def cache_tensors(cache: transformers.DynamicCache) -> list[torch.Tensor]:
     return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
-def export_language_model(
-    repository: str, layout: LanguageModel, export: Callable[..., None], path: Path
-) -> None:
-    model = transformers.AutoModelForCausalLM.from_pretrained(
+def language_model(repository: str) -> torch.nn.Module:
+    return transformers.AutoModelForCausalLM.from_pretrained(
         repository, cache_dir=DOWNLOADS, dtype=torch.float32
     )
 
+
+def export_language_model(
+    model: torch.nn.Module, layout: LanguageModel, export: Callable[..., None], path: Path
+) -> None:
     def step(
         tokens: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
     ) -> list[torch.Tensor]:
@@ -59,10 +61,10 @@ def export_language_model(
 
 
 def gpt2(path: Path) -> None:
-    export_language_model("openai-community/gpt2", GPT2, export_with_dynamo, path)
+    export_language_model(language_model("openai-community/gpt2"), GPT2, export_with_dynamo, path)
 
 
 def smollm2(path: Path) -> None:
-    repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = language_model(SMOLLM2_REPOSITORY)
     # After a random cache, PyTorch's own float32 logits are 4e-4 from its float64 ones.
-    export_language_model(repository, SMOLLM2, partial(export_with_torchscript, atol=1e-3), path)
+    export_language_model(model, SMOLLM2, partial(export_with_torchscript, atol=1e-3), path)
