@@ -7,6 +7,7 @@ target_link_libraries(tn_commands PUBLIC tn_check tn_explain ${CJSON_LIBRARY} ${
 add_executable(tenon)
 target_link_libraries(tenon tn_commands)
 set_target_properties(tenon PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_options(tenon PRIVATE LINKER:--build-id)  # By which the cache tells builds apart.
 add_executable(tenon::tenon ALIAS tenon)
 
 # The program writes its own man page and completion, from the tables that it parses with.

@@ -172,6 +172,13 @@ static void add_operators(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.custom.declarations, value);
 }
 
+static void add_data_file(parser *p, const char *value) {
+  const char *equals = find_value(p, value);
+  if (!equals || equals == value) refuse(p, value, p->flag->value);
+  tn_data_file file = {tn_arena_format(p->arena, "%.*s", (int)(equals - value), value), equals + 1};
+  TN_PUSH(p->arena, p->request.compile.import.data.files, file);
+}
+
 static void add_library(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.custom.libraries, value);
 }
@@ -205,6 +212,7 @@ SETTER(set_plan, compile.plan, value)
 SETTER(set_verify, compile.verify, true)
 SETTER(set_freeze, compile.import.freezes_defaults, true)
 SETTER(set_flush, compile.import.flushes_subnormals, true)
+SETTER(set_data_folder, compile.import.data.folder, value)
 SETTER(set_draw, drawing, value)
 SETTER(set_trace, trace, value)
 SETTER(set_precision, compile.import.lowering.precision, (tn_precision)parse_choice(p, value))
@@ -260,6 +268,9 @@ static const tn_flag flags[] = {
      keep_output},
     {"--operators", "FILE", "declarations of custom operators; may be repeated", add_operators},
     {"--library", "FILE.so", "where their functions are; may be repeated", add_library},
+    {"--data-folder", "DIR", "where external data is (default: beside the model)", set_data_folder},
+    {"--data-file", "LOCATION=FILE", "the file for one location of that data; may be repeated",
+     add_data_file},
     {"--size", "N", "the size of every other dimension of generated inputs", set_size},
     {"--target", "CPU,...",
      "native (default), x86-64-v2, -v3, -v4, aarch64, or one like x86-64-v4+vnni", set_target},

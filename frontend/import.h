@@ -50,6 +50,18 @@ typedef struct tn_kv_cache_pair {
 
 typedef TN_LIST(tn_kv_cache_pair) tn_kv_cache_pairs;
 
+// --data-file LOCATION=FILE
+typedef struct tn_data_file {
+  const char *location;
+  const char *path;
+} tn_data_file;
+
+// Where external data is, if it is not beside the model.
+typedef struct tn_data_places {
+  const char *folder;  // --data-folder, or NULL.
+  TN_LIST(tn_data_file) files;
+} tn_data_places;
+
 typedef struct tn_import_options {
   const tn_dim_bound *bounds;
   int bound_count;
@@ -57,6 +69,7 @@ typedef struct tn_import_options {
   int setting_count;
   tn_examples examples;  // Of an input that has several, the last counts.
   tn_custom_options custom;
+  tn_data_places data;
   tn_kv_cache_pairs kv_caches;
   tn_precision_options lowering;  // --precision,
   tn_paths paddings;              // --padding and

@@ -4,7 +4,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.c)
 add_library(tenon_python MODULE ${sources})
 target_compile_definitions(tenon_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(tenon_python PRIVATE tn_runtime Python::Module)
+target_link_libraries(tenon_python PRIVATE tn_opener Python::Module)
 # The runtime's own names stay inside, so that another copy of it can share the process.
 target_link_options(tenon_python PRIVATE LINKER:--exclude-libs,ALL)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tenon)

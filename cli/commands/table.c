@@ -5,7 +5,8 @@
 #define INPUT_FLAGS                                                                             \
   " --shape --like --const --freeze-defaults --cache --padding --keep --precision --keep-float" \
   " --operators"
-#define COMPILE_FLAGS INPUT_FLAGS " -O --flush-subnormals --target --tune --plan --plans"
+#define COMPILE_FLAGS \
+  INPUT_FLAGS " --data-folder --data-file -O --flush-subnormals --target --tune --plan --plans"
 #define MEASURING_FLAGS " --at --size --budget --threads --library "
 #define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"
 #define SUBJECT_FLAGS " --transform --engine --tune --plan --timeout --seed --json"
@@ -13,7 +14,7 @@
 #define ABOUT_INPUTS \
   "An INPUT is [NAME=]FILE (.npy, .npz, .json or .pb) or NAME=LITERAL, as in x=[1,2]."
 
-const char tn_compile_flags[] = COMPILE_FLAGS " --verify --checked ";
+    const char tn_compile_flags[] = COMPILE_FLAGS " --verify --checked ";
 const char tn_measuring_flags[] = MEASURING_FLAGS;
 
 static const tn_command commands[] = {

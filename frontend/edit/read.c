@@ -72,7 +72,7 @@ static tn_draft_node read_node(reader *r, const TnPb__Node *proto) {
 }
 
 tn_draft tn_draft_read(tn_arena *arena, const char *path) {
-  reader r = {tn_model_file_open(arena, path), {.arena = arena}};
+  reader r = {tn_model_file_open(arena, path, NULL), {.arena = arena}};
   const TnPb__Model *model = r.file->model;
   const TnPb__Graph *proto = model->graph;
   for (size_t k = 0; k < model->n_functions; k++)

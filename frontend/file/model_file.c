@@ -94,8 +94,26 @@ static char *folder_of(tn_arena *arena, const char *path) {
   return dirname(tn_arena_format(arena, "%s", path));
 }
 
+static const char *data_folder(const tn_model_file *file) {
+  return file->places.folder ? file->places.folder : folder_of(file->arena, file->path);
+}
+
+static const char *without_dot(const char *location) {
+  return strncmp(location, "./", 2) == 0 ? location + 2 : location;
+}
+
+// The file that the user gives for it, or NULL.
+static const char *given_path(const tn_model_file *file, const char *location) {
+  for (int k = file->places.files.count - 1; k >= 0; k--) {
+    const tn_data_file *given = &file->places.files.items[k];
+    if (strcmp(without_dot(given->location), without_dot(location)) == 0) return given->path;
+  }
+  return NULL;
+}
+
 static const char *data_path(const tn_model_file *file, const char *location) {
-  return tn_arena_format(file->arena, "%s/%s", folder_of(file->arena, file->path), location);
+  const char *given = given_path(file, location);
+  return given ? given : tn_arena_format(file->arena, "%s/%s", data_folder(file), location);
 }
 
 // All of them, since the model also needs those that these options leave unread.
@@ -124,10 +142,11 @@ static void parse(void *argument) {
     tn_raise(tn_arena_diag(p->file->arena), TN_INVALID, "it has no graph");
 }
 
-tn_model_file *tn_model_file_open(tn_arena *arena, const char *path) {
+tn_model_file *tn_model_file_open(tn_arena *arena, const char *path, const tn_data_places *places) {
   tn_diag *diag = tn_arena_diag(arena);
   tn_model_file *file = TN_NEW(arena, tn_model_file);
   *file = (tn_model_file){.arena = arena, .path = path, .data_files = {.arena = arena}};
+  if (places) file->places = *places;
   file->strings = tn_strings_create(arena);
   tn_declare_input(diag, path);
   parsing p = {file, *map_file(arena, path, "the file")};
@@ -158,23 +177,38 @@ static bool is_below(const char *path, const char *folder) {
   return strncmp(path, folder, length) == 0 && (path[length] == '/' || length == 1);
 }
 
-static tn_bytes *map_data_file(tn_model_file *file, const char *location) {
+// In a download cache the model and its data are both links into one store. Without a link of the
+// model's to show where, that is a folder "blobs" beside one that the data's folder lies in.
+static bool is_in_store(const tn_model_file *file, const char *target, const char *folder) {
+  tn_arena *arena = file->arena;
+  if (!file->places.folder)
+    return is_below(target, folder_of(arena, resolve(arena, file->path, "the file")));
+  const char *store = folder_of(arena, target);
+  return strcmp(strrchr(store, '/'), "/blobs") == 0 && is_below(folder, folder_of(arena, store));
+}
+
+// A model must not name any file that it likes.
+static const char *confine(const tn_model_file *file, const char *location,
+                           const char *description) {
   tn_arena *arena = file->arena;
   tn_diag *diag = tn_arena_diag(arena);
   if (location[0] == '/' || strstr(tn_arena_format(arena, "/%s/", location), "/../"))
     tn_raise(diag, TN_INVALID, "the data file '%s' is outside the model's folder", location);
-
-  const char *folder = folder_of(arena, file->path);
-  const char *path = data_path(file, location);
-  const char *description = tn_arena_format(arena, "the data file '%s'", path);
-  const char *target = resolve(arena, path, description);
-  // In a download cache the model and its data are both links into one store.
-  const char *store = folder_of(arena, resolve(arena, file->path, "the file"));
-  if (!is_below(target, resolve(arena, folder, "the folder")) && !is_below(target, store))
+  const char *target = resolve(arena, data_path(file, location), description);
+  const char *folder = resolve(arena, data_folder(file), "the folder");
+  if (!is_below(target, folder) && !is_in_store(file, target, folder))
     tn_raise(diag, TN_INVALID, "%s is a link to '%s', outside the model's folder", description,
              target);
+  return target;
+}
 
-  tn_bytes *bytes = map_file(arena, target, description);
+static tn_bytes *map_data_file(tn_model_file *file, const char *location) {
+  tn_arena *arena = file->arena;
+  tn_diag *diag = tn_arena_diag(arena);
+  const char *path = data_path(file, location);
+  const char *description = tn_arena_format(arena, "the data file '%s'", path);
+  if (!given_path(file, location)) path = confine(file, location, description);
+  tn_bytes *bytes = map_file(arena, path, description);
   if (starts_with(*bytes, lfs_pointer))
     tn_raise(diag, TN_INVALID, "%s is %s", description, recognize(*bytes));
   return bytes;

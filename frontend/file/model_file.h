@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/values/intern.h"
 #include "frontend/file/wire.h"
+#include "frontend/import.h"
 
 // From this IR version on, an initializer that is also an input is only its default.
 enum { TN_OVERRIDABLE_SINCE = 4 };
@@ -12,6 +13,7 @@ enum { TN_OVERRIDABLE_SINCE = 4 };
 typedef struct tn_model_file {
   tn_arena *arena;  // Owns the mappings.
   const char *path;
+  tn_data_places places;
   const TnPb__Model *model;  // Has a graph.
   tn_map data_files;         // From a location to its tn_bytes.
   tn_strings *strings;       // Where its string tensors are interned.
@@ -19,9 +21,10 @@ typedef struct tn_model_file {
 } tn_model_file;
 
 // Raises TN_IO_ERROR, TN_INVALID or TN_UNSUPPORTED. The caller puts the path before the message.
-tn_model_file *tn_model_file_open(tn_arena *arena, const char *path);
+// `places` may be NULL.
+tn_model_file *tn_model_file_open(tn_arena *arena, const char *path, const tn_data_places *places);
 
-// The whole file at `location`, which must lie in the model's folder.
+// The whole file at `location`, which must lie in the folder unless it has a place of its own.
 tn_bytes tn_model_file_data(tn_model_file *file, const char *location);
 
 #endif

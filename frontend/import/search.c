@@ -188,7 +188,7 @@ typedef struct opening {
 static void open_and_import(void *argument) {
   opening *o = argument;
   tn_model_source *source = o->source;
-  source->file = tn_model_file_open(source->arena, o->path);
+  source->file = tn_model_file_open(source->arena, o->path, &source->options.data);
   source->file->flushes_subnormals = source->options.flushes_subnormals;
   const TnPb__Model *model = source->file->model;
   source->functions = tn_index_functions(source->arena, model);

@@ -40,7 +40,7 @@ static void read_ports(tn_arena *arena, const TnPb__Graph *graph, tn_survey *sur
 
 static void survey_file(void *argument) {
   surveying *s = argument;
-  const TnPb__Model *model = tn_model_file_open(s->arena, s->path)->model;
+  const TnPb__Model *model = tn_model_file_open(s->arena, s->path, NULL)->model;
   tn_map functions = tn_index_functions(s->arena, model);
   s->result.census = tn_take_census(model, &functions, &s->declarations);
   s->result.ir_version = model->ir_version;

@@ -18,8 +18,9 @@
 typedef struct tn_python_names {
   PyObject *ndarray, *empty;                 // numpy's.
   PyObject *error, *input_error, *declined;  // tenon's.
-  PyObject *dtype;                           // The string "dtype".
-  PyObject *engine_type, *cursor_type, *stop_type, *loan_type;
+  PyObject *compile_error;
+  PyObject *dtype;  // The string "dtype".
+  PyObject *engine_type, *cursor_type, *stop_type, *loan_type, *origin_type;
 } tn_python_names;
 extern tn_python_names tn_py;
 
@@ -117,6 +118,10 @@ PyObject *tn_py_list_ports(const tn_py_port *ports, int count, bool only_names);
 PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *arguments,
                      Py_ssize_t count, bool by_name);
 
+// From what Origin.open() has returned, once.
+tenon_model *tn_py_take_model(PyObject *capsule);
+
+extern PyType_Spec tn_py_origin_spec;
 extern PyType_Spec tn_py_engine_spec, tn_py_cursor_spec, tn_py_stop_spec, tn_py_loan_spec;
 
 #endif

@@ -29,8 +29,10 @@ static void return_lane(engine *e, tn_py_lane *lane) {
 
 // ---- Opening
 
-// `source` is a path as a str, or bytes.
+// `source` is a path as a str, bytes, or what an Origin has opened.
 static bool open_model(engine *e, PyObject *source, bool is_intact, bool verifies) {
+  e->model = PyCapsule_CheckExact(source) ? tn_py_take_model(source) : NULL;
+  if (e->model) return true;
   PyObject *path = NULL;
   if (PyUnicode_Check(source) ? !PyUnicode_FSConverter(source, (void *)&path)
                               : PyObject_GetBuffer(source, &e->source, PyBUF_SIMPLE) != 0)

@@ -1,10 +1,6 @@
 // python/binding/module.c: the module's contents, and failures as exceptions.
 #include "python/binding/binding.h"
 
-// Python.h has to come before the system's headers.
-#include <fcntl.h>
-#include <sys/mman.h>
-
 tn_python_names tn_py;
 
 // Bytes that are not UTF-8 survive the way out and back in.
@@ -18,18 +14,6 @@ bool tn_py_fail(tenon_status status, const tenon_error *error) {
   if (status == TENON_NO_MEMORY) type = PyExc_MemoryError;
   PyErr_Format(type, "%s", error->message);
   return false;
-}
-
-// Not every build of Python has os.memfd_create(). The descriptor is none of the standard streams,
-// even where those are closed, since a child process has its own there.
-static PyObject *memory_file(PyObject *module, PyObject *unused) {
-  (void)module, (void)unused;
-  int first = memfd_create("tenon", MFD_CLOEXEC);
-  int descriptor = first < 0 ? first : fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  PyObject *result =
-      descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(descriptor);
-  if (first >= 0) close(first);
-  return result;
 }
 
 // The caller vouches for the memory, as one of ONNX Runtime's IOBinding does.
@@ -64,6 +48,8 @@ static bool fill(PyObject *module) {
          import_name(&tn_py.error, "tenon._errors", "Error") &&
          import_name(&tn_py.input_error, "tenon._errors", "InputError") &&
          import_name(&tn_py.declined, "tenon._errors", "DeclinedInputError") &&
+         import_name(&tn_py.compile_error, "tenon._errors", "CompileError") &&
+         add_type(module, &tn_py_origin_spec, &tn_py.origin_type) &&
          add_type(module, &tn_py_engine_spec, &tn_py.engine_type) &&
          add_type(module, &tn_py_cursor_spec, &tn_py.cursor_type) &&
          add_type(module, &tn_py_stop_spec, &tn_py.stop_type) &&
@@ -78,7 +64,6 @@ PyMODINIT_FUNC PyInit__runtime(void) {
   static PyMethodDef functions[] = {{"relabel_dlpack", tn_py_relabel_dlpack, METH_O, NULL},
                                     {"memory_at", memory_at, METH_VARARGS, NULL},
                                     {"record_kernels", tn_py_record_kernels, METH_O, NULL},
-                                    {"memory_file", memory_file, METH_NOARGS, NULL},
                                     {0}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tenon._runtime", .m_size = -1,
                                    .m_methods = functions};

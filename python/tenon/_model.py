@@ -4,15 +4,13 @@ import operator
 import os
 import pickle
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self, SupportsIndex, Unpack, overload
 
-from tenon import _cache, _program, _runtime, _values
+from tenon import _origin, _runtime, _values
 from tenon._errors import DeclinedInputError, Error, printable
 from tenon._options import CompileOptions, PathName, paths_of, words_of
-from tenon._origin import Origin
+from tenon._origin import ExternalData, ModelSource, Origin
 from tenon._pooling import PooledProgram, pooled_outputs
-from tenon._program import ModelSource
 from tenon._specializing import Specializer
 from tenon._values import Port
 
@@ -165,7 +163,7 @@ def load(
     """
     _check_threads(threads)
     is_path = isinstance(artifact, str | os.PathLike)
-    source = str(_program.source_of(artifact)) if is_path else _unchanging(artifact)
+    source = str(_origin.source_of(artifact)) if is_path else _unchanging(artifact)
     return object.__new__(Model)._open(
         source, verify_weights, threads, paths_of(libraries), assume_intact
     )
@@ -180,10 +178,17 @@ def compile(
     libraries: Sequence[PathName] = (),
     cache_bytes: bool = False,
     assume_intact: bool = False,
+    external_data: ExternalData | None = None,
     **options: Unpack[CompileOptions],
 ) -> Model: ...
 @overload
-def compile(model: ModelSource, output: PathName, **options: Unpack[CompileOptions]) -> None: ...
+def compile(
+    model: ModelSource,
+    output: PathName,
+    *,
+    external_data: ExternalData | None = None,
+    **options: Unpack[CompileOptions],
+) -> None: ...
 def compile(
     model: ModelSource,
     output: PathName | None = None,
@@ -192,35 +197,33 @@ def compile(
     libraries: Sequence[PathName] = (),
     cache_bytes: bool = False,
     assume_intact: bool = False,
+    external_data: ExternalData | None = None,
     **options: Unpack[CompileOptions],
 ) -> Model | None:
     """Compiles an ONNX file, or its bytes.
 
     With an `output`, writes that .tenon file, which may be for another machine. Without one, goes
     through the cache and returns the model as load() would. A model that is given as bytes, or with
-    `constants`, never reaches the disk unless `cache_bytes` lets it into the cache.
+    `constants`, never reaches the disk unless `cache_bytes` lets it into the cache. Its
+    `external_data` is in a folder, or maps each location to a file or its bytes.
     """
-    source, flags = _program.source_of(model), words_of(options)
+    source, flags = _origin.source_of(model), words_of(options)
+    flags += _origin.external_words(external_data)
     if output is not None:
         if threads or libraries or assume_intact:
             raise TypeError("give `threads`, `libraries` and `assume_intact` to load()")
-        _program.call("compile", source, [*flags, "-o", os.fspath(output)])
+        _origin.call("compile", source, [*flags, "-o", os.fspath(output)])
         return None
 
-    def load_entry(path: Path) -> Model:
-        return load(
-            path,
-            threads=threads,
-            libraries=libraries,
-            assume_intact=assume_intact,
-            verify_weights=True,
-        )
+    def model_of(opened: object) -> Model:
+        return object.__new__(Model)._open(opened, True, threads, paths, assume_intact)
 
     _check_threads(threads)
-    whole = _cache.obtain(source, flags, load_entry, caches_memory=cache_bytes)
-    names = frozenset() if options.get("keep") else pooled_outputs(whole.inputs, whole.outputs)
-    if names or whole._engine.makes_assumptions:
-        origin = Origin(source, flags, lambda path: load_entry(path)._engine, cache_bytes)
+    paths = paths_of(libraries)
+    origin = Origin(source, flags, lambda o: model_of(o)._engine, cache_bytes, assume_intact)
+    whole = model_of(origin.open())
+    names = frozenset() if origin.keeps_outputs else pooled_outputs(whole.inputs, whole.outputs)
+    if not origin.is_compiled and (names or whole._engine.makes_assumptions):
         whole._specializer = Specializer(whole.inputs, origin)
         whole._pooled = PooledProgram(names, origin) if names else None
     return whole

@@ -7,7 +7,6 @@ import json
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -37,16 +36,9 @@ class CompileOptions(TypedDict, total=False):
     checked: bool  # --checked
 
 
-@dataclass(frozen=True)
-class Attachment:
-    """The word PREFIX + FILE, where the file exists only in memory."""
-
-    prefix: str
-    content: bytes
-
-
-# A Path is a file that the command reads.
-Word = str | Path | Attachment
+# One word of a command: a text, or a text that is followed by the name of a file that it reads.
+# Given as bytes, that file exists only in memory.
+Word = str | tuple[str, Path | bytes]
 
 
 def words_of(options: Mapping[str, Any]) -> list[Word]:
@@ -87,10 +79,10 @@ def _spell(option: str, value: Any) -> Iterator[Word]:
                 yield f"{flag}={name}={','.join(map(_spell_axis, axes))}"
         case "constants":
             for name, constant in sorted(value.items()):
-                yield from ("--const", attach(name, constant))
+                yield f"--const={name}=", file_of(name, constant)
         case "operators":
             for path in paths_of(value):
-                yield from ("--operators", Path(path))
+                yield "--operators=", Path(path)
         case _ if value:
             yield f"--{option.replace('_', '-')}"
 
@@ -110,7 +102,7 @@ def paths_of(paths: Sequence[PathName]) -> list[str]:
     ]
 
 
-def attach(name: str, value: Any) -> Attachment:
+def file_of(name: str, value: Any) -> bytes:
     """An input's value. An array that .npy holds keeps its type; all else takes the model's."""
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         value = np.from_dlpack(value)
@@ -119,8 +111,8 @@ def attach(name: str, value: Any) -> Attachment:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.dtype.isbuiltin != 2:
         file = io.BytesIO()
         np.save(file, value)
-        return Attachment(f"{name}=", file.getvalue())
-    return Attachment(f"{name}=", json.dumps({name: _as_json(value)}).encode())
+        return file.getvalue()
+    return json.dumps({name: _as_json(value)}).encode()
 
 
 def _as_json(value: Any) -> Any:

@@ -1,47 +1,116 @@
-"""The ONNX file behind an open model, from which more programs are compiled as calls need them."""
+"""The model that a caller gives, in the terms of opener/opener.h, which compiles and caches it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tenon import _cache, _runtime
-from tenon._errors import CompileError
-from tenon._options import Word, words_of
+from tenon import _runtime
+from tenon._options import PathName, Word, words_of
+
+PROGRAM = Path(_runtime.__file__).with_name("tenon")
+_NO_VERSION = 2**63 - 1
+
+Content = bytes | bytearray | memoryview
+ModelSource = PathName | Content
+ExternalData = PathName | Mapping[str, PathName | Content]
+"""A folder, or the file for each location."""
+DeclaredShape = list[int | str | None]
+_Argument = tuple[bytes, bytes | None, bytes | None]
+
+
+def source_of(model: ModelSource) -> Path | bytes:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            f"a model is a path or bytes, not a {type(model).__name__}; "
+            "for an onnx.ModelProto, pass model.SerializeToString()"
+        )
+    path = Path(model)
+    path.stat()  # For the usual exception.
+    return path
+
+
+def external_words(data: ExternalData | None) -> list[Word]:
+    if isinstance(data, Mapping):
+        return [
+            (f"--data-file={location}=", source_of(data[location])) for location in sorted(data)
+        ]
+    return [] if data is None else [("--data-folder=", Path(data))]
+
+
+def _argument(word: Word) -> _Argument:
+    text, file = (word, None) if isinstance(word, str) else word
+    path = os.fsencode(file) if isinstance(file, Path) else None
+    return os.fsencode(text), path, file if isinstance(file, bytes) else None
+
+
+def _arguments(words: Iterable[Word]) -> tuple[_Argument, ...]:
+    return tuple(map(_argument, words))
+
+
+def _describe(model: Path | bytes, flags: Iterable[Word], caches: bool = False) -> _runtime.Origin:
+    return _runtime.Origin(os.fsencode(PROGRAM), _argument(("", model)), _arguments(flags), caches)
+
+
+def call(command: str, model: Path | bytes, flags: Iterable[Word], *inputs: Word) -> str:
+    """Returns what `tenon COMMAND` prints. A report of a mismatch or of a refusal is no failure."""
+    return _describe(model, flags).call(command, _arguments(inputs))
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What an ONNX file declares. A .tenon file has none of it."""
+
+    is_compiled: bool
+    is_whole: bool
+    texts: dict[str, str]
+    version: int | None
+    inputs: dict[str, DeclaredShape]
+    outputs: dict[str, DeclaredShape]
+
+    @functools.cached_property
+    def dimensions(self) -> set[str]:
+        """The names in the inputs' shapes."""
+        return {a for shape in self.inputs.values() for a in shape if isinstance(a, str)}
+
+
+def outline_of(model: Path | bytes) -> Outline:
+    origin = _describe(model, ())
+    texts, version, inputs, outputs = origin.outline()
+    decoded = {key: text.decode(errors="replace") for key, text in texts.items()}
+    stated = None if version == _NO_VERSION else version
+    return Outline(origin.is_compiled, origin.is_whole, decoded, stated, inputs, outputs)
 
 
 class Origin:
+    """What a model is opened from. More programs are compiled from it as calls need them."""
+
     def __init__(
         self,
         model: Path | bytes,
         flags: list[Word],
-        load: Callable[[Path], _runtime.Engine],
+        make_engine: Callable[[object], _runtime.Engine],
         caches_memory: bool,
+        assumes_intact: bool,
     ) -> None:
-        self._model = model.absolute() if isinstance(model, Path) else model
-        self._flags = [word.absolute() if isinstance(word, Path) else word for word in flags]
-        self._load, self._caches_memory = load, caches_memory
-        self._files = _cache.files_of(self._model, self._flags)
-        self._state = self._state_of_files()
+        self._origin = _describe(model, flags, caches_memory)
+        self._make_engine, self._assumes_intact = make_engine, assumes_intact
+        self.is_compiled = self._origin.is_compiled
+        self.keeps_outputs = self._origin.has_flag("--keep")
+
+    def open(self, **more: Any) -> object:
+        """What an Engine takes. With more options, the files must still be what they were."""
+        return self._origin.open(_arguments(words_of(more)), self._assumes_intact)
 
     def compile(self, **more: Any) -> _runtime.Engine:
-        """With those options too. It is refused if the files are no longer what they were."""
-        self._require_unchanged()
-        flags = [*self._flags, *words_of(more)]
-        engine = _cache.obtain(self._model, flags, self._load, caches_memory=self._caches_memory)
-        self._require_unchanged()
-        return engine
+        return self._make_engine(self.open(**more))
 
-    def _require_unchanged(self) -> None:
-        paths = (word for word in [self._model, *self._flags] if isinstance(word, Path))
-        # A pipe cannot be read again.
-        if not all(map(Path.is_file, paths)) or self._state_of_files() != self._state:
-            raise CompileError("the model's files have changed since it was compiled")
-
-    def _state_of_files(self) -> list[tuple[int, ...]]:
-        try:
-            states = [path.stat() for path in self._files]
-        except OSError:
-            return []
-        return [(s.st_dev, s.st_ino, s.st_size, s.st_ctime_ns) for s in states]
+    def give_up(self, declined: Exception, cause: Exception, **more: Any) -> str:
+        """What to say of a call that those options have not helped. They are not tried again."""
+        return self._origin.give_up(_arguments(words_of(more)), str(declined), str(cause))

@@ -8,9 +8,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from tenon import _program
-from tenon._options import CompileOptions, PathName, attach, paths_of, words_of
-from tenon._program import ModelSource
+from tenon._options import CompileOptions, PathName, file_of, paths_of, words_of
+from tenon._origin import ModelSource, call, source_of
 
 
 def check(
@@ -34,8 +33,8 @@ def check(
     flags = [*words_of(options), "--json", f"--seed={operator.index(seed)}"]
     flags += (f"--{name}={os.fspath(path)}" for name, path in paths.items() if path is not None)
     flags += (f"--library={path}" for path in paths_of(libraries))
-    values = (attach(name, value) for name, value in (inputs or {}).items())
-    return dict(json.loads(_program.call("check", _program.source_of(model), flags, *values)))
+    values = ((f"{name}=", file_of(name, value)) for name, value in (inputs or {}).items())
+    return dict(json.loads(call("check", source_of(model), flags, *values)))
 
 
 def inspect(
@@ -47,4 +46,4 @@ def inspect(
     "unsupported". `draw` names an .svg or a .dot file for the graph.
     """
     flags = [*words_of(options), "--json", *([] if draw is None else [f"--draw={os.fspath(draw)}"])]
-    return dict(json.loads(_program.call("inspect", _program.source_of(model), flags)))
+    return dict(json.loads(call("inspect", source_of(model), flags)))

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, final
+from typing import Any, Self, TypeAlias, final
 
-from typing_extensions import Buffer, disjoint_base
+from typing_extensions import disjoint_base
 
 from tenon._values import Port
 
@@ -15,7 +15,7 @@ class Stop:
 class Engine:
     def __new__(
         cls,
-        source: str | Buffer,
+        source: object,
         is_intact: bool,
         verifies: bool,
         threads: int,
@@ -52,6 +52,24 @@ class Engine:
     ) -> dict[str, Any]: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
+_Argument: TypeAlias = tuple[bytes, bytes | None, bytes | None]
+_Shapes: TypeAlias = dict[str, list[int | str | None]]
+
+@final
+class Origin:
+    def __new__(
+        cls, program: bytes, model: _Argument, flags: tuple[_Argument, ...], caches_memory: bool, /
+    ) -> Self: ...
+    @property
+    def is_whole(self) -> bool: ...
+    @property
+    def is_compiled(self) -> bool: ...
+    def open(self, more: tuple[_Argument, ...], assumes_intact: bool, /) -> object: ...
+    def call(self, command: str, inputs: tuple[_Argument, ...], /) -> str: ...
+    def give_up(self, like: tuple[_Argument, ...], declined: str, cause: str, /) -> str: ...
+    def has_flag(self, name: str, /) -> bool: ...
+    def outline(self) -> tuple[dict[str, bytes], int, _Shapes, _Shapes]: ...
+
 @final
 class Loan:
     def __buffer__(self, flags: int, /) -> memoryview: ...
@@ -71,5 +89,4 @@ class Cursor:
 
 def memory_at(address: int, size: int, /) -> memoryview: ...
 def record_kernels(calls: list[tuple[str, str, int, int]] | None, /) -> None: ...
-def memory_file() -> int: ...
 def relabel_dlpack(capsule: object, /) -> tuple[int, int]: ...

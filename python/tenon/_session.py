@@ -13,15 +13,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from tenon import _node_args, _program, _session_keywords
+from tenon import _node_args, _session_keywords
 from tenon._errors import CompileError, InputError, UnreadableModelError
 from tenon._io_binding import IOBinding
 from tenon._model import Model, compile
 from tenon._node_args import NodeArg
+from tenon._origin import ModelSource, outline_of, source_of
 from tenon._ort_value import OrtValue
-from tenon._outline import outline_of
 from tenon._profile import Profile
-from tenon._program import ModelSource
 from tenon._session_keywords import SessionKeywords
 from tenon._session_options import RunOptions, SessionOptions
 from tenon._stand_in import real
@@ -73,7 +72,7 @@ class InferenceSession:
             raise TypeError(f"sess_options must be a tenon.SessionOptions, not {type(settings)}")
         _warn_of_providers(providers)
         profile = Profile(settings.profile_file_prefix) if settings.enable_profiling else None
-        source = _program.source_of(path_or_bytes)
+        source = source_of(path_or_bytes)
         if settings.optimized_model_filepath:
             real.write_optimized_model(source, settings, disabled_optimizers or ())
 

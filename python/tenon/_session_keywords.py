@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenon._options import CompileOptions, PathName
-from tenon._outline import Outline
+from tenon._origin import Outline
 from tenon._session_options import SessionOptions
 
 

@@ -6,7 +6,6 @@ ranks, the same axes tied, and the same outcome wherever a size decides a rank.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,9 +17,6 @@ from tenon._origin import Origin
 from tenon._values import Port
 
 _MOST_ENGINES = 16  # Each holds the weights.
-_MOST_REFUSALS = 256
-_ADVICE = re.compile(r"; [^;]*--like$")
-_MODEL = re.compile(r"^(?!node '|input ').*?: (?=node '|input ')")
 
 
 class Specializer:
@@ -29,7 +25,6 @@ class Specializer:
         self._origin = origin
         # Each with the inputs that it was given, since it may lack the defaults of those.
         self._engines: list[tuple[frozenset[str], _runtime.Engine]] = []
-        self._refusals: dict[str, str] = {}  # By the text of the shapes.
 
     def run(
         self,
@@ -52,15 +47,9 @@ class Specializer:
             for port in self._tensors
             if port.name in names
         }
-        cause = self._refusals.get(str(shapes))
-        if cause is None:
-            try:
-                engine = self._origin.compile(like=shapes)
-                self._engines = [(names, engine), *self._engines[: _MOST_ENGINES - 1]]
-                return engine.run(inputs, outputs, stop, seed)
-            except (CompileError, DeclinedInputError) as error:
-                cause = _MODEL.sub("", _ADVICE.sub("", str(error)))
-            if len(self._refusals) < _MOST_REFUSALS:
-                self._refusals[str(shapes)] = cause
-        message = _ADVICE.sub("", str(declined))
-        raise InputError(message if cause.endswith(message) else f"{message}; {cause}") from None
+        try:
+            engine = self._origin.compile(like=shapes)
+            self._engines = [(names, engine), *self._engines[: _MOST_ENGINES - 1]]
+            return engine.run(inputs, outputs, stop, seed)
+        except (CompileError, DeclinedInputError) as cause:
+            raise InputError(self._origin.give_up(declined, cause, like=shapes)) from None

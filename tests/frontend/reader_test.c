@@ -54,7 +54,7 @@ typedef struct attempt {
 // Opens the model and decodes its initializers.
 static void load(void *argument) {
   attempt *a = argument;
-  tn_model_file *file = tn_model_file_open(a->arena, a->path);
+  tn_model_file *file = tn_model_file_open(a->arena, a->path, NULL);
   const TnPb__Graph *graph = file->model->graph;
   for (size_t k = 0; k < graph->n_initializer; k++)
     a->tensor = tn_decode_tensor(a->arena, file, graph->initializer[k]);

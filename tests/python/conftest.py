@@ -8,6 +8,7 @@ from types import ModuleType
 import pytest
 
 from tests.support.command import BUILD
+from tests.support.counting import CountingCompiler
 
 sys.path.insert(0, str(BUILD / "python"))
 
@@ -23,3 +24,10 @@ def cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
 def ort(request: pytest.FixtureRequest) -> ModuleType:
     """A test that takes this holds Tenon and ONNX Runtime to the same behaviour."""
     return importlib.import_module(request.param)
+
+
+@pytest.fixture
+def compiles(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> CountingCompiler:
+    compiler = CountingCompiler(tmp_path / "compiler")
+    monkeypatch.setattr("tenon._origin.PROGRAM", compiler.path)
+    return compiler

@@ -12,9 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 import tenon
-from tenon import _cache, _program
-from tests.python.support import proto, serialized
-from tests.support.command import TIME_LIMIT_S
+from tests.python.support import output_of, proto, serialized
+from tests.support.command import PROGRAM, TIME_LIMIT_S
 
 SCALE = "main (float[1] x) => (float[300] y) { y = Mul(x, w) }"
 
@@ -35,13 +34,6 @@ def factor_of(model, **options):
     return cached(model, **options).run({"x": [1]})["y"][-1]
 
 
-@pytest.fixture
-def compiles(monkeypatch):
-    calls, call = [], _program.call
-    monkeypatch.setattr(_program, "call", lambda *a, **k: (calls.append(a), call(*a, **k))[1])
-    return calls
-
-
 def test_content_decides(tmp_path, compiles):
     path = tmp_path / "model.onnx"
     for factor in 2, 3, 2:
@@ -51,7 +43,7 @@ def test_content_decides(tmp_path, compiles):
     assert len(compiles) == 2
 
 
-def test_options_cpu_and_compiler_decide(compiles, monkeypatch):
+def test_options_and_compiler_decide(compiles):
     def misses(**options):
         before = len(compiles)
         cached(scaling(2), **options)
@@ -61,9 +53,8 @@ def test_options_cpu_and_compiler_decide(compiles, monkeypatch):
     for options in {"level": 1}, {"constants": {"x": [1]}}, {"constants": {"x": [2]}}:
         assert misses(**options) and not misses(**options)
     assert misses(target=portable)
-    monkeypatch.setattr(_cache, "_cpu", lambda: "another")
-    assert misses() and not misses(target=portable)
-    monkeypatch.setattr(_cache, "_compiler", lambda: b"another")
+    assert not misses() and not misses(level=3) and not misses(target=portable)
+    compiles.rewrite(first="true")
     assert misses()
 
 
@@ -92,15 +83,58 @@ def test_data_files_decide(tmp_path, compiles, place):
         tenon.compile(path)
 
 
-def test_a_file_that_changes_meanwhile_is_not_kept(tmp_path, monkeypatch):
-    path, call = tmp_path / "model.onnx", _program.call
+def test_a_file_that_changes_meanwhile_is_not_kept(tmp_path, compiles):
+    path, later = tmp_path / "model.onnx", tmp_path / "later.onnx"
     path.write_bytes(scaling(2))
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            _program, "call", lambda *a, **k: (path.write_bytes(scaling(3)), call(*a, **k))
-        )
-        assert factor_of(path) == 3
+    later.write_bytes(scaling(3))
+    compiles.rewrite(first=f"cp {later} {path}")
+    assert factor_of(path) == 3
     assert factor_of(scaling(2)) == 2
+
+
+def test_builds_are_told_apart_by_the_linkers_digest(tmp_path, cache, monkeypatch):
+    program = tmp_path / "tenon"
+    output_of("strip", "-o", program, PROGRAM)
+    factor_of(scaling(2))
+    monkeypatch.setattr(tenon._origin, "PROGRAM", program)
+    factor_of(scaling(2))
+    assert len(list(cache.iterdir())) == 1
+    digest = bytes.fromhex(output_of("readelf", "-n", program).split("Build ID:")[1].split()[0])
+    program.write_bytes(program.read_bytes().replace(digest, digest[::-1]))
+    factor_of(scaling(2))
+    assert len(list(cache.iterdir())) == 2
+
+
+def test_a_digest_cannot_be_foreseen(cache):
+    digests = set()
+    for _ in range(2):
+        factor_of(scaling(2))
+        (entry,) = cache.iterdir()
+        digests.add(entry.name.split("-")[2])
+        entry.unlink()
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize("by", ["option", "variable"])
+def test_an_entry_for_several_targets_serves_whoever_names_none(
+    tmp_path, compiles, monkeypatch, by
+):
+    path, targets = tmp_path / "model.onnx", "x86-64-v2,aarch64"
+    path.write_bytes(scaling(2))
+    with monkeypatch.context() as build:
+        if by == "variable":
+            build.setenv("TENON_COMPILE_OPTIONS", f"--target {targets}")
+        tenon.compile(path, target=targets if by == "option" else None)
+    assert tenon.InferenceSession(path).run(None, {"x": [1]})[0][0] == 2
+    assert tenon.compile(path).target in targets.split(",") and len(compiles) == 1
+    native = tenon.compile(path, target="native").target
+    assert tenon.compile(path).target == native and len(compiles) == 2
+
+
+def test_an_entry_for_one_low_target_serves_only_who_names_it(compiles):
+    cached(scaling(2), target="aarch64" if os.uname().machine == "aarch64" else "x86-64-v2")
+    cached(scaling(2))
+    assert len(compiles) == 2
 
 
 def test_damage_is_repaired(cache):
@@ -114,16 +148,15 @@ def test_damage_is_repaired(cache):
         assert entry.read_bytes() == whole
 
 
-def test_processes_compile_once(tmp_path, cache):
+def test_processes_compile_once(tmp_path, cache, compiles):
     (tmp_path / "model.onnx").write_bytes(scaling(2))
     script = """if True:
         import sys, tenon
-        call = tenon._program.call
-        tenon._program.call = lambda *a, **k: (print("compiles"), call(*a, **k))
+        tenon._origin.PROGRAM = sys.argv[2]
         print(flush=True)
         input()
         print(tenon.compile(sys.argv[1]).run({"x": [1]})["y"][0])"""
-    command = [sys.executable, "-c", script, tmp_path / "model.onnx"]
+    command = [sys.executable, "-c", script, tmp_path / "model.onnx", compiles.path]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     children = [subprocess.Popen(command, **pipes) for _ in range(3)]
     for child in children:
@@ -131,7 +164,7 @@ def test_processes_compile_once(tmp_path, cache):
     for child in children:
         print(file=child.stdin, flush=True)
     printed = "".join(child.communicate(timeout=TIME_LIMIT_S)[0] for child in children)
-    assert sorted(printed.split()) == ["2.0", "2.0", "2.0", "compiles"]
+    assert (printed.split(), len(compiles)) == (["2.0", "2.0", "2.0"], 1)
     assert [path.suffix for path in cache.iterdir()] == [".tenon"]
 
 

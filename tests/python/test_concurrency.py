@@ -192,7 +192,7 @@ def test_a_pickle_needs_no_file_and_no_compiler(tmp_path, monkeypatch):
 
     script = """
         import pickle, sys, tenon
-        tenon._program.PROGRAM = None
+        tenon._origin.PROGRAM = None
         print(pickle.load(open(sys.argv[1], "rb")).run(None, {"x": [[1] * 64]})[0][0, 0])
         print("LLVM" in open("/proc/self/maps").read())
     """

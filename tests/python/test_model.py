@@ -51,7 +51,9 @@ def test_loading(tmp_path):
     with pytest.raises(ValueError, match="thread count is -1"):
         tenon.load(path, threads=-1)
     with pytest.raises(tenon.CompileError, match="compiled already"):
-        tenon.InferenceSession(path)  # Which must never run native code that it is handed.
+        tenon.compile(path, tmp_path / "again.tenon")
+    with pytest.raises(tenon.CompileError, match="native code"):
+        tenon.InferenceSession(path.rename(tmp_path / "disguised.onnx"))
 
 
 def test_options():
@@ -91,7 +93,7 @@ def test_a_compiler_that_cannot_start_names_its_packages(tmp_path, monkeypatch):
     broken = tmp_path / "tenon"
     broken.write_bytes(PROGRAM.read_bytes().replace(b"libprotobuf-c.so", b"libprotobuf-x.so"))
     broken.chmod(0o755)
-    monkeypatch.setattr(tenon._program, "PROGRAM", broken)
+    monkeypatch.setattr(tenon._origin, "PROGRAM", broken)
     with pytest.raises(tenon.Error, match=r"(?s)libprotobuf-x\.so.*apt-get install"):
         tenon.check(SUM)
 
@@ -100,7 +102,7 @@ def test_a_compiler_that_gives_up_is_no_success(tmp_path, monkeypatch):
     stand_in = tmp_path / "tenon"
     stand_in.write_text("#!/bin/sh\necho LLVM ERROR >&2\nexit 1\n")
     stand_in.chmod(0o755)
-    monkeypatch.setattr(tenon._program, "PROGRAM", stand_in)
+    monkeypatch.setattr(tenon._origin, "PROGRAM", stand_in)
     for call in lambda: tenon.compile(SUM, tmp_path / "out.tenon"), lambda: tenon.check(SUM):
         with pytest.raises(tenon.Error, match="LLVM ERROR"):
             call()

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import tenon
-from tenon import _program
 from tests.python.support import serialized
 from tests.support.command import assert_close
 from tests.support.one_node import noise
@@ -14,36 +13,29 @@ CHAIN = " ".join(f"v{k + 1} = Identity(v{k})" for k in range(1000))
 LARGE = serialized(f"main (float[n] a, float[n] b) => (v1000) {{ v0 = Add(a, b) {CHAIN} }}")
 
 
-@pytest.fixture
-def commands(monkeypatch):
-    calls, call = [], _program.call
-    monkeypatch.setattr(_program, "call", lambda *a, **k: calls.append(a) or call(*a, **k))
-    return calls
-
-
-def test_a_rank_is_compiled_once_for_all_sizes(commands):
+def test_a_rank_is_compiled_once_for_all_sizes(compiles):
     session = tenon.InferenceSession(ANY_RANK)
     for shape in (3,), (2, 3, 4), (1,) * 7 + (2,), (2,) * 8, (), (3,) + (1,) * 7:
         x = np.asarray(noise(*shape))
         assert_close(session.run(None, {"x": x})[0], -x)
-    assert len(commands) == 2
+    assert len(compiles) == 2
 
 
-def test_false_names_and_real_mismatches(commands):
+def test_false_names_and_real_mismatches(compiles):
     model = tenon.compile(LARGE)
     assert model.run({"a": [1, 2], "b": [3]})["v1000"].tolist() == [4, 5]
     assert model.run({"a": [1], "b": [3, 4, 5]}, ["v1000"])["v1000"].tolist() == [4, 5, 6]
     with pytest.raises(tenon.InputError, match="sizes 2 and 3 do not broadcast"):
         model.run({"a": [1, 2], "b": [3, 4, 5]})
-    assert len(commands) == 2
+    assert len(compiles) == 2
 
 
-def test_a_refusal_is_remembered(commands):
+def test_a_refusal_is_remembered(compiles):
     model = tenon.compile(LARGE)
     for _ in range(2):
         with pytest.raises(tenon.InputError, match=r"'n' is 2 from input 'a'; .*do not broadcast"):
             model.run({"a": [1, 2], "b": [3, 4, 5]})
-    assert len(commands) == 2
+    assert len(compiles) == 2
 
 
 def test_a_file_that_has_changed_is_not_compiled(tmp_path):
