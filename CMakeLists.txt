@@ -19,6 +19,7 @@ option(TENON_COMPILER "Build the compiler too, with LLVM and protobuf-c" ${PROJE
 cmake_dependent_option(TENON_CUSTOM_OPERATORS "Let the runtime call C functions, with libffi" ON
                        "NOT TENON_COMPILER" ON)
 option(TENON_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
+option(TENON_PORTABLE "Link LLVM and every other library but the C library statically" OFF)
 option(TENON_WERROR "Treat warnings as errors" OFF)
 option(TENON_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 cmake_dependent_option(TENON_FUZZ "Instrument for libFuzzer, which needs clang" OFF TENON_SANITIZE OFF)
@@ -27,7 +28,7 @@ cmake_dependent_option(TENON_PYTHON "Build the Python package" OFF TENON_COMPILE
 
 # pip must install no system package, so it says which are missing, all at once. It goes on, since
 # the user may have told CMake of a copy elsewhere.
-if(SKBUILD)
+if(SKBUILD AND NOT TENON_PORTABLE)
   execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/install-packages --list build extension
                   OUTPUT_VARIABLE missing OUTPUT_STRIP_TRAILING_WHITESPACE)
   if(missing)
@@ -53,6 +54,10 @@ if(TENON_FUZZ)
   # gcc defines the macro by itself.
   add_compile_options(-fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__
                       -Wno-missing-field-initializers)
+endif()
+
+if(TENON_PORTABLE)
+  include(cmake/portable.cmake)
 endif()
 
 include(cmake/libraries.cmake)

@@ -13,6 +13,7 @@
 #   make test-parsers    libFuzzer on each parser for ten minutes; SECONDS_EACH=60 ONLY=onnx for less
 #   make test-huge       over 2 GB of weights, and over 2^31 elements; needs 8 GB of memory
 #   make test-python     the Python package under pip, ONNX's backend runner, magika, piper and Ray
+#   make test-wheel      what `make wheel` gives, in bare roots of Debian 12 and 13; needs root or sudo
 #   make docs            write docs/operators.md from the importer's tables
 #   make lint            clang-format, clang-tidy, ruff, mypy, and that includes run one way
 #   make format          apply clang-format and ruff's formatter
@@ -22,7 +23,7 @@
 #   make bench-skipping  padded batches beside their texts one by one, and a causal mask beside none
 #   make bench-perplexity what --precision costs a language model, beside llama.cpp
 #   make bench-scaling   compile time and memory at 2,000 and 20,000 nodes
-#   make wheel           the Python package, in build/
+#   make wheel           a wheel and a tarball that need nothing but glibc 2.28, in build/
 #   make deb             Debian packages, in build/
 #   make clean
 
@@ -32,7 +33,7 @@ SECONDS_EACH ?= 600
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
 
-.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python docs lint format bench bench-footprint bench-python bench-skipping bench-perplexity bench-scaling wheel deb clean test-build python
+.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python test-wheel docs lint format bench bench-footprint bench-python bench-skipping bench-perplexity bench-scaling wheel deb clean test-build python
 .NOTPARALLEL:
 
 define build
@@ -93,6 +94,10 @@ test-python: test-build
 	@scripts/make-venv .venv-ecosystem requirements/ecosystem.txt
 	.venv-ecosystem/bin/python -m pytest -q -m ecosystem -k '$(ONLY)' tests/python
 
+test-wheel: wheel python
+	@scripts/install-packages build roots
+	$(PYTHON) -m pytest -q -m portable tests/packaging
+
 docs: test-build python
 	$(PYTHON) -m tests.operators.page
 
@@ -138,9 +143,10 @@ bench-scaling: all python
 	@scripts/install-packages bench
 	$(PYTHON) -m bench.scaling
 
-wheel: python
-	@scripts/install-packages build extension
-	$(PYTHON) -m pip wheel --no-deps --wheel-dir build .
+wheel:
+	@scripts/install-packages wheel
+	@scripts/make-venv .venv-wheel requirements/wheel.txt
+	@.venv-wheel/bin/python -u -m scripts.portable .venv-wheel/toolchain
 
 deb: all
 	@scripts/install-packages deb

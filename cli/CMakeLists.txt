@@ -1,5 +1,8 @@
 find_library(CJSON_LIBRARY cjson REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
+if(TENON_PORTABLE)
+  list(APPEND ZIP_LIBRARY ${ZLIB_LIBRARY})
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tn_commands OBJECT ${sources})

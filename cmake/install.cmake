@@ -33,7 +33,11 @@ if(TENON_COMPILER)
     install(FILES ${PROJECT_BINARY_DIR}/share/tenon.bash RENAME tenon
             DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT program)
   endif()
+  install(DIRECTORY adapters DESTINATION ${CMAKE_INSTALL_DATADIR}/tenon COMPONENT program
+          PATTERN __pycache__ EXCLUDE)
+endif()
 
+if(TARGET tenon_compiler)
   install(TARGETS tenon_compiler EXPORT tenon-compiler
           LIBRARY COMPONENT compiler NAMELINK_COMPONENT compiler_dev)
   install(FILES driver/tenon_compiler.h TYPE INCLUDE COMPONENT compiler_dev)

@@ -20,8 +20,10 @@ foreach(file ${modules} ${CMAKE_CURRENT_SOURCE_DIR}/tenon/_stand_in ${PROJECT_BI
 endforeach()
 
 if(SKBUILD)
-  install(TARGETS tenon_python tenon DESTINATION tenon)
-  install(TARGETS tenon DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  set(in_the_wheel COMPONENT python EXCLUDE_FROM_ALL)
+  install(TARGETS tenon_python tenon DESTINATION tenon ${in_the_wheel})
+  install(DIRECTORY ../adapters DESTINATION tenon ${in_the_wheel} PATTERN __pycache__ EXCLUDE)
+  install(FILES _tenon_command.py DESTINATION . ${in_the_wheel})
   # An LLVM outside the system's folders must still be found once this is installed.
   set_target_properties(tenon PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()

@@ -59,7 +59,7 @@ def install_and_use(requirement, repository):
     return home
 
 
-def test_from_a_wheel(repository, tmp_path):
+def test_from_a_checkout(repository, tmp_path):
     pip = [sys.executable, "-m", "pip"]
     output_of(*pip, "wheel", "--no-deps", "-w", tmp_path, repository, seconds=BUILD_LIMIT_S)
     (wheel,) = tmp_path.glob("tenon_onnx-*-cp311-abi3-linux_*.whl")
