@@ -165,12 +165,12 @@ static tn_ref emit_division(tn_lowering *l, const tn_dim *dim) {
   const tn_dim *divisor = dim->args[1];
   tn_ref x = emit(l, dividend);
   bool is_vector = tn_loop_lanes(l->b, x) > 1;
-  // A whole vector's division by a constant is a shift or a multiplication.
-  bool in_sweep =
-      is_vector || (!tn_dim_is_constant(divisor) && l->lanes.block &&
-                    !tn_dim_is_constant(l->lanes.block) && tn_dim_contains(dim, l->lanes.block));
+  bool in_sweep = is_vector || (l->lanes.block && !tn_dim_is_constant(l->lanes.block) &&
+                                tn_dim_contains(dim, l->lanes.block));
   l->hurdles.irregular += in_sweep;
-  if (in_sweep && !l->hurdles.divisor) l->hurdles.divisor = divisor;
+  // A division that is the same in all lanes counts whole vectors.
+  if (in_sweep && !l->hurdles.divisor)
+    l->hurdles.divisor = is_vector ? divisor : tn_dim_scale(divisor, l->lanes.count);
   bool may_wrap = tn_dim_range(dividend).low < 0 && tn_dim_range(divisor).low >= 0;
   if (may_wrap && dim->kind == TN_DIM_MOD) return emit_wrapped(l, dim, x);
   if (may_wrap || tn_dim_range(divisor).low < 0)

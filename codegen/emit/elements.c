@@ -68,11 +68,22 @@ static bool is_at_most_zero(const tn_value *value) {
          tn_node_input(peak, 0) == tn_node_input(sub, 0);
 }
 
+static bool is_small_count(const tn_value *value) {
+  const tn_node *iota = tn_made_by(value, TN_OP_IOTA);
+  if (!iota) return false;
+  tn_range range = tn_dim_range(iota->attributes.map.items[0]);
+  return range.low >= INT32_MIN && range.high <= INT32_MAX;
+}
+
 static tn_ref elementwise(tn_lowering *l, const tn_node *node, const tn_dim *const *index) {
   tn_elementwise e = {.op = node->op,
                       .operand_dtype = tn_node_input(node, node->inputs.count - 1)->type.dtype,
                       .result_dtype = tn_node_result(node)->type.dtype};
   for (int k = 0; k < node->inputs.count; k++) e.operands[k] = operand_at(l, node, k, index);
+  if (e.op == TN_OP_CAST && is_small_count(tn_node_input(node, 0))) {
+    e.operand_dtype = TN_I32;  // AVX2 converts an i64 one lane at a time.
+    e.operands[0] = tn_loop_convert(l->b, e.operands[0], TN_I32);
+  }
   if (e.op == TN_OP_EXP && is_at_most_zero(tn_node_input(node, 0)))
     return tn_math_decay(l->b, l->options->target, e.operands[0]);
   if ((e.op == TN_OP_DIV || e.op == TN_OP_REM) && tn_dtype_is(e.operand_dtype, TN_INTEGER)) {

@@ -63,6 +63,31 @@ static tn_ref divide_as_floats(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_r
   return tn_loop_binary(b, TN_LOOP_SUB, x, tn_loop_binary(b, TN_LOOP_MUL, quotient, y));
 }
 
+// The bits of a float64 from 2^52 on count whole numbers. Before AVX-512, x86 would convert an i64
+// one lane at a time.
+static const int64_t BITS_OF_2_TO_52 = INT64_C(0x433) << (DBL_MANT_DIG - 1);
+
+static tn_ref small_as_float(tn_loop_builder *b, tn_ref size) {
+  tn_ref bits = tn_loop_binary(b, TN_LOOP_OR, size, like(b, size, BITS_OF_2_TO_52));
+  return tn_loop_binary(b, TN_LOOP_SUB, tn_loop_bitcast(b, bits, TN_F64),
+                        tn_loop_float(b, TN_F64, 0x1p52));
+}
+
+// As divide_as_floats(), for 64-bit integers whose sizes are below 2^52.
+static tn_ref divide_sizes(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y) {
+  tn_ref dividend = small_as_float(b, tn_loop_unary(b, TN_LOOP_ABS, x)),
+         divisor = small_as_float(b, tn_loop_unary(b, TN_LOOP_ABS, y));
+  tn_ref size = tn_loop_unary(b, TN_LOOP_FLOOR, tn_loop_binary(b, TN_LOOP_DIV, dividend, divisor));
+  if (op == TN_LOOP_REM)
+    size = tn_loop_binary(b, TN_LOOP_SUB, dividend, tn_loop_binary(b, TN_LOOP_MUL, size, divisor));
+  size = tn_loop_binary(b, TN_LOOP_ADD, size, tn_loop_float(b, TN_F64, 0x1p52));
+  size = tn_loop_binary(b, TN_LOOP_XOR, tn_loop_bitcast(b, size, tn_loop_dtype(b, x)),
+                        like(b, x, BITS_OF_2_TO_52));
+  tn_ref sign = op == TN_LOOP_REM ? x : tn_loop_binary(b, TN_LOOP_XOR, x, y);
+  return tn_loop_select(b, tn_loop_binary(b, TN_LOOP_LT, sign, like(b, x, 0)),
+                        tn_loop_unary(b, TN_LOOP_NEG, size), size);
+}
+
 // No target divides vectors of integers. LLVM multiplies instead where the divisor is a constant.
 tn_ref tn_emit_division(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y) {
   int64_t known;
@@ -71,8 +96,10 @@ tn_ref tn_emit_division(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y) {
   if (tn_dtype_bits(tn_loop_dtype(b, x)) < 64) return divide_as_floats(b, op, x, y);
 
   tn_ref result = tn_loop_variable(b, tn_loop_splat(b, x, lanes));
-  tn_ref size = tn_loop_bitcast(b, tn_loop_unary(b, TN_LOOP_ABS, x), TN_U64);
-  tn_ref exact_below = tn_loop_bits(b, TN_U64, INT64_C(1) << DBL_MANT_DIG);
+  tn_ref size = tn_loop_binary(b, TN_LOOP_OR, tn_loop_unary(b, TN_LOOP_ABS, x),
+                               tn_loop_unary(b, TN_LOOP_ABS, y));
+  size = tn_loop_bitcast(b, size, TN_U64);
+  tn_ref exact_below = tn_loop_bits(b, TN_U64, INT64_C(1) << (DBL_MANT_DIG - 1));
   tn_loop_if(b, tn_loop_any(b, tn_loop_binary(b, TN_LOOP_LE, exact_below, size)));
   // Lane by lane in a loop, which is far less code than LLVM would make of it.
   tn_dtype dtype = tn_loop_dtype(b, x);
@@ -90,7 +117,7 @@ tn_ref tn_emit_division(tn_loop_builder *b, tn_loop_op op, tn_ref x, tn_ref y) {
   tn_loop_end(b);
   tn_loop_set(b, result, tn_loop_load(b, dtype, lanes, memory[0], 0));
   tn_loop_else(b);
-  tn_loop_set(b, result, divide_as_floats(b, op, x, y));
+  tn_loop_set(b, result, divide_sizes(b, op, x, y));
   tn_loop_end(b);
   return tn_loop_get(b, result);
 }

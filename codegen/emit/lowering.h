@@ -210,14 +210,18 @@ tn_ref tn_lower_load_input(tn_lowering *l, tn_dtype dtype, tn_location location)
 
 // ---- Running totals (totals.c)
 
+enum { TN_LONGEST_SWEEP = 64 };  // In lanes.
+
 typedef struct tn_totals {
   tn_op combine;
   tn_ref identity;
-  tn_ref totals;   // A variable, as is
-  tn_ref squares;  // what watches for NaN in a minimum or a maximum; else 0.
+  tn_ref totals;  // A variable, as is
+  tn_ref watch;   // what watches for NaN in a minimum or a maximum; else 0.
 } tn_totals;
 
 tn_totals tn_totals_start(tn_lowering *l, tn_op combine, tn_dtype dtype, int lanes);
+// A minimum or a maximum that is started so gives only its total across the lanes.
+tn_totals tn_totals_start_row(tn_lowering *l, tn_op combine, tn_dtype dtype, int lanes);
 // In the lanes of `mask`, or in all if that is 0.
 void tn_totals_add(tn_lowering *l, const tn_totals *t, tn_ref x, tn_ref mask);
 tn_ref tn_totals_of_lanes(tn_lowering *l, const tn_totals *t);

@@ -115,8 +115,26 @@ static LLVMValueRef access_masked(const emitter *e, bool writes, LLVMValueRef po
   return call(e, intrinsics[writes][is_vector(pointer)], overloads, 2, arguments, count);
 }
 
+// LLVM would make a vector of pointers and take that apart, even where the offsets alone could be
+// taken apart before a loop.
+static LLVMValueRef gather_by_lane(const emitter *e, const tn_instruction *self, tn_dtype stored) {
+  LLVMTypeRef element = type_of(e, stored, 1);
+  LLVMValueRef vector = LLVMGetPoison(type_of(e, stored, self->lanes));
+  for (int k = 0; k < self->lanes; k++) {
+    LLVMValueRef lane = constant(e, TN_I32, k);
+    LLVMValueRef offset = LLVMBuildExtractElement(e->b, operand(e, self, 1), lane, "");
+    LLVMValueRef place = LLVMBuildGEP2(e->b, element, operand(e, self, 0), &offset, 1, "");
+    vector = LLVMBuildInsertElement(e->b, vector,
+                                    aligned(LLVMBuildLoad2(e->b, element, place, ""), 1), lane, "");
+  }
+  return vector;
+}
+
 static LLVMValueRef emit_read(const emitter *e, const tn_instruction *self) {
   tn_dtype stored = stored_dtype(self->dtype);
+  if (self->op == TN_LOOP_GATHER && self->lanes > 1 && !self->operands[2] &&
+      !(tn_target_features(e->target->id) & TN_CPU_X86_64_V4))
+    return convert(e, gather_by_lane(e, self, stored), stored, self->dtype, self->lanes);
   LLVMTypeRef type = type_of(e, stored, self->lanes);
   LLVMValueRef pointer = address(e, self, stored);
   LLVMValueRef mask = operand(e, self, tn_loop_ops[self->op].operands - 1);

@@ -52,8 +52,9 @@ static tn_totals *fold_pass(row_pass *pass, tn_node_list reductions, const tn_va
   tn_lowering *l = pass->l;
   tn_totals *lanes = TN_NEW_ARRAY(l->arena, tn_totals, reductions.count);
   for (int k = 0; k < reductions.count; k++)
-    lanes[k] = tn_totals_start(l, reductions.items[k]->attributes.combine,
-                               tn_node_result(reductions.items[k])->type.dtype, pass->sweep.lanes);
+    lanes[k] =
+        tn_totals_start_row(l, reductions.items[k]->attributes.combine,
+                            tn_node_result(reductions.items[k])->type.dtype, pass->sweep.lanes);
   while (next_in_pass(pass)) {
     for (int k = 0; k < reductions.count; k++) {
       const tn_value *x = tn_node_input(reductions.items[k], 0);

@@ -22,8 +22,9 @@ tn_value *tn_average_pool(tn_builder *b, const tn_onnx_node *node, tn_value *x) 
   bool may_overhang = tn_int_attribute(node, "ceil_mode", 0) != 0;
   const tn_dim *zero = tn_extent(b, 0);
   const tn_dim *divisor = tn_extent(b, 1);
-  tn_type varying = {.rank = x->type.rank};  // The axes along which the divisor changes.
-  for (int k = 0; k < varying.rank; k++) {
+  tn_value *varying = NULL;  // The factors of the axes along which the divisor changes.
+  int rank = x->type.rank;
+  for (int k = 0; k < rank; k++) {
     const tn_sliding *axis = &geometry.axes[k];
     const tn_dim *after = geometry.pads_after[k];
     const tn_dim *taps = axis->size;
@@ -34,13 +35,20 @@ tn_value *tn_average_pool(tn_builder *b, const tn_onnx_node *node, tn_value *x) 
       taps = taps_within(b, axis, varies ? tn_dim_index(k, axis->count) : zero,
                          counts_pads ? tn_dim_sub(zero, axis->pad) : zero,
                          tn_dim_add(tn_size(x, k), counts_pads ? after : zero));
-    varying.dims[k] = taps->has_index ? axis->count : tn_extent(b, 1);
-    divisor = tn_dim_mul(divisor, taps);
+    if (tn_dim_is_constant(taps)) {
+      divisor = tn_dim_mul(divisor, taps);
+      continue;
+    }
+    // Each has a value of its own, which a kernel computes outside its loops over the other axes.
+    tn_type line = {.rank = rank};
+    for (int other = 0; other < rank; other++)
+      line.dims[other] = other == k && taps->has_index ? axis->count : tn_extent(b, 1);
+    tn_value *factor = tn_cast(b, tn_iota(b, &line, taps), x->type.dtype);
+    varying = varying ? tn_mul(b, varying, factor) : factor;
   }
-  tn_value *sums = tn_window(b, TN_OP_ADD, x, geometry.axes);
-  if (tn_dim_is_constant(divisor))
-    return tn_div(b, sums, tn_scalar_like(b, x, (double)divisor->value));
-  return tn_div(b, sums, tn_cast(b, tn_iota(b, &varying, divisor), x->type.dtype));
+  tn_value *fixed = tn_scalar_like(b, x, (double)divisor->value);
+  if (varying && divisor->value != 1) varying = tn_mul(b, varying, fixed);
+  return tn_div(b, tn_window(b, TN_OP_ADD, x, geometry.axes), varying ? varying : fixed);
 }
 
 static tn_value *import_average_pool(tn_builder *b, tn_onnx_node *node) {
