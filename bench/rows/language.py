@@ -50,11 +50,11 @@ def next_token(layout: LanguageModel, fetch: Callable[[], Path], past: int) -> I
 def rows() -> Iterator[Row]:
     for name, (layout, fetch) in SUBJECTS.items():
         for precision, (_, rate, distance) in PRECISIONS.items():
-            flags = *CACHE_FLAGS, "--keep", "logits[:, -1]", f"--precision={precision}"
+            flags = *CACHE_FLAGS, "--keep", "logits[:, -1]"
             gguf = partial(gguf_of, name, precision)
             peers: list[type[Engine]] = [LlamaCpp, LlamaCppFlash]
             model = Model(
-                f"{name}-{precision}", fetch, flags, conversions=dict.fromkeys(peers, gguf)
+                f"{name}-{precision}", fetch, flags, precision, conversions=dict.fromkeys(peers, gguf)
             )
             row = partial(
                 Row, model=model, require_agreement=partial(rounded, share=distance), rate=rate
