@@ -54,7 +54,11 @@ def rows() -> Iterator[Row]:
             gguf = partial(gguf_of, name, precision)
             peers: list[type[Engine]] = [LlamaCpp, LlamaCppFlash]
             model = Model(
-                f"{name}-{precision}", fetch, flags, precision, conversions=dict.fromkeys(peers, gguf)
+                f"{name}-{precision}",
+                fetch,
+                flags,
+                precision,
+                conversions=dict.fromkeys(peers, gguf),
             )
             row = partial(
                 Row, model=model, require_agreement=partial(rounded, share=distance), rate=rate

@@ -16,7 +16,7 @@ bool tn_dots_blocks(const tn_contraction *c, int lanes) {
          (c->interleaved.block << c->interleaved.bits) * LARGEST_LEFT <= EXACT_IN_FLOAT32;
 }
 
-// They are signed bytes too, and a run of steps cannot overflow 16 bits: at 4 bits it adds 16
+// A run of steps cannot overflow 16 bits: at 4 bits it adds 16
 // products of up to 15 * 128, and at 2 bits 32 of up to 3 * 128.
 bool tn_dots_small_blocks(const tn_contraction *c, int lanes) {
   return tn_dots_blocks(c, lanes) && c->interleaved.bits < 8;
@@ -39,11 +39,18 @@ static int parts_of(const tn_tile_sums *t) {
   return tn_packed_step_bytes(t->microkernel, t->c) / TN_LANE_BYTES;
 }
 
+// Whether bytes go into the instruction as themselves less 128, which is the usual zero point.
+static bool centers_weights(const tn_tile_sums *t) {
+  return t->microkernel->steps[0] == TN_LOOP_DOT_SIGNED && t->c->interleaved.bits == 8;
+}
+
 static tn_ref unpack(const tn_tile_sums *t, tn_ref k, int offset, int part, int v) {
   tn_loop_builder *b = t->l->b;
   int bits = t->c->interleaved.bits;
   int64_t ones = UINT32_MAX / ((1 << tn_dtype_bits(t->microkernel->lhs)) - 1);
   tn_ref packed = tn_load_from_panels(t, t->panels, TN_I32, k, offset, v);
+  if (centers_weights(t))
+    return tn_loop_binary(b, TN_LOOP_XOR, packed, tn_loop_bits(b, TN_I32, 0x80808080));
   packed = tn_loop_binary(b, TN_LOOP_SHR, packed, tn_loop_bits(b, TN_I32, (int64_t)part * bits));
   return tn_loop_binary(b, TN_LOOP_AND, packed, tn_loop_bits(b, TN_I32, ones * ((1 << bits) - 1)));
 }
@@ -128,6 +135,8 @@ static void add_dots(const tn_tile_sums *t, tn_tile_registers dots, tn_ref block
   for (int v = 0; v < t->vectors; v++) {
     scales[v] = tn_load_block_scales(t, block, v);
     zeros[v] = t->c->interleaved.zeros ? tn_load_block_zeros(t, block, v) : 0;
+    if (zeros[v] && centers_weights(t))
+      zeros[v] = tn_loop_binary(b, TN_LOOP_SUB, zeros[v], tn_loop_float(b, TN_F32, -INT8_MIN));
   }
   for (int r = 0; r < t->rows; r++) {
     tn_ref excess = block_figure(t, r, block, TN_PACKED_SUM),
@@ -136,8 +145,11 @@ static void add_dots(const tn_tile_sums *t, tn_tile_registers dots, tn_ref block
       tn_ref dot = tn_loop_get(b, dots[r][v]);
       if (in_halves) dot = add_halves(b, dot, tn_loop_bits(b, TN_I32, 0));
       dot = tn_loop_convert(b, dot, TN_F32);
-      dot = zeros[v] ? tn_loop_fma(b, zeros[v], excess, dot)
-                     : tn_loop_binary(b, TN_LOOP_ADD, dot, excess);
+      if (zeros[v]) {
+        dot = tn_loop_fma(b, zeros[v], excess, dot);
+      } else if (!centers_weights(t)) {
+        dot = tn_loop_binary(b, TN_LOOP_ADD, dot, excess);
+      }
       dot = tn_loop_binary(b, TN_LOOP_MUL, dot, scale);
       if (t->microkernel->spills_sums) {
         tn_ref place = tn_place_of_sum(t, r, v);

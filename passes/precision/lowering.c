@@ -81,9 +81,31 @@ static tn_value *round_operands(void *state, tn_builder *b, tn_node *product) {
 
 // ---- int8 and int4
 
+// The constant vector by which a normalization has just multiplied the rows of x, or NULL.
+static const float *gains_of(tn_builder *b, tn_value *x) {
+  const tn_dim *depth = tn_size(x, x->type.rank - 1);
+  for (const tn_node *node;
+       (node = x->node) && x->type.rank && tn_size(x, x->type.rank - 1) == depth;) {
+    bool is_affine = node->op == TN_OP_MUL || node->op == TN_OP_ADD;
+    if (!is_affine && node->op != TN_OP_RESHAPE && node->op != TN_OP_CAST) return NULL;
+    int k = is_affine && tn_follows_from_constants(tn_node_input(node, 0));
+    x = tn_node_input(node, k);
+    if (!is_affine) continue;
+    tn_value *vector = tn_node_input(node, 1 - k);
+    if (!tn_follows_from_constants(vector) || tn_type_static_count(&vector->type) != depth->value ||
+        tn_size(vector, vector->type.rank - 1) != depth)
+      return NULL;
+    if (node->op != TN_OP_MUL) continue;
+    const tn_tensor *gains = tn_known_constant(b, tn_cast(b, vector, TN_F32));
+    return gains ? gains->data : NULL;
+  }
+  return NULL;
+}
+
 // Of a matrix [K, N], in blocks along K. One with the same floats as an earlier one gets what that
 // did, whatever `bits` says. NULL where it cannot be quantized.
-static tn_block_matrix *quantized(lowering *l, tn_builder *b, tn_value *matrix, int bits) {
+static tn_block_matrix *quantized(lowering *l, tn_builder *b, tn_value *matrix, const float *gains,
+                                  int bits) {
   tn_arena *scratch = tn_arena_child(l->matrices.arena);
   const tn_tensor *floats = tn_compute(b, matrix, scratch);
   tn_block_matrix *result = NULL;
@@ -91,7 +113,8 @@ static tn_block_matrix *quantized(lowering *l, tn_builder *b, tn_value *matrix, 
     XXH128_hash_t digest =
         XXH3_128bits_withSeed(floats->data, tn_bytes_of(floats), (uint64_t)floats->shape[0]);
     void **place = tn_map_place(&l->matrices, &digest, sizeof digest);
-    tn_block_matrix *made = *place ? NULL : tn_quantize_matrix(l->graph->arena, floats, bits);
+    tn_block_matrix *made =
+        *place ? NULL : tn_quantize_matrix(l->graph->arena, floats, gains, bits);
     if (made) {
       l->squared_error += made->squared_error;
       l->squared_norm += made->squared_norm;
@@ -123,7 +146,7 @@ static tn_value *quantize_product(void *state, tn_builder *b, tn_node *matmul) {
   if (w->type.dims[last - 1]->value < TN_QUANTIZED_BLOCK ||
       w->type.dims[last]->value < LEAST_COLUMNS || x->type.rank == TN_MAX_RANK)
     return NULL;
-  tn_block_matrix *m = quantized(l, b, tn_as_matrix(b, matmul, w), bits_of(l));
+  tn_block_matrix *m = quantized(l, b, tn_as_matrix(b, matmul, w), gains_of(b, x), bits_of(l));
   if (!m) return NULL;
   m->is_multiplied = true;
   l->graph->quantization.products++;
@@ -154,7 +177,7 @@ static tn_value *quantize_table(void *state, tn_builder *b, tn_node *gather) {
   if (!tn_follows_from_constants(table)) return NULL;
   tn_value *floats = tn_cast(b, table, TN_F32);
   if (tn_as_quantized_or_coded(b, floats).integers) return NULL;
-  const tn_block_matrix *m = quantized(l, b, tn_move_axis(b, floats, 0, 1), TABLE_BITS);
+  const tn_block_matrix *m = quantized(l, b, tn_move_axis(b, floats, 0, 1), NULL, TABLE_BITS);
   if (!m) return NULL;
   l->graph->quantization.tables++;
   const tn_type *type = &tn_node_result(gather)->type;

@@ -2,6 +2,10 @@
 // integers' range. Each gives a set of integers, whose best scale follows by least squares. The
 // set with the least error wins.
 //
+// The error is weighted. A term counts by the square of its gain, and a weight by its own square:
+// the plain squared error would clip the large weights, which tend to meet the large activations.
+// On SmolLM2 that predicts worse than rounding with no search at all.
+//
 // Neighbouring columns go through this together, as the lanes of the host's vectors.
 #include "passes/precision/quantizer.h"
 
@@ -13,8 +17,9 @@ enum { LANES = 16, TERMS = TN_QUANTIZED_BLOCK };
 
 typedef struct square {
   float weights[TERMS][LANES];  // Zeros past the matrix's edges.
-  float extreme[LANES];         // The weight of the largest size, with its sign.
-  float lowest, highest;        // Of the integers.
+  float importance[TERMS][LANES];
+  float extreme[LANES];   // The weight of the largest size, with its sign.
+  float lowest, highest;  // Of the integers.
 } square;
 
 static float nearest(const square *s, float steps) {
@@ -48,14 +53,27 @@ static bool load(square *s, const float *first, int64_t stride, int terms, int l
   return is_usable;
 }
 
+static void weigh(square *s, const float *gains, int terms) {
+  const float least_square = 0.1F, least_gain = 0x1p-10F;
+  float largest = 0;
+  for (int k = 0; gains && k < terms; k++) largest = fmaxf(largest, fabsf(gains[k]));
+  for (int k = 0; k < TERMS; k++) {
+    float gain = k < terms && largest > 0 && isfinite(largest)
+                     ? fmaxf(fabsf(gains[k]) / largest, least_gain)
+                     : 1;
+    for (int n = 0; n < LANES; n++)
+      s->importance[k][n] = gain * gain * ((s->weights[k][n] * s->weights[k][n]) + least_square);
+  }
+}
+
 // With the extreme at `place`. The fit is what the integers explain of the weights' squares.
 static void try_place(const square *s, float place, float *best_fit, float *best_scale) {
   float products[LANES] = {0}, squares[LANES] = {0};
   for (int k = 0; k < TERMS; k++) {
     for (int n = 0; n < LANES; n++) {
       float w = s->weights[k][n], q = nearest(s, w * place);
-      products[n] += w * q;
-      squares[n] += q * q;
+      products[n] += s->importance[k][n] * q * w;
+      squares[n] += s->importance[k][n] * q * q;
     }
   }
   for (int n = 0; n < LANES; n++) {
@@ -108,7 +126,8 @@ static void store(tn_block_matrix *m, const square *s, const float *scales, int8
   }
 }
 
-tn_block_matrix *tn_quantize_matrix(tn_arena *arena, const tn_tensor *floats, int bits) {
+tn_block_matrix *tn_quantize_matrix(tn_arena *arena, const tn_tensor *floats, const float *gains,
+                                    int bits) {
   int64_t depth = floats->shape[0], columns = floats->shape[1],
           blocks = (depth + TERMS - 1) / TERMS;
   int8_t *integers = TN_NEW_ARRAY(arena, int8_t, depth *columns);
@@ -125,6 +144,7 @@ tn_block_matrix *tn_quantize_matrix(tn_arena *arena, const tn_tensor *floats, in
       int lanes = columns - n < LANES ? (int)(columns - n) : LANES;
       float chosen[LANES];
       if (!load(&s, (const float *)floats->data + first, columns, terms, lanes)) return NULL;
+      weigh(&s, gains ? gains + k : NULL, terms);
       choose_scales(&s, bits, chosen);
       memcpy(scales + (block * columns) + n, chosen, (size_t)lanes * sizeof(float));
       store(m, &s, chosen, integers + first, terms, lanes);

@@ -12,7 +12,9 @@ typedef struct tn_block_matrix {
   bool is_multiplied;   // For the caller.
 } tn_block_matrix;
 
-// For an f32 [K, N]. NULL where a weight is huge, or not finite.
-tn_block_matrix *tn_quantize_matrix(tn_arena *arena, const tn_tensor *floats, int bits);
+// For an f32 [K, N]. `gains` is NULL, or tells how large each of the K activations tends to be.
+// NULL where a weight is huge, or not finite.
+tn_block_matrix *tn_quantize_matrix(tn_arena *arena, const tn_tensor *floats, const float *gains,
+                                    int bits);
 
 #endif

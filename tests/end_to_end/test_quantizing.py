@@ -59,6 +59,14 @@ def test_a_product_by_weights(tenon, bits):
     assert f"--precision int{bits}: at" in report
 
 
+def test_terms_with_a_large_gain_get_the_least_error(tenon):
+    w, gains = noise(64, 48), np.where(np.arange(64) % 32 == 5, 32, 1).astype(np.float32)
+    text = "g(float[m,64] x) => (float[m,48] y) { t = Mul(x, gains) y = MatMul(t, w) }"
+    artifact = tenon.compile(tenon.model(text, {"w": w, "gains": gains}), 3, "--precision=int4")
+    errors = np.abs(weights_in(tenon, artifact, 64) / gains[:, None] - w).mean(1)
+    assert errors[gains > 1].max() < errors[gains == 1].min() / 3
+
+
 @pytest.mark.parametrize("size", [0, 1e-30, 1e-7, 1e7])
 def test_scales_beyond_float16(tenon, size):
     w = noise(120, 53)

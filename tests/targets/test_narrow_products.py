@@ -110,6 +110,7 @@ def packed(fields, bits):
         (4, 128, 256, False, 4),
         (8, 16, 37, True, 0),
         (8, 32, 64, False, 4),
+        (8, 32, 96, True, 4),
         (2, 16, 48, True, 4),
     ],
 )
