@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tests.python.support import output_of
-from tests.support.command import ROOT
+from tests.support.command import BUILD, ROOT
 from tests.support.real_models import CACHE, DOWNLOADS
 
 TIME_LIMIT_S = 1800
@@ -54,12 +54,24 @@ def python() -> Path:
     return folder / "bin/python"
 
 
-def run(script: str, *arguments: object, on_tenon: bool) -> dict[str, Outcome]:
+def _packages_but_onnxruntime(folder: Path) -> list[str]:
+    """The words that start Python with only those."""
+    script = "import sysconfig; print(sysconfig.get_path('purelib'), end='')"
+    folder.mkdir()
+    for entry in Path(output_of(python(), "-c", script)).iterdir():
+        if not entry.name.startswith("onnxruntime"):
+            (folder / entry.name).symlink_to(entry)
+    return ["env", f"PYTHONPATH={BUILD / 'python'}:{folder}", str(python()), "-S"]
+
+
+def run(script: str, *arguments: object, on_tenon: bool, alone: bool = False) -> dict[str, Outcome]:
+    """With `alone`, ONNX Runtime's package seems not to be installed."""
     with tempfile.TemporaryDirectory() as name:
         path, output = Path(name, "script.py"), Path(name, "output")
         path.write_text(_AROUND.format(script=textwrap.dedent(script)))
         launcher = ["-m", "tenon"] if on_tenon else []
-        output_of(python(), *launcher, path, output, *arguments, cwd=ROOT, seconds=TIME_LIMIT_S)
+        start = _packages_but_onnxruntime(Path(name, "packages")) if alone else [str(python())]
+        output_of(*start, *launcher, path, output, *arguments, cwd=ROOT, seconds=TIME_LIMIT_S)
         outcomes, loads_onnxruntime = pickle.loads(output.read_bytes())
     assert loads_onnxruntime != on_tenon
     return {case: Outcome(*outcome) for case, outcome in outcomes.items()}
@@ -75,7 +87,10 @@ def exported_by_optimum(repository: str, task: str) -> Path:
                 import sys
                 from optimum.exporters.onnx import main_export
                 name, folder, task, downloads = sys.argv[1:]
-                main_export(name, folder, task, cache_dir=downloads, do_validation=False)"""
+                main_export(
+                    name, folder, task, library_name="transformers", cache_dir=downloads,
+                    do_validation=False,
+                )"""
             arguments = repository, Path(scratch, "model"), task, DOWNLOADS
             output_of(python(), "-c", script, *arguments, seconds=TIME_LIMIT_S)
             Path(scratch, "model").rename(folder)
