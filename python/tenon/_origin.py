@@ -17,8 +17,9 @@ _NO_VERSION = 2**63 - 1
 
 Content = bytes | bytearray | memoryview
 ModelSource = PathName | Content
-ExternalData = PathName | Mapping[str, PathName | Content]
-"""A folder, or the file for each location."""
+_Places = PathName | Mapping[str, PathName | Content]
+ExternalData = _Places | list[_Places]
+"""A folder, the file for each location, or both."""
 DeclaredShape = list[int | str | None]
 _Argument = tuple[bytes, bytes | None, bytes | None]
 
@@ -37,6 +38,8 @@ def source_of(model: ModelSource) -> Path | bytes:
 
 
 def external_words(data: ExternalData | None) -> list[Word]:
+    if isinstance(data, list):
+        return [word for places in data for word in external_words(places)]
     if isinstance(data, Mapping):
         return [
             (f"--data-file={location}=", source_of(data[location])) for location in sorted(data)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from tenon import _node_args, _session_keywords
+from tenon import _node_args, _session_keywords, _session_weights
 from tenon._errors import CompileError, InputError, UnreadableModelError
 from tenon._io_binding import IOBinding
 from tenon._model import Model, compile
@@ -73,14 +73,18 @@ class InferenceSession:
         _warn_of_providers(providers)
         profile = Profile(settings.profile_file_prefix) if settings.enable_profiling else None
         source = source_of(path_or_bytes)
-        if settings.optimized_model_filepath:
+        outline = outline_of(source)
+        if settings.optimized_model_filepath and not outline.is_compiled:
             real.write_optimized_model(source, settings, disabled_optimizers or ())
 
-        outline = outline_of(source)
+        keywords = _session_keywords.resolve(settings, options, outline)
+        if not outline.is_compiled:
+            source, data = _session_weights.locate(source, settings)
+            keywords.setdefault("external_data", data)
         try:
-            model = compile(source, None, **_session_keywords.resolve(settings, options, outline))
+            model = compile(source, None, **keywords)
         except CompileError as error:
-            if outline.is_whole:
+            if outline.is_whole or outline.is_compiled:
                 raise
             raise UnreadableModelError(*error.args) from None
         self._model, self._run, self._options = model, model._run, settings._snapshot()

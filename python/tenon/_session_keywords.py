@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenon._options import CompileOptions, PathName
-from tenon._origin import Outline
+from tenon._origin import ExternalData, Outline
 from tenon._session_options import SessionOptions
 
 
@@ -16,6 +16,7 @@ class SessionKeywords(CompileOptions, total=False):
     libraries: Sequence[PathName]
     cache_bytes: bool
     assume_intact: bool
+    external_data: ExternalData
 
 
 NAMES = SessionKeywords.__optional_keys__
@@ -28,7 +29,7 @@ def resolve(settings: SessionOptions, given: Mapping[str, Any], outline: Outline
         "threads": max(settings.intra_op_num_threads, 0),
         # ONNX Runtime keeps its fast kernels at every level, and -O0 has none.
         "level": min(max(int(settings.graph_optimization_level), 1), 3),
-        "dims": _suited("dims", settings._dims, outline),
+        "dims": _suited("dims", settings._dims, outline) or {},
     }
     shared = {name: _suited(name, value, outline) for name, value in installed.items()}
     for source in shared, _known(given):
@@ -59,6 +60,8 @@ def _suited(option: str, value: Any, outline: Outline) -> Any:
                 return any(map(pattern.fullmatch, outline.inputs))
         return name in outline.inputs
 
+    if outline.is_compiled and option in CompileOptions.__optional_keys__:
+        return None
     if value and option in ("padding", "keep"):
         return list(filter(applies, [value] if isinstance(value, str) else value))
     if value and option in ("dims", "shapes", "like", "constants", "caches"):

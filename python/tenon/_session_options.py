@@ -71,7 +71,7 @@ class SessionOptions:
         return _entry(self._entries, key)
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
-        """The values of initializers that the model marks as external data."""
+        """Values for initializers that the model marks as external. It takes the package onnx."""
         self._initializers.update(zip(names, values, strict=True))
 
     def add_external_initializers_from_files_in_memory(

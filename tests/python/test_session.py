@@ -257,3 +257,54 @@ def test_wrong_calls():
         with pytest.raises(error, match=words):
             session.run(*arguments)
         assert session.run(["y"], feed)[0].tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("way", ["folder", "files", "tensors", "tensors beside a file"])
+def test_external_data(ort, tmp_path, cache, way):
+    a, b = np.float32([2, 3]), np.float32([5, 7])
+    model = proto("main (float[2] x) => (float[2] y) { t = Mul(x, a) y = Add(t, b) }", a=a, b=b)
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="data", size_threshold=0)
+    options, source, data = (
+        ort.SessionOptions(),
+        path.read_bytes(),
+        (tmp_path / "data").read_bytes(),
+    )
+    if way == "folder":
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(tmp_path))
+    elif way == "files":
+        options.add_external_initializers_from_files_in_memory(["data"], [data], [len(data)])
+    else:
+        b = -b
+        given = {"b": b, "a": a} if way == "tensors" else {"b": b}
+        values = list(map(ort.OrtValue.ortvalue_from_numpy, given.values()))
+        options.add_external_initializers(list(given), values)
+        source = source if way == "tensors" else path
+    (y,) = ort.InferenceSession(source, options).run(None, {"x": [1, 10]})
+    assert y.tolist() == ([1, 10] * a + b).tolist()
+    assert not cache.exists()
+
+
+@pytest.mark.parametrize(("name", "value"), [("w", [1.0, 2.0]), ("w", [1]), ("other", [1.0])])
+def test_an_initializer_that_does_not_fit(ort, name, value):
+    model = proto("main (double[1] x) => (double[1] y) { y = Mul(x, w) }", w=np.ones(1))
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "absent")
+    model.graph.initializer[0].ClearField("raw_data")
+    options, values = ort.SessionOptions(), [ort.OrtValue.ortvalue_from_numpy(np.array(value))]
+    options.add_external_initializers([name], values)
+    with pytest.raises(Exception, match=name if ort is tenon else None):
+        ort.InferenceSession(model.SerializeToString(), options)
+
+
+def test_a_compiled_model(tmp_path, monkeypatch):
+    tenon.compile(serialized(PAIR), tmp_path / "pair.tenon")
+    monkeypatch.setattr(tenon._session_keywords, "installed", {"precision": "bf16", "padding": "x"})
+    options = tenon.SessionOptions(graph_optimization_level=tenon.GraphOptimizationLevel(0))
+    options.add_free_dimension_override_by_name("n", 4)
+    expected = onnxruntime.InferenceSession(serialized(PAIR))
+    for source in tmp_path / "pair.tenon", (tmp_path / "pair.tenon").read_bytes():
+        session = tenon.InferenceSession(source, options)
+        assert described(session.get_inputs())[1:] == described(expected.get_inputs())[1:]
+        assert [each.shape for each in session.get_outputs()] == [["n", 2], [2]]
+        assert_close(session.run(None, FEED)[0], expected.run(None, FEED)[0])
