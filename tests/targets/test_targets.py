@@ -1,6 +1,7 @@
 """One artifact for several CPUs, each of them emulated. sweep.py runs many more cases."""
 
 import re
+import subprocess
 
 import numpy as np
 import onnxruntime
@@ -84,6 +85,9 @@ def test_bad_lists_of_targets(tenon):
 
 @pytest.mark.parametrize("page_size", [16384, 65536])
 def test_large_pages(tenon, page_size):
+    usage = subprocess.run(["qemu-aarch64", "-h"], capture_output=True, text=True).stdout
+    if re.search(r"^-p .* deprecated", usage, re.MULTILINE):
+        pytest.skip("this qemu ignores -p, and has only the host's page size")
     artifact = tenon.compile(tenon.model(DENSE, {"w": WEIGHTS}), 3, "--target", "aarch64")
     log = tenon.folder / "calls"
     expect_dense(CORTEX_A53, artifact, "-p", str(page_size), "-strace", "-D", str(log))
