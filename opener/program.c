@@ -13,8 +13,8 @@
 #include "base/text/text.h"
 #include "opener/flags.h"
 
-// The program's exit statuses, and the dynamic linker's.
-enum { MISMATCH = 1, REFUSED = 2, INCONCLUSIVE = 4, NOT_LOADED = 127 };
+// The program's exit statuses.
+enum { MISMATCH = 1, REFUSED = 2, INCONCLUSIVE = 4 };
 enum { PATIENCE_MS = 50 };
 
 typedef struct passed_file {
@@ -214,12 +214,6 @@ static _Noreturn void explain(const call *c, const char *command, int code, int 
   if (code == REFUSED && lacks_its_data(o->origin, message))
     message = "the model keeps weights in other files, so give its path and not its bytes";
   if (code == REFUSED) tn_abandon(o, TENON_INVALID_ARGUMENT, "%s", message);
-  if (code == NOT_LOADED)
-    tn_abandon(o, TENON_IO_ERROR,
-               "%s\nThis build of Tenon's compiler needs the shared libraries of LLVM, protobuf-c, "
-               "cJSON, libzip and libffi. On Debian 12: apt-get install libllvm19 libprotobuf-c1 "
-               "libcjson1 libzip4 libffi8",
-               message);
   if (*message) tn_abandon(o, TENON_INTERNAL_ERROR, "%s", message);
   tn_abandon(o, TENON_INTERNAL_ERROR, "`tenon %s` %s %d", command,
              signal_number ? "was ended by signal" : "ended with status",

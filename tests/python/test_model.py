@@ -89,15 +89,6 @@ def test_refused_models(tmp_path, cache):
     assert list(cache.iterdir()) == []
 
 
-def test_a_compiler_that_cannot_start_names_its_packages(tmp_path, monkeypatch):
-    broken = tmp_path / "tenon"
-    broken.write_bytes(PROGRAM.read_bytes().replace(b"libprotobuf-c.so", b"libprotobuf-x.so"))
-    broken.chmod(0o755)
-    monkeypatch.setattr(tenon._origin, "PROGRAM", broken)
-    with pytest.raises(tenon.Error, match=r"(?s)libprotobuf-x\.so.*apt-get install"):
-        tenon.check(SUM)
-
-
 def test_a_compiler_that_gives_up_is_no_success(tmp_path, monkeypatch):
     stand_in = tmp_path / "tenon"
     stand_in.write_text("#!/bin/sh\necho LLVM ERROR >&2\nexit 1\n")
