@@ -58,7 +58,7 @@ static void weigh(square *s, const float *gains, int terms) {
   float largest = 0;
   for (int k = 0; gains && k < terms; k++) largest = fmaxf(largest, fabsf(gains[k]));
   for (int k = 0; k < TERMS; k++) {
-    float gain = k < terms && largest > 0 && isfinite(largest)
+    float gain = gains && k < terms && largest > 0 && isfinite(largest)
                      ? fmaxf(fabsf(gains[k]) / largest, least_gain)
                      : 1;
     for (int n = 0; n < LANES; n++)
