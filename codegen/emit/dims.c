@@ -168,9 +168,11 @@ static tn_ref emit_division(tn_lowering *l, const tn_dim *dim) {
   bool in_sweep = is_vector || (l->lanes.block && !tn_dim_is_constant(l->lanes.block) &&
                                 tn_dim_contains(dim, l->lanes.block));
   l->hurdles.irregular += in_sweep;
-  // A division that is the same in all lanes counts whole vectors.
-  if (in_sweep && !l->hurdles.divisor)
-    l->hurdles.divisor = is_vector ? divisor : tn_dim_scale(divisor, l->lanes.count);
+  if (in_sweep && !l->hurdles.divisor) {
+    const tn_dim *stride = is_vector ? NULL : tn_dim_stride(dividend, l->lanes.block);
+    bool counts_vectors = stride && tn_dim_is(stride, 1);
+    l->hurdles.divisor = counts_vectors ? tn_dim_scale(divisor, l->lanes.count) : divisor;
+  }
   bool may_wrap = tn_dim_range(dividend).low < 0 && tn_dim_range(divisor).low >= 0;
   if (may_wrap && dim->kind == TN_DIM_MOD) return emit_wrapped(l, dim, x);
   if (may_wrap || tn_dim_range(divisor).low < 0)

@@ -4,10 +4,9 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from tests.support.command import assert_close
+from tests.support.command import AVX512, assert_close
 
 # The filter's shape, the attributes, the input's declared extents, and words of the plan.
-TUNED = "--tune", "x86-64-v4"  # The plans that the cases name, on any CPU.
 CASES = [
     ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,w", " sliding mr="),
     ((20, 1, 3, 3), "group=20, pads=[1,1,1,1]", "h,1", " sliding mr="),
@@ -42,8 +41,8 @@ def test_convolution(tenon, shape, attributes, extents, kernel):
         {{ c = Conv<{attributes}>(x, w) s = Sigmoid(c) y = Conv(s, mix) }}"""
     mix = rng.normal(size=(3, shape[0], *[1] * (len(shape) - 2))).astype("f")
     model = tenon.model(graph, {"w": weights, "mix": mix})
-    assert kernel in tenon.call("compile", model, "--emit", "plan", *TUNED).stdout
-    artifact, peer = tenon.compile(model, 3, *TUNED), onnxruntime.InferenceSession(model)
+    assert kernel in tenon.call("compile", model, "--emit", "plan", *AVX512).stdout
+    artifact, peer = tenon.compile(model, 3, *AVX512), onnxruntime.InferenceSession(model)
     for sizes in {"h": 9, "w": 5, "1": 1}, {"h": 14, "w": 39, "1": 1}:
         x = rng.normal(size=(2, channels, *map(sizes.get, extents.split(",")))).astype("f")
         assert_close(tenon.run(artifact, x=x)[0], peer.run(None, {"x": x})[0], atol=1e-4)

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from tests.support.command import assert_close
+from tests.support.command import AVX512, assert_close
 
 RNG = np.random.default_rng(0)
 
@@ -158,9 +158,11 @@ def test_an_inverted_residual_block_runs_in_stages(tenon, stride):
         y = Conv(d, down) }}"""
     shapes = {"up": (48, 8, 1, 1), "taps": (48, 1, 5, 5), "down": (8, 48, 1, 1)}
     model = tenon.model(graph, {name: weights(*shape) for name, shape in shapes.items()})
-    assert any(re.match(r"stages .*gemm .*sliding .*gemm", plan) for plan in chosen(tenon, model))
+    assert any(
+        re.match(r"stages .*gemm .*sliding .*gemm", plan) for plan in chosen(tenon, model, *AVX512)
+    )
     sizes = (1, 1, 1), (2, 7, 5), (1, 67, 90), (1, 19, 3000)
-    assert_agrees(tenon, model, (), *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
+    assert_agrees(tenon, model, AVX512, *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
 
 
 @pytest.mark.parametrize("taps", [9, 15, 31])

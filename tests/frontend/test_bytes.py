@@ -20,8 +20,8 @@ def draw(dtype, *shape):
     return np.asarray(np.where(generator.random(shape) < 0.5, extreme, anywhere), dtype)
 
 
-def runs_on_bytes(tenon, model):
-    return " grouped : " in tenon.call("compile", model, "--emit", "graph").stdout
+def runs_on_bytes(tenon, model, *flags):
+    return " grouped : " in tenon.call("compile", model, "--emit", "graph", *flags).stdout
 
 
 def convolve(x, w, stride, pad, dilation):
@@ -71,8 +71,9 @@ def test_padding_stands_for_the_zero_point(tenon, channels, taps, stride, pad, d
             y = ConvInteger<{geometry}>(x, weights, zero) }}""",
         {"weights": w},
     )
-    assert runs_on_bytes(tenon, model)
-    with Session(tenon.compile(model)) as session:
+    flags = "--tune", "x86-64-v4+vnni"  # Without dot products, few channels are quicker as floats.
+    assert runs_on_bytes(tenon, model, *flags)
+    with Session(tenon.compile(model, 3, *flags)) as session:
         for batch, height, width in (1, 1, 1), (2, 5, 9), (1, 23, 14):
             x = draw(np.uint8, batch, channels, height, width)
             expected = convolve(np.int64(x) - 201, np.int64(w), stride, pad, dilation)

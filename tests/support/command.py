@@ -19,6 +19,7 @@ Array = NDArray[Any]
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / os.environ.get("TENON_BUILD", "build")
 PROGRAM = BUILD / "tenon"
+AVX512 = "--tune", "x86-64-v4"  # For a test that names a plan, and must get it on any CPU.
 LEVELS = (0, 1, 2, 3)
 REFUSED = 2
 TIME_LIMIT_S = 300

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.support.command import assert_close
+from tests.support.command import AVX512, assert_close
 from tests.targets.emulation import EMULATED_TARGETS, ONE_FOR_EACH_TARGET, run
 
 RANDOM = np.random.default_rng(0)
@@ -18,11 +18,13 @@ def weights(rows, columns):
 def test_layers_that_differ_share_their_tile(tenon):
     u, v, w = weights(512, 384), weights(384, 320), weights(320, 64)
     model = tenon.model(LAYERS, {"u": u, "v": v, "w": w})
-    assert "kernel shared_gemm_" in tenon.call("compile", model, "--emit", "loops").stdout
+    assert "kernel shared_gemm_" in tenon.call("compile", model, "--emit", "loops", *AVX512).stdout
 
     x = RANDOM.normal(size=(24, 512)).astype(np.float32)
     expected = np.tanh(np.maximum(x @ u, 0) @ v) @ w
-    assert_close(tenon.run(tenon.compile(model, 3), "--threads", 3, x=x)[0], expected, atol=1e-4)
+    assert_close(
+        tenon.run(tenon.compile(model, 3, *AVX512), "--threads", 3, x=x)[0], expected, atol=1e-4
+    )
     artifact = tenon.compile(model, 3, "--target", EMULATED_TARGETS)
     for cpu in ONE_FOR_EACH_TARGET:
         assert_close(run(cpu, artifact, [{"x": x}]).outputs[0][0], expected, atol=1e-4)
