@@ -58,7 +58,9 @@ const tenon_value *tenon_output(const tenon_context *context, int index) {
 }
 
 uint64_t tn_output_set(const tenon_port *port) {
-  return tn_output_bit(port->first_part);
+  uint64_t set = 0;
+  for (int k = 0; k < port->part_count; k++) set |= tn_output_bit(port->first_part + k);
+  return set;
 }
 
 // A checked model compares all of its outputs.

@@ -44,6 +44,15 @@ def test_the_others_kernels_do_not_run():
             model.run(inputs, chosen)
 
 
+def test_an_optional_is_computed_with_its_value():
+    graph = """main (float[n] x) => (float[n] other, optional(float[n]) maybe) {
+        other = Neg(x) doubled = Add(x, x) maybe = Optional(doubled) }"""
+    assert tenon.compile(serialized(graph)).run({"x": [1, 2]}, ["maybe"])["maybe"].tolist() == [
+        2,
+        4,
+    ]
+
+
 def test_more_outputs_than_a_word_has_bits():
     names = [f"y{k}" for k in range(70)]
     nodes = " ".join(f"y{k + 1} = Add(y{k}, x)" for k in range(69))
