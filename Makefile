@@ -1,6 +1,6 @@
 # A thin front for CMakePresets.json. Each target first installs what it needs and lacks.
 #
-#   make                 build/tenon, build/libtenon_rt.a and build/libtenon_rt.so
+#   make                 build/tenon, build/libtenon_rt.{a,so} and build/onnxruntime/libonnxruntime.so.1
 #   make demo            compile the example, run it at several sizes, check every level
 #   make demo MODEL=F    the same for your own ONNX file; DIMS='height=224 width=224' fixes sizes
 #   make test            the C and Python tests
@@ -13,6 +13,7 @@
 #   make test-parsers    libFuzzer on each parser for ten minutes; SECONDS_EACH=60 ONLY=onnx for less
 #   make test-huge       over 2 GB of weights, and over 2^31 elements; needs 8 GB of memory
 #   make test-python     the Python package under pip, ONNX's backend runner, magika, piper and Ray
+#   make test-onnxruntime libonnxruntime.so.1 under the real header, a C++ host and sherpa-onnx
 #   make test-wheel      what `make wheel` gives, in bare roots of Debian 12 and 13; needs root or sudo
 #   make docs            write docs/operators.md from the importer's tables
 #   make lint            clang-format, clang-tidy, ruff, mypy, and that includes run one way
@@ -20,6 +21,7 @@
 #   make bench           Tenon beside its peers; BENCH=--quick for a few rows, --help for the options
 #   make bench-footprint library size, start-up and memory in a C program, beside ONNX Runtime
 #   make bench-python    the cost of a call and of a new session in Python, beside ONNX Runtime
+#   make bench-library   the cost of a call, and sherpa-onnx, on libonnxruntime.so.1 and the real one
 #   make bench-skipping  padded batches beside their texts one by one, and a causal mask beside none
 #   make bench-perplexity what --precision costs a language model, beside llama.cpp
 #   make bench-scaling   compile time and memory at 2,000 and 20,000 nodes
@@ -33,7 +35,7 @@ SECONDS_EACH ?= 600
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
 
-.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python test-wheel docs lint format bench bench-footprint bench-python bench-skipping bench-perplexity bench-scaling wheel deb clean test-build python
+.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python test-onnxruntime onnxruntime-peers test-wheel docs lint format bench bench-footprint bench-python bench-library bench-skipping bench-perplexity bench-scaling wheel deb clean test-build python
 .NOTPARALLEL:
 
 define build
@@ -94,6 +96,14 @@ test-python: test-build
 	@scripts/make-venv .venv-ecosystem requirements/ecosystem.txt
 	.venv-ecosystem/bin/python -m pytest -q -m ecosystem -k '$(ONLY)' tests/python
 
+onnxruntime-peers:
+	@scripts/make-venv .venv-onnxruntime requirements/onnxruntime.txt
+	@.venv-onnxruntime/bin/python -I tests/ort/peers.py
+
+test-onnxruntime: test-build python onnxruntime-peers
+	$(call build,sanitize,--target tenon_ort)
+	$(PYTHON) -m pytest -q -m onnxruntime tests/ort
+
 test-wheel: wheel python
 	@scripts/install-packages build roots
 	$(PYTHON) -m pytest -q -m portable tests/packaging
@@ -130,6 +140,10 @@ bench-footprint: all python
 
 bench-python: test-build python
 	$(PYTHON) -m bench.calls
+
+bench-library: all python onnxruntime-peers
+	$(call build,release,--target host_calls)
+	$(PYTHON) -m bench.library
 
 bench-skipping: test-build python
 	@scripts/make-venv $(VENV) requirements/bench.txt

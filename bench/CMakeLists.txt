@@ -10,3 +10,5 @@ target_compile_definitions(host_tenon_intact PRIVATE MODEL_FLAGS=TENON_ASSUME_IN
 target_link_libraries(host_tenon_intact tenon_rt)
 add_executable(host_onnxruntime EXCLUDE_FROM_ALL host/host.c host/onnxruntime.c)
 target_link_libraries(host_onnxruntime ${CMAKE_DL_LIBS})
+add_executable(host_calls EXCLUDE_FROM_ALL host/calls.c)
+target_link_libraries(host_calls ${CMAKE_DL_LIBS})

@@ -35,6 +35,13 @@ if(TENON_COMPILER)
   endif()
   install(DIRECTORY adapters DESTINATION ${CMAKE_INSTALL_DATADIR}/tenon COMPONENT program
           PATTERN __pycache__ EXCLUDE)
+
+  # In a folder that the loader does not search, with a link to the program that it starts.
+  file(RELATIVE_PATH to_program ${CMAKE_INSTALL_FULL_LIBDIR}/tenon ${CMAKE_INSTALL_FULL_BINDIR}/tenon)
+  file(CREATE_LINK ${to_program} ${PROJECT_BINARY_DIR}/ort/tenon SYMBOLIC)
+  install(TARGETS tenon_ort DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenon COMPONENT program)
+  install(FILES ${PROJECT_BINARY_DIR}/ort/tenon DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenon
+          COMPONENT program)
 endif()
 
 if(TARGET tenon_compiler)

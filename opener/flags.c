@@ -113,7 +113,7 @@ static bool fits_port(tn_arena *arena, const tn_declared_port *port, subject s, 
 
 static bool fits_model(const tn_model_origin *origin, subject s, const char *value) {
   const tn_declared_ports *ports = s == OUTPUT ? &origin->outline.outputs : &origin->outline.inputs;
-  bool fits = s == NO_VALUE || s == ANYTHING || s == PATH;
+  bool fits = s == NO_VALUE || s == ANYTHING || s == PATH || (s == INPUTS && !strchr(value, '='));
   for (int k = 0; !fits && k < ports->count; k++)
     fits = fits_port(origin->arena, &ports->items[k], s, value);
   return fits;

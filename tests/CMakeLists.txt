@@ -64,3 +64,6 @@ endforeach()
 
 file(GLOB_RECURSE pass_tests CONFIGURE_DEPENDS passes/*.tir)
 add_test(NAME passes_files COMMAND tenon opt --test ${pass_tests})
+
+# ort/test_linking.py builds it. This gives clang-tidy its flags.
+add_library(ort_host OBJECT EXCLUDE_FROM_ALL ort/host.c)
