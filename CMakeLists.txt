@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.21)
-project(tenon VERSION 0.1.0 LANGUAGES C)
+
+set(header ${CMAKE_CURRENT_LIST_DIR}/runtime/tenon.h)
+file(STRINGS ${header} version REGEX "^#define TENON_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(tenon VERSION ${version} LANGUAGES C)
+
 include(CMakeDependentOption)
 include(GNUInstallDirs)
 
@@ -40,7 +46,7 @@ endif()
 # The evaluator must round each operation as written.
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -ffp-contract=off)
-add_compile_definitions(_GNU_SOURCE TENON_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(_GNU_SOURCE)
 include_directories(BEFORE ${PROJECT_SOURCE_DIR})
 if(TENON_WERROR)
   add_compile_options(-Werror)

@@ -10,9 +10,10 @@
 #include "base/text/suggest.h"
 #include "cli/files.h"
 #include "cli/help/help.h"
-#include "cli/plans_file.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/terminal.h"
+#include "driver/plans_file.h"
+#include "runtime/tenon.h"
 
 typedef struct invocation {
   tn_arena *arena;
@@ -70,7 +71,7 @@ static void dispatch(void *argument) {
     } else {
       tn_declare_files(call->arena, command, &request);
       if (strstr(command->flags, " --plans ") && !request.measures)
-        tn_read_plans(call->arena, &request);
+        tn_read_plans(call->arena, request.model, request.plans, &request.compile);
       call->status = command->run(call->arena, &request);
     }
   }

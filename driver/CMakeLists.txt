@@ -1,4 +1,4 @@
-add_library(tn_driver STATIC driver.c)
+add_library(tn_driver STATIC driver.c plans_file.c)
 target_link_libraries(tn_driver PUBLIC tn_frontend tn_passes tn_codegen)
 
 # It would hold a second copy of LLVM.

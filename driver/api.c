@@ -6,6 +6,7 @@
 
 #include "base/text/message.h"
 #include "driver/driver.h"
+#include "driver/plans_file.h"
 #include "driver/tenon_compiler.h"
 #include "passes/passes.h"
 
@@ -13,6 +14,7 @@ struct tenon_compiler {
   tn_diag diag;  // Of the setters alone.
   tn_arena *arena;
   tn_compile_options options;
+  const char *plans;
   TN_LIST(tn_dim_bound) bounds;
   TN_LIST(tn_input_setting) settings;
 };
@@ -91,15 +93,31 @@ tenon_status tenon_compiler_set_level(tenon_compiler *compiler, int level, tenon
   return TENON_OK;
 }
 
-static void set_target(void *argument) {
-  const change *c = argument;
-  c->compiler->options.target = keep(c, c->name);
-}
+#define TEXT_SETTER(option, field)                                                     \
+  static void set_##option(void *argument) {                                           \
+    const change *c = argument;                                                        \
+    c->compiler->field = keep(c, c->name);                                             \
+  }                                                                                    \
+  tenon_status tenon_compiler_set_##option(tenon_compiler *compiler, const char *text, \
+                                           tenon_error *error) {                       \
+    return apply(set_##option, (change){compiler, .name = text}, error);               \
+  }
+TEXT_SETTER(target, options.target)
+TEXT_SETTER(tune, options.tune)
+TEXT_SETTER(plan, options.plan)
+TEXT_SETTER(plans, plans)
+TEXT_SETTER(data_folder, options.import.data.folder)
 
-tenon_status tenon_compiler_set_target(tenon_compiler *compiler, const char *target,
-                                       tenon_error *error) {
-  return apply(set_target, (change){compiler, .name = target}, error);
-}
+#define SWITCH_SETTER(option, field)                                                               \
+  tenon_status tenon_compiler_set_##option(tenon_compiler *compiler, int on, tenon_error *error) { \
+    if (!compiler) return fail(error, TENON_INVALID_ARGUMENT, "the compiler is NULL");             \
+    compiler->options.field = on != 0;                                                             \
+    return TENON_OK;                                                                               \
+  }
+SWITCH_SETTER(freeze_defaults, import.freezes_defaults)
+SWITCH_SETTER(flush_subnormals, import.flushes_subnormals)
+SWITCH_SETTER(checked, checked)
+SWITCH_SETTER(verify, verify)
 
 static void set_precision(void *argument) {
   const change *c = argument;
@@ -266,7 +284,37 @@ tenon_status tenon_compiler_add_operators(tenon_compiler *compiler, const char *
   return apply(add_operators, (change){compiler, .name = path}, error);
 }
 
+static void set_data_file(void *argument) {
+  const change *c = argument;
+  demand(c, c->names[0] != NULL, "the path is NULL");
+  tn_data_file file = {keep(c, c->name), keep(c, c->names[0])};
+  TN_PUSH(c->compiler->arena, c->compiler->options.import.data.files, file);
+}
+
+tenon_status tenon_compiler_set_data_file(tenon_compiler *compiler, const char *location,
+                                          const char *path, tenon_error *error) {
+  return apply(set_data_file, (change){compiler, location, .names = &path}, error);
+}
+
 // ---- Compiling
+
+typedef struct job {
+  tn_arena *arena;
+  const char *model;
+  const char *output;
+  const char *plans;
+  tn_compile_options options;
+} job;
+
+static void compile(void *argument) {
+  job *j = argument;
+  tn_diag *diag = tn_arena_diag(j->arena);
+  if (j->plans) {
+    tn_reserve_output(j->arena, j->output);  // So that it cannot be that file.
+    tn_read_plans(j->arena, j->model, j->plans, &j->options);
+  }
+  if (tn_compile_to_file(j->model, &j->options, j->output, diag) != TN_OK) tn_reraise(diag);
+}
 
 tenon_status tenon_compile(const tenon_compiler *compiler, const char *model, const char *output,
                            tenon_error *error) {
@@ -290,7 +338,9 @@ tenon_status tenon_compile(const tenon_compiler *compiler, const char *model, co
   fesetenv(FE_DFL_ENV);
 
   tn_diag diag = {0};
-  tn_status status = tn_compile_to_file(model, &options, output, &diag);
+  job j = {tn_arena_create(&diag), model, output, compiler ? compiler->plans : NULL, options};
+  tn_status status = j.arena ? tn_try(&diag, compile, &j) : diag.status;
+  tn_arena_destroy(j.arena);
 
   fesetenv(&hosts_mode);
   uselocale(hosts_locale);

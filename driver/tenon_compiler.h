@@ -62,6 +62,30 @@ TENON_API tenon_status tenon_compiler_keep_output(tenon_compiler *compiler, cons
 // --operators; each call adds a file.
 TENON_API tenon_status tenon_compiler_add_operators(tenon_compiler *compiler, const char *path,
                                                     tenon_error *error);
+// --data-folder
+TENON_API tenon_status tenon_compiler_set_data_folder(tenon_compiler *compiler, const char *folder,
+                                                      tenon_error *error);
+// --data-file LOCATION=PATH
+TENON_API tenon_status tenon_compiler_set_data_file(tenon_compiler *compiler, const char *location,
+                                                    const char *path, tenon_error *error);
+// --tune
+TENON_API tenon_status tenon_compiler_set_tune(tenon_compiler *compiler, const char *target,
+                                               tenon_error *error);
+// --plan
+TENON_API tenon_status tenon_compiler_set_plan(tenon_compiler *compiler, const char *words,
+                                               tenon_error *error);
+// --plans. Unlike the command, the library reads no such file unless it is named.
+TENON_API tenon_status tenon_compiler_set_plans(tenon_compiler *compiler, const char *path,
+                                                tenon_error *error);
+// --freeze-defaults, --flush-subnormals, --checked and --verify, each unless `on` is 0.
+TENON_API tenon_status tenon_compiler_set_freeze_defaults(tenon_compiler *compiler, int on,
+                                                          tenon_error *error);
+TENON_API tenon_status tenon_compiler_set_flush_subnormals(tenon_compiler *compiler, int on,
+                                                           tenon_error *error);
+TENON_API tenon_status tenon_compiler_set_checked(tenon_compiler *compiler, int on,
+                                                  tenon_error *error);
+TENON_API tenon_status tenon_compiler_set_verify(tenon_compiler *compiler, int on,
+                                                 tenon_error *error);
 
 // Writes a .tenon file and no other; a failure leaves whatever was at `output` as it was. An
 // `output` that is the model, its external data or a declaration is refused. `compiler` is only

@@ -16,6 +16,15 @@
 extern "C" {
 #endif
 
+// Of this header. The build and the Python package take theirs from here.
+#define TENON_VERSION_MAJOR 0
+#define TENON_VERSION_MINOR 1
+#define TENON_VERSION_PATCH 0
+// As text, such as "1.2.3".
+#define TENON_VERSION TENON_SPELL_(TENON_VERSION_MAJOR, TENON_VERSION_MINOR, TENON_VERSION_PATCH)
+#define TENON_SPELL_(a, b, c) TENON_QUOTE_(a) "." TENON_QUOTE_(b) "." TENON_QUOTE_(c)
+#define TENON_QUOTE_(number) #number
+
 #define TENON_API __attribute__((visibility("default")))
 
 // Later versions may add statuses: treat any but TENON_OK as a failure.

@@ -1,5 +1,6 @@
 // cli/help/man.c: the man page, in roff.
 #include "cli/help/help.h"
+#include "runtime/tenon.h"
 
 static void put(const char *before, const char *text, const char *after) {
   printf("%s\\&", before);  // So that a leading point starts no request.

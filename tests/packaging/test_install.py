@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
@@ -73,6 +74,25 @@ def test_libraries_export_just_their_header(prefix, name):
     assert set(re.findall(r"^\w+ \w (\S+)", symbols, re.MULTILINE)) == declared
     if name.endswith(".so"):
         assert dynamic_entries(library(prefix, name), "SONAME") == {f"{name}.0"}
+
+
+def test_all_parts_have_the_headers_version(prefix, tmp_path):
+    source = tmp_path / "version.c"
+    source.write_text("""#include <stdio.h>
+        #include <tenon.h>
+        int main(void) {
+          printf(TENON_VERSION " %d.%d.%d", TENON_VERSION_MAJOR, TENON_VERSION_MINOR,
+                 TENON_VERSION_PATCH);
+        }""")
+    run("cc", source, f"-I{prefix}/include", "-o", tmp_path / "version")
+    (rule,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["dynamic-metadata"]
+    found = re.search(rule["regex"], (ROOT / rule["input"]).read_text())
+    versions = [
+        *run(tmp_path / "version").split(),
+        run(prefix / "bin/tenon", "--version").split()[1],
+        run("pkg-config", "--modversion", library(prefix, "tenon_rt.pc")).strip(),
+    ]
+    assert versions == [rule["result"].format(**found.groupdict())] * 4
 
 
 def test_the_man_page_and_completion_are_installed(prefix):

@@ -2,9 +2,9 @@
 #include "base/system/file.h"
 #include "cli/command.h"
 #include "cli/commands/compile/measure.h"
-#include "cli/plans_file.h"
 #include "cli/terminal/print.h"
 #include "cli/terminal/progress.h"
+#include "driver/plans_file.h"
 
 void tn_deliver_text(const tn_request *request, const tn_text *text) {
   if (request->output) {
@@ -56,7 +56,7 @@ tn_exit tn_command_compile(tn_arena *arena, const tn_request *request) {
     measured.compile.cache = tn_kernel_cache_create(arena);
     tn_measure_plans(arena, &measured);
     measured.compile.cache = NULL;  // So that a later compile gives the same bytes.
-    tn_read_plans(arena, &measured);
+    tn_read_plans(arena, request->model, request->plans, &measured.compile);
   }
   if (compile(arena, &measured) != TN_OK) tn_reraise(tn_arena_diag(arena));
   return TN_EXIT_SUCCESS;

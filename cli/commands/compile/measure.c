@@ -11,9 +11,9 @@
 #include <string.h>
 
 #include "cli/commands/compile/groups.h"
-#include "cli/plans_file.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/terminal.h"
+#include "driver/plans_file.h"
 
 enum { DEFAULT_BUDGET_S = 60, TRIAL_MS = 250, CONFIRMING_MS = 600 };
 static const double least_gain = 0.03;    // Of a choice's own time.
@@ -259,7 +259,7 @@ void tn_measure_plans(tn_arena *arena, const tn_request *request) {
   if (tn_choose_targets(arena, &request->compile).count > 1)
     tn_raise(tn_arena_diag(arena), TN_INVALID,
              "--measure times one target; its plans then serve that target among several too");
-  const char *path = tn_plans_path(arena, request);
+  const char *path = tn_plans_path(arena, request->model, request->plans);
   tn_reserve_plans(arena, path);
   tn_arena *work = tn_arena_child(arena), *bar = tn_arena_child(arena);
   measuring m = {work,

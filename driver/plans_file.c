@@ -1,4 +1,4 @@
-#include "cli/plans_file.h"
+#include "driver/plans_file.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -9,8 +9,8 @@
 
 static const char banner[] = "# Tenon's measured plans\n";
 
-const char *tn_plans_path(tn_arena *arena, const tn_request *request) {
-  return request->plans ? request->plans : tn_arena_format(arena, "%s.plans", request->model);
+const char *tn_plans_path(tn_arena *arena, const char *model, const char *named) {
+  return named ? named : tn_arena_format(arena, "%s.plans", model);
 }
 
 // The lines after the banner.
@@ -23,11 +23,12 @@ static char *read_lines(tn_arena *arena, const char *path) {
   return file.bytes + length;
 }
 
-void tn_read_plans(tn_arena *arena, tn_request *request) {
-  const char *path = tn_plans_path(arena, request);
-  if (!request->plans && access(path, F_OK) != 0) return;
+void tn_read_plans(tn_arena *arena, const char *model, const char *named,
+                   tn_compile_options *options) {
+  const char *path = tn_plans_path(arena, model, named);
+  if (!named && access(path, F_OK) != 0) return;
   tn_text plan = {.arena = arena};
-  tn_text_printf(&plan, "%s", request->compile.plan ? request->compile.plan : "");
+  tn_text_printf(&plan, "%s", options->plan ? options->plan : "");
   char *rest = read_lines(arena, path);
   for (int number = 1; rest; number++) {
     char *line = strsep(&rest, "\n");
@@ -40,7 +41,7 @@ void tn_read_plans(tn_arena *arena, tn_request *request) {
                path, number);
     tn_text_printf(&plan, ";%s", line);
   }
-  request->compile.plan = tn_text_string(&plan);
+  options->plan = tn_text_string(&plan);
 }
 
 void tn_reserve_plans(tn_arena *arena, const char *path) {
