@@ -81,7 +81,7 @@ class IOBinding:
     def _run(self, run_options: RunOptions | None) -> None:
         if not self._buffers:
             raise InputError("no output is bound")
-        values = self._session._run(self._inputs, self._buffers, run_options, None)
+        values = self._session._runner._run(self._inputs, self._buffers, run_options, None)
         self._results = dict(zip(self._buffers, values, strict=True))
 
     def get_outputs(self) -> list[OrtValue]:

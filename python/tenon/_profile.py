@@ -7,11 +7,11 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tenon import _runtime
+from tenon._model import Model
 
 _MOST_EVENTS = 1_000_000  # As in ONNX Runtime.
 
@@ -25,17 +25,19 @@ class Profile:
         self._process = os.getpid()
         self._events: list[tuple[int, str, str | None, int, int]] = []
 
-    def note_opened(self) -> None:
+    def watch(self, model: Model) -> None:
+        """The session has just opened it."""
+        self._model = model
         self._note("session_initialization", self._zero)
 
-    def time(self, run: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
+    def _run(self, *arguments: Any) -> list[Any]:
         if len(self._events) >= _MOST_EVENTS:
-            return run(*arguments)
+            return self._model._run(*arguments)
         kernels: list[tuple[str, str, int, int]] = []
         _runtime.record_kernels(kernels)
         start = time.monotonic_ns()
         try:
-            return run(*arguments)
+            return self._model._run(*arguments)
         finally:
             self._note("model_run", start)
             _runtime.record_kernels(None)

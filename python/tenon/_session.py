@@ -52,7 +52,7 @@ class InferenceSession:
     """
 
     _model: Model
-    _run: Callable[..., list[Any]]  # Every way of running ends here, and so in Model._run().
+    _runner: Model | Profile  # Every way of running calls its _run(), and ends in the model's.
     _write_profile: Callable[[], str | None] | None = None
     _profile_start_ns = 0
 
@@ -87,7 +87,8 @@ class InferenceSession:
             if outline.is_whole or outline.is_compiled:
                 raise
             raise UnreadableModelError(*error.args) from None
-        self._model, self._run, self._options = model, model._run, settings._snapshot()
+        self._model = self._runner = model
+        self._options = settings._snapshot()
         self._model_path = (
             os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         )
@@ -107,8 +108,8 @@ class InferenceSession:
             for port in model.outputs
         ]
         if profile:
-            profile.note_opened()
-            self._run = functools.partial(profile.time, model._run)
+            profile.watch(model)
+            self._runner = profile
             self._write_profile = weakref.finalize(self, profile.write)
             self._profile_start_ns = profile.start_time_ns
 
@@ -120,12 +121,12 @@ class InferenceSession:
     ) -> list[Any]:
         """Returns the outputs that are named, or all of them for None or an empty list."""
         try:
-            return self._run(input_feed, output_names, run_options, None)
+            return self._runner._run(input_feed, output_names, run_options, None)
         except InputError:
             mended = self._mend(input_feed)
             if mended is None:
                 raise
-        return self._run(mended, output_names, run_options, None)
+        return self._runner._run(mended, output_names, run_options, None)
 
     def _mend(self, feed: Mapping[str, Any]) -> dict[str, Any] | None:
         """The feed as ONNX Runtime reads it, or None if that is as Tenon does."""
@@ -205,7 +206,7 @@ class InferenceSession:
 
     def end_profiling(self) -> str:
         """Writes the trace file and returns its name, or "" where no profile is being taken."""
-        self._run = self._model._run
+        self._runner = self._model
         return (self._write_profile and self._write_profile()) or ""
 
     def get_profiling_start_time_ns(self) -> int:
@@ -231,7 +232,7 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy takes no profile."""
-        return {**vars(self), "_run": self._model._run, "_write_profile": None}
+        return {**vars(self), "_runner": self._model, "_write_profile": None}
 
 
 @functools.cache

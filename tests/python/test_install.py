@@ -88,7 +88,8 @@ def test_options_apply_where_their_names_do(model, tmp_path):
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 def test_children_have_it_too(model, tmp_path, method):
     (tmp_path / "script.py").write_text("""
-import multiprocessing, sys, onnxruntime
+import multiprocessing, os, sys, onnxruntime
+os.environ.pop("PYTHONPATH", None)  # They find tenon as they find any package.
 def outputs(path):
     return [each.name for each in onnxruntime.InferenceSession(path).get_outputs()]
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ import importlib.util
 import re
 import sys
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any, Unpack
@@ -91,16 +93,28 @@ def _from_real(name: str) -> Any:
     return getattr(library, name)
 
 
-class _Installation:
-    """Installs Tenon wherever it is unpickled."""
+@dataclass
+class _Call:
+    """It is made wherever this is unpickled."""
+
+    function: Callable[..., object]
+    arguments: tuple[Any, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(install, **_session_keywords.installed), ()
+        return self.function, self.arguments
 
 
 def _pass_on_to_children() -> None:
     """A child that is not forked unpickles its preparation before it imports the main module."""
-    from multiprocessing import spawn
+    from multiprocessing import forkserver, spawn
 
-    prepare = spawn.get_preparation_data
-    spawn.get_preparation_data = lambda name: {**prepare(name), "tenon": _Installation()}
+    usual = spawn.get_preparation_data
+
+    def get_preparation_data(name: str) -> dict[str, Any]:
+        data = usual(name)
+        find_packages = _Call(spawn.prepare, ({"sys_path": data["sys_path"]},))
+        install_tenon = _Call(functools.partial(install, **_session_keywords.installed))
+        return {**data, "tenon": [find_packages, install_tenon]}
+
+    spawn.get_preparation_data = get_preparation_data
+    forkserver.set_forkserver_preload([])  # The server itself would import the main module sooner.
