@@ -12,7 +12,7 @@
 #   make test-fuzzer     whether `tenon fuzz` finds the deliberate faults unaided
 #   make test-parsers    libFuzzer on each parser for ten minutes; SECONDS_EACH=60 ONLY=onnx for less
 #   make test-huge       over 2 GB of weights, and over 2^31 elements; needs 8 GB of memory
-#   make test-python     the Python package under pip, ONNX's backend runner, magika, piper and Ray
+#   make test-python     the Python package under pip, ONNX's backend runner, Ray, Optimum and others
 #   make test-onnxruntime libonnxruntime.so.1 under the real header, a C++ host and sherpa-onnx
 #   make test-wheel      what `make wheel` gives, in bare roots of Debian 12 and 13; needs root or sudo
 #   make docs            write docs/operators.md from the importer's tables

@@ -95,6 +95,6 @@ def test_missing_packages_are_named(repository, tmp_path):
 
 def test_the_stub_describes_the_extension(tmp_path, monkeypatch):
     monkeypatch.setenv("MYPYPATH", str(ROOT / "python"))
-    (tmp_path / "allowed").write_text("tenon._runtime.Engine.__buffer__\n")  # Only from 3.12.
+    (tmp_path / "allowed").write_text("tenon._runtime.*.__buffer__\n")  # Only from 3.12.
     stubtest = [sys.executable, "-m", "mypy.stubtest", "--ignore-unused-allowlist"]
     output_of(*stubtest, "--allowlist", "allowed", "tenon._runtime", cwd=tmp_path)
