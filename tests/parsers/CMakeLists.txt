@@ -14,7 +14,7 @@ function(tenon_harness name)
   add_test(NAME corpus_${name} COMMAND read_${name} ${corpus})
 endfunction()
 
-tenon_harness(onnx tn_frontend)
+tenon_harness(onnx tn_frontend tn_opener)
 tenon_harness(text_ir tn_ir)
 tenon_harness(tensor_files tn_frontend ${CJSON_LIBRARY} ${ZIP_LIBRARY})
 tenon_harness(declarations tn_frontend)

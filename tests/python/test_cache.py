@@ -12,7 +12,7 @@ import pytest
 from onnx import numpy_helper
 
 import tenon
-from tests.python.support import output_of, proto, serialized
+from tests.python.support import output_of, proto, run_script, serialized
 from tests.support.command import PROGRAM, TIME_LIMIT_S
 
 SCALE = "main (float[1] x) => (float[300] y) { y = Mul(x, w) }"
@@ -166,6 +166,27 @@ def test_processes_compile_once(tmp_path, cache, compiles):
     printed = "".join(child.communicate(timeout=TIME_LIMIT_S)[0] for child in children)
     assert (printed.split(), len(compiles)) == (["2.0", "2.0", "2.0"], 1)
     assert [path.suffix for path in cache.iterdir()] == [".tenon"]
+
+
+def test_ctrl_c_ends_the_wait_for_another_compile(tmp_path, cache):
+    (tmp_path / "model.onnx").write_bytes(scaling(2))
+    factor_of(tmp_path / "model.onnx")
+    (entry,) = cache.iterdir()
+    entry.unlink()
+    script = """
+        import fcntl, signal, sys, tenon
+        lock = open(sys.argv[2], "w")
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            tenon.compile(sys.argv[1])
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    lock = cache / f"{entry.name[:16]}-{'0' * 48}.lock"
+    assert run_script(script, tmp_path / "model.onnx", lock) == "interrupted\n"
+    assert list(cache.iterdir()) == [lock]
 
 
 def test_the_least_recently_used_go(cache, compiles, monkeypatch):
