@@ -280,14 +280,19 @@ void tn_load_artifact(tn_opening *o, const char *path) {
   if (status != TENON_OK) tn_abandon(o, status, "%s", error.message);
 }
 
-// Native code must not pass for a downloaded model.onnx.
+// Native code must not pass for a downloaded model.onnx, or for the bytes of an upload.
 static void require_trust(tn_opening *o) {
   static const char variable[] = "TENON_COMPILED_MODELS", suffix[] = ".tenon";
   const char *rule = tn_origin_variable(o->origin, variable), *path = o->origin->model.path;
   if (rule && strcmp(rule, "any") != 0)
     tn_abandon(o, TENON_INVALID_ARGUMENT,
                "this is a compiled model, which is native code, and %s is '%s'", variable, rule);
-  if (!rule && path && !ends_with(path, strlen(path), suffix, strlen(suffix)))
+  if (!rule && !path)
+    tn_abandon(o, TENON_INVALID_ARGUMENT,
+               "these bytes are no ONNX model, but native code that Tenon has compiled; if you "
+               "trust it, give the path of its .tenon file or set %s=any",
+               variable);
+  if (!rule && !ends_with(path, strlen(path), suffix, strlen(suffix)))
     tn_abandon(o, TENON_INVALID_ARGUMENT,
                "%s is no ONNX model, but native code that Tenon has compiled; if you trust it, end "
                "its name in .tenon or set %s=any",

@@ -17,6 +17,10 @@ def test_a_compiled_model_opens_with_no_compiler(tmp_path, cache, monkeypatch):
     tenon.compile(serialized(SCALE, w=W), path)
     monkeypatch.setattr(tenon._origin, "PROGRAM", tmp_path / "absent")
     monkeypatch.setenv("TENON_COMPILE_OPTIONS", "--precision bf16")
+    assert tenon.InferenceSession(path).run(["y"], {"x": [2]})[0] == 6
+    with pytest.raises(tenon.CompileError, match="native code"):
+        tenon.InferenceSession(path.read_bytes())
+    monkeypatch.setenv("TENON_COMPILED_MODELS", "any")
     for model in path, path.read_bytes():
         assert tenon.InferenceSession(model).run(["y"], {"x": [2]})[0] == 6
         assert tenon.compile(model, assume_intact=True).run({"x": [2]})["z"] == -2

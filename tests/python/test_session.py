@@ -303,6 +303,7 @@ def test_a_compiled_model(tmp_path, monkeypatch):
     options = tenon.SessionOptions(graph_optimization_level=tenon.GraphOptimizationLevel(0))
     options.add_free_dimension_override_by_name("n", 4)
     expected = onnxruntime.InferenceSession(serialized(PAIR))
+    monkeypatch.setenv("TENON_COMPILED_MODELS", "any")
     for source in tmp_path / "pair.tenon", (tmp_path / "pair.tenon").read_bytes():
         session = tenon.InferenceSession(source, options)
         assert described(session.get_inputs())[1:] == described(expected.get_inputs())[1:]
