@@ -17,14 +17,14 @@ from tests.targets.emulation import HASWELL, NEHALEM
 NEGATE = serialized("main (float[n] x) => (float[n] y) { y = Neg(x) }")
 
 
-def link(folder, release="1.17.3", soname="libonnxruntime.so.1"):
+def link(folder, release="1.17.3", soname="libonnxruntime.so.1", cc="cc"):
     """With a library that only has that release's name and symbol version."""
     folder.mkdir(exist_ok=True)
     (folder / "stub.c").write_text("void *OrtGetApiBase(void) { return 0; }")
     (folder / "stub.map").write_text(f"VERS_{release} {{ global: OrtGetApiBase; local: *; }};")
     flags = f"-Wl,-soname,{soname},--version-script={folder}/stub.map"
-    output_of("cc", "-shared", folder / "stub.c", flags, "-o", folder / soname)
-    output_of("cc", ROOT / "tests/ort/host.c", f"-I{ROOT}", folder / soname, "-o", folder / "host")
+    output_of(cc, "-shared", folder / "stub.c", flags, "-o", folder / soname)
+    output_of(cc, ROOT / "tests/ort/host.c", f"-I{ROOT}", folder / soname, "-o", folder / "host")
     assert f"OrtGetApiBase@VERS_{release}" in output_of("nm", "-D", folder / "host")
     return folder / "host"
 

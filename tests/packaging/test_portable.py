@@ -11,6 +11,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from tests.ort.test_linking import NEGATE, link
 from tests.packaging.bare_root import RELEASES, BareRoot
 from tests.packaging.test_install import ANSWER, KARATE, build_consumer, dynamic_entries
 from tests.python.support import output_of, serialized
@@ -67,6 +68,10 @@ def assert_commands_gave(expected, folder):
     assert json.loads((folder / "report.json").read_text())["verdict"] == "agree"
 
 
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
+
+
 def unpack(tarball, destination):
     with tarfile.open(tarball) as archive:
         archive.extractall(destination.parent, filter="data")
@@ -95,6 +100,13 @@ def unpacked(wheel, tarball, tmp_path_factory):
     shutil.rmtree(folder)
 
 
+@pytest.fixture(scope="module")
+def old_cc():
+    """Its programs run on glibc 2.28."""
+    (path,) = TOOLS.glob("toolchain/bin/*-gcc")
+    return path
+
+
 @pytest.fixture(params=RELEASES, ids=lambda release: f"debian{release}")
 def root(request):
     root = BareRoot(request.param)
@@ -106,16 +118,15 @@ def root(request):
 
 def test_both_are_small_and_hold_the_same_program(wheel, tarball, unpacked):
     assert max(wheel.stat().st_size, tarball.stat().st_size) < 45e6
-    files = (path for path in unpacked.rglob("*") if path.is_file())
-    large = sorted(path for path in files if path.stat().st_size > 2e6)
+    large = sorted(path for path in files_in(unpacked) if path.stat().st_size > 2e6)
     assert large == [unpacked / "tarball/bin/tenon", unpacked / "wheel/tenon/tenon"]
     assert large[0].read_bytes() == large[1].read_bytes()
 
 
 def test_every_binary_needs_glibc_alone(unpacked):
-    files = (path for path in unpacked.rglob("*") if path.is_file() and not path.is_symlink())
-    binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
-    assert {"tenon", "_runtime", "libtenon_rt"} <= {path.name.split(".")[0] for path in binaries}
+    binaries = [path for path in files_in(unpacked) if path.read_bytes().startswith(b"\x7fELF")]
+    stems = {path.name.split(".")[0] for path in binaries}
+    assert stems == {"tenon", "_runtime", "libtenon_rt", "libonnxruntime"}
     for path in binaries:
         assert all(map(GLIBC.fullmatch, dynamic_entries(path, "NEEDED"))), path
         assert not dynamic_entries(path, "R(?:UN)?PATH"), path
@@ -134,7 +145,7 @@ def test_every_linked_archive_has_its_notice(unpacked):
         assert found == owners | {"xxhash", "unicode"}  # A header, and tables.
 
 
-def test_the_program_runs_on_glibc_2_28(unpacked, tmp_path):
+def test_the_tarball_on_glibc_2_28(unpacked, old_cc, tmp_path, monkeypatch):
     (libraries,) = TOOLS.glob("toolchain/*/sysroot/lib64")
     (loader,) = libraries.glob("ld-linux*")
     assert "version 2.28" in output_of(loader, libraries / "libc.so.6")
@@ -143,6 +154,11 @@ def test_the_program_runs_on_glibc_2_28(unpacked, tmp_path):
     function = f'tenon() {{ {shlex.join(map(str, words))} "$@"; }}'
     output_of("sh", "-ec", function + COMMANDS, cwd=tmp_path)
     assert_commands_gave(expected, tmp_path)
+
+    monkeypatch.setenv("TENON_COMPILE_CACHE", "off")
+    (tmp_path / "negate.onnx").write_bytes(NEGATE)
+    words = [loader, "--library-path", f"{libraries}:{unpacked}/tarball/lib/tenon"]
+    assert output_of(*words, link(tmp_path / "ort", cc=old_cc), tmp_path / "negate.onnx") == "-2\n"
 
 
 def test_the_tarball_serves_this_machines_compiler(unpacked, tmp_path):
@@ -155,19 +171,22 @@ def test_the_tarball_serves_this_machines_compiler(unpacked, tmp_path):
         assert output_of(build / name, tmp_path / "karate.tenon") == ANSWER
 
 
-def test_the_tarball_in_a_bare_root(root, tarball):
+def test_the_tarball_in_a_bare_root(root, tarball, old_cc):
     prefix = unpack(tarball, root.home / "any folder")
     expected = write_case(root.home)
     on_the_path = 'PATH="$HOME/any folder/bin:$PATH"\n'
     root.sh(on_the_path + COMMANDS)
     assert_commands_gave(expected, root.home)
 
-    (cc,) = TOOLS.glob("toolchain/bin/*-gcc")  # Its programs run on either release.
     words = [ROOT / "examples/embed.c", f"-I{prefix}/include", f"-L{prefix}/lib", "-ltenon_rt"]
-    output_of(cc, *words, "-o", root.home / "embed")
+    output_of(old_cc, *words, "-o", root.home / "embed")
     shutil.copy(KARATE, root.home / "karate.onnx")
     root.sh(on_the_path + "tenon compile karate.onnx -o karate.tenon")
     assert root.sh('LD_LIBRARY_PATH="$HOME/any folder/lib" ./embed karate.tenon') == ANSWER
+
+    link(root.home / "ort", cc=old_cc)
+    (root.home / "negate.onnx").write_bytes(NEGATE)
+    assert root.sh('LD_LIBRARY_PATH="$HOME/any folder/lib/tenon" ort/host negate.onnx') == "-2\n"
 
 
 def test_the_wheel_in_a_bare_root(root, wheel):
