@@ -36,7 +36,8 @@ typedef struct tn_check_options {
   tn_import_options import;
   tn_subject subject;
   const char *argument;
-  const char *tune, *plan;  // As in tn_compile_options.
+  const char *tune, *plan;             // As in tn_compile_options,
+  const struct tn_pipeline *pipeline;  // and so is this.
   uint64_t seed;
   double case_work;  // The most for one shape, in multiply-adds; 0 is about a second's worth.
   int seconds;       // The time limit of each process.

@@ -31,7 +31,8 @@ tn_finding tn_judge_row(tn_examination *e, int row, const tn_outcome *outcome) {
 }
 
 const char *tn_temporary_path(tn_examination *e, const char *name) {
-  if (e->options->subject == TN_LEVELS) return tn_memory_file(e->scratch);
+  bool needs_suffix = tn_has_suffix(name, ".tir");
+  if (e->options->subject == TN_LEVELS && !needs_suffix) return tn_memory_file(e->scratch);
   return tn_arena_format(e->scratch, "%s/%s", tn_temporary_folder(e->scratch), name);
 }
 

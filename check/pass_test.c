@@ -7,38 +7,6 @@
 #include "check/oracle/oracle.h"
 #include "ir/text/text.h"
 
-static const tn_pass *find_pass(tn_arena *arena, const char *name) {
-  const tn_pass *found = tn_pass_named(name);
-  if (found) return found;
-  tn_text known = {.arena = arena};
-  for (const tn_pass *pass = tn_pipeline; pass->name; pass++) {
-    if (tn_pass_named(pass->name) == pass)
-      tn_text_printf(&known, "\n  %-14s %s", pass->name, pass->summary);
-  }
-  tn_raise(tn_arena_diag(arena), TN_INVALID, "there is no pass '%s'; there are:%s", name,
-           tn_text_string(&known));
-}
-
-void tn_run_named_passes(tn_pass_context *context, const char *names, tn_text *dump) {
-  tn_arena *arena = context->graph->arena;
-  char *rest = tn_arena_format(arena, "%s", names);
-  for (const char *name; (name = strtok_r(rest, ", ", &rest));) {
-    int64_t before = context->rewrites;
-    tn_run_pass(context, find_pass(arena, name));
-    if (!dump) continue;
-    tn_text_printf(dump, "; after %s: %lld rewrites\n", name,
-                   (long long)(context->rewrites - before));
-    tn_graph_print(dump, context->graph, &(tn_print_options){.elide_weights = true});
-  }
-}
-
-const char *tn_passes_of_level(tn_arena *arena, int level) {
-  tn_text names = {.arena = arena};
-  for (const tn_pass *pass = tn_pipeline; pass->name; pass++)
-    if (pass->level <= level) tn_text_printf(&names, "%s ", pass->name);
-  return tn_text_string(&names);
-}
-
 static const char *bare_text(tn_arena *arena, const tn_graph *graph) {
   tn_text text = {.arena = arena};
   tn_graph_print(&text, graph, &(tn_print_options){.bare = true});
@@ -82,15 +50,16 @@ static const char *rest_of_line(tn_arena *arena, const char *text) {
   return tn_arena_format(arena, "%.*s", (int)strcspn(text, "\r\n"), text);
 }
 
-const char *tn_run_pass_test(tn_arena *arena, const char *path) {
+const char *tn_run_pass_test(tn_arena *arena, const char *path, const tn_pipeline *known) {
   tn_text file = tn_read_file(arena, path);
   size_t split = (size_t)(find_directive(&file, "; expect:") - file.bytes);
   const char *names = find_directive(&file, "; pass:") + strlen("; pass:");
   const tn_graph *before = tn_graph_parse(arena, file.bytes, split);
   tn_graph *after = tn_graph_parse(arena, file.bytes, split);
   tn_text subjects = {.arena = arena};
-  tn_pass_context context = {after, TN_MAX_LEVEL, .verify = true, .subjects = &subjects};
-  tn_run_named_passes(&context, rest_of_line(arena, names), NULL);
+  tn_pipeline named = tn_pipeline_of_names(arena, known, rest_of_line(arena, names));
+  tn_run_pipeline(&(tn_pass_context){after, TN_MAX_LEVEL, .verify = true, .subjects = &subjects,
+                                     .pipeline = &named});
   const char *listed = strstr(file.bytes, "; rewritten:");
   if (listed &&
       strcmp(rest_of_line(arena, strchr(listed, ':') + 1), tn_text_string(&subjects)) != 0)

@@ -31,6 +31,7 @@ typedef struct tn_request {
   const char *output;
   const char *object_name;
   const char *passes;
+  tn_words external_passes;
   const char *expect;
   const char *against;
   const char *transform;

@@ -38,6 +38,7 @@ static void declare_test_folder(tn_arena *arena, const char *folder) {
   const char *data_set = tn_arena_format(arena, "%s/test_data_set_0", folder);
   tn_declare_output(arena, folder);
   tn_declare_output(arena, tn_arena_format(arena, "%s/model.onnx", folder));
+  tn_declare_output(arena, tn_arena_format(arena, "%s/model.tir", folder));
   tn_declare_output(arena, data_set);
   declare_series(arena, data_set, "input", "pb");
   declare_series(arena, data_set, "output", "pb");

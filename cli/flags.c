@@ -168,6 +168,10 @@ static void keep_float(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.lowering.float_nodes, value);
 }
 
+static void add_pass(parser *p, const char *value) {
+  TN_PUSH(p->arena, p->request.external_passes, value);
+}
+
 static void add_operators(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.custom.declarations, value);
 }
@@ -296,12 +300,15 @@ static const tn_flag flags[] = {
     {"--trace", "FILE.json", "also write the kernels of a few calls as a trace for Perfetto",
      set_trace},
     {"--draw", "FILE.svg", "also draw the graph; with -O, before and after", set_draw},
+    {"--pass", "'NAME: CMD {in} {out}'",
+     "add a pass on text IR, first or as 'NAME after PASS: ...'; may be repeated", add_pass},
     {"--passes", "A,B,...", "run just these passes, in this order", set_passes},
     {"--dump", NULL, "print the graph after each pass", set_dump},
     {"--test", NULL, "run each FILE as a test of the passes that it names", set_test},
     {"--expect", "DIR", "also compare with the outputs saved there", set_expect},
-    {"--against", "OTHER.onnx", "compare with another model instead", set_against},
-    {"--transform", "'CMD {in} {out}'", "test an ONNX-to-ONNX optimizer instead", set_transform},
+    {"--against", "FILE", "compare with another model instead, as ONNX or text IR", set_against},
+    {"--transform", "'CMD {in} {out}'", "test an optimizer of ONNX or text IR instead",
+     set_transform},
     {"--engine", "CMD", "test another runtime instead, through an adapter", set_engine},
     {"--randomize-weights", NULL, "check with random weights in place of the model's",
      set_randomize},

@@ -8,6 +8,7 @@
 #include "base/system/file.h"
 #include "base/system/process.h"
 #include "base/text/suggest.h"
+#include "cli/external_passes.h"
 #include "cli/files.h"
 #include "cli/help/help.h"
 #include "cli/terminal/print.h"
@@ -20,6 +21,7 @@ typedef struct invocation {
   char **words;  // After the program's name.
   int count;
   tn_exit status;
+  bool runs_commands;
 } invocation;
 
 // A crash may then be the user's own.
@@ -72,6 +74,8 @@ static void dispatch(void *argument) {
       tn_declare_files(call->arena, command, &request);
       if (strstr(command->flags, " --plans ") && !request.measures)
         tn_read_plans(call->arena, request.model, request.plans, &request.compile);
+      call->runs_commands = request.external_passes.count > 0;
+      tn_add_external_passes(call->arena, command, &request);
       call->status = command->run(call->arena, &request);
     }
   }
@@ -122,8 +126,9 @@ int main(int argc, char **argv) {
   bool fault = diag.status == TN_INTERNAL;
   tn_print_styled(stderr, TN_STYLE_BAD, fault ? "tenon: internal error:" : "tenon:");
   fputc(' ', stderr);
-  // A refusal is one line, so a break in it comes from a name. A fault may quote LLVM.
-  (fault ? tn_print_lines : tn_print_name)(stderr, diag.message);
+  // A refusal is one line, so a break in it comes from a name. A fault may quote LLVM, and a pass
+  // that failed is quoted too.
+  (fault || call.runs_commands ? tn_print_lines : tn_print_name)(stderr, diag.message);
   fputc('\n', stderr);
   return fault ? TN_EXIT_FAULT : TN_EXIT_REFUSED;
 }

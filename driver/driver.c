@@ -10,7 +10,7 @@
 #include "ir/analysis/workload.h"
 #include "ir/text/text.h"
 #include "passes/demand/wanted.h"
-#include "passes/passes.h"
+#include "passes/pipeline.h"
 #include "passes/precision/lowering.h"
 #include "plan/measured.h"
 
@@ -140,22 +140,29 @@ static void report(const tn_compile_options *options, const char *stage, double 
 
 static const double SHARE_BEFORE_KERNELS = 0.75;
 
+typedef struct announcer {
+  const tn_compile_options *options;
+  int done;
+  int count;
+} announcer;
+
 // Reading the model counts as a few passes.
-static void announce_pass(void *options, const tn_pass *pass) {
+static void announce_pass(void *state, const tn_pass *pass) {
   enum { BEFORE = 2 };
-  int count = 0;
-  while (tn_pipeline[count].name) count++;
-  report(options, pass->name,
-         SHARE_BEFORE_KERNELS * (double)(BEFORE + (pass - tn_pipeline)) / (BEFORE + count));
+  announcer *a = state;
+  report(a->options, pass->name, SHARE_BEFORE_KERNELS * (BEFORE + a->done++) / (BEFORE + a->count));
 }
 
 void tn_optimize(tn_planner *planner, const tn_compile_options *options) {
+  tn_pipeline pipeline =
+      tn_pipeline_at_level(planner->graph->arena, options->pipeline, options->level);
   tn_run_pipeline(&(tn_pass_context){.graph = planner->graph,
                                      .level = options->level,
                                      .verify = options->verify,
                                      .planner = planner,
                                      .announce = announce_pass,
-                                     .state = (void *)options});
+                                     .state = &(announcer){options, 0, pipeline.passes.count},
+                                     .pipeline = &pipeline});
   report(options, "kernels", SHARE_BEFORE_KERNELS);
 }
 

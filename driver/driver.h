@@ -25,9 +25,10 @@ typedef struct tn_compile_options {
   const char *plan;  // NULL, or a request to the planner.
   bool verify;       // After every pass.
   bool checked;      // Keeps the lower levels' programs, for the runtime to compare with.
-  struct tn_choice_notes *notes;  // NULL, or where the planner notes its choices.
-  tn_kernel_cache *cache;         // NULL, or one that only ever serves this one target.
-  tn_progress *report_progress;   // May be NULL. It gets no state.
+  struct tn_choice_notes *notes;       // NULL, or where the planner notes its choices.
+  tn_kernel_cache *cache;              // NULL, or one that only ever serves this one target.
+  tn_progress *report_progress;        // May be NULL. It gets no state.
+  const struct tn_pipeline *pipeline;  // NULL for the standard one.
 } tn_compile_options;
 
 typedef enum tn_emit_kind {

@@ -7,6 +7,7 @@
 enum { TN_MAX_LEVEL = 3 };
 
 struct tn_pass;
+struct tn_pipeline;  // See passes/pipeline.h.
 
 // One run of some passes over one graph.
 typedef struct tn_pass_context {
@@ -24,12 +25,12 @@ typedef struct tn_pass_context {
   const tn_value *subject;
   const tn_value *last_subject;
   tn_text *subjects;           // May be NULL. Gains the name of each that has one, after a space.
-  const struct tn_pass *pass;  // The one that is running,
-  const struct tn_pass *last_pass;  // and the one that made the last rewrite.
+  const struct tn_pass *pass;  // The one that is running.
   // NULL for no particular target: the passes then plan for AVX-512 without extensions.
   tn_planner *planner;
   const void *notes;        // What the running pass leaves for its rules.
   bool keeps_values_dense;  // So that each can be observed: none is placed within another.
+  const struct tn_pipeline *pipeline;  // NULL for the standard one.
 } tn_pass_context;
 
 typedef struct tn_pass {
@@ -38,14 +39,15 @@ typedef struct tn_pass {
   int level;  // It runs at this level and above.
   // Called for each region, inner ones first and under their guards, but not for a kernel's.
   void (*run)(tn_pass_context *context, tn_region *region);
+  // Or else this is called once, outside every region, and may replace them all.
+  void (*run_on_graph)(tn_pass_context *context, const struct tn_pass *pass);
+  bool annotates;  // It notes on the graph what text does not hold, and may run again.
 } tn_pass;
 
-// In the order of the pipeline, ending in a row without a name. A pass may stand twice.
-extern const tn_pass tn_pipeline[];
-
-const tn_pass *tn_pass_named(const char *name);  // NULL if there is none.
+// A built-in one, or NULL. Their addresses rise along the standard pipeline.
+const tn_pass *tn_pass_named(const char *name);
 void tn_run_pass(tn_pass_context *context, const tn_pass *pass);
-void tn_run_pipeline(tn_pass_context *context);
+void tn_run_pipeline(tn_pass_context *context);  // Those of its passes that the level has.
 
 // A pass asks before each optional rewrite, once it knows that the rewrite applies.
 bool tn_may_rewrite(tn_pass_context *context, const char *name);

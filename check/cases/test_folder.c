@@ -39,7 +39,7 @@ const char *tn_write_inputs(tn_arena *arena, const char *folder, int number,
 void tn_write_test_folder(tn_arena *arena, const char *folder, const tn_draft *model,
                           const tn_problem *problem) {
   const char *data_set = tn_write_inputs(arena, folder, 0, problem);
-  tn_draft_write(model, tn_arena_format(arena, "%s/model.onnx", folder));
+  if (model) tn_draft_write(model, tn_arena_format(arena, "%s/model.onnx", folder));
   const tn_trace *trace = tn_run_reference(arena, problem, (tn_evaluation){0}).outcome.trace;
   tn_tensor *outputs = TN_NEW_ARRAY(arena, tn_tensor, trace->points.count);
   for (int k = 0; k < trace->points.count; k++) outputs[k] = trace->points.items[k].tensor;

@@ -8,7 +8,7 @@
 // Makes FOLDER/test_data_set_NUMBER, with a file for each input. Returns that path.
 const char *tn_write_inputs(tn_arena *arena, const char *folder, int number,
                             const tn_problem *problem);
-// The model, one data set, and the reference's outputs if it has any.
+// The model unless it is NULL, one data set, and the reference's outputs if it has any.
 void tn_write_test_folder(tn_arena *arena, const char *folder, const tn_draft *model,
                           const tn_problem *problem);
 // From output_K.pb, for the outputs that are tensors; NULL if a file is missing.

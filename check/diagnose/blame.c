@@ -9,18 +9,20 @@
 #include "check/diagnose/replay.h"
 #include "check/run/attempt.h"
 #include "ir/text/text.h"
+#include "passes/pipeline.h"
 
 enum { CONTEXT_LINES = 3, MOST_LINES = 120 };
 
 // ---- What the passes did
 
+enum { NO_PASS = -1 };
 enum { REWRITES, BEFORE_MEMORY, PASS, REWRITE, VALUE, NODE, TEXT, TAG_COUNT };
 
 typedef struct history {
   tn_examination *e;
   int level;
   int64_t limit;
-  const tn_pass *last;  // The graph is printed after this one; NULL for none.
+  int last;  // The graph is printed after the pass at this position.
   tn_message said[TAG_COUNT];
 } history;
 
@@ -37,16 +39,20 @@ static void run_pass(void *argument) {
 // It speaks after every pass, since the next may crash.
 static void tell_history(tn_child *child, void *argument) {
   const history *h = argument;
-  stepping s = {tn_prepare_passes(h->e, h->level, h->limit), tn_pipeline};
+  stepping s = {.passes = tn_prepare_passes(h->e, h->level, h->limit)};
   s.passes.verify = false;
-  for (bool goes_on = true; goes_on && s.pass->name; s.pass++) {
-    if (s.pass->level > h->level) continue;
-    if (s.pass->run == tn_pass_in_place)
-      tn_child_send(child, &(tn_message){BEFORE_MEMORY, .key = (int)s.passes.rewrites});
-    goes_on = tn_try(s.passes.graph->diag, run_pass, &s) == TN_OK && s.pass != h->last;
-    if (!s.passes.rewrites) continue;
+  tn_pipeline pipeline = tn_pipeline_at_level(child->arena, s.passes.pipeline, h->level);
+  int first_of_memory = tn_pipeline_find(child->arena, &pipeline, "in-place");
+  bool goes_on = true;
+  for (int k = 0; goes_on && k < pipeline.passes.count; k++) {
+    int64_t before = s.passes.rewrites;
+    s.pass = pipeline.passes.items[k];
+    if (k == first_of_memory)
+      tn_child_send(child, &(tn_message){BEFORE_MEMORY, .key = (int)before});
+    goes_on = tn_try(s.passes.graph->diag, run_pass, &s) == TN_OK && k != h->last;
+    if (s.passes.rewrites == before) continue;
     tn_child_send(child, &(tn_message){REWRITES, .key = (int)s.passes.rewrites});
-    tn_child_send(child, &(tn_message){PASS, .key = (int)(s.passes.last_pass - tn_pipeline)});
+    tn_child_send(child, &(tn_message){PASS, k, .text = s.pass->name});
     tn_child_send(child, &(tn_message){REWRITE, .text = s.passes.last_rewrite});
   }
   const tn_value *subject = s.passes.last_subject;
@@ -55,13 +61,13 @@ static void tell_history(tn_child *child, void *argument) {
     tn_child_send(child, &(tn_message){NODE, .text = tn_origin_string(s.passes.graph,
                                                                       subject->node->origin)});
   }
-  if (!h->last) return;
+  if (h->last == NO_PASS) return;
   tn_text text = {.arena = child->arena};
   tn_graph_print(&text, s.passes.graph, &(tn_print_options){.elide_weights = true, .by_id = true});
   tn_child_send(child, &(tn_message){TEXT, .text = tn_text_string(&text)});
 }
 
-static history ask_history(tn_examination *e, int level, int64_t limit, const tn_pass *last) {
+static history ask_history(tn_examination *e, int level, int64_t limit, int last) {
   history h = {e, level, limit, last, .said[TEXT].text = ""};
   tn_child *child = TN_NEW(e->scratch, tn_child);
   *child = (tn_child){e->scratch, e->graph->strings, .seconds = e->options->seconds};
@@ -129,9 +135,9 @@ static void blame_rewrite(tn_examination *e, tn_blame *blame, int64_t low, int64
     int64_t middle = low + ((high - low) / 2);
     *(is_level_wrong(e, level, middle, compiled, blame->row) ? &high : &low) = middle;
   }
-  history guilty = ask_history(e, level, high, NULL);
-  const tn_pass *pass = &tn_pipeline[guilty.said[PASS].key];
-  blame->pass = pass->name;
+  history guilty = ask_history(e, level, high, NO_PASS);
+  int pass = guilty.said[PASS].key;
+  blame->pass = tn_keep(e, guilty.said[PASS].text);
   blame->rewrite = tn_keep(e, guilty.said[REWRITE].text);
   blame->number = high;
   const char *before = ask_history(e, level, low, pass).said[TEXT].text;
@@ -155,7 +161,7 @@ void tn_blame_level(tn_examination *e, tn_blame *blame) {
     return;
   }
   tn_show_progress(e, "bisecting", 0);
-  history all = ask_history(e, level, TN_ALL_REWRITES, NULL);
+  history all = ask_history(e, level, TN_ALL_REWRITES, NO_PASS);
   int64_t total = all.said[REWRITES].key, before_memory = all.said[BEFORE_MEMORY].key;
   if (total && is_level_wrong(e, level, total, false, blame->row)) {
     blame_rewrite(e, blame, 0, total, false);

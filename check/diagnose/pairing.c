@@ -92,7 +92,8 @@ tn_pairing tn_pair_values(tn_arena *arena, const tn_recorded_model *first,
   for (int k = 0; k < a->outputs.count && k < b->outputs.count; k++)
     join(&p, a->outputs.items[k].name, b->outputs.items[k].name);
   for (int k = 0; k < exposed->outputs.count; k++)
-    join_if_alike(&p, exposed->outputs.items[k].name, exposed->outputs.items[k].name);
+    if (!tn_is_numbered(first->text, exposed->outputs.items[k].name))
+      join_if_alike(&p, exposed->outputs.items[k].name, exposed->outputs.items[k].name);
   for (int k = 0; k < a->inputs.count && k < b->inputs.count; k++)
     join_if_alike(&p, a->inputs.items[k].name, b->inputs.items[k].name);
   while (spread_backward(&p) || spread_forward(&p)) continue;

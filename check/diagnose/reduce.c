@@ -107,7 +107,8 @@ static void round_input(const reducer *r, tn_subgraph *subgraph, int k) {
 
 void tn_reduce_mismatch(tn_examination *e) {
   reducer r = {e, tn_record_model(e, e->options->model, &e->options->import, e->report.blame.row),
-               .path = tn_temporary_path(e, "candidate.onnx")};
+               .path = tn_temporary_path(
+                   e, tn_is_text_ir(e->options->model) ? "candidate.tir" : "candidate.onnx")};
   r.count = r.left = r.whole.draft.graph.nodes.count;
   r.kept = memset(TN_NEW_ARRAY(e->scratch, bool, r.count), true, (size_t)r.count);
   for (int size = (r.left + 1) / 2; size > 0;) {
@@ -124,7 +125,13 @@ void tn_reduce_mismatch(tn_examination *e) {
   for (int k = 0; k < region->binds.count; k++)
     shrink_symbol(&r, &smallest, region->binds.items[k]);
   for (int k = 0; k < region->parameters.count; k++) round_input(&r, &smallest, k);
-  tn_write_test_folder(e->scratch, e->options->reduce_to, &smallest.draft, &smallest.problem);
+  const char *folder = e->options->reduce_to;
+  tn_write_test_folder(e->scratch, folder, r.whole.text ? NULL : &smallest.draft,
+                       &smallest.problem);
+  if (r.whole.text) {
+    tn_text text = tn_read_file(e->scratch, r.path);
+    tn_write_file(tn_arena_format(e->scratch, "%s/model.tir", folder), &text);
+  }
 
   tn_text operators = {.arena = e->arena};
   for (int n = 0; n < r.left; n++)

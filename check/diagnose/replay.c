@@ -196,7 +196,7 @@ static void accuse_kernel(const replaying *r, const tn_value *value) {
   const tn_node *node = value->node;
   accuse(r, value);
   tn_text text = {.arena = arena};
-  tn_node_print(&text, r->passes.graph, node);
+  tn_node_print(&text, r->passes.graph, node, NULL);
   say(r, KERNEL, tn_text_string(&text));
   tn_codegen_options codegen = tn_codegen_after(r->e, &r->passes);
   tn_plan_names names = tn_name_plans(arena, node, &codegen);

@@ -35,9 +35,12 @@ tn_recorded_model tn_record_model(tn_examination *e, const char *path,
   tn_arena *arena = e->scratch;
   tn_import_options exposing = *options;
   exposing.exposes_values = true;
-  const tn_graph *graph = tn_load_graph(arena, path, &exposing);
+  const tn_text_model *text = tn_is_text_ir(path) ? tn_read_text_model(arena, path, options) : NULL;
+  const tn_graph *graph = text ? text->graph : tn_load_graph(arena, path, &exposing);
+  tn_draft draft =
+      text ? (tn_draft){arena, graph->strings, .graph = text->outline} : tn_draft_read(arena, path);
   const tn_problem *original = &e->maker.cases.items[row].problem;
-  tn_recorded_model model = {tn_draft_read(arena, path), .values.arena = arena,
+  tn_recorded_model model = {draft, .values.arena = arena, .text = text,
                              .import = {.custom = options->custom, .lowering = options->lowering}};
   model.import.lowering.is_for_part = true;
   model.makers = tn_draft_makers(arena, &model.draft.graph);
@@ -140,24 +143,34 @@ static void add_outputs(extractor *x, const tn_draft_node *node, const tn_map *r
   }
 }
 
-static void extract(void *argument) {
-  extractor *x = argument;
+static void write_onnx_part(extractor *x) {
   tn_draft *draft = &x->subgraph.draft;
   tn_arena *arena = draft->arena;
   tn_map read = {.arena = arena};
-  for (int n = 0; n < x->model->draft.graph.nodes.count; n++) {
-    const tn_draft_node *node = &x->model->draft.graph.nodes.items[n];
-    if (!x->kept[n]) continue;
+  for (int n = 0; n < draft->graph.nodes.count; n++) {
+    const tn_draft_node *node = &draft->graph.nodes.items[n];
     for (int k = 0; k < node->inputs.count; k++) provide(x, node->inputs.items[k]);
     for (int k = 0; k < node->captured.count; k++) provide(x, node->captured.items[k]);
     for (int k = 0; k < node->outputs.count; k++)
       tn_map_set(&x->defined, node->outputs.items[k], node);
     add_reads(&read, node);
-    TN_PUSH(arena, draft->graph.nodes, *node);
   }
   for (int n = 0; n < draft->graph.nodes.count; n++)
     add_outputs(x, &draft->graph.nodes.items[n], &read);
   tn_draft_write(draft, x->subgraph.path);
+}
+
+static void extract(void *argument) {
+  extractor *x = argument;
+  tn_draft *draft = &x->subgraph.draft;
+  tn_arena *arena = draft->arena;
+  for (int n = 0; n < x->model->draft.graph.nodes.count; n++)
+    if (x->kept[n]) TN_PUSH(arena, draft->graph.nodes, x->model->draft.graph.nodes.items[n]);
+  if (x->model->text) {
+    tn_write_text_part(arena, x->model->text, x->kept, x->only_output, x->subgraph.path);
+  } else {
+    write_onnx_part(x);
+  }
 
   const tn_graph *graph = tn_load_graph(arena, x->subgraph.path, &x->model->import);
   const tn_problem *whole = &x->model->problem;
@@ -206,6 +219,7 @@ static void retry(void *argument) {
       .argument = first->argument,
       .tune = first->tune,
       .plan = first->plan,
+      .pipeline = first->pipeline,
       .seed = first->seed,
       .seconds = first->seconds,
       .only_level = blamed->name,

@@ -3,6 +3,7 @@
 #ifndef TENON_CHECK_DIAGNOSE_SUBGRAPH_H
 #define TENON_CHECK_DIAGNOSE_SUBGRAPH_H
 
+#include "check/diagnose/text_model.h"
 #include "check/examination.h"
 
 typedef struct tn_recorded_value {
@@ -14,9 +15,10 @@ typedef struct tn_recorded_value {
 typedef struct tn_recorded_model {
   tn_draft draft;
   tn_map makers;
-  tn_problem problem;        // Its graph has every value as an output.
-  tn_map values;             // By name.
-  tn_import_options import;  // What applies to any part of the model.
+  tn_problem problem;         // Its graph has every value as an output.
+  tn_map values;              // By name.
+  tn_import_options import;   // What applies to any part of the model.
+  const tn_text_model *text;  // Where it is text IR, whose draft cannot be written; else NULL.
 } tn_recorded_model;
 
 // For each input of `graph`, the problem's of that name, else its default, else the one in its

@@ -17,7 +17,8 @@ tn_codegen_options tn_codegen_after(const tn_examination *e, const tn_pass_conte
 tn_pass_context tn_prepare_passes(const tn_examination *e, int level, int64_t limit) {
   tn_graph *graph = tn_load_graph(e->scratch, e->options->model, &e->options->import);
   graph->strings = e->graph->strings;
-  tn_pass_context passes = {graph, level, .verify = true, .limited = true, .limit = limit};
+  tn_pass_context passes = {graph,           level,          .verify = true,
+                            .limited = true, .limit = limit, .pipeline = e->options->pipeline};
   passes.planner =
       tn_planner_create(graph, tn_codegen_after(e, &passes).target.machine, e->options->plan);
   return passes;

@@ -9,7 +9,7 @@
 
 // ---- The columns
 
-static void allow_for_winograd(tn_examination *e) {
+void tn_allow_for_winograd(tn_examination *e) {
   tn_node_list nodes = tn_all_nodes(e->scratch, e->graph);
   bool suits = false;
   for (int n = 0; n < nodes.count; n++) suits |= tn_suits_winograd(nodes.items[n]);
@@ -52,7 +52,7 @@ void tn_examine_levels(tn_examination *e) {
     int level = attempts[k].level;
     tn_show_progress(e, "levels", (double)k / count);
     if (k + 1 < count) tn_start_attempt(&attempts[k + 1]);
-    if (level == tn_pass_named("winograd")->level) allow_for_winograd(e);
+    if (level == tn_pass_named("winograd")->level) tn_allow_for_winograd(e);
     tn_finding *findings = tn_add_column(e, names[level]);
     tn_finish_attempt(&attempts[k], findings);
     look_behind_rounding(e, level, findings);

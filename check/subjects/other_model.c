@@ -7,11 +7,14 @@
 #include "check/subjects/subjects.h"
 #include "driver/driver.h"
 #include "ir/text/literal.h"
+#include "ir/text/text.h"
 
 enum { SHOWN_NODES = 8, SHOWN_ELEMENTS = 8 };
 
 // The symbols may have other names over there.
 static tn_import_options other_options(const tn_examination *e) {
+  if (tn_is_text_ir(e->other_path))
+    return (tn_import_options){.custom.libraries = e->options->import.custom.libraries};
   return (tn_import_options){.examples = e->options->import.examples,
                              .custom = e->options->import.custom,
                              .freezes_defaults = e->options->import.freezes_defaults};
@@ -30,7 +33,8 @@ static void load(void *argument) {
 
 // What the command makes, or NULL and why not.
 static const tn_graph *transform(tn_examination *e, tn_finding *failed) {
-  e->other_path = tn_temporary_path(e, "transformed.onnx");
+  e->other_path = tn_temporary_path(
+      e, tn_is_text_ir(e->options->model) ? "transformed.tir" : "transformed.onnx");
   *failed = (tn_finding){TN_MISMATCH, .key = -1};
   failed->reason = tn_run_command(
       e->scratch, e->options->argument,
@@ -79,6 +83,17 @@ static tn_outcome run_other(const tn_examination *e, const tn_graph *other, int 
   return outcome;
 }
 
+// As text IR may, that was stored after that pass.
+static bool has_winograd(const tn_region *region) {
+  for (int n = 0; n < region->nodes.count; n++) {
+    const tn_node *node = region->nodes.items[n];
+    if (tn_node_kind(node) == TN_TRANSFORM) return true;
+    for (int k = 0; k < tn_ops[node->op].regions; k++)
+      if (has_winograd(node->regions[k])) return true;
+  }
+  return false;
+}
+
 void tn_examine_other_model(tn_examination *e) {
   tn_finding failed = {0};
   loading given = {.e = e};
@@ -89,6 +104,7 @@ void tn_examine_other_model(tn_examination *e) {
   const tn_graph *other = is_made ? transform(e, &failed) : given.graph;
   tn_finding *findings = tn_add_column(e, is_made ? "transformed" : "other");
   if (!other) e->other_path = NULL;
+  if (other && has_winograd(other->main)) tn_allow_for_winograd(e);
   for (int row = 0; row < e->maker.cases.count; row++) {
     tn_show_progress(e, "other model", (double)row / e->maker.cases.count);
     if (other && e->maker.cases.items[row].reference.outcome.refusal) {
@@ -144,6 +160,19 @@ static void print_constant(tn_text *text, const char *name, const tn_tensor *x) 
   tn_text_printf(text, tn_tensor_count(x) > SHOWN_ELEMENTS ? ", ...\n" : "\n");
 }
 
+static void print_node(tn_text *text, const tn_recorded_model *model, const tn_draft_node *node) {
+  tn_text_printf(text, "  ");
+  if (model->text) {
+    const tn_node *own = model->text->nodes.items[node - model->draft.graph.nodes.items];
+    tn_node_print(text, model->text->graph, own, model->text->spellings);
+    return;
+  }
+  tn_text_printf(text, "%s = %s(", node->outputs.items[0], node->op_type);
+  for (int k = 0; k < node->inputs.count; k++)
+    tn_text_printf(text, "%s%s", k ? ", " : "", node->inputs.items[k]);
+  tn_text_printf(text, *node->name ? ")  node '%s'\n" : ")%s\n", node->name);
+}
+
 static const char *print_stretch(const tn_examination *e, const comparison *c, int side,
                                  const char *name) {
   tn_stretch stretch = tn_stretch_to(e->scratch, &c->pairing, side, name);
@@ -152,10 +181,7 @@ static const char *print_stretch(const tn_examination *e, const comparison *c, i
   for (int n = (stretch.nodes.count < SHOWN_NODES ? stretch.nodes.count : SHOWN_NODES) - 1; n >= 0;
        n--) {
     const tn_draft_node *node = stretch.nodes.items[n];
-    tn_text_printf(&text, "  %s = %s(", node->outputs.items[0], node->op_type);
-    for (int k = 0; k < node->inputs.count; k++)
-      tn_text_printf(&text, "%s%s", k ? ", " : "", node->inputs.items[k]);
-    tn_text_printf(&text, *node->name ? ")  node '%s'\n" : ")%s\n", node->name);
+    print_node(&text, &c->models[side], node);
     for (int k = 0; k < node->inputs.count; k++) {
       const tn_tensor *constant = tn_constant_named(&c->models[side], node->inputs.items[k]);
       if (constant) print_constant(&text, node->inputs.items[k], constant);

@@ -6,20 +6,22 @@
 
 typedef struct test {
   tn_arena *arena;
+  const tn_pipeline *passes;
   const char *path;
   const char *complaint;
 } test;
 
 static void run_test(void *argument) {
   test *t = argument;
-  t->complaint = tn_run_pass_test(t->arena, t->path);
+  t->complaint = tn_run_pass_test(t->arena, t->path, t->passes);
 }
 
 static tn_exit run_tests(tn_arena *arena, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(arena);
   int failed = 0, count = 1 + request->inputs.count;
   for (int k = 0; k < count; k++) {
-    test t = {tn_arena_child(arena), .path = k ? request->inputs.items[k - 1] : request->model};
+    test t = {tn_arena_child(arena), request->compile.pipeline,
+              .path = k ? request->inputs.items[k - 1] : request->model};
     tn_status status = tn_try(diag, run_test, &t);
     if (status == TN_IO_ERROR) tn_reraise(diag);
     if (status == TN_INTERNAL) t.complaint = diag->message;
@@ -34,6 +36,18 @@ static tn_exit run_tests(tn_arena *arena, const tn_request *request) {
   return failed ? TN_EXIT_MISMATCH : TN_EXIT_SUCCESS;
 }
 
+// With neither --passes nor -O, only those that --pass adds.
+static tn_pipeline choose_passes(tn_arena *arena, const tn_request *request) {
+  const tn_pipeline *all = request->compile.pipeline;
+  if (request->passes) return tn_pipeline_of_names(arena, all, request->passes);
+  if (request->has_level) return tn_pipeline_at_level(arena, all, request->compile.level);
+  tn_pipeline added = {0};
+  for (int k = 0; all && k < all->passes.count; k++)
+    if (!tn_pass_named(all->passes.items[k]->name))
+      TN_PUSH(arena, added.passes, all->passes.items[k]);
+  return added;
+}
+
 tn_exit tn_command_opt(tn_arena *arena, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(arena);
   if (request->tests) return run_tests(arena, request);
@@ -42,11 +56,17 @@ tn_exit tn_command_opt(tn_arena *arena, const tn_request *request) {
              request->inputs.items[0]);
   tn_graph *graph = tn_load_graph(arena, request->model, &request->compile.import);
   tn_pass_context context = {.graph = graph, .level = request->compile.level, .verify = true};
-  const char *names = request->has_level ? tn_passes_of_level(arena, context.level) : "";
+  tn_pipeline pipeline = choose_passes(arena, request);
   tn_text text = {.arena = arena};
   if (request->dumps) tn_graph_print(&text, graph, &(tn_print_options){.elide_weights = true});
-  tn_run_named_passes(&context, request->passes ? request->passes : names,
-                      request->dumps ? &text : NULL);
+  for (int k = 0; k < pipeline.passes.count; k++) {
+    int64_t before = context.rewrites;
+    tn_run_pass(&context, pipeline.passes.items[k]);
+    if (!request->dumps) continue;
+    tn_text_printf(&text, "; after %s: %lld rewrites\n", pipeline.passes.items[k]->name,
+                   (long long)(context.rewrites - before));
+    tn_graph_print(&text, graph, &(tn_print_options){.elide_weights = true});
+  }
   if (!request->dumps) tn_graph_print(&text, graph, &(tn_print_options){0});
   tn_deliver_text(request, &text);
   return TN_EXIT_SUCCESS;

@@ -6,15 +6,16 @@
   " --shape --like --const --freeze-defaults --cache --padding --keep --precision --keep-float" \
   " --operators"
 #define COMPILE_FLAGS \
-  INPUT_FLAGS " --data-folder --data-file -O --flush-subnormals --target --tune --plan --plans"
+  INPUT_FLAGS         \
+  " --data-folder --data-file -O --flush-subnormals --target --tune --plan --plans --pass"
 #define MEASURING_FLAGS " --at --size --budget --threads --library "
 #define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"
-#define SUBJECT_FLAGS " --transform --engine --tune --plan --timeout --seed --json"
+#define SUBJECT_FLAGS " --transform --engine --tune --plan --pass --timeout --seed --json"
 
 #define ABOUT_INPUTS \
   "An INPUT is [NAME=]FILE (.npy, .npz, .json or .pb) or NAME=LITERAL, as in x=[1,2]."
 
-    const char tn_compile_flags[] = COMPILE_FLAGS " --verify --checked ";
+const char tn_compile_flags[] = COMPILE_FLAGS " --verify --checked ";
 const char tn_measuring_flags[] = MEASURING_FLAGS;
 
 static const tn_command commands[] = {
@@ -107,7 +108,7 @@ static const tn_command commands[] = {
         .name = "opt",
         .operands = "FILE",
         .summary = "Print a model's graph IR, after the passes of --passes or of -O.",
-        .flags = INPUT_FLAGS " -o -O --dim --passes --dump --test ",
+        .flags = INPUT_FLAGS " -o -O --dim --pass --passes --dump --test ",
         .takes = TN_FILES,
         .run = tn_command_opt,
         .details = "FILE is an .onnx file, or the graph IR as text in a .tir file.",

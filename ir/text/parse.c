@@ -2,6 +2,7 @@
 //
 // No fact is assumed while reading, so a dimension comes back as it was printed, and a guard
 // cannot prove itself away. The verifier then judges the graph under its guards.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -15,8 +16,12 @@ typedef struct parser {
   tn_scanner *s;
   tn_graph *graph;
   tn_arena *arena;
-  TN_LIST(const char *) node_starts;  // By id, for the verifier's messages.
+  TN_LIST(const char *) node_starts;  // By id from `old_nodes` on, for the verifier's messages.
   const tn_node *culprit;
+  TN_LIST(const char *) spellings;  // By value id.
+  // What the graph had before. Its values' ids are free for values that are called by them.
+  int old_nodes, old_values, old_symbols;
+  bool *is_id_taken;
 } parser;
 
 typedef struct scope {
@@ -35,6 +40,14 @@ static void define(parser *p, scope *in, const char *name, tn_value *value) {
   void **place = tn_map_place(&in->values, name, strlen(name));
   if (*place) tn_scan_fail(p->s, "%%%s is defined twice", name);
   *place = value;
+  char *end;
+  long id = strtol(name, &end, 10);
+  if (!*end && id >= 0 && id < p->old_values && !p->is_id_taken[id]) {
+    p->is_id_taken[id] = true;
+    value->id = (int)id;
+  }
+  while (p->spellings.count <= value->id) TN_PUSH(p->arena, p->spellings, NULL);
+  p->spellings.items[value->id] = name;
 }
 
 static tn_value *parse_use(parser *p, const scope *in) {
@@ -248,10 +261,12 @@ static void parse_node(parser *p, scope *in) {
 
 static void parse_symbol(parser *p) {
   const char *name = tn_scan_symbol_name(p->s);
-  if (tn_dims_find_symbol(p->graph->dims, name))
+  const tn_dim *old = tn_dims_find_symbol(p->graph->dims, name);
+  if (old && old->value >= p->old_symbols)
     tn_scan_fail(p->s, "the symbol '%s' is declared twice", name);
   if (tn_scan_accept(p->s, "<=")) {
     const tn_dim *limit = tn_scan_dim(p->s);
+    if (old && old->limit == limit) return;
     if (tn_dims_find_symbol(p->graph->dims, name) || tn_dim_range(limit).high < 0)
       tn_scan_fail(p->s, "'%s' cannot have this limit", name);
     tn_dim_limited_symbol(name, limit);
@@ -264,7 +279,11 @@ static void parse_symbol(parser *p) {
     range.high = tn_scan_integer(p->s);
     if (range.low > range.high) tn_scan_fail(p->s, "this range is empty");
   }
-  tn_dim_symbol(p->graph->dims, name, range);
+  if (!old) {
+    tn_dim_symbol(p->graph->dims, name, range);
+  } else if (old->limit || old->declared.low != range.low || old->declared.high != range.high) {
+    tn_scan_fail(p->s, "the symbol '%s' had another range", name);
+  }
 }
 
 static void parse_string(parser *p) {
@@ -354,14 +373,20 @@ static void parse_file(void *argument) {
   tn_graph_verify_blaming(p->graph, TN_INVALID, &p->culprit);
 }
 
-tn_graph *tn_graph_parse(tn_arena *arena, const char *source, size_t size) {
-  tn_graph *graph = tn_graph_create(arena);
+// Into a graph whose main region is empty. Returns the spellings.
+static const char *const *parse_into(tn_graph *graph, const char *source, size_t size) {
   tn_scanner scanner = tn_scanner_open(graph, source, size);
-  parser p = {.s = &scanner, .graph = graph, .arena = arena};
+  parser p = {.s = &scanner,
+              .graph = graph,
+              .arena = graph->arena,
+              .old_nodes = graph->node_count,
+              .old_values = graph->value_count,
+              .old_symbols = tn_dims_symbols(graph->dims).count,
+              .is_id_taken = TN_NEW_ARRAY(graph->arena, bool, graph->value_count)};
   tn_status status = tn_try(graph->diag, parse_file, &p);
   if (status == TN_NO_MEMORY) tn_reraise(graph->diag);
-  if (status == TN_OK) return graph;
-  const char *place = p.culprit ? p.node_starts.items[p.culprit->id] : scanner.token;
+  if (status == TN_OK) return p.spellings.items;
+  const char *place = p.culprit ? p.node_starts.items[p.culprit->id - p.old_nodes] : scanner.token;
   unsigned char found = (unsigned char)*place;
   if ((found < ' ' || found > '~') &&
       !strchr("\t\r\n", found))  // Such as a no-break space, which cannot be seen.
@@ -369,4 +394,23 @@ tn_graph *tn_graph_parse(tn_arena *arena, const char *source, size_t size) {
               "%s, but found the byte 0x%02x, which only a string or a comment may hold",
               graph->diag->message, found);
   tn_raise(graph->diag, TN_INVALID, "%s: %s", tn_scan_place(&scanner, place), graph->diag->message);
+}
+
+tn_graph *tn_graph_parse_spelled(tn_arena *arena, const char *source, size_t size,
+                                 const char *const **spellings) {
+  tn_graph *graph = tn_graph_create(arena);
+  *spellings = parse_into(graph, source, size);
+  return graph;
+}
+
+tn_graph *tn_graph_parse(tn_arena *arena, const char *source, size_t size) {
+  return tn_graph_parse_spelled(arena, source, size, &(const char *const *){NULL});
+}
+
+void tn_graph_reparse(tn_graph *graph, const char *source, size_t size) {
+  graph->main = tn_region_create(graph);
+  memset(&graph->inputs, 0, sizeof graph->inputs);
+  memset(&graph->outputs, 0, sizeof graph->outputs);
+  memset(&graph->metadata, 0, sizeof graph->metadata);
+  parse_into(graph, source, size);
 }

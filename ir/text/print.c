@@ -101,9 +101,17 @@ static void print_attribute(printer *p, const tn_node *node, const tn_attribute_
   }
 }
 
+static void print_value(printer *p, const tn_value *value) {
+  if (p->options.spellings) {
+    tn_text_printf(p->text, "%%%s", p->options.spellings[value->id]);
+  } else {
+    tn_text_printf(p->text, "%%%d", p->numbers[value->id]);
+  }
+}
+
 static void print_definition(printer *p, const tn_value *value) {
   p->numbers[value->id] = p->options.by_id ? value->id : p->next_number++;
-  tn_text_printf(p->text, "%%%d", p->numbers[value->id]);
+  print_value(p, value);
 }
 
 static void print_port(printer *p, const tn_port *port) {
@@ -114,7 +122,8 @@ static void print_port(printer *p, const tn_port *port) {
 // `ports` is NULL but for the main region's results.
 static void print_uses(printer *p, const tn_value_list *values, const tn_port *ports) {
   for (int k = 0; k < values->count; k++) {
-    tn_text_printf(p->text, "%s %%%d", k ? "," : "", p->numbers[values->items[k]->id]);
+    put(p, k ? ", " : " ");
+    print_value(p, values->items[k]);
     if (ports) print_port(p, &ports[k]);
   }
 }
@@ -265,10 +274,11 @@ void tn_graph_print(tn_text *text, const tn_graph *graph, const tn_print_options
   tn_arena_destroy(scratch);
 }
 
-void tn_node_print(tn_text *text, const tn_graph *graph, const tn_node *node) {
+void tn_node_print(tn_text *text, const tn_graph *graph, const tn_node *node,
+                   const char *const *spellings) {
   printer p = {text,
                graph,
-               {.elide_weights = true, .by_id = true},
+               {.elide_weights = true, .by_id = true, .spellings = spellings},
                .numbers = TN_NEW_ARRAY(text->arena, int, graph->value_count)};
   for (int k = 0; k < node->inputs.count; k++)
     p.numbers[tn_node_input(node, k)->id] = tn_node_input(node, k)->id;

@@ -23,6 +23,7 @@ tn_check_options tn_check_options_of(tn_arena *arena, const tn_request *request,
                               .import = request->compile.import,
                               .tune = request->compile.tune,
                               .plan = request->compile.plan,
+                              .pipeline = request->compile.pipeline,
                               .seed = request->seed,
                               .seconds = request->seconds ? request->seconds : seconds,
                               .reduce_to = request->reduce,
@@ -34,6 +35,8 @@ tn_check_options tn_check_options_of(tn_arena *arena, const tn_request *request,
     options.subject = (tn_subject)k;
     options.argument = arguments[k];
   }
+  if (options.pipeline && options.subject != TN_LEVELS)
+    tn_raise(diag, TN_INVALID, "--pass applies only to Tenon's own levels");
   if (request->transform &&
       (!strstr(request->transform, "{in}") || !strstr(request->transform, "{out}")))
     tn_raise(diag, TN_INVALID, "--transform takes a command with {in} and {out} in it");
@@ -49,11 +52,11 @@ tn_exit tn_end_inconclusive(tn_arena *arena, const char *unit, const char *reaso
 
 static void refuse_clashes(const tn_request *request, const tn_check_options *options,
                            tn_diag *diag) {
-  bool needs_onnx = options->subject != TN_LEVELS || request->reduce || request->randomizes_weights;
-  if (needs_onnx && tn_has_suffix(request->model, ".tir"))
-    tn_raise(diag, TN_INVALID,
-             "%s: text IR can be checked only by Tenon's own levels, and not reduced",
-             request->model);
+  const char *text =
+      request->against && tn_has_suffix(request->against, ".tir") ? request->against : NULL;
+  if (tn_has_suffix(request->model, ".tir")) text = request->model;
+  if (text && (request->engine || request->randomizes_weights))
+    tn_raise(diag, TN_INVALID, "%s: --engine and --randomize-weights need ONNX, not text IR", text);
   if (options->subject != TN_LEVELS && options->import.setting_count)
     tn_raise(diag, TN_INVALID,
              "--shape and --const apply only to Tenon's own levels; give inputs instead");
