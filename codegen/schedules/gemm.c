@@ -313,11 +313,23 @@ static bool fits_registers(const products *all, const tn_plan *plan) {
          (plan->mr == 1 && plan->nr == TN_PANEL_WIDTH);
 }
 
+// Whether tiles of few rows serve only runs that have so few. The usual sizes may have one row, and
+// a tile for that would be slow for any other number.
+static bool keeps_few_rows_apart(const products *all, tn_plan plan) {
+  const tn_dim *rows = tn_contraction_rows(all->items);
+  plan.mr = TN_FEW_ROWS + 1;
+  plan.nr = TN_PANEL_WIDTH;
+  return !tn_dim_is_constant(rows) && tn_dim_range(rows).high > TN_MAX_TILE_ROWS &&
+         plan.microkernel->operands == TN_PLAIN_OPERANDS && reads_weights(all) &&
+         fits_registers(all, &plan);
+}
+
 static void offer_vector_tiles(const products *all, tn_plan plan) {
   const tn_dim *rows = tn_contraction_rows(all->items);
   int64_t most_rows = tn_dim_range(rows).high;
   bool is_tallest = true;
-  for (plan.mr = TN_MAX_TILE_ROWS; plan.mr >= 1; plan.mr--) {
+  bool has_own_few = keeps_few_rows_apart(all, plan);
+  for (plan.mr = TN_MAX_TILE_ROWS; plan.mr > (has_own_few ? TN_FEW_ROWS : 0); plan.mr--) {
     if ((plan.mr > most_rows && plan.mr > 1) || !fits_registers(all, &plan)) continue;
     // With fewer rows than this, the sums wait on each other and the tile is no quicker.
     int least = ((TN_FMA_PORTS * TN_FMA_LATENCY) - 1) / vectors_of(all, &plan) + 1;
@@ -331,6 +343,10 @@ static void offer_vector_tiles(const products *all, tn_plan plan) {
   plan.mr = plan.microkernel->operands == TN_BLOCK_OPERANDS ? 1 : TN_FEW_ROWS;
   plan.tail_mr = 1;
   plan.when = tn_dim_le(rows, tn_planned_number(all->p, TN_FEW_ROWS));
+  if (has_own_few && !fits_registers(all, &plan)) {
+    plan.mr = 1;
+    plan.when = tn_dim_le(rows, tn_planned_number(all->p, 1));
+  }
   if (most_rows > TN_FEW_ROWS && (reads_weights(all) || all->items->packs_panels) &&
       fits_registers(all, &plan))
     offer_blocks(all, plan, false);

@@ -165,6 +165,15 @@ def test_an_inverted_residual_block_runs_in_stages(tenon, stride):
     assert_agrees(tenon, model, AVX512, *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
 
 
+def test_a_tile_of_one_row_serves_only_one_row(tenon):
+    """At the usual length this has one frame, which says nothing of the lengths that it gets."""
+    graph = "g(float[n,1,t] x) => (float[n,258,?] y) { y = Conv<strides=[128]>(x, k) }"
+    model = tenon.model(graph, {"k": weights(258, 1, 128)})
+    products = [plan for plan in chosen(tenon, model, "--tune", "x86-64-v3") if "gemm" in plan]
+    assert "mr=6" in products[-1]
+    assert_agrees(tenon, model, (), *({"x": noise(1, 1, t)} for t in (128, 256, 1000)))
+
+
 @pytest.mark.parametrize("taps", [9, 15, 31])
 def test_a_large_depthwise_filter_keeps_its_schedule(tenon, taps):
     graph = f"""g(float[1,20,h,w] x) => (float[1,20,h,w] y)
