@@ -179,11 +179,19 @@ static void verify_conditions(const tn_verifier *v, const tn_region *region) {
   tn_dims_forget(v->graph->dims, mark);
 }
 
-static const tn_dim *symbol_bound_after(const tn_verifier *v, const tn_dim *dim, int moment) {
-  if (dim->kind == TN_DIM_SYMBOL) return v->bound[dim->value] > moment ? dim : NULL;
-  const tn_dim *late = NULL;
-  for (int k = 0; k < dim->count && !late; k++) late = symbol_bound_after(v, dim->args[k], moment);
-  return late;
+typedef struct symbol_order {
+  const tn_verifier *verifier;
+  const tn_dim *newest;
+  int moment;  // By which the others must be bound.
+} symbol_order;
+
+static bool verify_bound_in_time(const tn_dim *variable, const void *state) {
+  const symbol_order *order = state;
+  const tn_verifier *v = order->verifier;
+  TN_DEMAND(v, variable->kind != TN_DIM_SYMBOL || v->bound[variable->value] <= order->moment,
+            "the symbol '%s' is bound after '%s', so it must be declared after it too",
+            variable->name, order->newest->name);
+  return true;
 }
 
 // What a guard teaches restates its newest symbol by the others, which must have values by then.
@@ -192,9 +200,8 @@ static void verify_symbol_order(const tn_verifier *v, const tn_dim *condition, i
   if (condition->last_symbol < 0 || condition->kind == TN_DIM_MAX) return;
   const tn_dim *newest = tn_dims_symbols(v->graph->dims).items[condition->last_symbol];
   int moment = v->bound[newest->value];
-  const tn_dim *late = symbol_bound_after(v, condition, moment > entry ? moment : entry);
-  TN_DEMAND(v, !late, "the symbol '%s' is bound after '%s', so it must be declared after it too",
-            late->name, newest->name);
+  tn_dim_all_variables(condition, verify_bound_in_time,
+                       &(symbol_order){v, newest, moment > entry ? moment : entry});
 }
 
 static void verify_region(tn_verifier *v, const tn_region *region) {
