@@ -22,6 +22,7 @@
 #   make bench-footprint library size, start-up and memory in a C program, beside ONNX Runtime
 #   make bench-python    the cost of a call and of a new session in Python, beside ONNX Runtime
 #   make bench-library   the cost of a call, and sherpa-onnx, on libonnxruntime.so.1 and the real one
+#   make bench-decoding  a token in the loop for ONNX Runtime, beside a Stream and ONNX Runtime
 #   make bench-skipping  padded batches beside their texts one by one, and a causal mask beside none
 #   make bench-perplexity what --precision costs a language model, beside llama.cpp
 #   make bench-scaling   compile time and memory at 2,000 and 20,000 nodes
@@ -35,7 +36,7 @@ SECONDS_EACH ?= 600
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell find * -path 'build*' -prune -o -name '*.[ch]' -print)
 
-.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python test-onnxruntime onnxruntime-peers test-wheel docs lint format bench bench-footprint bench-python bench-library bench-skipping bench-perplexity bench-scaling wheel deb clean test-build python
+.PHONY: all demo test test-sanitize test-models test-suites test-targets test-peers test-fuzzer test-parsers test-huge test-python test-onnxruntime onnxruntime-peers test-wheel docs lint format bench bench-footprint bench-python bench-library bench-decoding bench-skipping bench-perplexity bench-scaling wheel deb clean test-build python
 .NOTPARALLEL:
 
 define build
@@ -144,6 +145,10 @@ bench-python: test-build python
 bench-library: all python onnxruntime-peers
 	$(call build,release,--target host_calls)
 	$(PYTHON) -m bench.library
+
+bench-decoding: test-build python
+	@scripts/make-venv $(VENV) requirements/bench.txt
+	$(PYTHON) -m bench.decoding
 
 bench-skipping: test-build python
 	@scripts/make-venv $(VENV) requirements/bench.txt

@@ -150,6 +150,10 @@ static void set_const(parser *p, const char *value) {
 }
 
 static void add_cache(parser *p, const char *value) {
+  if (strcmp(value, "auto") == 0 || strcmp(value, "none") == 0) {
+    p->request.compile.import.finds_kv_caches = strcmp(value, "auto") == 0;
+    return;
+  }
   char *present = tn_arena_format(p->arena, "%s", value);
   const char *past = strsep(&present, "=");
   if (!*past || !present || !*present) refuse(p, value, p->flag->value);
@@ -264,8 +268,8 @@ static const tn_flag flags[] = {
      set_precision},
     {"--keep-float", "NODE", "exempt nodes from --precision; takes a *, and may be repeated",
      keep_float},
-    {"--cache", "PAST=PRESENT", "append to an input in place; a * in both names pairs many",
-     add_cache},
+    {"--cache", "auto|none|PAST=PRESENT",
+     "keep an output as the next run's input; a * in both names pairs many", add_cache},
     {"--padding", "INPUT", "give zeros for the tokens where this mask is 0, and skip their work",
      add_padding},
     {"--keep", "OUTPUT", "compute only this output, or a slice like 'y[:,-1]'; may be repeated",

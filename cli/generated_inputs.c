@@ -116,7 +116,7 @@ void tn_complete_inputs(tn_session *session, const tn_input_sizes *sizes) {
   check_dims(session, sizes);
   for (int k = 0; k < session->inputs.count; k++) {
     tn_input *input = &session->inputs.items[k];
-    if (!input->value && (tn_input_is_required(input) || tn_session_kv_cache_axis(session, k) >= 0))
+    if (!input->value && (tn_input_is_required(input) || tn_session_is_past(session, k)))
       input->value = generate_input(session, sizes, k);
   }
 }

@@ -102,7 +102,7 @@ static void create_context(tn_session *session, const tn_request *request) {
 static tn_input declare_input(const tenon_port *port) {
   return (tn_input){
       tenon_port_name(port), *tn_port_type(port),
-      .has_default = tenon_port_has_default(port) || tenon_port_cache_axis(port) >= 0};
+      .has_default = tenon_port_has_default(port) || tenon_port_cache_partner(port) >= 0};
 }
 
 static void read_inputs(tn_session *session, const tn_request *request) {
@@ -208,29 +208,11 @@ void tn_session_run(const tn_session *session) {
 
 // ---- KV caches
 
-int tn_session_kv_cache_axis(const tn_session *session, int input) {
-  return tenon_port_cache_axis(tenon_model_input(session->model, input));
+bool tn_session_is_past(const tn_session *session, int input) {
+  return tenon_port_cache_partner(tenon_model_input(session->model, input)) >= 0;
 }
 
-int64_t tn_session_past_length(const tn_session *session) {
-  int64_t length = -1;
-  for (int k = 0; k < session->inputs.count; k++) {
-    const tn_datum *past = session->inputs.items[k].value;
-    int axis = tn_session_kv_cache_axis(session, k);
-    if (!past || axis < 0) continue;
-    if (length >= 0 && past->data.shape[axis] != length)
-      tn_raise(tn_arena_diag(session->arena), TN_INVALID, "%s: timing needs pasts of one length",
-               session->path);
-    length = past->data.shape[axis];
-  }
-  return length;
-}
-
-void tn_session_repeat(const tn_session *session, int64_t past_length) {
+void tn_session_repeat(const tn_session *session) {
   tn_session_run(session);
-  if (past_length < 0) return;
-  for (int k = 0; k < session->inputs.count; k++)
-    if (tn_session_kv_cache_axis(session, k) >= 0) tenon_unbind(session->context, k);
-  tenon_error error;
-  tn_session_require(session, tenon_context_rewind(session->context, past_length, &error), &error);
+  tn_take_back_run(session->context);
 }

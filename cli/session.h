@@ -32,13 +32,11 @@ void tn_session_run(const tn_session *session);
 // Raises a failure of the runtime's.
 void tn_session_require(const tn_session *session, tenon_status status, const tenon_error *error);
 
-// The axis that grows, or -1 where the input is not the past of a KV cache.
-int tn_session_kv_cache_axis(const tn_session *session, int input);
-// The number of positions in each past, or -1 where there is none.
-int64_t tn_session_past_length(const tn_session *session);
+// Whether the input is the past of a cache.
+bool tn_session_is_past(const tn_session *session, int input);
 // A run that leaves the KV caches ready for the same run again. The first takes the pasts in, and
 // every later one finds them in the context, as a decoder's does.
-void tn_session_repeat(const tn_session *session, int64_t past_length);
+void tn_session_repeat(const tn_session *session);
 
 double tn_now_ms(void);
 double tn_sort_for_median(double *times, int count);

@@ -254,6 +254,12 @@ tenon_status tenon_compiler_add_cache(tenon_compiler *compiler, const char *past
   return apply(add_cache, (change){compiler, past, .names = &present}, error);
 }
 
+tenon_status tenon_compiler_find_caches(tenon_compiler *compiler, tenon_error *error) {
+  if (!compiler) return fail(error, TENON_INVALID_ARGUMENT, "the compiler is NULL");
+  compiler->options.import.finds_kv_caches = true;
+  return TENON_OK;
+}
+
 static void add_padding(void *argument) {
   const change *c = argument;
   TN_PUSH(c->compiler->arena, c->compiler->options.import.paddings, keep(c, c->name));

@@ -8,6 +8,7 @@
 #include "codegen/artifact/object.h"
 #include "codegen/codegen.h"
 #include "ir/analysis/workload.h"
+#include "ir/graph/kv_cache.h"
 #include "ir/text/text.h"
 #include "passes/demand/wanted.h"
 #include "passes/pipeline.h"
@@ -177,6 +178,7 @@ static void add_specialization(void *argument) {
   tn_import_options import = s->options->import;
   import.lowering.is_for_part = true;
   apply_options(&(loaded){s->graph, &import});
+  tn_adopt_cache_layouts(s->graph, s->first->planner->graph);
   tn_codegen_options *own = TN_NEW(s->graph->arena, tn_codegen_options);
   *own = tn_prepare_codegen(s->graph, s->first->target, s->options);
   tn_optimize(own->planner, s->options);

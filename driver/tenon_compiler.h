@@ -53,6 +53,8 @@ TENON_API tenon_status tenon_compiler_set_constant(tenon_compiler *compiler, con
 // --cache PAST=PRESENT; each call adds a pair.
 TENON_API tenon_status tenon_compiler_add_cache(tenon_compiler *compiler, const char *past,
                                                 const char *present, tenon_error *error);
+// --cache auto
+TENON_API tenon_status tenon_compiler_find_caches(tenon_compiler *compiler, tenon_error *error);
 // --padding; each call adds a mask.
 TENON_API tenon_status tenon_compiler_add_padding(tenon_compiler *compiler, const char *input,
                                                   tenon_error *error);

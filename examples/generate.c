@@ -2,7 +2,7 @@
 // attention_mask, perhaps position_ids, and its past; vocab.json is from its repository on Hugging
 // Face:
 //
-//   build/tenon compile model.onnx --cache 'past_key_values.*=present.*' -o model.tenon
+//   build/tenon compile model.onnx --cache auto -o model.tenon
 //   cc -Ibuild/include examples/generate.c build/libtenon_rt.a -lcjson -lpthread -lm -o generate
 //   ./generate model.tenon vocab.json 'The capital of France is' 40
 //

@@ -149,6 +149,19 @@ static void add_from_variable(const tn_model_origin *origin, tn_arguments *flags
   }
 }
 
+// Attention has a past and a present beside its other ports. Any other model keeps the entry that
+// it has without the flag.
+static bool wants_default_cache(const tn_model_origin *origin, tn_arguments flags) {
+  const tn_outline *outline = &origin->outline;
+  bool has_matrix = false;
+  for (int k = 0; k < outline->inputs.count; k++)
+    has_matrix |= outline->inputs.items[k].axes.count >= 2;
+  return has_matrix && outline->inputs.count > 1 && outline->outputs.count > 1 &&
+         !outline->is_compiled && tn_find_flag(origin->own_flags, TN_CACHE_BY_DEFAULT) &&
+         !tn_find_flag(flags, "--cache") && !tn_find_flag(flags, "--keep") &&
+         !tn_find_flag(flags, "--padding");
+}
+
 // ---- One spelling, so that every host finds the entries that another has made
 
 // The order among flags of one name may matter, and stays.
@@ -175,9 +188,12 @@ static void drop_default_level(tn_arguments *flags) {
 tn_arguments tn_gather_flags(const tn_model_origin *origin) {
   tn_arguments flags = {0};
   for (int k = 0; k < origin->own_flags.count; k++)
-    TN_PUSH(origin->arena, flags, origin->own_flags.items[k]);
+    if (!is_flag(origin->own_flags.items[k].text, TN_CACHE_BY_DEFAULT))
+      TN_PUSH(origin->arena, flags, origin->own_flags.items[k]);
   drop_default_level(&flags);
   if (!origin->outline.is_compiled) add_from_variable(origin, &flags);
+  if (wants_default_cache(origin, flags))
+    TN_PUSH(origin->arena, flags, (tn_argument){.text = "--cache=auto"});
   drop_default_level(&flags);
   sort_by_name(flags);
   return flags;

@@ -31,6 +31,10 @@ typedef TN_LIST(tn_argument) tn_arguments;
 #define TN_DATA_FOLDER "--data-folder="
 #define TN_DATA_FILE "--data-file="
 
+// The text of an argument from a host that has ONNX Runtime's interface. It stands for
+// --cache=auto, unless the other flags say something else of caches or of outputs.
+#define TN_CACHE_BY_DEFAULT "--cache-by-default"
+
 typedef struct tn_origin_request {
   const char *program;  // The path of `tenon`, which need not exist until something is compiled.
   tn_argument model;    // ONNX or .tenon. Its text is empty.

@@ -8,6 +8,7 @@
 // Any other reader that asks for single elements finds them too. One that needs dense memory gets a
 // copy.
 #include <math.h>
+#include <string.h>
 
 #include "ir/analysis/index_map.h"
 #include "ir/graph/kv_cache.h"
@@ -17,10 +18,10 @@ static bool is_view(const tn_value *value) {
   return tn_made_by(value, TN_OP_RESHAPE) || tn_made_by(value, TN_OP_REINDEX);
 }
 
-// The append that `value` is the result of, or a view of that; else NULL.
-static tn_node *append_behind(const tn_value *value) {
+// The cache node that `value` is the result of, or a view of that; else NULL.
+static tn_node *cache_behind(const tn_value *value) {
   while (is_view(value)) value = tn_node_input(value->node, 0);
-  return tn_made_by(value, TN_OP_APPEND);
+  return tn_is_cache_node(value->node) ? value->node : NULL;
 }
 
 // ---- Scales
@@ -93,13 +94,38 @@ static int only_place(const tn_dim *const *index, int rank, const tn_dim *atom) 
   return place;
 }
 
+// Text may state one.
+static void note_layout(const tn_node *node) {
+  tn_cache_pair *pair = tn_pair_of(node);
+  tn_dim_list stated = node->attributes.layout;
+  for (int k = 0; k < stated.count; k++) {
+    if (pair->is_laid_out && pair->layout[k] != stated.items[k]->value)
+      tn_raise(tn_node_result(node)->region->graph->diag, TN_INVALID, "a cache has two layouts");
+    pair->layout[k] = (int)stated.items[k]->value;
+  }
+  pair->is_laid_out |= stated.count > 0;
+}
+
+// All the nodes of a pair, in whichever branch, get its layout.
+static void share_layouts(tn_graph *graph) {
+  tn_node_list nodes = tn_cache_nodes(graph->arena, graph->main);
+  for (int n = 0; n < nodes.count; n++) note_layout(nodes.items[n]);
+  for (int n = 0; n < nodes.count; n++) {
+    const int *axes = tn_pair_of(nodes.items[n])->layout;
+    if (axes[TN_DEPTH_AXIS] == axes[TN_COLUMN_AXIS]) continue;
+    tn_dim_list layout = {TN_NEW_ARRAY(graph->arena, const tn_dim *, 2), 2};
+    for (int k = 0; k < 2; k++) layout.items[k] = tn_dim_constant(graph->dims, axes[k]);
+    nodes.items[n]->attributes.layout = layout;
+  }
+}
+
 // The first product that can read a cache in place decides its layout.
 static tn_value *read_in_place(void *context, tn_builder *b, tn_node *matmul) {
   if (!has_plain_panels(matmul)) return NULL;
   const tn_value *panels = tn_node_input(matmul, 1);
-  tn_node *append = append_behind(panels);
-  if (!append || !panels->node || panels->node->attributes.in_place) return NULL;
-  tn_value *cache = tn_node_result(append);
+  tn_node *owner = cache_behind(panels);
+  if (!owner || panels->node->attributes.in_place) return NULL;
+  tn_value *cache = tn_node_result(owner);
   const tn_dim *own[TN_MAX_RANK], *index[TN_MAX_RANK];
   tn_type_indices(&panels->type, own);
   tn_type_indices(&panels->type, index);
@@ -113,12 +139,13 @@ static tn_value *read_in_place(void *context, tn_builder *b, tn_node *matmul) {
   int axes[2] = {[TN_DEPTH_AXIS] = only_place(index, cache->type.rank, k),
                  [TN_COLUMN_AXIS] = only_place(index, cache->type.rank, column)};
   if (axes[0] < 0 || axes[1] < 0) return NULL;
-  const tn_dim *layout[] = {tn_extent(b, axes[0]), tn_extent(b, axes[1])};
-  tn_dim_list chosen = append->attributes.layout;
-  if (chosen.count && (chosen.items[0] != layout[0] || chosen.items[1] != layout[1])) return NULL;
+  tn_cache_pair *pair = tn_pair_of(owner);
+  note_layout(owner);
+  if (pair->is_laid_out && memcmp(pair->layout, axes, sizeof axes) != 0) return NULL;
   if (!tn_may_rewrite(context, "read-cache-in-place")) return NULL;
 
-  append->attributes.layout = tn_dim_list_of(b, layout, 2);
+  pair->is_laid_out = true;
+  memcpy(pair->layout, axes, sizeof axes);
   index[axes[TN_COLUMN_AXIS]] = tn_dim_add(tn_dim_mul(own[panel], width), own[panel + 2]);
   tn_attributes view = {.map = tn_dim_list_of(b, index, cache->type.rank), .in_place = true};
   tn_value *sources[] = {cache, tn_scalar_like(b, cache, 0)};
@@ -155,36 +182,62 @@ static bool needs_copy(const tn_node *node, int k) {
   if (node->op == TN_OP_MATMUL && k == 0 && view) x = tn_node_input(view, 0);
   tn_op_kind kind = tn_node_kind(node);
   bool asks_for_elements = kind < TN_PRODUCT || kind == TN_UPDATE;
-  // An append must not read what it is overwriting.
-  return (node->op == TN_OP_APPEND ? k == 1 : !asks_for_elements) && tn_kv_cache_of(x);
+  // An append or a store must not read what it is overwriting.
+  if (tn_is_cache_node(node) && node->op != TN_OP_RECALL)
+    asks_for_elements = k < node->inputs.count - 1;
+  return !asks_for_elements && tn_kv_cache_of(x);
 }
 
-static void copy_for_dense_readers(tn_region *main) {
-  tn_node_list old = main->nodes;
-  main->nodes = (tn_node_list){0};
-  tn_builder b = tn_builder_open(main);
+// `outputs` has, for each of the region's results, the number of the present that it is, or -1.
+static void copy_for_dense_readers(tn_region *region, const int *outputs);
+
+static void copy_in_branches(const tn_node *node, const int *outputs) {
+  const tn_region *region = tn_node_input(node, 0)->region;
+  int *inner = TN_NEW_ARRAY(region->graph->arena, int, node->results.count);
+  for (int j = 0; j < node->results.count; j++) {
+    inner[j] = -1;
+    for (int k = 0; k < region->results.count; k++)
+      if (region->results.items[k] == node->results.items[j] && outputs[k] >= 0)
+        inner[j] = outputs[k];
+  }
+  for (int k = 0; k < 2; k++) copy_for_dense_readers(node->regions[k], inner);
+}
+
+// Stores go last, since fusion may put off a read of the past until its result is needed.
+static void copy_for_dense_readers(tn_region *region, const int *outputs) {
+  tn_arena *arena = region->graph->arena;
+  tn_node_list old = region->nodes, stores = {0};
+  region->nodes = (tn_node_list){0};
+  tn_builder b = tn_builder_open(region);
   for (int n = 0; n < old.count; n++) {
     tn_node *node = old.items[n];
     b.origin = node->origin;
     for (int k = 0; k < node->inputs.count; k++)
       if (needs_copy(node, k)) node->inputs.items[k] = copy_of(&b, tn_node_input(node, k));
-    TN_PUSH(main->graph->arena, main->nodes, node);
+    if (node->op == TN_OP_IF) copy_in_branches(node, outputs);
+    tn_node_list *list = node->op == TN_OP_STORE ? &stores : &region->nodes;
+    TN_PUSH(arena, *list, node);
   }
   b.origin = NULL;
-  for (int k = 0; k < main->results.count; k++) {
-    tn_value **result = &main->results.items[k];
-    const tn_node *append = tn_kv_cache_of(*result);
-    if (append && append->attributes.output != k) *result = copy_of(&b, *result);
+  for (int k = 0; k < region->results.count; k++) {
+    tn_value **result = &region->results.items[k];
+    const tn_node *cache = tn_kv_cache_of(*result);
+    if (cache && cache->attributes.output != outputs[k]) *result = copy_of(&b, *result);
   }
-  tn_dims_forget(main->graph->dims, b.facts_mark);
+  for (int n = 0; n < stores.count; n++) TN_PUSH(arena, region->nodes, stores.items[n]);
+  tn_dims_forget(region->graph->dims, b.facts_mark);
 }
 
+// Branches have had their turn before the main region.
 void tn_pass_caches(tn_pass_context *context, tn_region *region) {
-  bool has_cache = false;
-  for (int k = 0; k < region->results.count; k++)
-    has_cache |= tn_made_by(region->results.items[k], TN_OP_APPEND) != NULL;
-  if (!has_cache) return;
+  tn_graph *graph = region->graph;
+  if (!tn_cache_nodes(graph->arena, region).count) return;
   tn_sweep_region(region, read_in_place, context);
   tn_sweep_region(region, spell_out_reshape, NULL);
-  copy_for_dense_readers(region);
+  if (region != graph->main) return;
+  share_layouts(graph);
+  int *outputs = TN_NEW_ARRAY(graph->arena, int, graph->outputs.count);
+  for (int k = 0; k < graph->outputs.count; k++)
+    outputs[k] = graph->outputs.items[k].cache ? k : -1;
+  copy_for_dense_readers(region, outputs);
 }

@@ -113,14 +113,15 @@ typedef struct tn_property_record {
   uint32_t value;
 } tn_property_record;
 
-// An input that grows into an output in place. Both lie in the output's block, row-major, with
-// room along `axis` for a multiple of TN_KV_CACHE_PANEL positions. Where the last two fields
+// A past and its present. If their kind is in place, both lie in the output's block, row-major,
+// with room along `axis` for a multiple of TN_KV_CACHE_PANEL positions. Where the last two fields
 // differ, those axes are stored after the others, as
 // [column / TN_KV_CACHE_PANEL, depth, column % TN_KV_CACHE_PANEL].
 typedef struct tn_kv_cache_record {
   uint32_t input;
   uint32_t output;
-  uint32_t axis;
+  int16_t axis;   // -1 for a state that has none.
+  uint16_t kind;  // A tn_cache_kind.
   uint32_t depth_axis;
   uint32_t column_axis;
 } tn_kv_cache_record;
@@ -221,7 +222,11 @@ typedef int32_t (*tn_kernel_function)(const int64_t *arguments, int64_t first_ta
   X(KV_CACHE, "cache", "wwcrrr")                                                                   \
   X(WANTED, "wanted", "wr") /* Whether the caller wants any of that set of outputs. */             \
   /* As `call`, and the first word of a thread's scratch memory is 0 until that thread sets it. */ \
-  X(CALL_RESUMING, "call_resuming", "krrr*")
+  X(CALL_RESUMING, "call_resuming", "krrr*")                                                       \
+  /* As `cache`, for a run that replaces the positions from the one up to the other. */            \
+  X(KV_CACHE_PART, "cache_part", "wwcrr")                                                          \
+  /* Likewise for all of them: the positions that are worth allocating, and the new extents. */    \
+  X(KV_CACHE_ANEW, "cache_anew", "wwcr*")
 
 #define TN_ALL_OUTPUTS UINT64_MAX
 static inline uint64_t tn_output_bit(int part) {

@@ -129,6 +129,8 @@ void tn_visit_blocks(tenon_context *context, void (*visit)(tn_block *, void *), 
     visit(&context->results[k].elements, state);
   for (size_t k = 0; context->blocks && k < model->demands.block_count; k++)
     visit(&context->blocks[k], state);
+  for (size_t k = 0; context->kv_caches && k < model->kv_caches.count; k++)
+    visit(&context->kv_caches[k].carried, state);
   visit(&context->scratch, state);
   visit(&context->fixed, state);
 }
@@ -225,16 +227,16 @@ tenon_status tenon_run(tenon_context *context, tenon_error *error) {
   tn_strings_clear(&context->strings);
   TN_CHECK(tn_shape_inputs(context, NULL, error));
   TN_CHECK(tn_read_bindings(context, error));
-  if (tn_check_is_due(context)) TN_CHECK(tn_copy_pasts(context, error));
   TN_CHECK(tn_prepare_workspace(context, error));
+  TN_CHECK(tn_read_pasts(context, tn_check_is_due(context), error));
   TN_CHECK(tn_shelter_inputs(context, error));
 
   tn_float_mode mode = tn_float_mode_reset();
   tenon_status status = tn_dispatch(context, false, error);
   context->call_number++;
   if (status == TENON_OK) status = tn_collect_results(context, error);
+  if (status == TENON_OK) status = tn_commit_kv_caches(context, error);
   context->has_outputs = status == TENON_OK;
-  if (status == TENON_OK) tn_commit_kv_caches(context);
   if (status == TENON_OK) tn_check_run(context);
   tn_float_mode_restore(mode);
   return status;

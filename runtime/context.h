@@ -2,12 +2,12 @@
 #ifndef TENON_RUNTIME_CONTEXT_H
 #define TENON_RUNTIME_CONTEXT_H
 
+#include "runtime/caches/kv_cache.h"
 #include "runtime/internal.h"
 #include "runtime/memory/block.h"
 #include "runtime/model.h"
 #include "runtime/threads/pool.h"
 #include "runtime/vm/functions.h"
-#include "runtime/vm/kv_cache.h"
 
 // One part of an input; a tensor has only one.
 typedef struct tn_bound_input {
@@ -37,7 +37,7 @@ struct tenon_value {
   const void *data;       // The elements as the caller sees them.
   tenon_value *keys;      // Of a map, or of all the maps in a sequence.
   tenon_value *elements;  // Of a sequence; each is filled when it is asked for.
-  tn_kv_cache *kv_cache;  // Of a present, whose elements are copied when they are asked for.
+  tn_kv_cache *kv_cache;  // Of a present that is in place, and so is copied when it is asked for.
 };
 
 // An output of the model, and the memory behind its value's pointers.
@@ -68,7 +68,8 @@ struct tenon_context {
   tn_output *outputs;  // These two have an entry for each part,
   tn_result *results;  // and this one for each port.
   tn_kv_cache *kv_caches;
-  tn_strings strings;  // The model's texts, then those of this run.
+  struct tn_lender *lender;  // NULL where they last from run to run.
+  tn_strings strings;        // The model's texts, then those of this run.
   bool has_outputs;
   int64_t *all_registers;
   int64_t *registers;  // The program's.

@@ -21,6 +21,10 @@ void tn_trim_context(tenon_context *context);
 // The most that trimming could give back.
 size_t tn_trimmable_bytes(tenon_context *context);
 
+// After a run, for timing it again without the copy of each past: a cache that has room stands in
+// for its past from now on, with that one's shape and whatever values.
+void tn_take_back_run(tenon_context *context);
+
 // Before a run: whether it will take about as long as the last, because the inputs have the same
 // shapes, and no data decides how much work there is.
 bool tn_repeats_last_run(const tenon_context *context);
@@ -44,6 +48,10 @@ bool tn_want_outputs(tenon_context *context, uint64_t set);
 
 // ---- Outputs that outlast their run
 
+// Whether it is a past or a present that lies in a layout of its own, and so takes no buffer.
+bool tn_is_cached_in_place(const tenon_port *port);
+// Copies a tensor of numbers, and a present only once. False without the memory.
+bool tn_write_value(const tenon_value *value, void *to);
 // The bytes of an output that is a tensor of numbers, and fills most of a block of its own; else 0.
 size_t tn_detachable_bytes(const tenon_context *context, int index);
 // The caller then owns that block, and the next run writes to another.

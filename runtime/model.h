@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "base/values/cache_kind.h"
 #include "base/values/datum.h"
 #include "base/values/strings.h"
 #include "runtime/abi.h"
@@ -24,7 +25,8 @@ struct tenon_port {
   int part_count;
   const tn_port_record *record;  // Of the tensor, the sequence's data or the map's values.
   const char *strings;
-  const tn_kv_cache_record *kv_cache;  // NULL unless it is a past or a present.
+  const tn_kv_cache_record *kv_cache;  // NULL unless it is a past or a present,
+  int partner;                         // and then this is the other's index.
 };
 
 struct tenon_model {

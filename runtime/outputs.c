@@ -1,4 +1,6 @@
 // runtime/outputs.c: a run's outputs as the caller sees them: views of the parts that it left.
+#include <string.h>
+
 #include "runtime/context.h"
 
 static tenon_status reserve_array(const tenon_context *context, tn_block *block, int64_t count,
@@ -26,7 +28,8 @@ static tenon_status expose(const tenon_context *context, tn_output *part, const 
 static tenon_status collect(tenon_context *context, const tenon_port *port, tn_result *result,
                             tenon_error *error) {
   tenon_value *value = &result->value;
-  value->kv_cache = tn_kv_cache_for(context, port);
+  tn_kv_cache *cache = tn_kv_cache_for(context, port);
+  value->kv_cache = tn_is_kept_in_place(cache) ? cache : NULL;
   for (int k = port->first_part; k < port->first_part + port->part_count; k++) {
     tn_output *part = &context->outputs[k];
     tn_role role = context->model->outputs.items[k].role;
@@ -63,9 +66,11 @@ uint64_t tn_output_set(const tenon_port *port) {
   return set;
 }
 
-// A checked model compares all of its outputs.
+// A checked model compares all of its outputs, and the next run needs the presents.
 bool tn_want_outputs(tenon_context *context, uint64_t set) {
   uint64_t before = context->unwanted_outputs;
+  for (size_t k = 0; set && !context->lender && k < context->model->kv_caches.count; k++)
+    set |= tn_output_bit((int)context->kv_caches[k].record->output);
   context->unwanted_outputs = set && !context->model->shadow_count ? ~set : 0;
   return context->unwanted_outputs != before;
 }
@@ -117,7 +122,7 @@ const int64_t *tenon_value_shape(const tenon_value *value) {
 
 const void *tenon_value_data(const tenon_value *value) {
   if (!value->kv_cache) return has_tensor(value) ? value->data : NULL;
-  tn_copy_present(value->kv_cache, &value->datum.data, NULL);
+  if (!value->kv_cache->is_away) tn_copy_present(value->kv_cache, &value->datum.data, NULL);
   return value->kv_cache->dense;
 }
 
@@ -134,17 +139,31 @@ tenon_status tn_copy_presents(tenon_context *context, tenon_error *error) {
   return TENON_OK;
 }
 
+bool tn_write_value(const tenon_value *value, void *to) {
+  tn_kv_cache *cache = value->kv_cache;
+  if (cache && !cache->is_away) {
+    tn_write_present(cache, &value->datum.data, to);
+    return true;
+  }
+  const void *data = tenon_value_data(value);
+  if (data && data != to) memmove(to, data, tn_bytes_of(&value->datum.data));
+  return data != NULL;
+}
+
+// That in which the output is dense.
 static tn_block *block_of(const tenon_context *context, int index) {
   const tenon_model *model = context->model;
-  return &context->blocks[tenon_model_output(model, index)->record - model->outputs.items];
+  const tenon_port *port = tenon_model_output(model, index);
+  ptrdiff_t part = port->record - model->outputs.items;
+  return tn_is_cached_in_place(port) ? &context->outputs[part].spare : &context->blocks[part];
 }
 
 size_t tn_detachable_bytes(const tenon_context *context, int index) {
   const tenon_value *value = tenon_output(context, index);
   const tn_block *block = block_of(context, index);
-  if (tenon_value_kind(value) != TENON_TENSOR || value->kv_cache || block->is_borrowed ||
-      value->data != block->data)
-    return 0;
+  if (tenon_value_kind(value) != TENON_TENSOR || block->is_borrowed) return 0;
+  const void *data = tenon_value_data(value);
+  if (!data || data != block->data) return 0;
   size_t bytes = tn_bytes_of(&value->datum.data);
   return bytes >= block->capacity / 2 ? bytes : 0;
 }

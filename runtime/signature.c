@@ -53,9 +53,13 @@ static bool pair_ports(tenon_model *model, const tn_kv_cache_record *cache) {
       free_port(model->ports + model->input_count, model->output_count, cache->output);
   if (!past || !present) return false;
   past->kv_cache = present->kv_cache = cache;
+  past->partner = (int)(present - model->ports) - model->input_count;
+  present->partner = (int)(past - model->ports);
   uint32_t rank = past->record->rank;
+  bool has_panels = cache->depth_axis || cache->column_axis;
   return present->record->dtype == past->record->dtype && present->record->rank == rank &&
-         cache->axis < rank && cache->depth_axis < rank && cache->column_axis < rank;
+         cache->axis < (int)rank && cache->axis >= (cache->kind == TN_CACHE_STATE ? -1 : 0) &&
+         (!has_panels || (cache->depth_axis < rank && cache->column_axis < rank));
 }
 
 static tenon_status read_texts(tenon_model *model, tenon_error *error) {
@@ -83,9 +87,12 @@ tenon_status tn_read_signature(tenon_model *model, tenon_error *error) {
                                       model->ports + model->input_count);
   if (model->input_count < 0 || model->output_count < 0)
     return TN_FAIL_DAMAGED(error, "the parts of an input or output do not fit together");
-  for (size_t k = 0; k < model->kv_caches.count; k++)
+  for (size_t k = 0; k < model->kv_caches.count; k++) {
+    if (model->kv_caches.items[k].kind >= TN_CACHE_KIND_COUNT)
+      return TN_FAIL(error, TENON_UNSUPPORTED, "it has a kind of cache that needs a newer Tenon");
     if (!pair_ports(model, &model->kv_caches.items[k]))
       return TN_FAIL_DAMAGED(error, "a cache does not fit its input and output");
+  }
   return read_texts(model, error);
 }
 
@@ -182,7 +189,16 @@ int tenon_port_has_default(const tenon_port *port) {
 }
 
 int tenon_port_cache_axis(const tenon_port *port) {
-  return port->kv_cache ? (int)port->kv_cache->axis : -1;
+  const tn_kv_cache_record *cache = port->kv_cache;
+  return cache && tn_cache_grows(cache->kind) ? cache->axis : -1;
+}
+
+bool tn_is_cached_in_place(const tenon_port *port) {
+  return port->kv_cache && tn_cache_is_in_place(port->kv_cache->kind);
+}
+
+int tenon_port_cache_partner(const tenon_port *port) {
+  return port->kv_cache ? port->partner : -1;
 }
 
 const tn_datum *tn_port_type(const tenon_port *port) {

@@ -165,7 +165,9 @@ TENON_API int64_t tenon_port_extent(const tenon_port *port, int axis);
 TENON_API const char *tenon_port_extent_name(const tenon_port *port, int axis);
 // Whether this is an input with a default value, which need not be bound.
 TENON_API int tenon_port_has_default(const tenon_port *port);
-// The axis along which a past or a present of --cache grows; -1 for any other port.
+// For a past of --cache, the index of its present, and for a present that of its past; else -1.
+TENON_API int tenon_port_cache_partner(const tenon_port *port);
+// The axis along which a past or a present grows; -1 for one that does not, or any other port.
 TENON_API int tenon_port_cache_axis(const tenon_port *port);
 
 // ---- Pools. Contexts of any models may share one. A kernel that finds it busy runs on its caller.

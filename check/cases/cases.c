@@ -10,6 +10,7 @@
 #include "check/cases/shapes.h"
 #include "check/oracle/flow.h"
 #include "ir/analysis/known.h"
+#include "ir/graph/kv_cache.h"
 
 enum { MOST_MENDINGS = 12, MOST_BRANCH_TRIES = 24, LEAST_CASES = 6, MOST_SLOW_FLOODS = 4 };
 static const double cheap_work = 1e8;  // Below this, a shape is worth running more than once.
@@ -282,6 +283,65 @@ static void take_turns(search *s, tn_shape_list shapes) {
   if (s->floods && !have_bitten) keep(s, &s->flooded);
 }
 
+// ---- Steps of a text
+
+// The inputs that are given for the step after that case. NULL where the model has no cache.
+static tn_tensor *pasts_after(const search *s, const tn_case *c) {
+  const tn_graph *graph = s->maker->graph;
+  tn_tensor *given = NULL;
+  for (int k = 0; k < graph->outputs.count; k++) {
+    const tn_cache_pair *pair = graph->outputs.items[k].cache;
+    if (!pair) continue;
+    if (!given)
+      given =
+          tn_arena_copy(s->maker->arena, s->defaults, (size_t)graph->inputs.count * sizeof *given);
+    const tn_tensor *present = tn_trace_find(c->reference.outcome.trace, k, 0);
+    bool stays = pair->kind == TN_CACHE_CROSS && !tn_tensor_count(present);
+    given[pair->input] = stays ? c->problem.inputs[pair->input] : *present;
+  }
+  return given;
+}
+
+// Returns whether the model takes a step after that row.
+static bool add_step(search *s, int row) {
+  tn_case_maker *m = s->maker;
+  const tn_tensor *given = pasts_after(s, &m->cases.items[row]);
+  if (!given) return false;
+  search step = {m,
+                 tn_start_shape_search(m->arena, m->graph, given),
+                 given,
+                 given,
+                 .draws = s->draws++,
+                 .longest = s->longest};
+  step.shapes.case_work = s->shapes.case_work;
+  tn_shape_list shapes = tn_choose_shapes(&step.shapes);
+  if (!shapes.count) return false;
+  int64_t *symbols = shapes.items[step.draws % (uint64_t)shapes.count];
+  if (tn_work_at(m->graph, symbols) > cheap_work) return false;
+  tn_case c = run_mending(&step, symbols, TN_SMOOTH, (tn_dim_list){0});
+  if (c.reference.outcome.refusal) c = stretch(&step, symbols, c);
+  if (c.reference.outcome.refusal) return false;
+  c.label = tn_arena_format(m->arena, "%s, as the next step", c.label);
+  c.is_step = true;
+  c.previous = row;
+  TN_PUSH(m->arena, m->cases, c);
+  return true;
+}
+
+// Texts start from the last cases, among which are those that branches needed.
+static void add_texts(search *s) {
+  enum { TEXTS = 3, STEPS = 3 };
+  tn_case_maker *m = s->maker;
+  for (int row = m->cases.count - 1, texts = 0; row >= 0 && texts < TEXTS; row--) {
+    const tn_case *c = &m->cases.items[row];
+    if (c->reference.outcome.refusal || tn_is_extreme(c->flavor)) continue;
+    texts++;
+    for (int last = row, k = 0; k < STEPS && add_step(s, last); k++) last = m->cases.count - 1;
+  }
+}
+
+// ---- All of them
+
 static void add_generated(search *s) {
   tn_case_maker *m = s->maker;
   tn_shape_list shapes = tn_choose_shapes(&s->shapes);
@@ -289,6 +349,7 @@ static void add_generated(search *s) {
   take_turns(s, shapes);
   for (int k = 0; shapes.count && k < s->branches.count; k++)
     seek_branch(s, &s->branches.items[k], shapes);
+  add_texts(s);
 
   const int64_t *refused = tn_refused_shape(&s->shapes);
   if (!refused || (m->is_foreign && shapes.count)) return;

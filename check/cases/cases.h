@@ -9,6 +9,8 @@ typedef struct tn_case {
   const char *label;  // "batch=2 seq=7"
   tn_flavor flavor;
   bool is_meant_to_fail;  // It breaks a guard on purpose.
+  bool is_step;           // Its pasts are the reference's presents of the case in the row
+  int previous;           // of this number.
   tn_problem problem;
   tn_reference_run reference;
 } tn_case;

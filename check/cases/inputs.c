@@ -100,6 +100,8 @@ static need need_of_input(const tn_node *node, int k, need result) {
     case TN_OP_MUL: return need_of_term(node, k, result);
     case TN_OP_SELECT: return k == 0 ? (need){.mask = result.scores || result.mask} : result;
     case TN_OP_APPEND:
+    case TN_OP_STORE:
+    case TN_OP_RECALL:
     case TN_OP_CONCAT: return result;
     default: return k == 0 && tn_node_kind(node) == TN_MOVEMENT ? result : (need){0};
   }

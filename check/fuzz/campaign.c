@@ -47,6 +47,12 @@ static void write_generated(const trial *t, const tn_draft *model, const tn_grap
   tn_write_test_folder(model->arena, folder, model, &chosen->problem);
 }
 
+static bool has_pairs(const tn_graph *graph) {
+  for (int k = 0; k < graph->outputs.count; k++)
+    if (graph->outputs.items[k].cache) return true;
+  return false;
+}
+
 static void try_model(tn_child *child, void *argument) {
   const trial *t = argument;
   const tn_campaign *campaign = t->campaign;
@@ -60,6 +66,7 @@ static void try_model(tn_child *child, void *argument) {
   // Every second model gets random plans, and the others those that users get.
   if (!options.plan && t->seed % 2 && options.subject == TN_LEVELS)
     options.plan = tn_arena_format(arena, "random=%" PRIu64, t->seed);
+  options.import.finds_kv_caches = options.subject == TN_LEVELS && !campaign->only_generates;
   options.report_progress = NULL;
   tn_model_wish wish = {t->seed, campaign->nodes,
                         options.subject != TN_LEVELS || campaign->only_generates};
@@ -80,6 +87,7 @@ static void try_model(tn_child *child, void *argument) {
   tn_text story = {.arena = arena};
   tn_print_blame(&story, &report);
   if (options.plan) tn_text_printf(&story, "with:     --plan '%s'\n", options.plan);
+  if (has_pairs(graph)) tn_text_printf(&story, "with:     --cache auto\n");
   tn_child_send(child, &(tn_message){CULPRIT, .text = culprit_of(arena, &report)});
   tn_child_send(child, &(tn_message){STORY, .text = tn_text_string(&story)});
 }

@@ -14,7 +14,7 @@ static const double most_work = 3e6;  // For each node, at the sizes below.
 static const tn_recipe *const families[] = {
     tn_arithmetic_recipes,  tn_movement_recipes, tn_layer_recipes,     tn_control_recipes,
     tn_pattern_recipes,     tn_planned_recipes,  tn_quantized_recipes, tn_mask_recipes,
-    tn_contributed_recipes, tn_decoding_recipes, tn_stateful_recipes};
+    tn_contributed_recipes, tn_decoding_recipes, tn_stateful_recipes,  tn_cache_recipes};
 
 // Whether enough of it is ordinary numbers to show a fault.
 static bool is_tame(const tn_generator *g, const tn_tensor *x) {
@@ -58,7 +58,8 @@ static void try_out(tn_generator *g, tn_arena *arena) {
 
 static const tn_recipe *draw_recipe(tn_generator *g) {
   int total = 0;
-  for (int k = 0; k < TN_COUNT_OF(families); k++)
+  // The last family is for --cache, which means nothing to another engine.
+  for (int k = 0; k < TN_COUNT_OF(families) - g->is_portable; k++)
     for (const tn_recipe *recipe = families[k]; recipe->make; recipe++) total += recipe->weight;
   for (int k = 0, left = tn_draw(g, 1, total);; k++)
     for (const tn_recipe *recipe = families[k]; recipe->make; left -= recipe++->weight)
@@ -76,7 +77,7 @@ static void follow_recipe(void *argument) {
   tn_arena_destroy(scratch);
 }
 
-// All that nothing reads, and now and then a value that something does.
+// The presents, all that nothing reads, and now and then a value that something does.
 static void choose_outputs(tn_generator *g) {
   tn_arena *arena = g->draft.arena;
   tn_draft_graph *graph = &g->draft.graph;
@@ -84,6 +85,11 @@ static void choose_outputs(tn_generator *g) {
   for (int n = 0; n < graph->nodes.count; n++)
     for (int k = 0; k < graph->nodes.items[n].inputs.count; k++)
       tn_map_set(&read, graph->nodes.items[n].inputs.items[k], g);
+  for (int k = 0; k < g->presents.count; k++) {
+    const tn_term *term = g->presents.items[k];
+    TN_PUSH(arena, graph->outputs, tn_draft_port_of(arena, term->name, &term->type, true));
+    tn_map_set(&makers, term->name, NULL);
+  }
   for (int k = 0; k < g->terms.count; k++) {
     const tn_term *term = g->terms.items[k];
     if (tn_map_find(&makers, term->name) && (!tn_map_find(&read, term->name) || !tn_draw(g, 0, 11)))
@@ -103,7 +109,7 @@ tn_draft tn_generate_model(tn_arena *arena, const tn_model_wish *wish, const cha
   for (int tries = 0; g.draft.graph.nodes.count < nodes && tries < TRIES_PER_NODE * (nodes + 4);
        tries++) {
     tn_draft_graph before = g.draft.graph;
-    int terms = g.terms.count;
+    int terms = g.terms.count, presents = g.presents.count;
     tn_status status = tn_try(diag, follow_recipe, &g);
     if (status == TN_IO_ERROR || status == TN_NO_MEMORY) tn_reraise(diag);
     diag->status = TN_OK;
@@ -112,6 +118,7 @@ tn_draft tn_generate_model(tn_arena *arena, const tn_model_wish *wish, const cha
     if (status == TN_OK) continue;
     g.draft.graph = before;
     g.terms.count = terms;
+    g.presents.count = presents;
   }
   choose_outputs(&g);
   tn_draft_write(&g.draft, path);

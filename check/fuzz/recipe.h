@@ -37,7 +37,8 @@ typedef struct tn_generator {
   uint64_t draws;
   int names;
   tn_dims *dims;
-  TN_LIST(const tn_term *) terms;  // Inputs and results, oldest first.
+  TN_LIST(const tn_term *) terms;     // Inputs and results, oldest first.
+  TN_LIST(const tn_term *) presents;  // Results that must be outputs.
   // Of the recipe at work.
   const char *op_type;
   unsigned types;
@@ -55,6 +56,7 @@ extern const tn_recipe tn_arithmetic_recipes[];
 extern const tn_recipe tn_movement_recipes[];
 extern const tn_recipe tn_layer_recipes[];
 extern const tn_recipe tn_decoding_recipes[];
+extern const tn_recipe tn_cache_recipes[];
 extern const tn_recipe tn_stateful_recipes[];
 extern const tn_recipe tn_control_recipes[];
 extern const tn_recipe tn_pattern_recipes[];

@@ -4,6 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "driver/driver.h"
+#include "ir/graph/kv_cache.h"
 
 enum { THREADS = 2 };  // Enough to split every kernel's tasks.
 
@@ -54,10 +55,43 @@ static void release_filled(void *state, void *memory) {
   tn_release(NULL, memory);
 }
 
+// Whether the last run has left in the context just what the reference takes as that past. Only
+// then can a step be held against the reference as closely as any other case.
+static bool holds_past(const tenon_context *context, const tn_graph *graph, int output,
+                       const tn_problem *problem) {
+  const tn_cache_pair *pair = graph->outputs.items[output].cache;
+  const tn_tensor *past = &problem->inputs[pair->input], *present = tn_output_part(context, output);
+  if (!tn_tensor_count(past)) return false;
+  if (pair->kind == TN_CACHE_CROSS && !tn_tensor_count(present)) return true;
+  return tn_same_shape(past, present) && memcmp(past->data, present->data, tn_bytes_of(past)) == 0;
+}
+
+// A step comes after the runs before it.
+static tenon_status run_case(const tn_examination *e, tenon_context *context, int row,
+                             tn_observer *observer, void *state, tenon_error *error) {
+  const tn_graph *graph = e->graph;
+  const tn_case *c = &e->maker.cases.items[row];
+  bool continues = c->is_step && run_case(e, context, c->previous, NULL, NULL, error) == TENON_OK;
+  bool *is_held = TN_NEW_ARRAY(e->scratch, bool, graph->inputs.count);
+  for (int k = 0; continues && k < graph->outputs.count; k++)
+    if (graph->outputs.items[k].cache)
+      is_held[graph->outputs.items[k].cache->input] = holds_past(context, graph, k, &c->problem);
+  tenon_unbind_all(context);
+  tenon_context_set_seed(context, c->problem.seed);
+  tn_observe(context, observer, state);
+  tenon_status status = TENON_OK;
+  for (int k = 0; k < graph->inputs.count && status == TENON_OK; k++) {
+    const tn_tensor *fallback = graph->inputs.items[k].fallback, *input = &c->problem.inputs[k];
+    if (!is_held[k] && (!fallback || fallback->data != input->data))
+      status = tn_bind_part(context, k, input, graph->strings, error);
+  }
+  if (status == TENON_OK) status = tenon_run(context, error);
+  return status == TENON_OK ? tn_copy_presents(context, error) : status;
+}
+
 tn_outcome tn_run_model(const tn_examination *e, const tenon_model *model, int row,
                         tn_observer *observer, void *state) {
   const tn_graph *graph = e->graph;
-  const tn_problem *problem = &e->maker.cases.items[row].problem;
   tenon_context *context;
   tenon_error error;
   tenon_context_options options = {
@@ -66,17 +100,7 @@ tn_outcome tn_run_model(const tn_examination *e, const tenon_model *model, int r
   demand(e, tenon_context_create(model, &options, &context, &error), &error);
   for (int k = 0; k < graph->libraries.count; k++)
     demand(e, tenon_context_load_library(context, graph->libraries.items[k], &error), &error);
-  tenon_context_set_seed(context, problem->seed);
-  tn_observe(context, observer, state);
-  tenon_status status = TENON_OK;
-  for (int k = 0; k < graph->inputs.count && status == TENON_OK; k++) {
-    const tn_tensor *fallback = graph->inputs.items[k].fallback;
-    if (!fallback || fallback->data != problem->inputs[k].data)
-      status = tn_bind_part(context, k, &problem->inputs[k], graph->strings, &error);
-  }
-
-  if (status == TENON_OK) status = tenon_run(context, &error);
-  if (status == TENON_OK) status = tn_copy_presents(context, &error);
+  tenon_status status = run_case(e, context, row, observer, state, &error);
 
   tn_outcome outcome = {.trace = tn_trace_create(e->scratch)};
   if (status == TENON_INVALID_ARGUMENT) {

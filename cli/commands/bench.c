@@ -29,10 +29,9 @@ typedef struct profile {
 // ---- Timing
 
 static timings time_calls(const tn_session *session, int runs) {
-  int64_t past = tn_session_past_length(session);
   double start = tn_now_ms();
   do {
-    tn_session_repeat(session, past);
+    tn_session_repeat(session);
   } while (tn_now_ms() - start < WARM_UP_MS);
 
   int most = runs ? runs : MOST_RUNS, fewest = runs ? runs : FEWEST_RUNS;
@@ -43,7 +42,7 @@ static timings time_calls(const tn_session *session, int runs) {
   for (double now = start, drawn = start;
        t.count < fewest || (t.count < most && now - start < TIMED_MS);) {
     double before = now;
-    tn_session_repeat(session, past);
+    tn_session_repeat(session);
     now = tn_now_ms();
     t.ms[t.count++] = now - before;
     if (!report || now - drawn < REDRAW_MS) continue;
@@ -63,10 +62,9 @@ static int compare_sites(const void *a, const void *b) {
 
 // In calls of its own, so that the clocks do not count toward the median.
 static profile profile_calls(const tn_session *session, int runs) {
-  int64_t past = tn_session_past_length(session);
   tenon_error error;
   tn_session_require(session, tn_profile_start(session->context, &error), &error);
-  for (int k = 0; k < runs; k++) tn_session_repeat(session, past);
+  for (int k = 0; k < runs; k++) tn_session_repeat(session);
 
   int count;
   const tn_site_profile *sites = tn_profile_sites(session->context, &count);

@@ -30,14 +30,13 @@ static void record_kernel(void *state, int site, int64_t start_ns, int64_t end_n
 
 static recording record(const tn_session *session, int runs) {
   recording r = {.events = TN_NEW_ARRAY(session->arena, event, MOST_EVENTS + MOST_RUNS)};
-  int64_t past = tn_session_past_length(session);
   tenon_error error;
   tn_session_require(session, tn_profile_start(session->context, &error), &error);
   tn_profile_listen(session->context, record_kernel, &r);
   for (int k = 0; k < runs && k < MOST_RUNS && !r.is_cut; k++) {
     event *call = &r.events[r.count++];
     *call = (event){WHOLE_CALL, .start_ns = (int64_t)floor(tn_now_ms() * 1e6)};
-    tn_session_repeat(session, past);
+    tn_session_repeat(session);
     call->end_ns = (int64_t)ceil(tn_now_ms() * 1e6);
   }
   tn_profile_listen(session->context, NULL, NULL);

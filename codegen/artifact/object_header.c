@@ -94,6 +94,12 @@ static const dimension *find_dimension(const writer *w, const tn_dim *dim) {
   return NULL;
 }
 
+static bool is_paired(const tn_graph *graph, const tn_port *parts, int k) {
+  for (int n = 0; parts == graph->inputs.items && n < graph->outputs.count; n++)
+    if (graph->outputs.items[n].cache && graph->outputs.items[n].cache->input == k) return true;
+  return parts[k].cache != NULL;
+}
+
 static ports read_ports(writer *w, const tn_port *parts, const tn_value_list *values,
                         bool takes_strings) {
   ports list = {0};
@@ -102,7 +108,7 @@ static ports read_ports(writer *w, const tn_port *parts, const tn_value_list *va
     if (k && tn_role_continues(parts[k - 1].role)) continue;
     port p = {.index = list.count, .name = parts[k].name};
     if (parts[k].role == TN_ROLE_TENSOR) p.type = &values->items[k]->type;
-    if (p.type && !parts[k].fallback && !tn_kv_cache_of(values->items[k]) &&
+    if (p.type && !parts[k].fallback && !is_paired(values->items[k]->region->graph, parts, k) &&
         (takes_strings || p.type->dtype != TN_STRING))
       p.stem = make_stem(&taken, p.name);
     TN_PUSH(w->arena, list, p);

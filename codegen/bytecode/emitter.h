@@ -148,8 +148,10 @@ void tn_serve_outputs(tn_emitter *e, tn_span *span, uint64_t outputs);
 bool tn_grows_in_front(const tn_node *node);
 void tn_emit_growth(tn_emitter *e, const tn_node *concat);
 
-// ---- Caches (cache.c)
+// ---- Caches (kv_cache.c)
 
+// Before any code is emitted.
+void tn_describe_caches(tn_program *program, const tn_graph *graph);
 // Gives their addresses to the caches that the node is the first to use.
 void tn_open_caches(tn_emitter *e, const tn_node *node);
 

@@ -207,6 +207,7 @@ static void lower(tn_program *program, tn_graph *graph, const tn_lowering_option
       .graph = graph, .program = program, .arena = tn_arena_child(arena), .options = options};
   e.computed.arena = e.arena;
   e.values = TN_NEW_ARRAY(e.arena, tn_value_state, graph->value_count);
+  tn_describe_caches(program, graph);
   emit_run(&e);
   tn_emit_carving(&e);
   emit_plan(&e);
@@ -270,8 +271,10 @@ void tn_program_add(tn_program *first, tn_graph *graph, const tn_lowering_option
   finish(program, graph);
   if (!can_stand_in(program, first)) return;
   for (int k = 0; k < first->caches.count; k++) {
-    uint32_t past = first->caches.items[k].input;
-    if (program->inputs.items[past].rank != first->inputs.items[past].rank) return;
+    uint32_t past = first->caches.items[k].input, present = first->caches.items[k].output;
+    if (program->inputs.items[past].rank != first->inputs.items[past].rank ||
+        program->outputs.items[present].rank != first->outputs.items[present].rank)
+      return;
   }
   if (compares_strings(graph->main)) first->traits &= ~(uint64_t)TN_NEVER_COMPARES_STRINGS;
   TN_PUSH(first->arena, first->others, program);

@@ -7,17 +7,24 @@
 
 _Static_assert((int)TN_KV_CACHE_PANEL == (int)TN_PANEL_WIDTH, "products read a cache's panels");
 
-static uint32_t add_record(tn_emitter *e, const tn_node *append) {
-  const tn_attributes *attributes = &append->attributes;
-  tn_kv_cache_record record = {.output = (uint32_t)attributes->output,
-                               .axis = (uint32_t)attributes->axis};
-  while (e->graph->main->parameters.items[record.input] != tn_node_input(append, 0)) record.input++;
-  if (attributes->layout.count) {
-    record.depth_axis = (uint32_t)attributes->layout.items[TN_DEPTH_AXIS]->value;
-    record.column_axis = (uint32_t)attributes->layout.items[TN_COLUMN_AXIS]->value;
+void tn_describe_caches(tn_program *program, const tn_graph *graph) {
+  for (int k = 0; k < graph->outputs.count; k++) {
+    const tn_cache_pair *pair = graph->outputs.items[k].cache;
+    if (!pair) continue;
+    tn_kv_cache_record record = {.input = (uint32_t)pair->input,
+                                 .output = (uint32_t)k,
+                                 .axis = (int16_t)pair->axis,
+                                 .kind = (uint16_t)pair->kind,
+                                 .depth_axis = (uint32_t)pair->layout[TN_DEPTH_AXIS],
+                                 .column_axis = (uint32_t)pair->layout[TN_COLUMN_AXIS]};
+    TN_PUSH(program->arena, program->caches, record);
   }
-  TN_PUSH(e->program->arena, e->program->caches, record);
-  return (uint32_t)e->program->caches.count - 1;
+}
+
+static uint32_t record_of(const tn_emitter *e, const tn_node *node) {
+  uint32_t number = 0;
+  while (e->program->caches.items[number].output != node->attributes.output) number++;
+  return number;
 }
 
 // The longest past that --dim allows, or 0.
@@ -26,27 +33,59 @@ static int64_t longest_past(const tn_dim *extent) {
   return is_bounded ? extent->declared.high : 0;
 }
 
-static void open_cache(tn_emitter *e, const tn_node *append) {
-  const tn_dim *capacity = tn_kv_cache_capacity(append);
+// The positions that are worth allocating at once.
+static const tn_dim *room_for(const tn_emitter *e, const tn_node *node) {
+  const tn_cache_pair *pair = tn_pair_of(node);
+  const tn_value *past = e->graph->main->parameters.items[pair->input];
+  if (node->op == TN_OP_RECALL) return tn_dim_constant(e->graph->dims, 0);
+  return tn_dim_offset(tn_kv_cache_added(node)->type.dims[pair->axis],
+                       longest_past(past->type.dims[pair->axis]));
+}
+
+// Adds the operands that follow the cache's number.
+static tn_opcode choose_instruction(tn_emitter *e, const tn_node *node, tn_words *operands) {
+  const tn_type *type = &tn_node_result(node)->type;
+  int64_t axis = node->attributes.axis;
+  if (node->op == TN_OP_STORE) {
+    TN_PUSH(e->arena, *operands, tn_emit_dim(e, room_for(e, node)));
+    tn_emit_extents(e, type, operands);
+    return TN_VM_KV_CACHE_ANEW;
+  }
+  const tn_dim *kept = tn_kv_cache_kept(node);
+  TN_PUSH(e->arena, *operands, tn_emit_dim(e, kept));
+  if (node->attributes.start.count) {
+    const tn_dim *end = tn_dim_add(kept, tn_kv_cache_added(node)->type.dims[axis]);
+    TN_PUSH(e->arena, *operands, tn_emit_dim(e, end));
+    return TN_VM_KV_CACHE_PART;
+  }
+  TN_PUSH(e->arena, *operands, tn_emit_dim(e, type->dims[axis]));
+  TN_PUSH(e->arena, *operands, tn_emit_dim(e, room_for(e, node)));
+  return TN_VM_KV_CACHE;
+}
+
+static void open_cache(tn_emitter *e, const tn_node *node) {
+  const tn_dim *capacity = tn_kv_cache_capacity(node);
   if (tn_is_bound(e, capacity)) return;
-  const tn_value *past = tn_node_input(append, 0), *present = tn_node_result(append);
-  int64_t axis = append->attributes.axis;
-  const tn_dim *length = tn_dim_max(present->type.dims[axis], past->type.dims[axis]);
-  tn_note_size(e, (uint32_t)append->attributes.output, tn_kv_cache_bytes(append, length));
-  const tn_dim *room =
-      tn_dim_offset(tn_node_input(append, 1)->type.dims[axis], longest_past(past->type.dims[axis]));
-  tn_register sizes[] = {tn_emit_dim(e, tn_kv_cache_kept(append)), tn_emit_dim(e, length),
-                         tn_emit_dim(e, room)};
+  const tn_value *before = tn_node_input(node, 0), *after = tn_node_result(node);
+  int64_t axis = node->attributes.axis;
+  const tn_dim *length = tn_dim_max(after->type.dims[axis], before->type.dims[axis]);
+  tn_note_size(e, (uint32_t)node->attributes.output, tn_kv_cache_bytes(node, length));
   tn_register address = tn_new_register(e->program), panels = tn_new_register(e->program);
-  TN_ASSEMBLE(e->program, KV_CACHE, address, panels, add_record(e, append), sizes[0], sizes[1],
-              sizes[2]);
+  tn_words operands = {0};
+  TN_PUSH(e->arena, operands, address);
+  TN_PUSH(e->arena, operands, panels);
+  TN_PUSH(e->arena, operands, record_of(e, node));
+  tn_opcode opcode = choose_instruction(e, node, &operands);
+  tn_assemble(e->program, opcode, operands.items, operands.count);
   tn_bind_symbol(e, capacity, panels);
-  tn_state_of(e, past)->address = tn_state_of(e, present)->address = address;
+  tn_state_of(e, after)->address = address;
+  if (node->op == TN_OP_APPEND) tn_state_of(e, before)->address = address;
 }
 
 void tn_open_caches(tn_emitter *e, const tn_node *node) {
   for (int k = 0; k < node->inputs.count; k++) {
-    const tn_node *append = tn_kv_cache_of(tn_node_input(node, k));
-    if (append) open_cache(e, append);
+    const tn_node *cache = tn_kv_cache_of(tn_node_input(node, k));
+    if (cache) open_cache(e, cache);
   }
+  if (node->op == TN_OP_STORE) open_cache(e, node);
 }

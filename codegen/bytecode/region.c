@@ -2,6 +2,7 @@
 #include "codegen/bytecode/emitter.h"
 #include "ir/analysis/cost.h"
 #include "ir/analysis/index_map.h"
+#include "ir/graph/kv_cache.h"
 
 typedef struct kernel_call {
   int position;
@@ -156,8 +157,8 @@ static void emit_call(tn_emitter *e, region_walk *walk, const tn_node *node) {
     tn_emit_growth(e, node);
     return;
   }
-  // An append has its cache's address, and is no dense tensor that an observer could be shown.
-  int placed = node->op == TN_OP_APPEND ? 0 : node->results.count;
+  // A cache node has its cache's address, and is no dense tensor that an observer could be shown.
+  int placed = tn_is_cache_node(node) ? 0 : node->results.count;
   for (int k = 0; k < placed; k++)
     tn_state_of(e, node->results.items[k])->address = emit_place(e, walk, node->results.items[k]);
   if (node->op == TN_OP_BUILTIN) {

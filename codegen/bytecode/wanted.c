@@ -5,17 +5,18 @@
 #include "codegen/bytecode/emitter.h"
 #include "ir/graph/kv_cache.h"
 
-static bool calls_out(const tn_node *node) {
-  bool calls = node->op == TN_OP_EXTERN;
+// A cache serves later runs, and a custom function may do anything.
+static bool has_effect(const tn_node *node) {
+  bool has = node->op == TN_OP_EXTERN || tn_is_cache_node(node);
   for (int k = 0; k < tn_ops[node->op].regions && tn_node_kind(node) == TN_CONTROL; k++)
     for (int n = 0; n < node->regions[k]->nodes.count; n++)
-      calls |= calls_out(node->regions[k]->nodes.items[n]);
-  return calls;
+      has |= has_effect(node->regions[k]->nodes.items[n]);
+  return has;
 }
 
-// Sizes and caches serve more than the node's readers, and a custom function may do anything.
+// A size, or a cache that is opened, serves more than the node's readers.
 static bool must_run(const tn_node *node) {
-  bool must = node->attributes.binds.count > 0 || calls_out(node);
+  bool must = node->attributes.binds.count > 0 || has_effect(node);
   for (int k = 0; k < node->inputs.count; k++)
     must |= tn_kv_cache_of(tn_node_input(node, k)) != NULL;
   return must;

@@ -1,12 +1,12 @@
-// For an append to a KV cache. What is kept lies in the result's memory already, so only the added
-// part is stored. A task is one row of that.
+// For an append or a store to a KV cache. What is kept lies in the result's memory already, so only
+// the added part is stored. A task is one row of that.
 #include "codegen/schedules/schedule.h"
 #include "ir/graph/kv_cache.h"
 
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   (void)whole;
   const tn_node *append = plan->anchor;
-  const tn_value *added = tn_node_input(append, 1);
+  const tn_value *added = tn_kv_cache_added(append);
   int last = added->type.rank - 1, axis = (int)append->attributes.axis;
   const tn_dim *index[TN_MAX_RANK], *stored[TN_MAX_RANK];
   tn_lower_for_task_grid(l, added->type.dims, last, index);
@@ -23,6 +23,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
 
 static void offer(tn_planning *p) {
   const tn_node *append = tn_root_made_by(p, TN_OP_APPEND);
+  if (!append) append = tn_root_made_by(p, TN_OP_STORE);
   if (append) tn_offer_plan(p, (tn_plan){.anchor = append});
 }
 

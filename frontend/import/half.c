@@ -260,11 +260,20 @@ static void rewrite_region(const holder *h, const tn_node *owner, tn_region *reg
   tn_region_prune(region);
 }
 
+static void mark_output(const holder *h, tn_value *x) {
+  x = before_rounding(x);
+  h->values[x->id].is_output = true;
+  const tn_node *choice = tn_made_by(x, TN_OP_IF);
+  for (int k = 0; choice && k < choice->results.count; k++)
+    for (int r = 0; r < 2 && choice->results.items[k] == x; r++)
+      mark_output(h, choice->regions[r]->results.items[k]);
+}
+
 void tn_hold_halves(tn_graph *graph) {
   holder h = {.arena = tn_arena_child(graph->arena)};
   h.values = TN_NEW_ARRAY(h.arena, facts, graph->value_count);
   for (int k = 0; k < graph->main->results.count; k++)
-    h.values[before_rounding(graph->main->results.items[k])->id].is_output = true;
+    mark_output(&h, graph->main->results.items[k]);
   find_edges(&h, graph->main);
   follow_edges(&h);
   rewrite_region(&h, NULL, graph->main);

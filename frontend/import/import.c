@@ -1,9 +1,9 @@
 // One import of a model, from its inputs to its outputs and its metadata.
 //
 // Declared output shapes are never read: real files get them wrong, and inference knows better.
+#include "frontend/caches/pairs.h"
 #include "frontend/import/half.h"
 #include "frontend/import/inputs.h"
-#include "frontend/import/kv_cache.h"
 #include "frontend/import/ports.h"
 #include "frontend/import/premises.h"
 #include "ir/verify/verify.h"
@@ -65,7 +65,8 @@ tn_graph *tn_import_specialization(tn_arena *arena, tn_inquiry *inquiry) {
   tn_check_examples(graph);
   tn_region_prune(graph->main);
   tn_hold_halves(graph);
-  if (!options->exposes_values) tn_pair_kv_caches(graph, options->kv_caches);
+  if (inquiry->first) tn_pair_kv_caches_as(graph, inquiry->first);
+  if (!inquiry->first && !options->exposes_values) tn_pair_kv_caches(graph, options);
 
   for (size_t k = 0; k < model->n_metadata_props; k++) {
     const TnPb__Property *property = model->metadata_props[k];

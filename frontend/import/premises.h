@@ -55,6 +55,7 @@ typedef struct tn_model_source {
 // One import's premises, and what came of them. It outlasts an import that fails.
 typedef struct tn_inquiry {
   const tn_model_source *source;
+  const tn_graph *first;  // The first specialization, unless this is to be that.
   tn_premises premises;
   tn_questions asked;
   TN_LIST(int64_t) example;  // By symbol: its size in the example inputs, or -1.

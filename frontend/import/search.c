@@ -39,6 +39,7 @@ typedef struct search {
   TN_LIST(lead) leads;
   int64_t work_left;
   tn_graphs graphs;
+  const tn_graph *first;
 } search;
 
 static search start_search(const tn_model_source *source) {
@@ -63,7 +64,7 @@ static void import(void *argument) {
 static attempt try_premises(search *s, tn_premises premises) {
   tn_arena *arena = s->source->arena;
   attempt a = {tn_arena_child(arena), .inquiry = TN_NEW(arena, tn_inquiry)};
-  *a.inquiry = (tn_inquiry){s->source, .premises = premises};
+  *a.inquiry = (tn_inquiry){s->source, s->first, .premises = premises};
   if (!tn_is_accepted(tn_arena_diag(arena), import, &a)) tn_arena_destroy(a.arena);
   s->work_left -= a.inquiry->work + LEAST_WORK;
   return a;
@@ -260,7 +261,7 @@ static bool relax(search *s, const tn_inquiry *first, tn_lenience lenience, int6
   return follow_leads(s, count, true);
 }
 
-// A graph that knows less may pass a limit, or lose what --cache needs.
+// A graph that knows less may pass a limit.
 static bool relax_up_to(search *s, const tn_inquiry *first, tn_lenience most, int64_t count) {
   for (tn_lenience lenience = most; lenience >= TN_UNTIED; lenience--)
     if (relax(s, first, lenience, count)) return true;
@@ -272,6 +273,7 @@ tn_graphs tn_import_specializations(const tn_graph *first) {
   const tn_inquiry *inquiry = first->inquiry;
   const tn_import_options *options = &inquiry->source->options;
   search s = start_search(inquiry->source);
+  s.first = first;
   claim(&s.seen, inquiry->premises.lenience, &inquiry->asked);
   claim(&s.made, inquiry->premises.lenience, &inquiry->asked);
   int64_t size = size_of(first);

@@ -94,7 +94,7 @@ tn_cost tn_node_cost(const tn_node *node) {
   const tn_dim *zero = tn_dim_constant(pool, 0);
   tn_cost cost = {zero, zero, zero, zero};
   add_arithmetic(&cost, node);
-  if (node->op == TN_OP_APPEND) {
+  if (node->op == TN_OP_APPEND || node->op == TN_OP_STORE) {
     cost.operations = zero;
     cost.bytes = tn_dim_scale(tn_type_bytes(pool, &walked_by(node)->type), 2);
     return cost;

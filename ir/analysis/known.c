@@ -56,7 +56,8 @@ static bool has_symbol(tn_dim_list dims) {
 }
 
 bool tn_node_is_static(const tn_node *node) {
-  if (node->op == TN_OP_RANDOM || tn_node_kind(node) >= TN_KERNEL) return false;
+  if (node->op == TN_OP_RANDOM || node->op == TN_OP_STORE || tn_node_kind(node) >= TN_KERNEL)
+    return false;
   const tn_attributes *a = &node->attributes;
   bool is_static = tn_type_static_count(&tn_node_result(node)->type) >= 0;
   tn_dim_list lists[] = {a->map, a->sizes, a->strides, a->dilations, a->pads};

@@ -66,6 +66,14 @@ static tn_range range_of_remainder(tn_range a, tn_range b) {
   return range;
 }
 
+// The length of a clamped slice is a difference, which intervals alone would let be negative.
+static tn_range range_of_extent(const tn_dim *dim) {
+  tn_range range = tn_dim_range(dim);
+  if (range.low < 0 && range.high >= 0 && tn_dim_proves_le(tn_dim_constant(dim->pool, 0), 0, dim))
+    range.low = 0;
+  return range;
+}
+
 static tn_range range_of_operation(const tn_dim *dim) {
   tn_range a = tn_dim_range(dim->args[0]);
   if (dim->kind == TN_DIM_INDEX) return (tn_range){0, a.high > 0 ? a.high - 1 : 0};
@@ -76,7 +84,8 @@ static tn_range range_of_operation(const tn_dim *dim) {
     case TN_DIM_MIN: return (tn_range){lesser(a.low, b.low), lesser(a.high, b.high)};
     case TN_DIM_MAX: return (tn_range){greater(a.low, b.low), greater(a.high, b.high)};
     case TN_DIM_SELECT: return hull(b, tn_dim_range(dim->args[2]));
-    case TN_DIM_BROADCAST: return hull(a, b);
+    case TN_DIM_BROADCAST:
+      return hull(range_of_extent(dim->args[0]), range_of_extent(dim->args[1]));
     case TN_DIM_PRODUCT:
       for (int k = 1; k < dim->count; k++) a = multiply(a, tn_dim_range(dim->args[k]));
       return a;

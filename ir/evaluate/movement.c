@@ -324,23 +324,36 @@ void tn_step_concat(const tn_step *step) {
   }
 }
 
-void tn_step_append(const tn_step *step) {
-  const tn_tensor *past = &step->inputs[0], *added = &step->inputs[1], *out = step->result;
+// Copies `count` positions along `axis`, from `first` of x to `place` of the result.
+static void copy_positions(const tn_step *step, const tn_tensor *x, int64_t first, int64_t place,
+                           int64_t count) {
+  const tn_tensor *out = step->result;
   int axis = (int)step->node->attributes.axis;
-  int64_t kept = out->shape[axis] - added->shape[axis];
-  if (kept < 0 || kept > past->shape[axis]) tn_step_expect(step, past->shape[axis], kept);
   for (int other = 0; other < out->rank; other++)
-    for (int k = 0; k < 2 && other != axis; k++)
-      tn_step_expect(step, step->inputs[k].shape[other], out->shape[other]);
-  if (tn_tensor_count(out) == 0) return;
+    if (other != axis) tn_step_expect(step, x->shape[other], out->shape[other]);
+  if (first < 0 || place < 0 || count < 0 || first + count > x->shape[axis] ||
+      place + count > out->shape[axis])
+    tn_step_fail(step, TN_INVALID, "the cache has no such positions");
+  int64_t size = tn_extents_between(out, axis + 1, out->rank) * tn_dtype_size(out->dtype);
+  for (int64_t row = 0; count && size && row < tn_extents_between(out, 0, axis); row++)
+    memcpy((char *)out->data + (((row * out->shape[axis]) + place) * size),
+           (const char *)x->data + (((row * x->shape[axis]) + first) * size),
+           (size_t)(count * size));
+}
 
-  size_t rows = (size_t)tn_extents_between(out, 0, axis);
-  size_t tail = tn_bytes_of(added) / rows, head = (tn_bytes_of(out) / rows) - tail;
-  for (size_t row = 0; row < rows; row++) {
-    char *to = (char *)out->data + (row * (head + tail));
-    if (head) memcpy(to, (const char *)past->data + (row * (tn_bytes_of(past) / rows)), head);
-    if (tail) memcpy(to + head, (const char *)added->data + (row * tail), tail);
-  }
+void tn_step_append(const tn_step *step) {
+  const tn_tensor *past = &step->inputs[0], *added = &step->inputs[1];
+  const tn_attributes *attributes = &step->node->attributes;
+  int64_t length = step->result->shape[attributes->axis], count = added->shape[attributes->axis];
+  bool replaces = attributes->start.count;
+  int64_t start = replaces ? tn_step_dim(step, attributes->start.items[0], NULL) : length - count;
+  copy_positions(step, past, 0, 0, replaces ? length : start);
+  copy_positions(step, added, 0, start, count);
+}
+
+void tn_step_last_positions(const tn_step *step) {
+  int64_t axis = step->node->attributes.axis, length = step->result->shape[axis];
+  copy_positions(step, step->inputs, step->inputs->shape[axis] - length, 0, length);
 }
 
 // A position out of range is an error even where the result is empty along another axis.

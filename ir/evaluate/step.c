@@ -56,6 +56,8 @@ void tn_step_compute(const tn_step *step) {
     case TN_OP_REINDEX: tn_step_reindex(step); break;
     case TN_OP_CONCAT: tn_step_concat(step); break;
     case TN_OP_APPEND: tn_step_append(step); break;
+    case TN_OP_STORE:
+    case TN_OP_RECALL: tn_step_last_positions(step); break;
     case TN_OP_GATHER: tn_step_gather(step); break;
     case TN_OP_BLOCK_MASK: tn_step_block_mask(step); break;
     case TN_OP_SCATTER: tn_step_scatter(step); break;

@@ -70,6 +70,7 @@ void tn_step_reshape(const tn_step *step);
 void tn_step_reindex(const tn_step *step);
 void tn_step_concat(const tn_step *step);
 void tn_step_append(const tn_step *step);
+void tn_step_last_positions(const tn_step *step);
 void tn_step_gather(const tn_step *step);
 void tn_step_block_mask(const tn_step *step);
 void tn_step_scatter(const tn_step *step);

@@ -1,5 +1,7 @@
 #include "ir/graph/graph.h"
 
+#include "ir/graph/kv_cache.h"
+
 tn_graph *tn_graph_create(tn_arena *arena) {
   tn_graph *graph = TN_NEW(arena, tn_graph);
   graph->arena = arena;
@@ -89,7 +91,7 @@ int tn_region_prune(tn_region *region) {
 
 void tn_node_set_op(tn_graph *graph, tn_node *node, tn_op op) {
   node->op = op;
-  graph->has_appends |= op == TN_OP_APPEND;
+  graph->has_cache_nodes |= tn_is_cache_node(node);
 }
 
 tn_node *tn_node_append(tn_region *region, tn_op op, const tn_origin *origin) {

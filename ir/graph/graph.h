@@ -86,7 +86,7 @@ typedef struct tn_port {
   const char *name;
   const tn_tensor *fallback;  // Of an input that the caller may leave out, else NULL.
   tn_role role;
-  const tn_dim *capacity;  // See tn_kv_cache_capacity().
+  struct tn_cache_pair *cache;  // Of a present, else NULL; see kv_cache.h.
 } tn_port;
 
 typedef struct tn_property {
@@ -141,7 +141,7 @@ struct tn_graph {
   const char *summary;     // NULL, or what the artifact keeps as TN_SECTION_SUMMARY.
   bool ranges_fix_memory;  // Ranges on all input dimensions must bound the workspace too.
   tn_paths libraries;      // Where whoever evaluates the graph finds the functions of extern nodes.
-  bool has_appends;  // Whether one was ever made, so that most graphs need no search for them.
+  bool has_cache_nodes;  // Whether one was ever made, so that most graphs need no search for them.
   int64_t narrowed_weights;  // The elements of float32 weights that are stored in 16 bits.
   bool is_specialized;       // The model may take inputs that this graph refuses.
   bool is_last_resort;     // An unlikely specialization, worth keeping only if it adds little code.

@@ -55,7 +55,7 @@ bool tn_is_in_place(const tn_node *node);
 
 // Whether the node's result is its first input's memory, so that there is nothing to run.
 static inline bool tn_is_alias(const tn_node *node) {
-  return node->op == TN_OP_RESHAPE || node->attributes.in_place;
+  return node->op == TN_OP_RESHAPE || node->op == TN_OP_RECALL || node->attributes.in_place;
 }
 
 // The value whose memory this is.

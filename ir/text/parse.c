@@ -2,10 +2,12 @@
 //
 // No fact is assumed while reading, so a dimension comes back as it was printed, and a guard
 // cannot prove itself away. The verifier then judges the graph under its guards.
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/map.h"
+#include "ir/graph/kv_cache.h"
 #include "ir/text/extern.h"
 #include "ir/text/literal.h"
 #include "ir/text/scanner.h"
@@ -177,13 +179,34 @@ static void parse_guard(parser *p, tn_region *region) {
   TN_PUSH(p->arena, region->guards, guard);
 }
 
+static int parse_field(parser *p, const char *name) {
+  tn_scan_expect(p->s, name);
+  tn_scan_expect(p->s, "=");
+  int64_t number = tn_scan_integer(p->s);
+  if (number < -1 || number > INT_MAX) tn_scan_fail(p->s, "there is no such %s", name);
+  return (int)number;
+}
+
+static tn_cache_pair *parse_pair(parser *p) {
+  if (!tn_scan_accept(p->s, "cache")) return tn_implied_pair(p->graph, p->graph->outputs.count);
+  tn_scan_expect(p->s, "=");
+  tn_cache_pair *pair = TN_NEW(p->arena, tn_cache_pair);
+  while (!tn_scan_accept(p->s, tn_cache_kind_spellings[pair->kind]))
+    if (++pair->kind == TN_CACHE_KIND_COUNT) tn_scan_fail(p->s, "expected a kind of cache");
+  pair->input = parse_field(p, "input");
+  pair->axis = parse_field(p, "axis");
+  return pair;
+}
+
 static void parse_return(parser *p, scope *in) {
   for (bool more = at_operand(p); more; more = tn_scan_accept(p->s, ",")) {
     TN_PUSH(p->arena, in->region->results, parse_use(p, in));
     if (in->region != p->graph->main) continue;
     const char *name = tn_arena_format(p->arena, "output_%d", p->graph->outputs.count);
     name = parse_name(p, name);
-    TN_PUSH(p->arena, p->graph->outputs, (tn_port){name, .role = parse_role(p)});
+    tn_port port = {name, .role = parse_role(p)};
+    port.cache = parse_pair(p);
+    TN_PUSH(p->arena, p->graph->outputs, port);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ir/graph/kv_cache.h"
 #include "ir/text/extern.h"
 #include "ir/text/literal.h"
 #include "ir/text/text.h"
@@ -119,12 +120,20 @@ static void print_port(printer *p, const tn_port *port) {
   if (port->role) tn_text_printf(p->text, " role=%s", tn_role_spellings[port->role]);
 }
 
+static void print_pair(printer *p, int output) {
+  const tn_cache_pair *pair = p->graph->outputs.items[output].cache;
+  if (!pair || (pair->kind == TN_CACHE_GROWING && tn_implied_pair(p->graph, output))) return;
+  tn_text_printf(p->text, " cache=%s input=%d axis=%d", tn_cache_kind_spellings[pair->kind],
+                 pair->input, pair->axis);
+}
+
 // `ports` is NULL but for the main region's results.
 static void print_uses(printer *p, const tn_value_list *values, const tn_port *ports) {
   for (int k = 0; k < values->count; k++) {
     put(p, k ? ", " : " ");
     print_value(p, values->items[k]);
     if (ports) print_port(p, &ports[k]);
+    if (ports) print_pair(p, k);
   }
 }
 

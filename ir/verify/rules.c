@@ -147,23 +147,21 @@ static void verify_concat(const tn_verifier *v) {
   same_extent(v, total, out->dims[axis]);
 }
 
-static void verify_append(const tn_verifier *v) {
+// caches.c verifies how these nodes make up a pair.
+static void verify_cache_node(const tn_verifier *v) {
   verify_axis(v);
-  const tn_attributes *attributes = &v->node->attributes;
+  const tn_node *node = v->node;
+  const tn_attributes *attributes = &node->attributes;
   const tn_type *out = result(v);
-  for (int k = 0; k < 2; k++) {
+  for (int k = 0; k < node->inputs.count; k++) {
     has_form(v, input(v, k), out->dtype, out->rank);
     for (int axis = 0; axis < out->rank; axis++)
       if (axis != attributes->axis) same_extent(v, input(v, k)->dims[axis], out->dims[axis]);
   }
-  const tn_value_list *outputs = &v->graph->main->results;
-  const tn_value *past = tn_node_input(v->node, 0);
-  TN_DEMAND(v,
-            attributes->output >= 0 && attributes->output < outputs->count &&
-                outputs->items[attributes->output] == tn_node_result(v->node),
-            "its result must be the graph's output number 'output'");
-  TN_DEMAND(v, !past->node && tn_kv_cache_of(past) == v->node,
-            "needs an input of its own as its past");
+  if (attributes->start.count) has_entries(v, "start", attributes->start, 1);
+  if (attributes->start.count || node->op == TN_OP_STORE ||
+      (node->op == TN_OP_RECALL && !tn_node_input(node, 0)->node))
+    same_shape(v, out, input(v, 0));
   tn_dim_list layout = attributes->layout;
   bool fits = layout.count == 0 || (layout.count == 2 && layout.items[0] != layout.items[1]);
   for (int k = 0; k < layout.count; k++)
@@ -192,12 +190,12 @@ static void verify_in_place(const tn_verifier *v) {
     verify_stretch(v);
     return;
   }
-  const tn_node *append = tn_made_by(tn_node_input(v->node, 0), TN_OP_APPEND);
+  const tn_node *cache = tn_node_input(v->node, 0)->node;
   int panel = result(v)->rank - 3;
-  TN_DEMAND(v, append && append->attributes.layout.count && panel >= 0,
-            "'in_place' needs the panels of an append with a layout, or a stretch of its input");
+  TN_DEMAND(v, tn_is_cache_node(cache) && cache->attributes.layout.count && panel >= 0,
+            "'in_place' needs the panels of a KV cache with a layout, or a stretch of its input");
   const tn_dim *index[TN_MAX_RANK], *const *map = v->node->attributes.map.items;
-  const tn_dim *const *layout = append->attributes.layout.items;
+  const tn_dim *const *layout = cache->attributes.layout.items;
   tn_type_indices(result(v), index);
   same_extent(v, map[layout[TN_DEPTH_AXIS]->value], index[panel + 1]);
   same_extent(v, map[layout[TN_COLUMN_AXIS]->value],
@@ -670,7 +668,9 @@ static void verify_shapes(const tn_verifier *v) {
       verify_map(v, x->rank, out, node->inputs.count);
       if (node->attributes.in_place) verify_in_place(v);
       break;
-    case TN_OP_APPEND: verify_append(v); break;
+    case TN_OP_APPEND:
+    case TN_OP_STORE:
+    case TN_OP_RECALL: verify_cache_node(v); break;
     case TN_OP_CONCAT: verify_concat(v); break;
     case TN_OP_GATHER: verify_gather(v); break;
     case TN_OP_BLOCK_MASK: verify_block_mask(v); break;

@@ -1,4 +1,5 @@
-// The invariants of the graph IR. This file holds the first six, and rules.c the last.
+// The invariants of the graph IR. This file holds the first six, rules.c the next, and caches.c the
+// last.
 //
 // 1. The graph has a named port for each parameter and result of its main region. Roles make whole
 //    values and fit the types, as an input's fallback does.
@@ -13,6 +14,7 @@
 // 6. A node has the inputs, results, attributes and regions that its row of ops.def allows. A
 //    fused region holds no control and no other fused node.
 // 7. A node's types follow its primitive's rule, under the guards of the regions around it.
+// 8. A present is made as ir/graph/kv_cache.h describes, and no other cache node exists.
 #include "ir/verify/verifier.h"
 #include "ir/verify/verify.h"
 
@@ -285,6 +287,7 @@ static void verify_graph(void *argument) {
             "the graph needs a port for each parameter and result");
   verify_ports(v, graph->inputs.items, &graph->main->parameters);
   verify_ports(v, graph->outputs.items, &graph->main->results);
+  tn_verify_caches(v);
 }
 
 void tn_graph_verify_blaming(const tn_graph *graph, tn_status status, const tn_node **culprit) {

@@ -1,4 +1,4 @@
-// ir/verify/verifier.h: what the verifier's two halves share.
+// ir/verify/verifier.h: what the verifier's parts share.
 #ifndef TENON_IR_VERIFY_VERIFIER_H
 #define TENON_IR_VERIFY_VERIFIER_H
 
@@ -24,5 +24,7 @@ _Noreturn void tn_verifier_fail(const tn_verifier *v, const char *format, ...) T
 void tn_verify_dim(const tn_verifier *v, const tn_dim *dim, const tn_type *walked);
 // The typing rule of v->node, whose values and regions are each well formed.
 void tn_verify_rule(const tn_verifier *v);
+// The pairs of a graph that is otherwise well formed.
+void tn_verify_caches(tn_verifier *v);
 
 #endif

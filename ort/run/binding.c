@@ -111,7 +111,9 @@ OrtStatus *tn_ort_RunWithBinding(OrtSession *session, const OrtRunOptions *optio
   const side *in = &binding->inputs, *out = &binding->outputs;
   for (size_t k = 0; k < out->count; k++) {
     OrtValue *last = out->values[k];
-    if (!binding->are_results[k] || !last || !last->loan.spares || last->holders > 1) continue;
+    if (!binding->are_results[k] || !last || !(last->loan.spares || last->present) ||
+        last->holders > 1)
+      continue;
     tn_ort_ReleaseValue(last);
     out->values[k] = NULL;
   }

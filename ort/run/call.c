@@ -22,6 +22,8 @@ static OrtStatus *prepare(const tn_ort_engine *engine, tn_ort_lane *lane, const 
     TN_ORT_REQUIRE(call->inputs[k], "input '%s' is NULL", call->input_names[k]);
     TN_ORT_CHECK(tn_ort_bind_input(lane, index, call->inputs[k]));
   }
+  const char *missing = engine->lender ? tn_unbound_past(lane->context) : NULL;
+  TN_ORT_REQUIRE(!missing, "input '%s' is missing", missing);
   uint64_t wanted = 0;
   for (size_t k = 0; k < call->output_count; k++) {
     TN_ORT_CHECK(tn_ort_find_output(engine, call->output_names[k], &slots[k].index));

@@ -11,7 +11,9 @@ static void index_names(void *argument) {
   for (intptr_t k = 0; k < tenon_model_output_count(e->model); k++) {
     const tenon_port *port = tenon_model_output(e->model, (int)k);
     tn_map_set(&e->outputs, tenon_port_name(port), (void *)(k + 1));
-    e->has_caches |= tenon_port_cache_axis(port) >= 0;
+    if (e->lender || tenon_port_cache_partner(port) < 0) continue;
+    e->lender = tn_lender_create(e->model);
+    if (!e->lender) tn_raise(&e->diag, TN_NO_MEMORY, "out of memory");
   }
 }
 
@@ -34,6 +36,7 @@ OrtStatus *tn_ort_find_output(const tn_ort_engine *engine, const char *name, int
 static void destroy_lane(tn_ort_lane *lane) {
   tenon_context_destroy(lane->context);
   free((void *)lane->copies);
+  free((void *)lane->presents);
   free(lane);
 }
 
@@ -42,16 +45,19 @@ static OrtStatus *create_lane(const tn_ort_engine *e, tn_ort_lane **out) {
   tn_ort_lane *lane = calloc(1, sizeof *lane + (outputs * sizeof *lane->outputs));
   if (!lane) return tn_ort_no_memory();
   lane->copies = (void **)calloc((size_t)tenon_model_input_count(e->model) + 1, sizeof(void *));
+  if (e->lender) lane->presents = (tn_lent_present **)calloc(outputs, sizeof *lane->presents);
+  bool has_memory = lane->copies && (lane->presents || !e->lender);
   tenon_error error;
   tenon_context_options options = {sizeof options, .pool = e->pool};
   OrtStatus *status =
-      lane->copies ? tn_ort_status(tenon_context_create(e->model, &options, &lane->context, &error),
-                                   error.message)
-                   : tn_ort_no_memory();
+      has_memory ? tn_ort_status(tenon_context_create(e->model, &options, &lane->context, &error),
+                                 error.message)
+                 : tn_ort_no_memory();
   if (status) {
     destroy_lane(lane);
     return status;
   }
+  tn_use_lender(lane->context, e->lender);
   tn_ort_widen_spares(e->spares);
   *out = lane;
   return NULL;
@@ -74,9 +80,10 @@ void tn_ort_return_lane(tn_ort_engine *engine, tn_ort_lane *lane) {
   for (int k = 0, count = tenon_model_output_count(engine->model); k < count; k++) {
     if (lane->outputs[k].is_bound) tenon_bind_output(lane->context, k, NULL, 0, NULL);
     lane->outputs[k].is_bound = false;
+    if (!lane->presents) continue;
+    tn_give_back(lane->presents[k]);
+    lane->presents[k] = NULL;
   }
-  // Which lane a call gets is chance, so it must not see what another left there.
-  if (engine->has_caches) tenon_context_rewind(lane->context, 0, NULL);
   pthread_mutex_lock(&engine->mutex);
   lane->next = engine->idle;
   engine->idle = lane;
@@ -108,6 +115,7 @@ void tn_ort_release_engine(tn_ort_engine *engine) {
     next = lane->next;
     destroy_lane(lane);
   }
+  tn_lender_destroy(engine->lender);
   tn_ort_close_spares(engine->spares);
   tn_arena_destroy(engine->arena);
   tenon_model_close(engine->model);

@@ -14,8 +14,9 @@
 // What one call needs to itself.
 typedef struct tn_ort_lane {
   tenon_context *context;
-  struct tn_ort_lane *next;  // Among the idle lanes, or those that an OrtRunOptions can end.
-  void **copies;             // For each input: NULL, or its elements as the runtime takes them.
+  struct tn_ort_lane *next;    // Among the idle lanes, or those that an OrtRunOptions can end.
+  void **copies;               // For each input: NULL, or its elements as the runtime takes them.
+  tn_lent_present **presents;  // For each output, during a call. NULL without a lender.
   struct {
     bool is_lent;   // The host has its block.
     bool is_bound;  // To the host's buffer, during a call.
@@ -28,7 +29,7 @@ typedef struct tn_ort_engine {
   tenon_pool *pool;
   // Of a specialization: the inputs that it was given, since it may lack the defaults of those.
   const char *given;
-  bool has_caches;
+  tn_lender *lender;  // NULL unless the model has caches.
   tn_ort_spares *spares;
   tn_diag diag;
   tn_arena *arena;

@@ -36,12 +36,14 @@ static int rank_of(const OrtValue *tensor) {
 }
 
 static OrtStatus *bind_tensor(tn_ort_lane *lane, int index, const OrtValue *tensor) {
-  const void *data;
-  TN_ORT_CHECK(elements_of(tensor, &data, &lane->copies[index]));
+  const tn_lent_present *present = tn_ort_unseen_present(tensor);
+  const void *data = present ? present->data : NULL;
+  if (!present) TN_ORT_CHECK(elements_of(tensor, &data, &lane->copies[index]));
   tenon_error error;
-  return tn_ort_status(tenon_bind_index(lane->context, index, tensor->dtype, rank_of(tensor),
-                                        tensor->shape, NULL, data, &error),
-                       error.message);
+  return tn_ort_status(
+      tenon_bind_index(lane->context, index, tensor->dtype, rank_of(tensor), tensor->shape,
+                       present ? present->strides : NULL, data, &error),
+      error.message);
 }
 
 static OrtStatus *bind_sequence(tenon_context *context, int index, const OrtValue *sequence) {

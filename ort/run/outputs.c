@@ -31,12 +31,11 @@ void tn_ort_prepare_output(const tn_ort_engine *engine, tn_ort_lane *lane, int i
 
 static OrtStatus *fill_tensor(OrtValue *tensor, const tenon_value *result) {
   if (!tensor->count) return NULL;
-  const void *data = tenon_value_data(result);  // A KV cache's is gathered only now.
-  if (!data) return tn_ort_no_memory();
   uint8_t *to = tn_ort_data(tensor);
-  if (is_plain(tensor->dtype)) {
-    if (to != data) memmove(to, data, tensor->bytes);
-  } else if (tensor->dtype == TENON_STRING) {
+  if (is_plain(tensor->dtype)) return tn_write_value(result, to) ? NULL : tn_ort_no_memory();
+  const void *data = tenon_value_data(result);
+  if (!data) return tn_ort_no_memory();
+  if (tensor->dtype == TENON_STRING) {
     const tenon_string *strings = data;
     for (size_t k = 0; k < tensor->count; k++)
       TN_ORT_CHECK(tn_ort_set_string(tensor, k, strings[k].bytes, strings[k].size));
@@ -111,6 +110,12 @@ OrtStatus *tn_ort_export_output(const tn_ort_engine *engine, tn_ort_lane *lane, 
     return tn_ort_new_absent(tenon_port_kind(port), tenon_port_dtype(port), out);
   }
   tenon_dtype dtype = tenon_value_dtype(result);
+  if (lane->presents && lane->presents[index] && is_plain(dtype)) {
+    TN_ORT_CHECK(tn_ort_new_present(dtype, tenon_value_shape(result),
+                                    (size_t)tenon_value_rank(result), lane->presents[index], out));
+    lane->presents[index] = NULL;
+    return NULL;
+  }
   if (!is_plain(dtype) || tn_detachable_bytes(lane->context, index) < LEAST_LENT_BYTES)
     return copy_result(result, out);
   TN_ORT_CHECK(

@@ -111,7 +111,8 @@ static void unwatch(OrtRunOptions *options, const tn_ort_lane *lane) {
 OrtStatus *tn_ort_run_lane(tn_ort_lane *lane, OrtRunOptions *options) {
   tenon_error error;
   if (options) watch(options, lane);
-  tenon_status status = tenon_run(lane->context, &error);
+  tenon_status status = lane->presents ? tn_run_and_lend(lane->context, lane->presents, &error)
+                                       : tenon_run(lane->context, &error);
   if (options) unwatch(options, lane);
   if (status == TENON_CANCELLED) return tn_ort_terminated();
   // Of a model that was compiled with --checked.

@@ -44,6 +44,7 @@ static void warn(void *state, const char *message) {
 static void gather_flags(void *argument) {
   opening *o = argument;
   o->request.flags = tn_ort_flags(o->arena, o->options, o->request.model);
+  TN_PUSH(o->arena, o->request.flags, (tn_argument){.text = TN_CACHE_BY_DEFAULT});
 }
 
 static OrtStatus *create_origin(opening *o) {

@@ -1,5 +1,6 @@
 // ort/values/tensor.c: the life of any value, and tensors of numbers.
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "base/values/dtype.h"
 #include "ort/values/value.h"
@@ -64,6 +65,28 @@ OrtStatus *tn_ort_new_tensor(ONNXTensorElementDataType dtype, const int64_t *sha
 OrtStatus *tn_ort_new_view(ONNXTensorElementDataType dtype, const int64_t *shape, size_t rank,
                            OrtValue **out) {
   return create(dtype, shape, rank, false, out);
+}
+
+// The room for a copy is taken now, so that showing cannot fail. Until then it is not touched.
+OrtStatus *tn_ort_new_present(ONNXTensorElementDataType dtype, const int64_t *shape, size_t rank,
+                              tn_lent_present *present, OrtValue **out) {
+  size_t count, bytes;
+  TN_ORT_CHECK(measure(dtype, shape, rank, &count, &bytes));
+  bool has_gaps = present->span > bytes;
+  TN_ORT_CHECK(create(dtype, shape, rank, has_gaps, out));
+  if (!has_gaps) (*out)->data = present->data;
+  (*out)->present = present;
+  (*out)->is_unseen = has_gaps;
+  return NULL;
+}
+
+// The present stays, since a run on another thread may be reading it.
+void tn_ort_show_present(const OrtValue *tensor) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&mutex);
+  if (tensor->is_unseen) tn_copy_lent_present(tensor->present, tensor->data);
+  ((OrtValue *)tensor)->is_unseen = false;
+  pthread_mutex_unlock(&mutex);
 }
 
 OrtStatus *tn_ort_settle(OrtStatus *status, OrtValue **value) {
@@ -133,6 +156,7 @@ void tn_ort_ReleaseValue(OrtValue *value) {
     free((void *)((tenon_string *)value->data)[k].bytes);
   if (value->allocator && value->data) value->allocator->Free(value->allocator, value->data);
   if (value->loan.spares) tn_ort_end_loan(value->loan);
+  tn_give_back(value->present);
   free(value);
 }
 

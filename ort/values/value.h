@@ -9,6 +9,7 @@
 
 #include "ort/api.h"
 #include "ort/values/spares.h"
+#include "runtime/caches/lending.h"
 
 struct OrtValue {
   atomic_size_t holders;
@@ -27,14 +28,24 @@ struct OrtValue {
   size_t count;
   size_t bytes;
   OrtMemoryInfo memory;
-  OrtAllocator *allocator;  // Frees the data, unless it is NULL.
-  tn_ort_loan loan;         // Or it lies where a run has written it.
+  OrtAllocator *allocator;   // Frees the data, unless it is NULL.
+  tn_ort_loan loan;          // Or it lies where a run has written it.
+  tn_lent_present *present;  // Or it is this,
+  atomic_bool is_unseen;     // which has gaps, and is copied to `data` once the host asks for it.
   size_t rank;
   int64_t shape[];
 };
 
+// What a run reads in the place of the tensor's data, or NULL.
+static inline const tn_lent_present *tn_ort_unseen_present(const OrtValue *tensor) {
+  return tensor->is_unseen ? tensor->present : NULL;
+}
+
+void tn_ort_show_present(const OrtValue *tensor);
+
 // The one way to a tensor's elements.
 static inline void *tn_ort_data(const OrtValue *tensor) {
+  if (tensor->is_unseen) tn_ort_show_present(tensor);
   return tensor->data;
 }
 
@@ -52,6 +63,9 @@ OrtStatus *tn_ort_new_tensor(ONNXTensorElementDataType dtype, const int64_t *sha
 // Without that room: the caller sets `data`.
 OrtStatus *tn_ort_new_view(ONNXTensorElementDataType dtype, const int64_t *shape, size_t rank,
                            OrtValue **out);
+// It gives the present back in the end, unless this fails.
+OrtStatus *tn_ort_new_present(ONNXTensorElementDataType dtype, const int64_t *shape, size_t rank,
+                              tn_lent_present *present, OrtValue **out);
 // Whose elements are all NULL.
 OrtStatus *tn_ort_new_container(ONNXType kind, ONNXTensorElementDataType dtype, size_t length,
                                 OrtValue **out);

@@ -116,7 +116,7 @@ void tn_declare_padding(tn_graph *graph, const char *input) {
   for (int k = 0; k < main->results.count; k++) {
     tn_value **output = &main->results.items[k];
     if (graph->outputs.items[k].role || (*output)->type.dtype == TN_STRING ||
-        tn_made_by(*output, TN_OP_APPEND))
+        graph->outputs.items[k].cache)
       continue;
     p.b.origin = (*output)->node ? (*output)->node->origin : NULL;
     *output = without_padding(&p, *output);

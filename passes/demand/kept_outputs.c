@@ -5,6 +5,7 @@
 
 #include "base/text/suggest.h"
 #include "ir/graph/build/build.h"
+#include "ir/graph/kv_cache.h"
 #include "passes/demand/wanted.h"
 
 // ---- Slices
@@ -104,7 +105,7 @@ static void keep(tn_builder *b, const char *text, bool *is_kept) {
   }
   if (is_kept[k]) refuse(&s, "this output is named twice");
   tn_value **output = &graph->main->results.items[k];
-  if (s.at && (graph->outputs.items[k].role || tn_made_by(*output, TN_OP_APPEND)))
+  if (s.at && (graph->outputs.items[k].role || graph->outputs.items[k].cache))
     refuse(&s, "only a plain tensor that is no KV cache can be sliced");
   b->origin = (*output)->node ? (*output)->node->origin : NULL;
   if (s.at) *output = apply_slices(&s, *output);
@@ -114,15 +115,16 @@ static void keep(tn_builder *b, const char *text, bool *is_kept) {
 
 static void drop_outputs(tn_graph *graph, const bool *is_kept) {
   tn_value_list *results = &graph->main->results;
-  int count = 0;
+  int count = 0, *places = TN_NEW_ARRAY(graph->arena, int, results->count);
   for (int k = 0; k < results->count; k++) {
-    tn_node *append = tn_made_by(results->items[k], TN_OP_APPEND);
-    bool is_cache = append && append->attributes.output == k;
-    if (!is_kept[k] && !is_cache) continue;
-    if (is_cache) append->attributes.output = count;
+    if (!is_kept[k] && !graph->outputs.items[k].cache) continue;
+    places[k] = count;
     graph->outputs.items[count] = graph->outputs.items[k];
     results->items[count++] = results->items[k];
   }
+  tn_node_list nodes = tn_cache_nodes(graph->arena, graph->main);
+  for (int n = 0; n < nodes.count; n++)
+    nodes.items[n]->attributes.output = places[nodes.items[n]->attributes.output];
   graph->outputs.count = results->count = count;
 }
 

@@ -216,7 +216,7 @@ tn_value *tn_attend_by_runs(tn_packer *p, tn_builder *b, const tn_node *product,
   attention a = {p, .budget = MOST_RECOMPUTED};
   tn_cut cut;
   // A KV cache is read in place, which a part of it cannot be.
-  if (b->graph->has_appends || !match(&a, product, &cut, queries)) return NULL;
+  if (b->graph->has_cache_nodes || !match(&a, product, &cut, queries)) return NULL;
   tn_selection whole = {{{.count = cut.along[BATCH].extent}}};
   if (a.packings[QUERIES]) whole = a.packings[QUERIES]->selection;
   arrangement all, piece;

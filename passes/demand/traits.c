@@ -1,6 +1,7 @@
 #include "passes/demand/traits.h"
 
 #include "ir/analysis/cost.h"
+#include "ir/graph/kv_cache.h"
 
 struct tn_traits {
   uint8_t *of_value;  // By number.
@@ -16,7 +17,7 @@ bool tn_is_known_on_entry(const tn_traits *traits, const tn_dim *dim) {
 }
 
 static unsigned own_traits(const tn_traits *traits, const tn_node *node) {
-  if (tn_node_kind(node) >= TN_TRANSFORM || node->op == TN_OP_RANDOM || node->op == TN_OP_APPEND)
+  if (tn_node_kind(node) >= TN_TRANSFORM || node->op == TN_OP_RANDOM || tn_is_cache_node(node))
     return TN_AFTER_EVENT;
   bool is_late =
       traits->late_symbols.count && !tn_node_all_variables(node, is_bound_on_entry, traits);

@@ -1,6 +1,7 @@
 // Fusion: each value that must be stored becomes the root of one kernel, which takes in the
 // producers that passes/fusion/fusion_group.h chooses. Roots are taken from last to first, so a
 // node is only ever a root if something still wants it stored.
+#include "ir/graph/kv_cache.h"
 #include "ir/graph/memory_plan.h"
 #include "passes/fusion/epilogue.h"
 #include "passes/fusion/fusion_group.h"
@@ -12,7 +13,7 @@
 static bool needs_kernel(const tn_node *node) {
   if (node->op == TN_OP_CONCAT && tn_node_result(node)->overwrites) return false;
   return tn_node_kind(node) < TN_KERNEL && node->op != TN_OP_CONST && !tn_is_alias(node) &&
-         node->op != TN_OP_APPEND && tn_node_result(node)->uses > 0;
+         !tn_is_cache_node(node) && tn_node_result(node)->uses > 0;
 }
 
 void tn_pass_fuse(tn_pass_context *context, tn_region *region) {

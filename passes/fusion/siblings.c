@@ -5,6 +5,7 @@
 // The kernel takes the place of the first. What the others still need, such as their weights and
 // scales, moves up before it.
 #include "ir/analysis/kernel.h"
+#include "ir/graph/kv_cache.h"
 #include "passes/fusion/outline.h"
 #include "passes/passes.h"
 
@@ -18,7 +19,7 @@ typedef struct joiner {
 // Whether the node can run before the one at `first`, with at most `*steps` others.
 static bool can_hoist(const joiner *j, const tn_node *node, int first, int *steps) {
   if (node->position == first || (node->op != TN_OP_CONST && --*steps < 0) ||
-      tn_node_kind(node) == TN_CONTROL || node->op == TN_OP_APPEND)
+      tn_node_kind(node) == TN_CONTROL || tn_is_cache_node(node))
     return false;
   for (int k = 0; k < node->inputs.count; k++) {
     const tn_node *maker = tn_node_input(node, k)->node;

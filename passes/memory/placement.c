@@ -6,6 +6,7 @@
 #include "passes/memory/placement.h"
 
 #include "ir/analysis/regions.h"
+#include "ir/graph/kv_cache.h"
 #include "ir/graph/memory_plan.h"
 
 enum { MOST_PARTS = 64 };
@@ -26,13 +27,13 @@ bool tn_suits_placing(tn_planner *planner, const tn_type *part, int axis) {
 
 static bool is_kernel(const tn_node *node) {
   return node && tn_node_kind(node) != TN_CONTROL && node->op != TN_OP_CONST &&
-         node->op != TN_OP_APPEND && !tn_is_alias(node);
+         !tn_is_cache_node(node) && !tn_is_alias(node);
 }
 
 // Kernels read through views, but panels are one stream. The VM joins dense parts in place.
 static bool takes_view(const tn_node *node, int k) {
   const tn_region *body = node->regions[0];
-  if (!is_kernel(node)) return node->op == TN_OP_APPEND;
+  if (!is_kernel(node)) return tn_is_cache_node(node);
   if (node->op == TN_OP_CONCAT && tn_node_result(node)->overwrites) return false;
   if (!body) return k == 0 || !node->attributes.packed;
   for (int n = 0; n < body->nodes.count; n++) {

@@ -4,6 +4,7 @@
 // fusion keeps them there. Other passes move kernels too, so only `in-place`, at the end, decides.
 #include <limits.h>
 
+#include "ir/graph/kv_cache.h"
 #include "passes/updates/versions.h"
 
 typedef struct last_read {
@@ -122,7 +123,7 @@ static void move_down(tn_pass_context *context, const marker *m, const tn_update
   tn_node_list moved = {0};
   bool is_possible = true;
   for (int n = first; n <= last && is_possible; n++) {
-    is_possible = nodes[n]->op != TN_OP_APPEND;
+    is_possible = !tn_is_cache_node(nodes[n]);
     if (n > first && !must_follow(&f, nodes[n])) continue;
     is_possible &= n == first || !reads(nodes[n], old_version(update));
     add_follower(&f, nodes[n]);

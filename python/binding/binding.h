@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "runtime/caches/lending.h"
 #include "runtime/internal.h"
 
 // What the module imports, once.
@@ -55,7 +56,8 @@ typedef struct tn_py_lane {
   Py_ssize_t loans;
   bool is_calling;
   int output_count;
-  tn_block *returned;  // For each output, a block that came back during a call.
+  tn_block *returned;      // For each output, a block that came back during a call.
+  tn_lent_present **lent;  // For each output, during a call. NULL in a lane without a lender.
   // For trimming; see lane.c.
   atomic_bool is_held;
   bool is_watched;
@@ -76,6 +78,8 @@ PyObject *tn_py_export_bound(const tenon_value *value, const tn_py_port *port,
                              const Py_buffer *view);
 // A Loan of that many bytes, which tn_detachable_bytes() has given.
 PyObject *tn_py_lend_output(tn_py_lane *lane, int output, size_t size);
+// A Loan of the present that the run has lent, which the lane then no longer has.
+PyObject *tn_py_lend_present(tn_py_lane *lane, int output);
 void tn_py_end_loan(tn_py_lane *lane, int output, tn_block block);
 
 bool tn_py_watch_main_thread(void);
@@ -105,10 +109,11 @@ typedef struct tn_py_engine {
   tn_py_port *ports;        // The inputs, then the outputs.
   PyObject *output_places;  // From a name to its index.
   tn_py_lane *idle;
-  bool has_caches;
+  tn_lender *lender;  // For the lanes of its own calls. NULL unless the model has caches.
 } tn_py_engine;
 
-tn_py_lane *tn_py_create_lane(const tn_py_engine *e);
+// Without a lender, its caches last from run to run.
+tn_py_lane *tn_py_create_lane(const tn_py_engine *e, tn_lender *lender);
 // What is left of it lasts as long as its loans.
 void tn_py_destroy_lane(tn_py_lane *lane);
 PyObject *tn_py_list_ports(const tn_py_port *ports, int count, bool only_names);

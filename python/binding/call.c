@@ -80,7 +80,7 @@ static bool bind_outputs(const tn_py_engine *e, tn_py_lane *lane, PyObject *arra
     PyObject *array = PyDict_GetItem(arrays, port->name);
     if (!array || array == Py_None) continue;
     if (PyObject_GetBuffer(array, view, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS) != 0) return false;
-    if (tenon_port_cache_axis(port->port) >= 0 || overlaps_an_input(e, lane, view)) continue;
+    if (tn_is_cached_in_place(port->port) || overlaps_an_input(e, lane, view)) continue;
     tenon_error error;
     tenon_status status = tenon_bind_output(lane->context, k, view->buf, (size_t)view->len, &error);
     if (status != TENON_OK) return tn_py_fail(status, &error);
@@ -157,6 +157,10 @@ PyObject *tn_py_call(const tn_py_engine *e, tn_py_lane *lane, PyObject *const *a
       run_with_seed(lane, stop, arguments[3]))
     outputs = collect_outputs(e, lane, chosen, by_name);
   if (!outputs && tn_take_declined(lane->context)) raise_as_declined();
+  for (int k = 0; lane->lent && k < e->output_count; k++) {
+    tn_give_back(lane->lent[k]);
+    lane->lent[k] = NULL;
+  }
   tenon_unbind_all(lane->context);
   if (arrays) unbind_outputs(e, lane);
   for (int k = 0; k < e->input_count; k++) PyBuffer_Release(&lane->views[k]);

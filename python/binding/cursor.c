@@ -16,7 +16,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
   cursor *c = (cursor *)PyType_GenericAlloc(type, 0);
   if (!c) return NULL;
   c->engine = Py_NewRef(engine);
-  c->lane = tn_py_create_lane((tn_py_engine *)engine);
+  c->lane = tn_py_create_lane((tn_py_engine *)engine, NULL);
   if (!c->lane) Py_CLEAR(c);
   return (PyObject *)c;
 }

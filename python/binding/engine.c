@@ -16,7 +16,7 @@ static PyObject *text_of(const char *string) {
 
 static tn_py_lane *take_lane(engine *e) {
   tn_py_lane *lane = e->idle;
-  if (!lane) return tn_py_create_lane(e);
+  if (!lane) return tn_py_create_lane(e, e->lender);
   e->idle = lane->next;
   return lane;
 }
@@ -69,10 +69,10 @@ static bool describe_port(tn_py_port *p, const tenon_port *port, PyObject *descr
   p->port = port;
   p->name = text_of(tenon_port_name(port));
   if (!p->name) return false;
-  p->description = PyObject_CallFunction(describe, "OiiiNiii", p->name, tenon_port_kind(port),
-                                         tenon_port_dtype(port), tenon_port_key_dtype(port),
-                                         shape_of(port), tenon_port_is_optional(port),
-                                         tenon_port_has_default(port), tenon_port_cache_axis(port));
+  p->description = PyObject_CallFunction(
+      describe, "OiiiNiiii", p->name, tenon_port_kind(port), tenon_port_dtype(port),
+      tenon_port_key_dtype(port), shape_of(port), tenon_port_is_optional(port),
+      tenon_port_has_default(port), tenon_port_cache_axis(port), tenon_port_cache_partner(port));
   p->dtype = p->description ? PyObject_GetAttr(p->description, tn_py.dtype) : NULL;
   return p->dtype != NULL;
 }
@@ -89,7 +89,9 @@ static bool describe_ports(engine *e, PyObject *describe) {
   for (int k = 0; is_well && k < e->output_count; k++) {
     tn_py_port *port = &e->ports[e->input_count + k];
     if (!describe_port(port, tenon_model_output(e->model, k), describe)) return false;
-    e->has_caches |= tenon_port_cache_axis(port->port) >= 0;
+    bool needs_lender = !e->lender && tenon_port_cache_partner(port->port) >= 0;
+    if (needs_lender) e->lender = tn_lender_create(e->model);
+    if (needs_lender && !e->lender) return PyErr_NoMemory();
     PyObject *place = PyLong_FromLong(k);
     is_well = place && PyDict_SetItem(e->output_places, port->name, place) == 0;
     Py_XDECREF(place);
@@ -133,6 +135,7 @@ static void destroy(PyObject *self) {
     Py_XDECREF(port->dtype);
   }
   PyMem_Free(e->ports);
+  tn_lender_destroy(e->lender);
   tenon_pool_destroy(e->pool);
   tenon_model_close(e->model);
   PyBuffer_Release(&e->source);
@@ -203,8 +206,6 @@ static PyObject *call(PyObject *self, PyObject *const *arguments, Py_ssize_t cou
   if (!lane) return NULL;
   tn_py_hold_lane(lane);
   PyObject *outputs = tn_py_call(e, lane, arguments, count, by_name);
-  // Which lane a call gets is chance, so it must not see what another left there.
-  if (e->has_caches) tenon_context_rewind(lane->context, 0, NULL);
   tn_py_release_lane(lane);
   return_lane(e, lane);
   return outputs;

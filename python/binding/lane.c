@@ -140,6 +140,7 @@ void tn_py_release_lane(tn_py_lane *lane) {
 static void free_if_unused(tn_py_lane *lane) {
   if (lane->context || lane->loans) return;
   PyMem_Free(lane->returned);
+  PyMem_Free(lane->lent);
   PyMem_Free(lane);
 }
 
@@ -165,18 +166,20 @@ void tn_py_destroy_lane(tn_py_lane *lane) {
   free_if_unused(lane);
 }
 
-tn_py_lane *tn_py_create_lane(const tn_py_engine *e) {
+tn_py_lane *tn_py_create_lane(const tn_py_engine *e, tn_lender *lender) {
   size_t port_count = (size_t)e->input_count + (size_t)e->output_count;
   tn_py_lane *lane = PyMem_Calloc(1, sizeof *lane + (port_count * sizeof *lane->views));
   if (lane) lane->returned = PyMem_Calloc((size_t)e->output_count, sizeof *lane->returned);
-  if (!lane || !lane->returned) {
-    PyMem_Free(lane);
+  if (lane && lender) lane->lent = PyMem_Calloc((size_t)e->output_count, sizeof *lane->lent);
+  if (!lane || !lane->returned || (lender && !lane->lent)) {
+    if (lane) free_if_unused(lane);
     return (tn_py_lane *)PyErr_NoMemory();
   }
   lane->output_count = e->output_count;
   tenon_error error;
   tenon_context_options options = {sizeof options, .pool = e->pool};
   tenon_status status = tenon_context_create(e->model, &options, &lane->context, &error);
+  if (status == TENON_OK) tn_use_lender(lane->context, lender);
   for (Py_ssize_t k = 0; status == TENON_OK && k < PyTuple_Size(e->libraries); k++) {
     const char *path = PyBytes_AsString(PyTuple_GetItem(e->libraries, k));
     status = tenon_context_load_library(lane->context, path, &error);

@@ -14,14 +14,17 @@ static void set_item(PyObject **list, int64_t index, PyObject *item) {
   if (!item || PyList_SetItem(*list, index, item) != 0) Py_CLEAR(*list);
 }
 
-static PyObject *shape_of(const tenon_value *value) {
-  int rank = tenon_value_rank(value);
-  PyObject *shape = PyTuple_New(rank);
-  for (int axis = 0; shape && axis < rank; axis++) {
-    PyObject *extent = PyLong_FromLongLong(tenon_value_shape(value)[axis]);
-    if (!extent || PyTuple_SetItem(shape, axis, extent) != 0) Py_CLEAR(shape);
+static PyObject *tuple_of(const int64_t *numbers, int count, int64_t factor) {
+  PyObject *tuple = PyTuple_New(count);
+  for (int k = 0; tuple && k < count; k++) {
+    PyObject *number = PyLong_FromLongLong(numbers[k] * factor);
+    if (!number || PyTuple_SetItem(tuple, k, number) != 0) Py_CLEAR(tuple);
   }
-  return shape;
+  return tuple;
+}
+
+static PyObject *shape_of(const tenon_value *value) {
+  return tuple_of(tenon_value_shape(value), tenon_value_rank(value), 1);
 }
 
 // In the memory of `loan`, unless that is NULL.
@@ -37,15 +40,13 @@ static bool fill_with_numbers(PyObject *array, const tenon_value *value) {
   Py_buffer view;
   if (PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) != 0) return false;
   PyThreadState *thread = view.len >= LONG_COPY_BYTES ? PyEval_SaveThread() : NULL;
-  const void *data = view.len ? tenon_value_data(value) : NULL;  // A cache's is gathered only now.
-  if (data && data != view.buf) memcpy(view.buf, data, (size_t)view.len);
+  bool is_filled = !view.len || tn_write_value(value, view.buf);
   // The runtime extends a narrow integer's sign through its byte, and ml_dtypes does not.
   tn_dtype type = (tn_dtype)tenon_value_dtype(value);
-  if (data && tn_dtype_is(type, TN_NARROW_SIGNED))
+  if (is_filled && tn_dtype_is(type, TN_NARROW_SIGNED))
     for (Py_ssize_t k = 0; k < view.len; k++)
       ((uint8_t *)view.buf)[k] &= (uint8_t)((1U << tn_dtype_bits(type)) - 1);
   if (thread) PyEval_RestoreThread(thread);
-  bool is_filled = data || !view.len;
   PyBuffer_Release(&view);
   return is_filled || PyErr_NoMemory();
 }
@@ -128,10 +129,23 @@ static PyObject *copy_value(const tenon_value *value, PyObject *dtype, PyObject 
   return list;
 }
 
+static PyObject *export_present(tn_py_lane *lane, int output, PyObject *dtype) {
+  const tenon_value *value = tenon_output(lane->context, output);
+  int64_t size = tn_dtype_size((tn_dtype)tenon_value_dtype(value));
+  const int64_t *strides = lane->lent[output]->strides;
+  PyObject *loan = tn_py_lend_present(lane, output);
+  if (!loan) return NULL;
+  return PyObject_CallFunction(tn_py.ndarray, "NONiN", shape_of(value), dtype, loan, 0,
+                               tuple_of(strides, tenon_value_rank(value), size));
+}
+
 PyObject *tn_py_export(tn_py_lane *lane, int output, const tn_py_port *port) {
   const tenon_value *value = tenon_output(lane->context, output);
+  bool is_as_numpy_holds_it = !tn_dtype_is(tenon_value_dtype(value), TN_NARROW_SIGNED);
+  if (lane->lent && lane->lent[output] && is_as_numpy_holds_it)
+    return export_present(lane, output, port->dtype);
   size_t size = tn_detachable_bytes(lane->context, output);
-  if (size >= LEAST_LENT_BYTES && !tn_dtype_is(tenon_value_dtype(value), TN_NARROW_SIGNED)) {
+  if (size >= LEAST_LENT_BYTES && is_as_numpy_holds_it) {
     PyObject *loan = tn_py_lend_output(lane, output, size);
     PyObject *array = loan ? new_array(value, port->dtype, loan) : NULL;
     Py_XDECREF(loan);

@@ -124,7 +124,8 @@ static tenon_status attempt(tn_py_lane *lane, stop_object *stop, tenon_error *er
   bool listens = !is_brief && start_listening(lane->context);
   int64_t start = is_brief ? 0 : tn_nanoseconds();
   PyThreadState *thread = PyEval_SaveThread();
-  tenon_status status = tenon_run(lane->context, error);
+  tenon_status status = lane->lent ? tn_run_and_lend(lane->context, lane->lent, error)
+                                   : tenon_run(lane->context, error);
   lane->was_brief =
       status == TENON_OK && (is_brief || tn_nanoseconds() - start < BRIEF_NANOSECONDS);
   PyEval_RestoreThread(thread);

@@ -7,7 +7,7 @@ install() makes that change for code that you cannot edit.
 
 from tenon._errors import CompileError, Error, InputError
 from tenon._io_binding import IOBinding
-from tenon._model import Model, Stream, compile, load
+from tenon._model import Model, compile, load
 from tenon._node_args import NodeArg
 from tenon._options import CompileOptions
 from tenon._ort_value import OrtValue
@@ -29,6 +29,7 @@ from tenon._session_options import (
     SessionOptions,
 )
 from tenon._stand_in.install import install
+from tenon._stream import Stream
 from tenon._values import Port
 
 __version__: str = _VERSION

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tenon._errors import InputError
@@ -25,7 +24,7 @@ class IOBinding:
         self._output_ports = {port.name: port for port in session._model.outputs}
         self._inputs: dict[str, Any] = {}
         self._buffers: dict[str, NDArray[Any] | None] = {}  # None where each run makes its own.
-        self._results: dict[str, Any] = {}
+        self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         if name not in self._input_names:
@@ -33,7 +32,7 @@ class IOBinding:
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self.bind_cpu_input(name, ortvalue._value)
+        self.bind_cpu_input(name, ortvalue)
 
     def bind_input(
         self,
@@ -76,20 +75,22 @@ class IOBinding:
             raise InputError(
                 f"output '{name}': the buffer is {buffer.dtype}, but the model gives {port.dtype}"
             )
-        self._buffers[name] = self._results[name] = buffer
+        self._buffers[name], self._results[name] = buffer, OrtValue(buffer)
 
     def _run(self, run_options: RunOptions | None) -> None:
         if not self._buffers:
             raise InputError("no output is bound")
-        values = self._session._runner._run(self._inputs, self._buffers, run_options, None)
-        self._results = dict(zip(self._buffers, values, strict=True))
+        feed = {name: x._value if type(x) is OrtValue else x for name, x in self._inputs.items()}
+        self._session._demand_pasts(feed)
+        values = self._session._runner._run(feed, self._buffers, run_options, None)
+        self._results = dict(zip(self._buffers, map(OrtValue, values), strict=True))
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order in which they were first bound."""
-        return [OrtValue(value) for value in self._results.values()]
+        return list(self._results.values())
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [np.copy(x) if isinstance(x, np.ndarray) else x for x in self._results.values()]
+        return [x._value.copy() if x.is_tensor() else x._value for x in self._results.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs = {}

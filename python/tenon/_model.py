@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Self, SupportsIndex, Unpack, overload
 
 from tenon import _origin, _runtime, _values
-from tenon._errors import DeclinedInputError, Error, printable
+from tenon._errors import DeclinedInputError, printable
 from tenon._options import CompileOptions, PathName, paths_of, words_of
 from tenon._origin import ExternalData, ModelSource, Origin
 from tenon._pooling import PooledProgram, pooled_outputs
 from tenon._specializing import Specializer
+from tenon._stream import Stream, names_of
 from tenon._values import Port
 
 _MOST_THREADS = 1024
@@ -58,7 +59,7 @@ class Model:
         Random operators draw anew in each call, unless it has a `seed`.
         """
         if outputs is not None:
-            names = _names(outputs)
+            names = names_of(outputs)
             return dict(zip(names, self._run(inputs, names, None, seed), strict=False))
         try:
             return self._engine.run_by_name(inputs, None, None, seed)
@@ -84,7 +85,7 @@ class Model:
                 raise
             return self._specializer.run(declined, inputs, outputs, stop, seed)
 
-    def stream(self) -> "Stream":
+    def stream(self) -> Stream:
         """For a model with `caches`. Those of run() start empty in every call."""
         return Stream(self)
 
@@ -100,40 +101,6 @@ class Model:
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(p.name for p in side) for side in (self.inputs, self.outputs))
         return printable(f"<tenon.Model ({inputs}) -> ({outputs}) for {self.target}>")
-
-
-class Stream:
-    """Runs of a model whose key/value caches last from each to the next. It is for one thread."""
-
-    def __init__(self, model: Model) -> None:
-        self._output_names = tuple(port.name for port in model.outputs if port.cache_axis is None)
-        if len(self._output_names) == len(model.outputs):
-            raise Error(
-                "a stream keeps key/value caches, and the model was compiled without --cache"
-            )
-        self._cursor = _runtime.Cursor(model._engine)
-
-    def run(
-        self,
-        inputs: Mapping[str, Any],
-        outputs: Iterable[str] | None = None,
-        *,
-        seed: int | None = None,
-    ) -> dict[str, Any]:
-        """As Model.run(), but a past that is not given is the last run's present.
-
-        A present costs a copy, and so is returned only if `outputs` names it.
-        """
-        names = self._output_names if outputs is None else _names(outputs)
-        return dict(zip(names, self._cursor.run(inputs, names, None, seed), strict=False))
-
-    def rewind(self, length: int = 0) -> None:
-        """Keeps that many positions of each cache, so 0 begins a new text."""
-        self._cursor.rewind(length)
-
-
-def _names(outputs: Iterable[str]) -> Sequence[str]:
-    return outputs if isinstance(outputs, str) else tuple(outputs)  # The extension refuses a str.
 
 
 def _unchanging(artifact: Any) -> Any:

@@ -15,6 +15,8 @@ import numpy as np
 PathName = str | os.PathLike[str]
 _LITERALS = (str, bytes, list, tuple, Mapping, type(None))
 
+CACHE_BY_DEFAULT = "--cache-by-default"  # A session's `caches`; see opener/opener.h.
+
 
 class CompileOptions(TypedDict, total=False):
     """Each is the flag of `tenon compile` beside it."""
@@ -25,7 +27,7 @@ class CompileOptions(TypedDict, total=False):
     constants: Mapping[str, Any]  # --const
     freeze_defaults: bool  # --freeze-defaults
     operators: Sequence[PathName]  # --operators
-    caches: Mapping[str, str]  # --cache
+    caches: Mapping[str, str] | Literal["auto", "none"]  # --cache
     padding: str | Sequence[str]  # --padding
     keep: str | Sequence[str]  # --keep
     precision: Literal["f32", "bf16", "int8", "int4"]  # --precision
@@ -61,6 +63,8 @@ def _spell(option: str, value: Any) -> Iterator[Word]:
             yield f"--target={value if isinstance(value, str) else ','.join(value)}"
         case "precision":
             yield f"--precision={value}"
+        case "caches" if isinstance(value, str):
+            yield value if value is CACHE_BY_DEFAULT else f"--cache={value}"
         case "caches":
             for past, present in sorted(value.items()):
                 yield f"--cache={past}={present}"

@@ -65,6 +65,11 @@ class OrtValue:
         return cls(np.from_dlpack(data))
 
     def numpy(self) -> NDArray[Any]:
+        """A present is made dense only now, since a run takes it back quickest as it was lent."""
+        self._value = np.asarray(self._tensor(), order="C")
+        return self._tensor()
+
+    def _tensor(self) -> NDArray[Any]:
         if not isinstance(self._value, np.ndarray):
             raise Error("this OrtValue holds no tensor")
         return self._value
@@ -78,21 +83,21 @@ class OrtValue:
         own[...] = source.reshape(own.shape)
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def element_type(self) -> int:
-        return _dtypes.number_of(self.numpy().dtype)
+        return _dtypes.number_of(self._tensor().dtype)
 
     def data_type(self) -> str:
         if self.is_tensor_sequence() and self._value:
             return f"seq({OrtValue(self._value[0]).data_type()})"
-        return f"tensor({_dtypes.describe(self.numpy().dtype).onnx_name})"
+        return f"tensor({_dtypes.describe(self._tensor().dtype).onnx_name})"
 
     def data_ptr(self) -> int:
         return self.numpy().ctypes.data
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return self._tensor().nbytes
 
     def device_name(self) -> str:
         return "cpu"
@@ -116,7 +121,7 @@ class OrtValue:
         return self.numpy().__dlpack__(**keywords)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.numpy().__dlpack_device__()
+        return self._tensor().__dlpack_device__()
 
 
 def require_cpu(device_type: str) -> None:

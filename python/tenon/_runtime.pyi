@@ -20,7 +20,9 @@ class Engine:
         verifies: bool,
         threads: int,
         libraries: tuple[bytes, ...],
-        describe: Callable[[str, int, int, int, tuple[int | str, ...] | None, int, int, int], Port],
+        describe: Callable[
+            [str, int, int, int, tuple[int | str, ...] | None, int, int, int, int], Port
+        ],
         convert: Callable[[Port, Any], object],
         /,
     ) -> Self: ...

@@ -18,6 +18,7 @@ from tenon._errors import CompileError, InputError, UnreadableModelError
 from tenon._io_binding import IOBinding
 from tenon._model import Model, compile
 from tenon._node_args import NodeArg
+from tenon._options import CACHE_BY_DEFAULT
 from tenon._origin import ModelSource, outline_of, source_of
 from tenon._ort_value import OrtValue
 from tenon._profile import Profile
@@ -97,6 +98,9 @@ class InferenceSession:
             version=_NO_VERSION if outline.version is None else outline.version,
             custom_metadata_map=model.metadata,
         )
+        # A model takes a past that is left out as empty, but nobody has asked this one for caches.
+        is_implied = keywords.get("caches") is CACHE_BY_DEFAULT
+        self._pasts = [p.name for p in model.inputs if is_implied and p.cache_partner is not None]
         names = _node_args.names_of_dimensions(model.inputs)
         self._inputs: list[NodeArg] = []
         self._initializers: list[NodeArg] = []
@@ -120,6 +124,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the outputs that are named, or all of them for None or an empty list."""
+        if self._pasts:
+            self._demand_pasts(input_feed)
         try:
             return self._runner._run(input_feed, output_names, run_options, None)
         except InputError:
@@ -127,6 +133,11 @@ class InferenceSession:
             if mended is None:
                 raise
         return self._runner._run(mended, output_names, run_options, None)
+
+    def _demand_pasts(self, feed: Mapping[str, Any]) -> None:
+        for name in self._pasts if isinstance(feed, Mapping) else ():
+            if feed.get(name) is None:
+                raise InputError(f"input '{name}' is missing")
 
     def _mend(self, feed: Mapping[str, Any]) -> dict[str, Any] | None:
         """The feed as ONNX Runtime reads it, or None if that is as Tenon does."""

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tenon._options import CompileOptions, PathName
+from tenon._options import CACHE_BY_DEFAULT, CompileOptions, PathName
 from tenon._origin import ExternalData, Outline
 from tenon._session_options import SessionOptions
 
@@ -35,6 +35,8 @@ def resolve(settings: SessionOptions, given: Mapping[str, Any], outline: Outline
     for source in shared, _known(given):
         dims = {**keywords["dims"], **(source.get("dims") or {})}
         keywords |= {**source, "dims": dims}
+    if not keywords.get("caches") and not outline.is_compiled:
+        keywords["caches"] = CACHE_BY_DEFAULT
     return keywords
 
 
@@ -64,6 +66,6 @@ def _suited(option: str, value: Any, outline: Outline) -> Any:
         return None
     if value and option in ("padding", "keep"):
         return list(filter(applies, [value] if isinstance(value, str) else value))
-    if value and option in ("dims", "shapes", "like", "constants", "caches"):
+    if isinstance(value, Mapping) and option in ("dims", "shapes", "like", "constants", "caches"):
         return {name: value[name] for name in filter(applies, value)}
     return value

@@ -37,6 +37,8 @@ class Port:
     has_default: bool
     cache_axis: int | None
     """The axis that grows, of a past or a present that the option `caches` has paired."""
+    cache_partner: int | None = None
+    """Of any such past, the index of its present among the outputs, and the other way round."""
 
 
 def describe(
@@ -48,11 +50,12 @@ def describe(
     optional: int,
     has_default: int,
     cache_axis: int,
+    cache_partner: int,
 ) -> Port:
     keys = _dtypes.dtype_of(key_dtype) if key_dtype else None
     values = _dtypes.dtype_of(dtype)
-    axis = None if cache_axis < 0 else cache_axis
-    return Port(name, _KINDS[kind], values, shape, keys, bool(optional), bool(has_default), axis)
+    cache = (None if number < 0 else number for number in (cache_axis, cache_partner))
+    return Port(name, _KINDS[kind], values, shape, keys, bool(optional), bool(has_default), *cache)
 
 
 def convert(port: Port, value: Any) -> object:

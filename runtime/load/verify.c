@@ -138,7 +138,10 @@ static bool is_operand(const verifier *v, char kind, uint32_t operand) {
     case 's': return is_string(model, operand);
     case 'i': return operand < model->inputs.count;
     case 'o': return operand < model->outputs.count;
-    case 'c': return operand < model->kv_caches.count;
+    case 'c':
+      return operand < model->kv_caches.count &&
+             model->kv_caches.items[operand].output < model->outputs.count &&
+             tn_cache_is_in_place(model->kv_caches.items[operand].kind);
     case 'a': return operand < TN_MAX_RANK;
     case 't': return tn_dtype_exists(operand) && tn_dtype_is(operand, TN_SIGNED | TN_LOGICAL);
     case 'k': return site && site->entry < model->image.count;
@@ -157,6 +160,8 @@ static bool has_its_operands(const verifier *v, const uint32_t *words) {
     if (*kind != '*') kind++;
   }
   if (*kind && *kind != '*') return false;
+  if (opcode == TN_VM_KV_CACHE_ANEW)
+    return count == 4 + v->model->outputs.items[v->model->kv_caches.items[words[3]].output].rank;
   return opcode != TN_VM_OUTPUT || count == 2 + v->model->outputs.items[words[1]].rank;
 }
 

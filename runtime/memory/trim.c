@@ -6,24 +6,20 @@ static bool is_oversized(size_t capacity, size_t asked) {
   return asked < capacity / 4;
 }
 
-// A KV cache's positions are state, and not workspace.
-static bool holds_positions(const tn_kv_cache *cache) {
-  return cache->shape[cache->record->axis] > 0;
-}
-
 static void count_block(tn_block *block, void *total) {
   if (!block->is_borrowed) *(size_t *)total += block->capacity;
 }
 
+// What a KV cache holds is state, and not workspace.
 size_t tn_trimmable_bytes(tenon_context *context) {
   const tenon_model *model = context->model;
   size_t total = tn_strings_bytes(&context->strings);
   for (size_t k = 0; k < model->inputs.count; k++)
     total += tn_strings_bytes(&context->inputs[k].strings);
   tn_visit_blocks(context, count_block, &total);
-  for (const tn_kv_cache *cache = context->kv_caches;
-       cache < context->kv_caches + model->kv_caches.count; cache++)
-    if (holds_positions(cache)) total -= tn_kv_cache_block(cache)->capacity;
+  for (tn_kv_cache *cache = context->kv_caches; cache < context->kv_caches + model->kv_caches.count;
+       cache++)
+    if (cache->is_held) total -= tn_kv_cache_block(cache)->capacity;
   return total;
 }
 
@@ -42,10 +38,9 @@ void tn_trim_context(tenon_context *context) {
   size_t asked = (size_t)tn_workspace_bytes(context);
   if (is_oversized(context->fixed.capacity, asked)) tenon_context_release_workspace(context);
   context->fixed.most_asked = context->fixed.capacity;
-  for (const tn_kv_cache *cache = context->kv_caches;
-       cache < context->kv_caches + model->kv_caches.count; cache++)
-    if (holds_positions(cache))
-      tn_kv_cache_block(cache)->most_asked = tn_kv_cache_block(cache)->capacity;
+  for (tn_kv_cache *cache = context->kv_caches; cache < context->kv_caches + model->kv_caches.count;
+       cache++)
+    if (cache->is_held) tn_kv_cache_block(cache)->most_asked = tn_kv_cache_block(cache)->capacity;
   tn_visit_blocks(context, trim_block, &context->allocator);
 
   for (size_t k = 0; k < model->inputs.count; k++) tn_strings_release(&context->inputs[k].strings);

@@ -62,12 +62,29 @@ static tenon_status carve(tenon_context *context, tn_block *block, int64_t size,
   return TENON_OK;
 }
 
+static tn_kv_cache *cache_of(const tenon_context *context, uint32_t output) {
+  for (size_t k = 0; k < context->model->kv_caches.count; k++)
+    if (context->kv_caches[k].record->output == output) return &context->kv_caches[k];
+  return NULL;
+}
+
+// A present that is not in place takes turns between two blocks, and starts as zeros in a third.
+static tenon_status reserve_for_carrying(tn_kv_cache *cache, int64_t size, tenon_error *error) {
+  tenon_context *context = cache->context;
+  tn_block *zeros = &context->inputs[cache->record->input].copy;
+  if (!zeros->data) TN_CHECK(tn_block_reserve(&context->allocator, zeros, size, 0, error));
+  return tn_block_reserve(&context->allocator, &cache->carried, size, 0, error);
+}
+
 // Outputs stay outside, so that they outlast another context's run in the same workspace.
 tenon_status tn_carve_block(tenon_context *context, uint32_t block, int64_t size,
                             tenon_error *error) {
   if (block >= context->model->outputs.count)
     return carve(context, &context->blocks[block], size, error);
   if (size > context->outputs[block].most_bytes) context->outputs[block].most_bytes = size;
+  tn_kv_cache *cache = cache_of(context, block);
+  if (cache && cache->is_held) return TENON_OK;  // Growing the block would lose its positions.
+  if (cache && !tn_is_kept_in_place(cache)) TN_CHECK(reserve_for_carrying(cache, size, error));
   if (context->blocks[block].is_borrowed) return TENON_OK;
   return tn_block_reserve(&context->allocator, &context->blocks[block], size, 0, error);
 }

@@ -43,7 +43,7 @@ tenon_status tenon_bind_output(tenon_context *context, int index, void *buffer, 
     return TN_FAIL(error, TENON_INVALID_ARGUMENT,
                    "output '%s' is not a tensor of numbers, and so takes no buffer",
                    output_name(context, part));
-  if (port->kv_cache && buffer)
+  if (buffer && tn_is_cached_in_place(port))
     return TN_FAIL(error, TENON_INVALID_ARGUMENT,
                    "output '%s' stays in the context as a cache, and so takes no buffer",
                    output_name(context, part));

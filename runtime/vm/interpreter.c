@@ -216,13 +216,20 @@ static tenon_status reserve(tenon_context *context, const uint32_t *operands, in
   return TENON_OK;
 }
 
-static tenon_status open_cache(tenon_context *context, const uint32_t *operands,
-                               tenon_error *error) {
-  int64_t *r = context->registers;
+static tenon_status open_cache(tenon_context *context, tn_opcode opcode, const uint32_t *operands,
+                               const uint32_t *end, tenon_error *error) {
   tn_kv_cache *cache = &context->kv_caches[operands[2]];
-  TN_CHECK(tn_open_kv_cache(cache, r[operands[3]], r[operands[4]], r[operands[5]], error));
-  r[operands[0]] = (intptr_t)context->blocks[cache->record->output].data;
-  r[operands[1]] = cache->panels;
+  const int64_t *x = gather(context, operands + 3, end);
+  if (opcode == TN_VM_KV_CACHE_ANEW) {
+    TN_CHECK(tn_renew_kv_cache(cache, x + 1, x[0], error));
+  } else if (opcode == TN_VM_KV_CACHE_PART) {
+    int64_t length = context->inputs[cache->record->input].extents[cache->record->axis];
+    TN_CHECK(tn_open_kv_cache(cache, (tn_positions){x[0], x[1]}, length, 0, error));
+  } else {
+    TN_CHECK(tn_open_kv_cache(cache, (tn_positions){x[0], x[1]}, x[1], x[2], error));
+  }
+  context->registers[operands[0]] = (intptr_t)tn_kv_cache_block(cache)->data;
+  context->registers[operands[1]] = cache->panels;
   return TENON_OK;
 }
 
@@ -258,7 +265,9 @@ static tenon_status step(tenon_context *context, tn_opcode opcode, const uint32_
     case TN_VM_OUTPUT: set_output(context, x); break;
     case TN_VM_RESERVE: return reserve(context, x, 0, error);
     case TN_VM_GROW: return reserve(context, x, r[x[3]], error);
-    case TN_VM_KV_CACHE: return open_cache(context, x, error);
+    case TN_VM_KV_CACHE:
+    case TN_VM_KV_CACHE_PART:
+    case TN_VM_KV_CACHE_ANEW: return open_cache(context, opcode, x, end, error);
     case TN_VM_SWAP: tn_block_swap(&context->blocks[x[0]], &context->blocks[x[1]]); break;
     case TN_VM_CARVE: return tn_carve_block(context, x[0], r[x[1]], error);
     case TN_VM_PLAN:

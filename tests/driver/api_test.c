@@ -170,6 +170,8 @@ static void failures_have_a_status_and_a_cause(tn_arena *arena) {
 
 static void a_cache_is_paired_when_compiling(tn_arena *arena) {
   tenon_compiler *compiler = create(arena);
+  fails(tenon_compiler_find_caches(NULL, &error), TENON_INVALID_ARGUMENT, "NULL");
+  succeeds(tenon_compiler_find_caches(compiler, &error));
   fails(tenon_compiler_add_cache(compiler, "x", NULL, &error), TENON_INVALID_ARGUMENT, "NULL");
   char name[] = "absent";
   succeeds(tenon_compiler_add_cache(compiler, name, name, &error));

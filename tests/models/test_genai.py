@@ -82,11 +82,22 @@ def test_float32(compiled, family):
             assert_match(actual, expected)
 
 
+class OnlyFirstPasts:
+    def __init__(self, session):
+        self._session = session
+
+    def run(self, inputs):
+        tokens = inputs.get("input_ids", inputs.get("inputs_embeds"))
+        if inputs["attention_mask"].shape[1] > tokens.shape[1]:
+            inputs = {name: x for name, x in inputs.items() if not name.startswith("past")}
+        return self._session.run(inputs)
+
+
 @pytest.mark.parametrize("family", ["gemma2", "gpt_oss", "qwen3_5_moe"])
-def test_with_the_growing_cache_in_place(compiled, family):
+def test_with_the_caches_in_the_context(compiled, family):
     """Each has one layer whose state is of a fixed size, and then one whose cache grows."""
     (path,) = built(family, "fp32")
-    engine = compiled(path, 3, "--cache", "past_key_values.1.*=present.1.*")
+    engine = OnlyFirstPasts(compiled(path, 3, "--cache", "auto"))
     for expected, actual in decode(path, Peer(path), engine):
         assert_match(actual, expected)
 

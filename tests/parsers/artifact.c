@@ -34,6 +34,7 @@ static void ask_port(const tenon_port *port) {
     touch_string(tenon_port_extent_name(port, axis));
   tenon_port_key_dtype(port);
   tenon_port_cache_axis(port);
+  tenon_port_cache_partner(port);
 }
 
 static void load(const char *bytes, size_t size) {

@@ -6,6 +6,7 @@
 #include "frontend/ops/axis.h"
 #include "frontend/ops/movement/selection.h"
 #include "ir/graph/build/iterate.h"
+#include "ir/graph/kv_cache.h"
 #include "tests/support/compiled.h"
 
 enum { MOST_ROWS = 40, WIDTH = 3, SUMS = 0, RUNNING = 1, POSITIVES = 2, OUTPUTS = 3 };
@@ -327,6 +328,7 @@ static artifact compile_cache(tn_arena *arena, int64_t most_rows) {
   tn_value *present = tn_concat(b, parts, 2, 0);
   tn_node_set_op(present->region->graph, present->node, TN_OP_APPEND);
   tn_test_output(b, "present", present);
+  b->graph->outputs.items[0].cache = tn_implied_pair(b->graph, 0);
   tn_codegen_options options = tn_test_optimize(b, 3);
   artifact file;
   file.bytes = tn_codegen_to_memory(b->graph, &options, &file.size);

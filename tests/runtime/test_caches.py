@@ -268,11 +268,10 @@ def test_run_starts_empty_or_from_a_given_past(tenon):
     assert "no other input tells its dimension 'wide'" in tenon.refusal("run", untied, "x=[[1,2]]")
 
 
-def test_a_merged_decoder_needs_its_branch_chosen(tenon):
+def test_a_merged_decoder_may_have_its_branch_chosen(tenon):
     model = tenon.model("""main (float[new] x, float[past] past_x, bool use) => (present_x) {
         present_x = If(use) <then_branch = a () => (r) { r = Concat<axis = 0>(past_x, x) },
                              else_branch = b () => (s) { s = Identity(x) }> }""")
-    assert "choose its branch with --const" in tenon.refusal("run", model, *CACHE)
     x = noise(3)
     (present,) = tenon.run(model, *CACHE, "--const", "use=true", x=x, past_x=-x)
     assert_close(present, np.concatenate([-x, x]))
@@ -285,22 +284,13 @@ DROPS = "kept = Slice(past, zero, end) present = Concat<axis = 0>(kept, x)"
 @pytest.mark.parametrize(
     ("body", "pairs", "words"),
     [
-        (APPENDS, ["past"], "--cache takes PAST=PRESENT"),
+        (APPENDS, ["past"], "--cache takes auto|none|PAST=PRESENT"),
         (APPENDS, ["old*=present*"], "no input is called 'old*'; the model has 'x', 'past'"),
         (APPENDS, ["past=new"], "no output is called 'new'"),
         (APPENDS, ["p*=present"], "one * each"),
         (APPENDS, ["past=present", "pa*=present*"], "no output is called 'presentst'"),
         (APPENDS, ["past=present", "past=y"], "in another pair"),
-        (APPENDS, ["past=y"], "it comes from node 'y' (Neg)"),
-        (APPENDS, ["x=present"], "not the input with more at the end"),
-        (f"{DROPS} y = Neg(past)", ["past=present"], "which the model still uses"),
-        (f"early = Neg(past) {DROPS} y = Abs(early)", ["past=present"], "still uses"),
-        (
-            "y = NonZero(past) z = Cast<to = 1>(y) w = Squeeze(z, zero) "
-            "present = Concat<axis = 0>(past, w)",
-            ["past=present"],
-            "before the output's length is known",
-        ),
+        ("present = Cast<to = 7>(past) y = Neg(x)", ["past=present"], "element types or their"),
     ],
 )
 def test_refusals(tenon, body, pairs, words):
@@ -308,3 +298,29 @@ def test_refusals(tenon, body, pairs, words):
         <int64[1] zero = {{0}}, int64[1] end = {{-1}}> {{ {body} }}""")
     flags = [word for pair in pairs for word in ("--cache", pair)]
     assert words in tenon.refusal("compile", model, "-o", "unwritten.tenon", *flags)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "present = Neg(x) y = Abs(past)",
+        "present = Concat<axis = 0>(x, past) y = Neg(x)",
+        f"{DROPS} y = Neg(past)",
+        f"early = Neg(past) {DROPS} y = Abs(early)",
+        "y = NonZero(past) z = Cast<to = 1>(y) w = Squeeze(z, zero) "
+        "present = Concat<axis = 0>(past, w)",
+        "kept = Slice(past, zero, end) y = Concat<axis = 0>(kept, x) present = Identity(past)",
+    ],
+)
+def test_what_cannot_be_appended_in_place_is_carried(tenon, body):
+    model = tenon.model(f"""main (float[new] x, float[old] past) => (present, y)
+        <int64[1] zero = {{0}}, int64[1] end = {{-1}}> {{ {body} }}""")
+    theirs, past = onnxruntime.InferenceSession(model), noise(4)
+    with Session(tenon.compile(model, 3, "--cache", "past=present")) as ours:
+        for k in range(4):
+            inputs = {"x": noise(2 + k, seed=k)}
+            expected = theirs.run(None, inputs | {"past": past})
+            actual = ours.run(inputs if k else inputs | {"past": past})
+            for own, wanted in zip(actual, expected, strict=True):
+                assert_close(own, wanted)
+            past = expected[0]

@@ -67,19 +67,22 @@ class LanguageModel:
         parts = ("key", "value")
         return [f"past_key_values.{layer}.{part}" for layer in range(self.layers) for part in parts]
 
-    def inputs(self, batch: int, length: int, past: int) -> Inputs:
+    def tokens(self, batch: int, length: int, past: int) -> Inputs:
         """`length` new tokens after `past` cached ones."""
         return {
             "input_ids": integers(self.vocabulary, batch, length),
             "attention_mask": np.ones((batch, past + length), np.int64),
             "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
-        } | {
+        }
+
+    def inputs(self, batch: int, length: int, past: int) -> Inputs:
+        return self.tokens(batch, length, past) | {
             name: normal(batch, self.cached_heads, past, 64, seed=k)
             for k, name in enumerate(self.past_names)
         }
 
 
-CACHE_FLAGS = "--cache", "past_key_values.*=present.*"
+CACHE_FLAGS = "--cache", "auto"
 GPT2 = LanguageModel(layers=12, cached_heads=12, vocabulary=50257)
 SMOLLM2 = LanguageModel(layers=30, cached_heads=3, vocabulary=49152)
 QWEN2 = LanguageModel(layers=24, cached_heads=2, vocabulary=151936)

@@ -95,13 +95,12 @@ bool tn_builds_agree(const tn_build *a, const tn_build *b) {
 // Fills a column of `ms`, whose rows are the sites and then the whole call.
 static void take_turn(tn_build *build, double *ms, int turn) {
   const tn_session *session = &build->session;
-  int64_t past = tn_session_past_length(session);
   tenon_error error;
   tn_session_require(session, tn_profile_start(session->context, &error), &error);
   double start = tn_now_ms(), spent = 0;
   int calls = 0;
   for (; spent < TURN_MS; calls++) {
-    tn_session_repeat(session, past);
+    tn_session_repeat(session);
     spent = tn_now_ms() - start;
   }
   build->sites = tn_profile_sites(session->context, &build->site_count);
