@@ -1,6 +1,7 @@
-"""What `tenon check --engine CMD` asks of its command; docs/check.md describes the files.
+"""What Tenon asks of the command of --engine or --transform; see docs/other-tools.md.
 
-An adapter names its engine's levels, the least optimized first, and loads a model at each.
+An engine's adapter names its levels, the least optimized first, and loads a model at each. An
+optimizer's adapter gives a function on a ModelProto. Either stays alive between models.
 """
 
 from __future__ import annotations
@@ -8,8 +9,12 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from tenon_serving.server import run_command
+from tenon_serving.transforms import Transform, apply
 
 Run = Callable[[dict[str, Any]], Sequence[Any]]
 Load = Callable[[str], Run]
@@ -43,11 +48,8 @@ def write_outputs(folder: Path, outputs: Sequence[Any]) -> None:
             onnx.save_tensor(numpy_helper.from_array(output), folder / f"output_{k}.pb")
 
 
-def serve(levels: Mapping[str, Load]) -> None:
-    if len(sys.argv) != 3:
-        print(f"usage: tenon check MODEL --engine 'python {sys.argv[0]}'", file=sys.stderr)
-        sys.exit(2)
-    model, folder = sys.argv[1], Path(sys.argv[2])
+def run_levels(levels: Mapping[str, Load], model: str, path: str) -> None:
+    folder = Path(path)
     (folder / "levels.txt").write_text("".join(f"{name}\n" for name in levels))
     for number, load in enumerate(levels.values()):
         run = None
@@ -59,3 +61,11 @@ def serve(levels: Mapping[str, Load]) -> None:
                 write_outputs(results, run(read_inputs(data_set)))
             except Exception as error:
                 (results / "error.txt").write_text(str(error).strip(), errors="replace")
+
+
+def serve(levels: Mapping[str, Load]) -> None:
+    run_command(partial(run_levels, levels), f"--engine 'python {sys.argv[0]}'")
+
+
+def serve_transform(transform: Transform) -> None:
+    run_command(partial(apply, transform), f"--transform 'python {sys.argv[0]} {{in}} {{out}}'")

@@ -36,6 +36,7 @@ typedef struct tn_check_options {
   tn_import_options import;
   tn_subject subject;
   const char *argument;
+  const struct tn_tool *tool;          // Runs that command; see check/run/tool.h.
   const char *tune, *plan;             // As in tn_compile_options,
   const struct tn_pipeline *pipeline;  // and so is this.
   uint64_t seed;
@@ -119,6 +120,7 @@ tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_
 // A table with a row for each case and a column for each level, the reasons, and the verdict.
 void tn_check_print(tn_text *text, const tn_check_report *report);
 void tn_print_blame(tn_text *text, const tn_check_report *report);
+void tn_print_sides(tn_text *text, const tn_blame *blame);  // Its `before` and `after`.
 // The same and more, as one HTML page that needs nothing else.
 void tn_check_write_page(tn_text *page, const tn_check_report *report, const char *title);
 static inline const char *tn_before_heading(const tn_blame *blame) {

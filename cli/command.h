@@ -36,6 +36,8 @@ typedef struct tn_request {
   const char *against;
   const char *transform;
   const char *engine;
+  const char *op_types, *skipped_op_types, *dtypes, *opsets, *mutate;  // What `fuzz` aims at.
+  tn_words known;
   const char *reduce;
   const char *report;
   const char *drawing;
@@ -48,6 +50,7 @@ typedef struct tn_request {
   int threads;  // 0 where not given,
   int runs;     // like those that follow.
   int seconds;
+  int budget;
   int count;
   int nodes;
   int jobs;

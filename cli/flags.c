@@ -191,6 +191,10 @@ static void add_library(parser *p, const char *value) {
   TN_PUSH(p->arena, p->request.compile.import.custom.libraries, value);
 }
 
+static void add_known(parser *p, const char *value) {
+  TN_PUSH(p->arena, p->request.known, value);
+}
+
 static void set_level(parser *p, const char *value) {
   p->request.compile.level = (int)parse_number(p, value, 0, TN_MAX_LEVEL);
   p->request.has_level = true;
@@ -237,6 +241,12 @@ SETTER(set_expect, expect, value)
 SETTER(set_against, against, value)
 SETTER(set_transform, transform, value)
 SETTER(set_engine, engine, value)
+SETTER(set_ops, op_types, value)
+SETTER(set_skip_ops, skipped_op_types, value)
+SETTER(set_types, dtypes, value)
+SETTER(set_opset, opsets, value)
+SETTER(set_mutate, mutate, value)
+SETTER(set_budget, budget, (int)parse_number(p, value, 1, MAX_SECONDS))
 SETTER(set_reduce, reduce, value)
 SETTER(set_report, report, value)
 SETTER(set_randomize, randomizes_weights, true)
@@ -288,7 +298,7 @@ static const tn_flag flags[] = {
     {"--plans", "FILE", "where measured plans are kept (default: MODEL.plans)", set_plans},
     {"--measure", NULL, "time the likeliest plans on this machine, and keep the best", set_measure},
     {"--at", "NAME=N", "measure at this size of a dimension; may be repeated", set_at},
-    {"--budget", "SECONDS", "how long to measure (default 60)", set_timeout},
+    {"--budget", "SECONDS", "how long to measure (default 60), or to fuzz", set_budget},
     {"--verify", NULL, "verify the IR after every pass", set_verify},
     {"--checked", NULL, "keep the lower levels, and compare with them at run time", set_checked},
     // In the order of tn_emit_kind.
@@ -321,6 +331,12 @@ static const tn_flag flags[] = {
     {"--timeout", "SECONDS", "for each level or command (default 600; 60 in fuzz)", set_timeout},
     {"--count", "N", "models to make (default 100)", set_count},
     {"--nodes", "N", "at least so many in each model (default: from 2 to 14)", set_nodes},
+    {"--ops", "A,B,...", "put these operators in the models, often one after another", set_ops},
+    {"--skip-ops", "A,B,...", "put none of these in", set_skip_ops},
+    {"--types", "A,B,...", "compute on these element types, such as float16,int8", set_types},
+    {"--opset", "N[..M]", "of the models (default: 18 and some later ones)", set_opset},
+    {"--mutate", "MODEL.onnx", "make the models by changing parts of this one", set_mutate},
+    {"--known", "PATH", "go past the findings of this folder or file; may be repeated", add_known},
     {"--jobs", "N", "models at a time (default: one for each CPU)", set_jobs},
     {"--stop-after", "N", "end once so many kinds of fault are found", set_stop_after},
     {"--generate", NULL, "only write the models to -o, as ONNX test folders", set_generate},

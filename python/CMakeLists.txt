@@ -18,6 +18,12 @@ foreach(file ${modules} ${CMAKE_CURRENT_SOURCE_DIR}/tenon/_stand_in ${PROJECT_BI
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
 endforeach()
+file(GLOB adapters CONFIGURE_DEPENDS ../adapters/*.py ../adapters/tenon_serving tenon/adapters/*.py)
+file(MAKE_DIRECTORY ${package}/adapters)
+foreach(file ${adapters})
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/adapters/${name} SYMBOLIC)
+endforeach()
 
 if(SKBUILD)
   set(in_the_wheel COMPONENT python EXCLUDE_FROM_ALL)

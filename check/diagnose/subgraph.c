@@ -217,6 +217,7 @@ static void retry(void *argument) {
                           .is_for_part = true},
       .subject = first->subject,
       .argument = first->argument,
+      .tool = first->tool,
       .tune = first->tune,
       .plan = first->plan,
       .pipeline = first->pipeline,

@@ -1,18 +1,21 @@
 // Each model is made and checked in a process of its own, so that nothing ends the campaign. Only
 // the first model of a group is reduced.
+#include <glob.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system/file.h"
 #include "check/cases/test_folder.h"
-#include "check/fuzz/fuzz.h"
+#include "check/fuzz/recipe.h"
 #include "check/run/child.h"
 #include "driver/driver.h"
+#include "runtime/threads/thread.h"
 
-enum { VERDICT, CULPRIT, STORY };
+enum { VERDICT, CULPRIT, STORY, OP_TYPE };
 enum { PROCESSES_IN_A_CHECK = 5, PROCESSES_IN_A_REDUCTION = 50 };  // That use all their time.
-static const double case_work = 1e6;  // Many models find more than large shapes do.
 
 typedef struct trial {
   const tn_campaign *campaign;
@@ -37,7 +40,8 @@ static const char *culprit_of(tn_arena *arena, const tn_check_report *report) {
 }
 
 static void write_generated(const trial *t, const tn_draft *model, const tn_graph *graph) {
-  tn_case_maker maker = {model->arena, graph, t->seed, .is_foreign = true, .case_work = case_work};
+  tn_case_maker maker = {model->arena, graph, t->seed, .is_foreign = true,
+                         .case_work = TN_FUZZED_CASE_WORK};
   tn_add_cases(&maker, NULL);
   const tn_case *chosen = maker.cases.items;
   while (chosen->reference.outcome.refusal && chosen + 1 < maker.cases.items + maker.cases.count)
@@ -62,15 +66,22 @@ static void try_model(tn_child *child, void *argument) {
   options.model = tn_arena_format(arena, "%s/model.onnx", t->scratch);
   options.seed = t->seed;
   options.reduce_to = t->folder;
-  options.case_work = case_work;
+  options.case_work = TN_FUZZED_CASE_WORK;
   // Every second model gets random plans, and the others those that users get.
   if (!options.plan && t->seed % 2 && options.subject == TN_LEVELS)
     options.plan = tn_arena_format(arena, "random=%" PRIu64, t->seed);
   options.import.finds_kv_caches = options.subject == TN_LEVELS && !campaign->only_generates;
-  options.report_progress = NULL;
-  tn_model_wish wish = {t->seed, campaign->nodes,
-                        options.subject != TN_LEVELS || campaign->only_generates};
-  tn_draft model = tn_generate_model(arena, &wish, options.model);
+  tn_model_wish wish = campaign->wish;
+  wish.seed = t->seed;
+  wish.is_portable = options.subject != TN_LEVELS || campaign->only_generates;
+  tn_draft model =
+      (wish.specimen ? tn_mutate_model : tn_generate_model)(arena, &wish, options.model);
+  if (!model.graph.outputs.count) {
+    tn_child_send(child, &(tn_message){STORY, .text = "no valid model has what is asked for"});
+    return;
+  }
+  for (int n = 0; n < model.graph.nodes.count && wish.aim.op_types.count; n++)
+    tn_child_send(child, &(tn_message){OP_TYPE, .text = model.graph.nodes.items[n].op_type});
   if (t->folder) {
     tn_make_folder(arena, t->folder);
     tn_draft_write(&model, tn_arena_format(arena, "%s/original.onnx", t->folder));
@@ -102,7 +113,7 @@ static void start(tn_arena *arena, trial *t) {
 }
 
 // Returns the verdict, and fills in `found` for a mismatch, or its story for what is inconclusive.
-static tn_verdict finish(tn_arena *arena, trial *t, tn_finding_group *found) {
+static tn_verdict finish(tn_arena *arena, trial *t, tn_finding_group *found, tn_names *unmade) {
   tn_child_result result = tn_child_finish(&t->child);
   tn_verdict verdict = result.failure ? TN_MISMATCH : TN_INCONCLUSIVE;
   *found = (tn_finding_group){"the importer or the checker", t->seed, 1, .folder = t->folder};
@@ -112,16 +123,32 @@ static tn_verdict finish(tn_arena *arena, trial *t, tn_finding_group *found) {
     if (message->tag == VERDICT) verdict = (tn_verdict)message->key;
     if (message->tag == CULPRIT) found->culprit = tn_arena_format(arena, "%s", message->text);
     if (message->tag == STORY) found->story = tn_arena_format(arena, "%s", message->text);
+    for (int j = unmade->count - 1; j >= 0 && message->tag == OP_TYPE; j--)
+      if (!strcmp(unmade->items[j], message->text))
+        unmade->items[j] = unmade->items[--unmade->count];
   }
   tn_arena_destroy(t->child.arena);
   return verdict;
 }
 
+// ---- Groups
+
+static bool join_group(tn_finding_group *groups, int count, const tn_finding_group *found) {
+  for (int k = 0; k < count; k++) {
+    if (strcmp(groups[k].culprit, found->culprit) != 0) continue;
+    groups[k].count++;
+    return true;
+  }
+  return false;
+}
+
 static void add_to_group(tn_arena *arena, const tn_campaign *campaign, tn_campaign_result *result,
                          tn_finding_group found) {
-  for (int k = 0; k < result->groups.count; k++) {
-    if (strcmp(result->groups.items[k].culprit, found.culprit) != 0) continue;
-    result->groups.items[k].count++;
+  if (join_group(result->groups.items, result->groups.count, &found) ||
+      join_group(result->known_groups.items, result->known_groups.count, &found))
+    return;
+  if (tn_is_listed(campaign->known, found.culprit)) {
+    TN_PUSH(arena, result->known_groups, found);
     return;
   }
   if (campaign->folder) {
@@ -130,31 +157,70 @@ static void add_to_group(tn_arena *arena, const tn_campaign *campaign, tn_campai
         .folder = tn_arena_format(arena, "%s/seed_%" PRIu64, campaign->folder, found.first_seed)};
     tn_finding_group reduced;
     start(arena, &again);
-    if (finish(arena, &again, &reduced) == TN_MISMATCH) found.story = reduced.story;
+    if (finish(arena, &again, &reduced, &result->unmade) == TN_MISMATCH)
+      found.story = reduced.story;
     found.folder = again.folder;
+    tn_text cause = {.arena = arena};
+    tn_text_printf(&cause, "%s\n", found.culprit);
+    tn_make_folder(arena, found.folder);
+    tn_write_file(tn_arena_format(arena, "%s/cause.txt", found.folder), &cause);
   }
   TN_PUSH(arena, result->groups, found);
+}
+
+static void read_lines(tn_arena *arena, const char *path, tn_names *lines) {
+  tn_text file = tn_read_file(arena, path);
+  char *rest = tn_arena_format(arena, "%s", tn_text_string(&file));
+  for (const char *line; (line = strtok_r(rest, "\r\n", &rest));) TN_PUSH(arena, *lines, line);
+}
+
+static void free_matches(void *matches) {
+  globfree(matches);
+}
+
+void tn_read_known_culprits(tn_arena *arena, const char *path, tn_names *known) {
+  struct stat status;
+  if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
+    read_lines(arena, path, known);
+    return;
+  }
+  tn_text pattern = {.arena = arena};
+  for (const char *c = path; *c; c++) tn_text_printf(&pattern, *c == '/' ? "%c" : "\\%c", *c);
+  tn_text_printf(&pattern, "/{,*/}cause.txt");
+  glob_t *matches = TN_NEW(arena, glob_t);
+  glob(tn_text_string(&pattern), GLOB_BRACE, NULL, matches);
+  tn_arena_defer(arena, free_matches, matches);
+  for (size_t k = 0; k < matches->gl_pathc; k++) read_lines(arena, matches->gl_pathv[k], known);
 }
 
 tn_campaign_result tn_run_campaign(tn_arena *arena, const tn_campaign *campaign) {
   const tn_check_options *options = &campaign->check;
   tn_campaign_result result = {0};
+  const tn_names *aimed = &campaign->wish.aim.op_types;
+  for (int k = 0; k < aimed->count; k++) TN_PUSH(arena, result.unmade, aimed->items[k]);
   trial *trials = TN_NEW_ARRAY(arena, trial, campaign->jobs);
-  for (int started = 0, end = campaign->count; result.models < end; result.models++) {
-    for (; started < end && started < result.models + campaign->jobs; started++) {
+  int64_t beginning = tn_nanoseconds();
+  for (int started = 0, end = campaign->count; result.models < end;) {
+    for (; started < end && started - result.models < campaign->jobs; started++) {
       trials[started % campaign->jobs] =
           (trial){campaign, .seed = options->seed + (uint64_t)started};
       start(arena, &trials[started % campaign->jobs]);
     }
-    if (options->report_progress)
-      options->report_progress(options->state, "models", (double)result.models / end);
     tn_finding_group found;
-    tn_verdict verdict = finish(arena, &trials[result.models % campaign->jobs], &found);
+    tn_verdict verdict =
+        finish(arena, &trials[result.models % campaign->jobs], &found, &result.unmade);
     result.verdicts[verdict]++;
-    if (!result.models) result.reason = found.story;
-    if (verdict != TN_INCONCLUSIVE) result.reason = NULL;
+    if (!result.models++) result.reason = found.story;
+    if (verdict != TN_INCONCLUSIVE || (campaign->only_generates && !found.story))
+      result.reason = NULL;
     if (verdict == TN_MISMATCH) add_to_group(arena, campaign, &result, found);
-    if (campaign->most_groups && result.groups.count >= campaign->most_groups) end = started;
+    double spent =
+        campaign->seconds ? (double)(tn_nanoseconds() - beginning) / 1e9 / campaign->seconds : 0;
+    if (campaign->report_progress)
+      campaign->report_progress(options->state, &result,
+                                fmin(1, fmax(spent, (double)result.models / campaign->count)));
+    if (spent >= 1 || (campaign->most_groups && result.groups.count >= campaign->most_groups))
+      end = started;
   }
   return result;
 }

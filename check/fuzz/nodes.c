@@ -14,9 +14,10 @@ tn_draft_node tn_new_node(tn_generator *g, const char *op_type, const char *attr
                           const tn_term *const *inputs) {
   tn_arena *arena = g->draft.arena;
   tn_draft_node node = {.op_type = op_type};
-  for (; *inputs; inputs++) TN_PUSH(arena, node.inputs, (*inputs)->name);
+  for (int k = 0; inputs[k]; k++) TN_PUSH(arena, node.inputs, inputs[k]->name);
   while (node.outputs.count < outputs) TN_PUSH(arena, node.outputs, tn_new_name(g, op_type));
   tn_draft_add_attributes(arena, &node, attributes);
+  tn_fit_opset(g, &node, inputs);
   return node;
 }
 

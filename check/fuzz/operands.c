@@ -55,6 +55,7 @@ static bool suits(const tn_type *type, unsigned types, int least_rank, int most_
 }
 
 const tn_term *tn_operand(tn_generator *g, int least_rank, int most_rank, tn_axes fixed) {
+  if (g->link && suits(&g->link->type, g->types, least_rank, most_rank, fixed)) return g->link;
   for (int k = g->terms.count - 1, passed = 0; k >= 0 && passed < RECENT; k--) {
     if (!suits(&g->terms.items[k]->type, g->types, least_rank, most_rank, fixed)) continue;
     if (tn_draw(g, 0, 2)) return g->terms.items[k];

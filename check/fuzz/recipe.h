@@ -39,6 +39,8 @@ typedef struct tn_generator {
   tn_dims *dims;
   TN_LIST(const tn_term *) terms;     // Inputs and results, oldest first.
   TN_LIST(const tn_term *) presents;  // Results that must be outputs.
+  tn_aim aim;
+  const tn_term *link;  // While a chain grows, the value that the next operator must read.
   // Of the recipe at work.
   const char *op_type;
   unsigned types;
@@ -49,7 +51,7 @@ typedef struct tn_recipe {
   const char *op_types;  // One is drawn. Each stands between spaces.
   unsigned types;
   void (*make)(tn_generator *g);
-  int weight;  // How often it is drawn.
+  int weight;  // How often it is drawn. At 0, it is followed only for its operator's sake.
 } tn_recipe;
 
 extern const tn_recipe tn_arithmetic_recipes[];
@@ -64,6 +66,17 @@ extern const tn_recipe tn_planned_recipes[];
 extern const tn_recipe tn_quantized_recipes[];
 extern const tn_recipe tn_contributed_recipes[];
 extern const tn_recipe tn_mask_recipes[];
+
+// ---- Names (aim.c)
+
+bool tn_is_listed(tn_names names, const char *name);
+tn_names tn_split_names(tn_arena *arena, const char *list);  // At commas and spaces.
+
+// ---- The whole model (generator.c)
+
+tn_names tn_recipe_op_types(tn_arena *arena);  // Each once.
+// Gives the model its outputs, from among the terms, and writes it.
+void tn_finish_model(tn_generator *g);
 
 // ---- Chance (chance.c)
 
@@ -118,6 +131,8 @@ const char *tn_new_name(tn_generator *g, const char *stem);
 // `inputs` ends in NULL. The node is not yet part of any graph.
 tn_draft_node tn_new_node(tn_generator *g, const char *op_type, const char *attributes, int outputs,
                           const tn_term *const *inputs);
+// Respells the node for an old opset, or undoes the recipe if it is too new. (opsets.c)
+void tn_fit_opset(tn_generator *g, tn_draft_node *node, const tn_term *const *inputs);
 // Returns its first result.
 const tn_term *tn_add_node(tn_generator *g, const tn_draft_node *node);
 const tn_term *tn_apply(tn_generator *g, const char *op_type, const char *attributes, int outputs,

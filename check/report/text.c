@@ -127,6 +127,11 @@ void tn_print_blame(tn_text *text, const tn_check_report *report) {
                    report->reduced_nodes == 1 ? "" : "s", report->reduced_operators);
 }
 
+void tn_print_sides(tn_text *text, const tn_blame *blame) {
+  if (blame->before) tn_text_printf(text, "\n%s:\n%s", tn_before_heading(blame), blame->before);
+  if (blame->after) tn_text_printf(text, "\n%s:\n%s", tn_after_heading(blame), blame->after);
+}
+
 void tn_check_print(tn_text *text, const tn_check_report *report) {
   print_table(text, report);
   for (int r = 0; r < report->rows.count; r++) {
@@ -143,11 +148,9 @@ void tn_check_print(tn_text *text, const tn_check_report *report) {
   for (int k = 0; k < report->notes.count; k++)
     tn_text_printf(text, "note: %s\n", report->notes.items[k]);
   if (report->verdict == TN_MISMATCH) {
-    const tn_blame *blame = &report->blame;
     tn_text_printf(text, "\n");
     tn_print_blame(text, report);
-    if (blame->before) tn_text_printf(text, "\n%s:\n%s", tn_before_heading(blame), blame->before);
-    if (blame->after) tn_text_printf(text, "\n%s:\n%s", tn_after_heading(blame), blame->after);
+    tn_print_sides(text, &report->blame);
     tn_text_printf(text, "\n");
   }
   tn_text_printf(text, "%s\nverdict: %s\n", tn_judged_text(text->arena, report),

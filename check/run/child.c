@@ -55,14 +55,14 @@ static tn_text read_all(const tn_child *child) {
 }
 
 // NULL for a clean exit.
-static const char *describe_end(const tn_child *child, int status) {
+static const char *describe_end(tn_arena *arena, int status, int seconds) {
   if (WIFEXITED(status))
     return WEXITSTATUS(status)
-               ? tn_arena_format(child->arena, "it ended with status %d", WEXITSTATUS(status))
+               ? tn_arena_format(arena, "it ended with status %d", WEXITSTATUS(status))
                : NULL;
   if (WTERMSIG(status) == SIGALRM)
-    return tn_arena_format(child->arena, "it was stopped after %d seconds", child->seconds);
-  return tn_arena_format(child->arena, "it crashed: %s", strsignal(WTERMSIG(status)));
+    return tn_arena_format(arena, "it was stopped after %d seconds", seconds);
+  return tn_arena_format(arena, "it crashed: %s", strsignal(WTERMSIG(status)));
 }
 
 // ---- Work
@@ -160,7 +160,7 @@ tn_child_result tn_child_finish(tn_child *child) {
   child->pid = -1;
   tn_text rest = read_all(child);
   stop(child);
-  tn_child_result result = {.failure = describe_end(child, status)};
+  tn_child_result result = {.failure = describe_end(child->arena, status, child->seconds)};
   for (tn_message message; take_message(child, &rest, &message);) {
     if (message.tag != RAISED) {
       TN_PUSH(child->arena, result.messages, message);
@@ -234,9 +234,21 @@ static int wait_for_group(tn_child *child) {
   return ended.si_pid ? status : SIGALRM;
 }
 
+const char *tn_command_failure(tn_arena *arena, int status, int seconds, tn_text output) {
+  enum { SHOWN_BYTES = 2000 };
+  while (output.size && output.bytes[output.size - 1] == '\n') output.bytes[--output.size] = '\0';
+  const char *end = describe_end(arena, status, seconds), *printed = tn_text_string(&output);
+  if (!end || !output.size) return end;
+  if (output.size > SHOWN_BYTES) {
+    printed += output.size - SHOWN_BYTES;
+    if (strchr(printed, '\n')) printed = strchr(printed, '\n') + 1;
+  }
+  return tn_arena_format(arena, "%s, having printed:\n%s", end, printed);
+}
+
 const char *tn_run_command(tn_arena *arena, const char *command, const char *const *substitutions,
                            int seconds) {
-  enum { NOT_STARTED = 127, SHOWN_BYTES = 600 };
+  enum { NOT_STARTED = 127 };
   static const char excuse[] = "cannot run ";
   char **words = split_words(arena, command, substitutions);
   // The command waits at this gate until a watchdog is there to kill whatever it starts.
@@ -264,13 +276,9 @@ const char *tn_run_command(tn_arena *arena, const char *command, const char *con
   tn_arena_destroy(watch);
   tn_text output = read_all(child);
   stop(child);
-  while (output.size && output.bytes[output.size - 1] == '\n') output.bytes[--output.size] = '\0';
   const char *printed = tn_text_string(&output);
   if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_STARTED &&
       !strncmp(printed, excuse, strlen(excuse)))
     tn_raise(tn_arena_diag(arena), TN_INVALID, "%s", printed);
-  const char *end = describe_end(child, status);
-  if (!end || !output.size) return end;
-  if (output.size > SHOWN_BYTES) printed += output.size - SHOWN_BYTES;
-  return tn_arena_format(arena, "%s, having printed:\n%s", end, printed);
+  return tn_command_failure(arena, status, seconds, output);
 }

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "base/text/text.h"
 #include "base/values/intern.h"
 #include "check/oracle/trace.h"
 
@@ -40,5 +41,7 @@ tn_child_result tn_child_finish(tn_child *child);
 // TN_INVALID if it cannot be started.
 const char *tn_run_command(tn_arena *arena, const char *command, const char *const *substitutions,
                            int seconds);
+// What that returns, for a `status` as of waitpid(). SIGALRM stands for the time limit.
+const char *tn_command_failure(tn_arena *arena, int status, int seconds, tn_text output);
 
 #endif

@@ -1,4 +1,4 @@
-// Another runtime as the subject. docs/check.md has what its command is given and must leave.
+// Another runtime as the subject. docs/other-tools.md has what its command is given and must leave.
 #include <string.h>
 #include <unistd.h>
 
@@ -6,6 +6,7 @@
 #include "base/values/element.h"
 #include "check/cases/test_folder.h"
 #include "check/diagnose/subgraph.h"
+#include "check/run/tool.h"
 #include "check/subjects/subjects.h"
 
 typedef struct engine_run {
@@ -59,9 +60,7 @@ static engine_run run_engine(tn_examination *e) {
     if (!c->reference.outcome.refusal)
       data_sets[row] = tn_write_inputs(arena, folder, number++, &c->problem);
   }
-  const char *failure = tn_run_command(
-      arena, tn_arena_format(arena, "%s {model} {folder}", e->options->argument),
-      (const char *[]){"model", e->options->model, "folder", folder, NULL}, e->options->seconds);
+  const char *failure = tn_run_tool(arena, e->options->tool, e->options->model, folder);
   engine_run run = {.levels = read_levels(e, folder, failure)};
   run.outcomes = TN_NEW_ARRAY(arena, tn_outcome, run.levels.count * rows);
   if (!failure) failure = "it left no outputs";

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "check/diagnose/pairing.h"
+#include "check/run/tool.h"
 #include "check/subjects/subjects.h"
 #include "driver/driver.h"
 #include "ir/text/literal.h"
@@ -36,9 +37,7 @@ static const tn_graph *transform(tn_examination *e, tn_finding *failed) {
   e->other_path = tn_temporary_path(
       e, tn_is_text_ir(e->options->model) ? "transformed.tir" : "transformed.onnx");
   *failed = (tn_finding){TN_MISMATCH, .key = -1};
-  failed->reason = tn_run_command(
-      e->scratch, e->options->argument,
-      (const char *[]){"in", e->options->model, "out", e->other_path, NULL}, e->options->seconds);
+  failed->reason = tn_run_tool(e->scratch, e->options->tool, e->options->model, e->other_path);
   if (!failed->reason && access(e->other_path, F_OK) != 0) failed->reason = "it wrote no model";
   failed->reason = tn_keep(e, failed->reason);
   loading l = {.e = e};

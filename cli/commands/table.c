@@ -97,7 +97,8 @@ static const tn_command commands[] = {
         .name = "fuzz",
         .operands = "",
         .summary = "Check generated models, and reduce and group the mismatches.",
-        .flags = SUBJECT_FLAGS " -o --precision --count --nodes --jobs --stop-after --generate ",
+        .flags = SUBJECT_FLAGS " -o --precision --count --nodes --jobs --stop-after --generate"
+                               " --ops --skip-ops --types --opset --mutate --known --budget ",
         .takes = TN_NO_OPERAND,
         .run = tn_command_fuzz,
         .details = "With --transform or --engine, the subject is another tool instead of Tenon. "

@@ -61,6 +61,12 @@ const char *tn_draft_node_name(const tn_draft_node *node);
 tn_map tn_draft_makers(tn_arena *arena, const tn_draft_graph *graph);
 const tn_draft_constant *tn_draft_find_constant(const tn_draft_graph *graph, const char *name);
 
+// Of a node's attribute number `k`.
+const char *tn_draft_attribute_name(const tn_draft_node *node, int k);
+// Its value in the spelling below, or NULL where there is none, as for a tensor or a graph. A list
+// of floats is spelled too, though it cannot be added.
+const char *tn_draft_attribute_text(tn_arena *arena, const tn_draft_node *node, int k);
+
 // Adds attributes spelled as "axis=-1 alpha=0.5 pads=[1,0] mode=edge": a number with a point is a
 // float, and a word is a string.
 void tn_draft_add_attributes(tn_arena *arena, tn_draft_node *node, const char *spelling);

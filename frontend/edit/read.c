@@ -4,6 +4,7 @@
 #include "frontend/edit/draft.h"
 #include "frontend/file/tensor.h"
 #include "frontend/import/scope.h"
+#include "ir/text/literal.h"
 
 static bool is_named(const tn_names *names, const char *name) {
   for (int k = 0; k < names->count; k++)
@@ -124,4 +125,34 @@ const tn_draft_constant *tn_draft_find_constant(const tn_draft_graph *graph, con
   for (int k = 0; k < graph->constants.count; k++)
     if (!strcmp(graph->constants.items[k].name, name)) return &graph->constants.items[k];
   return NULL;
+}
+
+const char *tn_draft_attribute_name(const tn_draft_node *node, int k) {
+  return ((const TnPb__Attribute *)node->attributes.items[k])->name;
+}
+
+static void spell_float(tn_text *text, float value) {
+  size_t start = text->size;
+  tn_literal_print(text, TN_F32, &value);
+  if (!strpbrk(text->bytes + start, ".enx")) tn_text_printf(text, ".0");
+}
+
+const char *tn_draft_attribute_text(tn_arena *arena, const tn_draft_node *node, int k) {
+  const TnPb__Attribute *x = node->attributes.items[k];
+  tn_text text = {.arena = arena};
+  switch (x->type) {
+    case TN_ONNX_INT: return tn_arena_format(arena, "%lld", (long long)x->i);
+    case TN_ONNX_STRING: tn_text_append(&text, x->s.data, x->s.len); break;
+    case TN_ONNX_FLOAT: spell_float(&text, x->f); break;
+    case TN_ONNX_INTS:
+    case TN_ONNX_FLOATS:
+      for (size_t i = 0; i < x->n_ints + x->n_floats; i++) {
+        if (i) tn_text_printf(&text, ",");
+        if (i < x->n_ints) tn_text_printf(&text, "%lld", (long long)x->ints[i]);
+        if (i >= x->n_ints) spell_float(&text, x->floats[i - x->n_ints]);
+      }
+      return tn_arena_format(arena, "[%s]", tn_text_string(&text));
+    default: return NULL;
+  }
+  return tn_text_string(&text);
 }

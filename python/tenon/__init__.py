@@ -1,11 +1,12 @@
 """Compile ONNX models to native code, and run them.
 
-compile(), load(), check() and inspect() are Tenon's own interface. The other names are ONNX
+compile(), load(), check(), fuzz() and inspect() are Tenon's own interface. The other names are ONNX
 Runtime's, so that `import tenon as onnxruntime` is the only change that ordinary code needs.
 install() makes that change for code that you cannot edit.
 """
 
 from tenon._errors import CompileError, Error, InputError
+from tenon._fuzz import fuzz
 from tenon._io_binding import IOBinding
 from tenon._model import Model, compile, load
 from tenon._node_args import NodeArg
@@ -54,6 +55,7 @@ __all__ = [
     "check",
     "compile",
     "disable_telemetry_events",
+    "fuzz",
     "get_available_providers",
     "get_device",
     "inspect",

@@ -2,39 +2,82 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import operator
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from pathlib import Path
+from typing import Any, Protocol, Unpack
 
 from tenon._options import CompileOptions, PathName, file_of, paths_of, words_of
 from tenon._origin import ModelSource, call, source_of
+from tenon._tools import Transform, command_of
+
+
+class _Proto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Checked = ModelSource | _Proto
+"""A path, bytes or an onnx.ModelProto."""
+
+
+def _source_of(model: Checked) -> Path | bytes:
+    return model.SerializeToString() if hasattr(model, "SerializeToString") else source_of(model)
+
+
+def file_on_disk(model: Checked, folder: Path) -> Path:
+    """For another tool to read."""
+    source = _source_of(model)
+    if isinstance(source, Path):
+        return source
+    (folder / "model.onnx").write_bytes(source)
+    return folder / "model.onnx"
 
 
 def check(
-    model: ModelSource,
+    model: Checked,
     inputs: Mapping[str, Any] | None = None,
     *,
-    against: PathName | None = None,
+    against: Checked | None = None,
+    transform: Transform | None = None,
+    engine: str | None = None,
     expect: PathName | None = None,
     reduce: PathName | None = None,
     report: PathName | None = None,
     seed: int = 0,
+    timeout: int | None = None,
     libraries: Sequence[PathName] = (),
     **options: Unpack[CompileOptions],
 ) -> dict[str, Any]:
     """Holds every level against the reference evaluator, on `inputs` or on generated ones.
 
+    With `against`, `transform` or `engine`, that is judged instead. A transform is a function on
+    an onnx.ModelProto, or a command.
+
     A mismatch raises nothing: the result's "verdict" is "agree", "ill-conditioned",
     "inconclusive" (no case could be judged, and "reason" says why) or "mismatch".
     """
-    paths = {"against": against, "expect": expect, "reduce": reduce, "report": report}
+    paths = {"expect": expect, "reduce": reduce, "report": report}
     flags = [*words_of(options), "--json", f"--seed={operator.index(seed)}"]
     flags += (f"--{name}={os.fspath(path)}" for name, path in paths.items() if path is not None)
     flags += (f"--library={path}" for path in paths_of(libraries))
+    if against is not None:
+        flags.append(("--against=", _source_of(against)))
+    if engine is not None:
+        flags.append(f"--engine={engine}")
+    if timeout is not None:
+        flags.append(f"--timeout={operator.index(timeout)}")
     values = ((f"{name}=", file_of(name, value)) for name, value in (inputs or {}).items())
-    return dict(json.loads(call("check", source_of(model), flags, *values)))
+    source = _source_of(model)
+    with contextlib.ExitStack() as stack:
+        if transform is not None:
+            flags.append(f"--transform={stack.enter_context(command_of(transform))}")
+        if transform is not None or engine is not None:
+            source = file_on_disk(source, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        return dict(json.loads(call("check", source, flags, *values)))
 
 
 def inspect(

@@ -1,4 +1,4 @@
-"""The Python snippets of the README, docs/python.md and docs/onnxruntime.md."""
+"""The Python snippets of the README and the manual."""
 
 import re
 
@@ -45,3 +45,10 @@ def test_the_readmes_fragment(tmp_path, monkeypatch):
     names = {"ids": [4, 5], "mask": [1, 0]}
     exec(snippets("README.md", "python"), names)
     assert names["outputs"][0].tolist() == [4, 0]
+
+
+def test_the_test_of_a_pass(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(snippets("docs/other-tools.md", "python"), names)
+    names["test_drop_dropouts"]()

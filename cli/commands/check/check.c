@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/system/file.h"
+#include "check/run/tool.h"
 #include "cli/commands/check/groups.h"
 #include "cli/formats/json_output.h"
 #include "cli/terminal/print.h"
@@ -37,9 +38,8 @@ tn_check_options tn_check_options_of(tn_arena *arena, const tn_request *request,
   }
   if (options.pipeline && options.subject != TN_LEVELS)
     tn_raise(diag, TN_INVALID, "--pass applies only to Tenon's own levels");
-  if (request->transform &&
-      (!strstr(request->transform, "{in}") || !strstr(request->transform, "{out}")))
-    tn_raise(diag, TN_INVALID, "--transform takes a command with {in} and {out} in it");
+  if (request->transform || request->engine)
+    options.tool = tn_open_tool(arena, options.argument, request->engine, options.seconds);
   return options;
 }
 
@@ -123,7 +123,7 @@ static void describe_row(cJSON *json, const tn_check_report *report, int r) {
   }
 }
 
-static void describe_blame(cJSON *json, const tn_check_report *report) {
+static void describe_blame(tn_arena *arena, cJSON *json, const tn_check_report *report) {
   const tn_blame *blame = &report->blame;
   const tn_check_column *column = &report->columns.items[blame->column];
   add_text(json, "level", column->name);
@@ -139,6 +139,10 @@ static void describe_blame(cJSON *json, const tn_check_report *report) {
   add_text(json, "after", blame->after);
   if (report->reduced_nodes >= 0)
     cJSON_AddNumberToObject(json, "reduced_nodes", report->reduced_nodes);
+  tn_text story = {.arena = arena};
+  tn_print_blame(&story, report);
+  tn_print_sides(&story, &report->blame);
+  add_text(json, "story", tn_text_string(&story));
 }
 
 static void describe_overflow(cJSON *json, const tn_check_report *report, int k) {
@@ -162,7 +166,7 @@ static void print_json(tn_arena *arena, const tn_check_report *report) {
   cJSON_AddNumberToObject(json, "judged", report->judged);
   add_text(json, "reason", report->reason);
   if (report->verdict == TN_MISMATCH)
-    describe_blame(cJSON_AddObjectToObject(json, "blame"), report);
+    describe_blame(arena, cJSON_AddObjectToObject(json, "blame"), report);
   add_lines(json, "never_ran", report->unvisited);
   add_lines(json, "notes", report->notes);
   cJSON *overflows = cJSON_AddArrayToObject(json, "overflows");

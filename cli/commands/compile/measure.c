@@ -266,7 +266,7 @@ void tn_measure_plans(tn_arena *arena, const tn_request *request) {
                  request,
                  tn_open_progress(bar),
                  tn_now_ms(),
-                 1e3 * (request->seconds ? request->seconds : DEFAULT_BUDGET_S),
+                 1e3 * (request->budget ? request->budget : DEFAULT_BUDGET_S),
                  .preferences.arena = work,
                  .lines.arena = work};
   show_progress(&m);

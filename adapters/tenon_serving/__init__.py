@@ -1,0 +1,1 @@
+"""What protocol.py is made of. The Python package serves a test's own functions with it too."""
