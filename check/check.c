@@ -133,12 +133,13 @@ static void diagnose(tn_examination *e) {
   const tn_check_options *options = e->options;
   tn_blame *blame = &e->report.blame;
   *blame = choose_cell(e);
+  if (options->ranks_losses) tn_rank_losses(e);
   const tn_check_column *column = &e->report.columns.items[blame->column];
   bool is_saved = !strcmp(column->name, "expected") && options->subject == TN_LEVELS;
   if (e->report.verdict == TN_MISMATCH && is_saved) {
     blame->detail = "the file does not compute what was saved, so the export is the likely fault";
   } else if (e->report.verdict == TN_MISMATCH) {
-    subjects[options->subject].blame(e, blame);
+    if (!blame->is_loss) subjects[options->subject].blame(e, blame);
     if (options->reduce_to) tn_reduce_mismatch(e);
   }
   if (!options->traces_error || is_saved || options->subject == TN_ENGINE) return;

@@ -45,6 +45,7 @@ typedef struct tn_check_options {
   TN_LIST(tn_data_set) data_sets;  // With none, every input is generated.
   const char *reduce_to;           // A folder, or NULL.
   bool traces_error;
+  bool ranks_losses;  // Where there is a lower precision.
   // Run just this one of the subject's levels. For a subgraph that is examined again.
   const char *only_level;
   tn_kernel_cache *cache;  // NULL for one of its own.
@@ -80,6 +81,7 @@ typedef struct tn_blame {
   const char *detail;
   const char *before;  // The IR around the rewrite, or the two models' nodes.
   const char *after;
+  bool is_loss;  // The value is not the first that is wrong, but that of the worst of the losses.
 } tn_blame;
 
 typedef struct tn_error_step {
@@ -87,6 +89,16 @@ typedef struct tn_error_step {
   double reference;  // Deviations from the truth; see tn_deviation().
   double subject;
 } tn_error_step;
+
+// What a layer loses in lower precision. Errors are as tn_relative_error() gives them.
+typedef struct tn_loss {
+  const char *node;  // These three are the source model's.
+  const char *op_type;
+  const char *value;
+  double error;        // That it adds by itself,
+  double accumulated;  // and that its value has, with all that came before.
+  int position;        // Among the layers.
+} tn_loss;
 
 // Where 16-bit hardware would turn a finite value into an infinity.
 typedef struct tn_check_overflow {
@@ -111,6 +123,8 @@ typedef struct tn_check_report {
   const char *reduced_operators;  // "Pad MaxPool"
   const char *traced;             // The level and the row of
   TN_LIST(tn_error_step) steps;   // the error along the graph.
+  TN_LIST(tn_loss) losses;        // Worst first,
+  int losses_row;                 // on this case.
 } tn_check_report;
 
 // `graph` is tn_load_graph() of the options' model, and gains only strings. The report lives in

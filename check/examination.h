@@ -19,6 +19,8 @@ struct tn_examination {
   tn_case_maker maker;                // Its cases are the report's rows.
   tn_oracle **oracles;                // By row; see tn_oracle_of().
   const char *other_path;             // Of the other model, once there is one.
+  const tn_graph *other_graph;        // It is loaded
+  tn_import_options other_import;     // with these.
   const tn_outcome *engine_outcomes;  // By column, then by row.
   tn_check_report report;
 };

@@ -5,7 +5,11 @@
 
 #include <string.h>
 
+#include "ir/text/literal.h"
+#include "ir/text/text.h"
 #include "passes/rewrite.h"
+
+enum { SHOWN_NODES = 8, SHOWN_ELEMENTS = 8 };
 
 const tn_tensor *tn_constant_named(const tn_recorded_model *model, const char *name) {
   const tn_recorded_value *recorded = tn_map_find(&model->values, name);
@@ -123,4 +127,46 @@ tn_stretch tn_stretch_to(tn_arena *arena, const tn_pairing *pairing, int side, c
     }
   }
   return stretch;
+}
+
+// ---- For people
+
+static void print_constant(tn_text *text, const char *name, const tn_tensor *x) {
+  tn_text_printf(text, "    %s: ", name);
+  tn_print_tensor_type(text, x);
+  for (int64_t i = 0; i < tn_tensor_count(x) && i < SHOWN_ELEMENTS && x->dtype != TN_STRING; i++) {
+    tn_text_printf(text, i ? ", " : " = ");
+    tn_literal_print(text, x->dtype, (const char *)x->data + (i * tn_dtype_size(x->dtype)));
+  }
+  tn_text_printf(text, tn_tensor_count(x) > SHOWN_ELEMENTS ? ", ...\n" : "\n");
+}
+
+static void print_node(tn_text *text, const tn_recorded_model *model, const tn_draft_node *node) {
+  tn_text_printf(text, "  ");
+  if (model->text) {
+    const tn_node *own = model->text->nodes.items[node - model->draft.graph.nodes.items];
+    tn_node_print(text, model->text->graph, own, model->text->spellings);
+    return;
+  }
+  tn_text_printf(text, "%s = %s(", node->outputs.items[0], node->op_type);
+  for (int k = 0; k < node->inputs.count; k++)
+    tn_text_printf(text, "%s%s", k ? ", " : "", node->inputs.items[k]);
+  tn_text_printf(text, *node->name ? ")  node '%s'\n" : ")%s\n", node->name);
+}
+
+const char *tn_print_stretch(const tn_examination *e, const tn_pairing *pairing, int side,
+                             const char *name) {
+  tn_stretch stretch = tn_stretch_to(e->scratch, pairing, side, name);
+  tn_text text = {.arena = e->arena};
+  if (stretch.nodes.count > SHOWN_NODES) tn_text_printf(&text, "  ...\n");
+  for (int n = (stretch.nodes.count < SHOWN_NODES ? stretch.nodes.count : SHOWN_NODES) - 1; n >= 0;
+       n--) {
+    const tn_draft_node *node = stretch.nodes.items[n];
+    print_node(&text, pairing->models[side], node);
+    for (int k = 0; k < node->inputs.count; k++) {
+      const tn_tensor *constant = tn_constant_named(pairing->models[side], node->inputs.items[k]);
+      if (constant) print_constant(&text, node->inputs.items[k], constant);
+    }
+  }
+  return tn_text_string(&text);
 }

@@ -22,6 +22,9 @@ typedef struct tn_stretch {
 } tn_stretch;
 
 tn_stretch tn_stretch_to(tn_arena *arena, const tn_pairing *pairing, int side, const char *name);
+// Its last nodes and their constant operands, in the report's arena.
+const char *tn_print_stretch(const tn_examination *e, const tn_pairing *pairing, int side,
+                             const char *name);
 // The constant of that name, or NULL.
 const tn_tensor *tn_constant_named(const tn_recorded_model *model, const char *name);
 

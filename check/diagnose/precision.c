@@ -7,17 +7,6 @@
 #include "check/diagnose/subgraph.h"
 #include "driver/driver.h"
 
-// The largest case of ordinary values, or NULL.
-static const tn_case *choose_case(const tn_examination *e) {
-  const tn_case *best = NULL;
-  for (int row = 0; row < e->maker.cases.count; row++) {
-    const tn_case *c = &e->maker.cases.items[row];
-    if (tn_is_extreme(c->flavor) || c->reference.outcome.refusal) continue;
-    if (!best || c->reference.elements > best->reference.elements) best = c;
-  }
-  return best;
-}
-
 static const char *describe_change(tn_arena *arena, const tn_tensor *rounded,
                                    const tn_tensor *written) {
   int64_t count = tn_tensor_count(written), changed = 0;
@@ -42,8 +31,9 @@ static const char *describe_change(tn_arena *arena, const tn_tensor *rounded,
 }
 
 void tn_note_precision(tn_examination *e) {
-  const tn_case *c = choose_case(e);
-  if (!c) return;
+  int row = tn_largest_ordinary_row(e);
+  if (row < 0) return;
+  const tn_case *c = &e->maker.cases.items[row];
   tn_arena *arena = tn_arena_child(e->scratch);
   tn_import_options options = e->options->import;
   const char *name = tn_precision_name(options.lowering.precision);

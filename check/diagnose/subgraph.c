@@ -30,38 +30,48 @@ const tn_tensor *tn_inputs_for(tn_arena *arena, const tn_graph *graph, const tn_
   return inputs;
 }
 
-tn_recorded_model tn_record_model(tn_examination *e, const char *path,
-                                  const tn_import_options *options, int row) {
-  tn_arena *arena = e->scratch;
+tn_recorded_model tn_expose_model(tn_arena *arena, const char *path,
+                                  const tn_import_options *options) {
   tn_import_options exposing = *options;
   exposing.exposes_values = true;
   const tn_text_model *text = tn_is_text_ir(path) ? tn_read_text_model(arena, path, options) : NULL;
   const tn_graph *graph = text ? text->graph : tn_load_graph(arena, path, &exposing);
   tn_draft draft =
       text ? (tn_draft){arena, graph->strings, .graph = text->outline} : tn_draft_read(arena, path);
-  const tn_problem *original = &e->maker.cases.items[row].problem;
   tn_recorded_model model = {draft, .values.arena = arena, .text = text,
                              .import = {.custom = options->custom, .lowering = options->lowering}};
   model.import.lowering.is_for_part = true;
   model.makers = tn_draft_makers(arena, &model.draft.graph);
-  model.problem =
-      (tn_problem){graph, tn_inputs_for(arena, graph, original), .seed = original->seed};
+  model.problem.graph = graph;
+  return model;
+}
 
+void tn_record_values(tn_arena *arena, tn_recorded_model *model) {
+  const tn_graph *graph = model->problem.graph;
   // Watched rather than returned, so that a run which fails still leaves what it got to.
   const tn_value_list *values = &graph->main->results;
   bool *watched = TN_NEW_ARRAY(arena, bool, graph->value_count);
   for (int k = 0; k < values->count; k++) watched[values->items[k]->id] = true;
-  tn_problem watching = model.problem;
+  tn_problem watching = model->problem;
   watching.watched = watched;
   tn_trace *trace = tn_run_reference(arena, &watching, (tn_evaluation){0}).outcome.trace;
   for (int k = 0; k < graph->inputs.count; k++)
-    tn_trace_add(trace, graph->main->parameters.items[k]->id, &model.problem.inputs[k]);
+    tn_trace_add(trace, graph->main->parameters.items[k]->id, &model->problem.inputs[k]);
   for (int k = 0; k < values->count; k++) {
     tn_recorded_value recorded = {k, values->items[k],
                                   tn_trace_find(trace, values->items[k]->id, 0)};
-    tn_map_set(&model.values, graph->outputs.items[k].name,
+    tn_map_set(&model->values, graph->outputs.items[k].name,
                tn_arena_copy(arena, &recorded, sizeof recorded));
   }
+}
+
+tn_recorded_model tn_record_model(tn_examination *e, const char *path,
+                                  const tn_import_options *options, int row) {
+  const tn_problem *original = &e->maker.cases.items[row].problem;
+  tn_recorded_model model = tn_expose_model(e->scratch, path, options);
+  model.problem.inputs = tn_inputs_for(e->scratch, model.problem.graph, original);
+  model.problem.seed = original->seed;
+  tn_record_values(e->scratch, &model);
   return model;
 }
 

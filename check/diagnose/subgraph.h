@@ -25,7 +25,12 @@ typedef struct tn_recorded_model {
 // place. NULL if one has none of these.
 const tn_tensor *tn_inputs_for(tn_arena *arena, const tn_graph *graph, const tn_problem *problem);
 
-// Of the model at `path`, on the inputs of a row.
+// The model at `path`, whose problem is yet to get inputs, and which has no values so far.
+tn_recorded_model tn_expose_model(tn_arena *arena, const char *path,
+                                  const tn_import_options *options);
+// Runs its problem, and fills in the values.
+void tn_record_values(tn_arena *arena, tn_recorded_model *model);
+// Both, on the inputs of a row.
 tn_recorded_model tn_record_model(tn_examination *e, const char *path,
                                   const tn_import_options *options, int row);
 // By position, the nodes that the value is computed from.

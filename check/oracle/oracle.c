@@ -55,6 +55,7 @@ static void allow(tn_oracle *o, const tn_problem *problem, tn_evaluation how, in
 
 // False where enough have been taken.
 static bool take_sample(tn_oracle *o) {
+  if (o->takes_no_samples) return false;
   if (o->samples == (o->reference.elements < QUICK_RUN_ELEMENTS ? MOST_SAMPLES : MOST_SLOW_SAMPLES))
     return false;
   if (o->samples++ == 0) {

@@ -37,6 +37,7 @@ typedef struct tn_oracle {
   tn_comparison *own;        // And how that point itself compares.
   const tn_value **values;   // By id.
   int samples;
+  bool takes_no_samples;       // Where the verdict is settled, and they would only take time.
   bool is_disputed;            // Rounding decides whether the model accepts the inputs.
   tn_map explanations;         // What tn_explain_conditioning() has found.
   struct tn_oracle *rounding;  // NULL, or that of the same problem with `rounds_halves`.

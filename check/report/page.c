@@ -19,6 +19,8 @@ static const char style[] =
     ".agree{background:#dff3e4}.ill-conditioned{background:#fdf0c9}"
     ".inconclusive{background:#e6e8eb}.mismatch{background:#fbd9d6}"
     "svg{width:100%;font-size:12px}svg line{stroke:#e3e6e9}"
+    ".losses{width:100%}.losses th{overflow-wrap:anywhere}.losses td:last-child{width:35%}"
+    ".losses div{height:.9em;min-width:1px;background:#b4331f}"
     ".reference{color:#6b7480}.subject{color:#b4331f}"
     "polyline{fill:none;stroke:currentColor}circle{fill:currentColor}";
 
@@ -126,6 +128,28 @@ static void put_chart(tn_text *page, const tn_check_report *report) {
   tn_text_printf(page, "</svg>\n");
 }
 
+// A bar for each of the worst, in proportion to the first.
+static void put_losses(tn_text *page, const tn_check_report *report) {
+  enum { MOST_BARS = 30 };
+  const tn_loss *losses = report->losses.items;
+  put(page,
+      "<h2>Which layer lost the accuracy</h2>\n<p>Each layer's error as a share of its result's "
+      "norm, at ",
+      report->rows.items[report->losses_row].label,
+      ": what it adds by itself, and with all that came before.</p>\n");
+  tn_text_printf(page, "<table class=losses><tr><th>layer<td>so far<td>by itself<td>");
+  for (int k = 0; k < report->losses.count && k < MOST_BARS; k++) {
+    put(page, "\n<tr><th title=\"", losses[k].value, "\">");
+    put_text(page, losses[k].node);
+    put(page, " (", losses[k].op_type, ")");
+    tn_text_printf(page, "<td>%.1e<td>%.1e<td><div style=\"width:%.1f%%\"></div>",
+                   losses[k].accumulated, losses[k].error, 100 * losses[k].error / losses[0].error);
+  }
+  tn_text_printf(page, "</table>\n");
+  if (report->losses.count > MOST_BARS)
+    tn_text_printf(page, "<p>%d more layers add less.</p>\n", report->losses.count - MOST_BARS);
+}
+
 static void put_blame(tn_text *page, const tn_check_report *report) {
   const tn_blame *blame = &report->blame;
   tn_text facts = {.arena = page->arena};
@@ -153,6 +177,7 @@ void tn_check_write_page(tn_text *page, const tn_check_report *report, const cha
   put(page, "<p>The check ", tn_judged_text(page->arena, report), "");
   if (report->reason) put(page, ": ", report->reason, "");
   tn_text_printf(page, ".</p>\n");
+  if (report->losses.count) put_losses(page, report);
   if (report->verdict == TN_MISMATCH) put_blame(page, report);
   if (report->steps.count) put_chart(page, report);
   put_table(page, report);

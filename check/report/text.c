@@ -4,7 +4,7 @@
 
 #include "check/check.h"
 
-enum { LEAST_COLUMN = 9, MOST_REASONS = 4 };
+enum { LEAST_COLUMN = 9, MOST_REASONS = 4, MOST_LOSSES = 5 };
 
 const char *tn_verdict_name(tn_verdict verdict) {
   static const char *const names[] = {[TN_AGREE] = "agree",
@@ -107,6 +107,22 @@ static void print_reasons(tn_text *text, const tn_check_report *report, tn_verdi
   }
 }
 
+static void print_losses(tn_text *text, const tn_check_report *report) {
+  if (!report->losses.count) return;
+  tn_text_printf(
+      text, "\nThe layers that add the most error, as a share of their result's norm, at %s:\n\n",
+      report->rows.items[report->losses_row].label);
+  tn_text_printf(text, "by itself   so far  layer\n");
+  for (int k = 0; k < report->losses.count && k < MOST_LOSSES; k++) {
+    const tn_loss *loss = &report->losses.items[k];
+    tn_text_printf(text, "%9.1e %8.1e  node '%s' (%s)\n", loss->error, loss->accumulated,
+                   loss->node, loss->op_type);
+  }
+  if (report->losses.count > MOST_LOSSES)
+    tn_text_printf(text, "and %d more, which --json lists\n", report->losses.count - MOST_LOSSES);
+  if (report->verdict != TN_MISMATCH) tn_text_printf(text, "\n");
+}
+
 void tn_print_blame(tn_text *text, const tn_check_report *report) {
   const tn_blame *blame = &report->blame;
   const tn_check_column *column = &report->columns.items[blame->column];
@@ -118,7 +134,8 @@ void tn_print_blame(tn_text *text, const tn_check_report *report) {
   if (blame->schedule) tn_text_printf(text, "schedule: %s\n", blame->schedule);
   if (blame->plan) tn_text_printf(text, "plan:     %s\n", blame->plan);
   if (blame->value)
-    tn_text_printf(text, "value:    '%s' is the first that is wrong\n", blame->value);
+    tn_text_printf(text, "value:    '%s' %s\n", blame->value,
+                   blame->is_loss ? "loses the most" : "is the first that is wrong");
   if (blame->node) tn_text_printf(text, "from:     %s\n", blame->node);
   tn_text_printf(text, "because:  %s\n",
                  blame->detail ? blame->detail : column->findings[blame->row].reason);
@@ -147,6 +164,7 @@ void tn_check_print(tn_text *text, const tn_check_report *report) {
     tn_text_printf(text, "overflow: %s\n", overflows.items[k]);
   for (int k = 0; k < report->notes.count; k++)
     tn_text_printf(text, "note: %s\n", report->notes.items[k]);
+  print_losses(text, report);
   if (report->verdict == TN_MISMATCH) {
     tn_text_printf(text, "\n");
     tn_print_blame(text, report);

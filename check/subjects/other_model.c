@@ -3,14 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "check/diagnose/diagnose.h"
 #include "check/diagnose/pairing.h"
 #include "check/run/tool.h"
 #include "check/subjects/subjects.h"
 #include "driver/driver.h"
-#include "ir/text/literal.h"
-#include "ir/text/text.h"
-
-enum { SHOWN_NODES = 8, SHOWN_ELEMENTS = 8 };
 
 // The symbols may have other names over there.
 static tn_import_options other_options(const tn_examination *e) {
@@ -28,8 +25,9 @@ typedef struct loading {
 
 static void load(void *argument) {
   loading *l = argument;
-  tn_import_options options = other_options(l->e);
-  l->graph = tn_load_graph(l->e->scratch, l->e->other_path, &options);
+  l->e->other_import = other_options(l->e);
+  l->graph = l->e->other_graph =
+      tn_load_graph(l->e->scratch, l->e->other_path, &l->e->other_import);
 }
 
 // What the command makes, or NULL and why not.
@@ -104,13 +102,17 @@ void tn_examine_other_model(tn_examination *e) {
   tn_finding *findings = tn_add_column(e, is_made ? "transformed" : "other");
   if (!other) e->other_path = NULL;
   if (other && has_winograd(other->main)) tn_allow_for_winograd(e);
+  // A copy in lower precision differs in every case, so only the first is searched for an excuse.
+  bool is_narrower = tn_other_is_narrower(e), is_settled = false;
   for (int row = 0; row < e->maker.cases.count; row++) {
     tn_show_progress(e, "other model", (double)row / e->maker.cases.count);
     if (other && e->maker.cases.items[row].reference.outcome.refusal) {
       findings[row] = tn_not_run();
     } else if (other) {
       tn_outcome outcome = run_other(e, other, row);
+      tn_oracle_of(e, row)->takes_no_samples = is_settled;
       findings[row] = tn_judge_row(e, row, &outcome);
+      is_settled |= is_narrower && findings[row].verdict == TN_MISMATCH;
     } else {
       findings[row] = failed;
     }
@@ -126,9 +128,8 @@ typedef struct comparison {
 
 static comparison *lay_side_by_side(tn_examination *e, int row) {
   comparison *c = TN_NEW(e->scratch, comparison);
-  tn_import_options options = other_options(e);
   c->models[0] = tn_record_model(e, e->options->model, &e->options->import, row);
-  c->models[1] = tn_record_model(e, e->other_path, &options, row);
+  c->models[1] = tn_record_model(e, e->other_path, &e->other_import, row);
   c->pairing = tn_pair_values(e->scratch, &c->models[0], &c->models[1]);
   return c;
 }
@@ -147,46 +148,6 @@ static tn_finding judge_value(tn_oracle *oracle, const comparison *c, const char
   if (recorded && partner_of(c, name))
     tn_trace_add(outcome.trace, recorded->output, partner_of(c, name));
   return tn_judge(oracle, &outcome);
-}
-
-static void print_constant(tn_text *text, const char *name, const tn_tensor *x) {
-  tn_text_printf(text, "    %s: ", name);
-  tn_print_tensor_type(text, x);
-  for (int64_t i = 0; i < tn_tensor_count(x) && i < SHOWN_ELEMENTS && x->dtype != TN_STRING; i++) {
-    tn_text_printf(text, i ? ", " : " = ");
-    tn_literal_print(text, x->dtype, (const char *)x->data + (i * tn_dtype_size(x->dtype)));
-  }
-  tn_text_printf(text, tn_tensor_count(x) > SHOWN_ELEMENTS ? ", ...\n" : "\n");
-}
-
-static void print_node(tn_text *text, const tn_recorded_model *model, const tn_draft_node *node) {
-  tn_text_printf(text, "  ");
-  if (model->text) {
-    const tn_node *own = model->text->nodes.items[node - model->draft.graph.nodes.items];
-    tn_node_print(text, model->text->graph, own, model->text->spellings);
-    return;
-  }
-  tn_text_printf(text, "%s = %s(", node->outputs.items[0], node->op_type);
-  for (int k = 0; k < node->inputs.count; k++)
-    tn_text_printf(text, "%s%s", k ? ", " : "", node->inputs.items[k]);
-  tn_text_printf(text, *node->name ? ")  node '%s'\n" : ")%s\n", node->name);
-}
-
-static const char *print_stretch(const tn_examination *e, const comparison *c, int side,
-                                 const char *name) {
-  tn_stretch stretch = tn_stretch_to(e->scratch, &c->pairing, side, name);
-  tn_text text = {.arena = e->arena};
-  if (stretch.nodes.count > SHOWN_NODES) tn_text_printf(&text, "  ...\n");
-  for (int n = (stretch.nodes.count < SHOWN_NODES ? stretch.nodes.count : SHOWN_NODES) - 1; n >= 0;
-       n--) {
-    const tn_draft_node *node = stretch.nodes.items[n];
-    print_node(&text, &c->models[side], node);
-    for (int k = 0; k < node->inputs.count; k++) {
-      const tn_tensor *constant = tn_constant_named(&c->models[side], node->inputs.items[k]);
-      if (constant) print_constant(&text, node->inputs.items[k], constant);
-    }
-  }
-  return tn_text_string(&text);
 }
 
 // Walks back from the wrong output for as long as one of the nearest paired values is wrong too. A
@@ -213,11 +174,11 @@ void tn_blame_other_model(tn_examination *e, tn_blame *blame) {
   const char *partner = tn_map_find(&c->pairing.partners[0], wrong);
   const tn_draft_node *node = partner ? tn_map_find(&c->models[1].makers, partner) : NULL;
   blame->value = tn_keep(e, wrong);
-  blame->before = print_stretch(e, c, 0, wrong);
+  blame->before = tn_print_stretch(e, &c->pairing, 0, wrong);
   if (!node) return;
   blame->node =
       tn_arena_format(e->arena, "node '%s' (%s)", tn_draft_node_name(node), node->op_type);
-  blame->after = print_stretch(e, c, 1, partner);
+  blame->after = tn_print_stretch(e, &c->pairing, 1, partner);
 }
 
 void tn_trace_other_model(tn_examination *e, int row) {

@@ -154,6 +154,16 @@ static void describe_overflow(cJSON *json, const tn_check_report *report, int k)
   add_text(json, "shape", report->rows.items[overflow->row].label);
 }
 
+static void describe_loss(cJSON *json, const tn_check_report *report, int k) {
+  const tn_loss *loss = &report->losses.items[k];
+  add_text(json, "node", loss->node);
+  add_text(json, "operator", loss->op_type);
+  add_text(json, "value", loss->value);
+  cJSON_AddNumberToObject(json, "error", loss->error);
+  cJSON_AddNumberToObject(json, "accumulated", loss->accumulated);
+  add_text(json, "shape", report->rows.items[report->losses_row].label);
+}
+
 static void add_lines(cJSON *json, const char *key, tn_lines lines) {
   cJSON *array = cJSON_AddArrayToObject(json, key);
   for (int k = 0; k < lines.count; k++)
@@ -172,6 +182,9 @@ static void print_json(tn_arena *arena, const tn_check_report *report) {
   cJSON *overflows = cJSON_AddArrayToObject(json, "overflows");
   for (int k = 0; k < report->overflows.count; k++)
     describe_overflow(tn_append_json_object(overflows), report, k);
+  cJSON *losses = cJSON_AddArrayToObject(json, "losses");
+  for (int k = 0; k < report->losses.count; k++)
+    describe_loss(tn_append_json_object(losses), report, k);
   cJSON *cases = cJSON_AddArrayToObject(json, "cases");
   for (int r = 0; r < report->rows.count; r++)
     describe_row(tn_append_json_object(cases), report, r);
@@ -210,6 +223,7 @@ static tn_check_report check_groups(tn_arena *arena, const tn_request *request,
 tn_exit tn_command_check(tn_arena *arena, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(arena);
   tn_check_options options = tn_check_options_of(arena, request, DEFAULT_SECONDS);
+  options.ranks_losses = true;
   refuse_clashes(request, &options, diag);
   const tn_graph *graph = tn_load_graph(arena, options.model, &options.import);
   if (request->randomizes_weights) {
