@@ -2,6 +2,9 @@
 
 An engine's adapter names its levels, the least optimized first, and loads a model at each. An
 optimizer's adapter gives a function on a ModelProto. Either stays alive between models.
+
+Either may name `steps` that can be switched off. Tenon then bisects them, and passes those to leave
+out as the keyword `skipped`, to the function or to each level's loader.
 """
 
 from __future__ import annotations
@@ -13,11 +16,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tenon_serving.notes import exchange
 from tenon_serving.server import run_command
-from tenon_serving.transforms import Transform, apply
+from tenon_serving.transforms import Transform, job_of
 
 Run = Callable[[dict[str, Any]], Sequence[Any]]
-Load = Callable[[str], Run]
+Load = Callable[..., Run]
 
 
 def require(package: str) -> Any:
@@ -48,7 +52,10 @@ def write_outputs(folder: Path, outputs: Sequence[Any]) -> None:
             onnx.save_tensor(numpy_helper.from_array(output), folder / f"output_{k}.pb")
 
 
-def run_levels(levels: Mapping[str, Load], model: str, path: str) -> None:
+def run_levels(
+    levels: Mapping[str, Load], steps: Sequence[str], model: str, path: str, notes: str
+) -> None:
+    skipped = exchange(notes, steps, "levels", dict(levels))
     folder = Path(path)
     (folder / "levels.txt").write_text("".join(f"{name}\n" for name in levels))
     for number, load in enumerate(levels.values()):
@@ -57,15 +64,15 @@ def run_levels(levels: Mapping[str, Load], model: str, path: str) -> None:
             results = data_set / f"level_{number}"
             results.mkdir()
             try:
-                run = run or load(model)
+                run = run or (load(model, skipped=skipped) if skipped else load(model))
                 write_outputs(results, run(read_inputs(data_set)))
             except Exception as error:
                 (results / "error.txt").write_text(str(error).strip(), errors="replace")
 
 
-def serve(levels: Mapping[str, Load]) -> None:
-    run_command(partial(run_levels, levels), f"--engine 'python {sys.argv[0]}'")
+def serve(levels: Mapping[str, Load], steps: Sequence[str] = ()) -> None:
+    run_command(partial(run_levels, levels, steps), f"--engine 'python {sys.argv[0]}'")
 
 
-def serve_transform(transform: Transform) -> None:
-    run_command(partial(apply, transform), f"--transform 'python {sys.argv[0]} {{in}} {{out}}'")
+def serve_transform(transform: Transform, steps: Sequence[str] = ()) -> None:
+    run_command(job_of(transform, steps), f"--transform 'python {sys.argv[0]} {{in}} {{out}}'")

@@ -3,7 +3,9 @@
 
 #include "check/cases/shapes.h"
 #include "check/diagnose/diagnose.h"
+#include "check/diagnose/tool.h"
 #include "check/examine.h"
+#include "check/report/finding.h"
 #include "check/subjects/subjects.h"
 
 static const struct {
@@ -129,6 +131,41 @@ static tn_blame choose_cell(const tn_examination *e) {
   }
 }
 
+// The reduced model is what gets explained, so the blame names nothing that it lacks.
+static void blame_tool(tn_examination *e) {
+  const tn_check_options *options = e->options;
+  tn_blame *blame = &e->report.blame;
+  if (options->wants_only_cause) blame->cause = tn_cause_in_message(e);
+  if (blame->cause) return;
+  if (options->reduce_to) tn_reduce_mismatch(e);
+  tn_examination *small = e->reduced ? tn_examine_again(e->arena, e, e->reduced) : e;
+  if (small != e) {
+    describe_rows(small);
+    reach_verdict(small);
+    if (small->report.verdict != TN_MISMATCH) small = e;  // The tool is not deterministic.
+    small->report.blame = choose_cell(small);
+    small->report.reduced_nodes = e->report.reduced_nodes;
+    small->report.reduced_operators = e->report.reduced_operators;
+  }
+  tn_blame *own = &small->report.blame;
+  int notes_before = small->report.notes.count;
+  if (!own->is_loss) subjects[options->subject].blame(small, own);
+  const char *notes = tn_blame_step(small, own);
+  own->cause = tn_cause_of(small, own);
+  if (small != e && !options->wants_only_cause) tn_write_finding(small, options->reduce_to, notes);
+  if (small == e) return;
+  for (int k = notes_before; k < small->report.notes.count; k++)
+    tn_add_note(e, "%s", small->report.notes.items[k]);
+  if (!own->detail) own->detail = tn_blamed_finding(&small->report)->reason;
+  own->row = blame->row;
+  own->column = blame->column;
+  if (!blame->is_loss) *blame = *own;  // The worst of the whole model's losses says more.
+  blame->pass = own->pass;
+  blame->needs = own->needs;
+  blame->cause = own->cause;
+  tn_arena_destroy(small->scratch);
+}
+
 static void diagnose(tn_examination *e) {
   const tn_check_options *options = e->options;
   tn_blame *blame = &e->report.blame;
@@ -138,6 +175,8 @@ static void diagnose(tn_examination *e) {
   bool is_saved = !strcmp(column->name, "expected") && options->subject == TN_LEVELS;
   if (e->report.verdict == TN_MISMATCH && is_saved) {
     blame->detail = "the file does not compute what was saved, so the export is the likely fault";
+  } else if (e->report.verdict == TN_MISMATCH && options->tool) {
+    blame_tool(e);
   } else if (e->report.verdict == TN_MISMATCH) {
     if (!blame->is_loss) subjects[options->subject].blame(e, blame);
     if (options->reduce_to) tn_reduce_mismatch(e);

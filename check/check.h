@@ -10,7 +10,7 @@
 //   cases/         the shapes and values of inputs
 //   oracle/        the truth, and what counts as wrong
 //
-// report/ prints the result, and fuzz/ checks generated models.
+// report/ prints the result and files a finding, and fuzz/ checks generated models.
 #ifndef TENON_CHECK_CHECK_H
 #define TENON_CHECK_CHECK_H
 
@@ -44,6 +44,7 @@ typedef struct tn_check_options {
   int seconds;       // The time limit of each process.
   TN_LIST(tn_data_set) data_sets;  // With none, every input is generated.
   const char *reduce_to;           // A folder, or NULL.
+  bool wants_only_cause;           // Of a tool: reduce only if that takes it, and write no report.
   bool traces_error;
   bool ranks_losses;  // Where there is a lower precision.
   // Run just this one of the subject's levels. For a subgraph that is examined again.
@@ -81,6 +82,10 @@ typedef struct tn_blame {
   const char *detail;
   const char *before;  // The IR around the rewrite, or the two models' nodes.
   const char *after;
+  const char *difference;          // Between those nodes, where their operators are the same,
+  const char *kind_of_difference;  // and the first of them without its particulars.
+  const char *needs;               // The steps of a tool without which `pass` does no harm.
+  const char *cause;               // Of a tool's mismatch: alike for every model that shows it.
   bool is_loss;  // The value is not the first that is wrong, but that of the worst of the losses.
 } tn_blame;
 
@@ -138,11 +143,11 @@ void tn_print_sides(tn_text *text, const tn_blame *blame);  // Its `before` and 
 // The same and more, as one HTML page that needs nothing else.
 void tn_check_write_page(tn_text *page, const tn_check_report *report, const char *title);
 static inline const char *tn_before_heading(const tn_blame *blame) {
-  return blame->pass ? "Before the rewrite" : "In the model";
+  return blame->pass && !blame->cause ? "Before the rewrite" : "In the model";
 }
 static inline const char *tn_after_heading(const tn_blame *blame) {
   if (blame->schedule) return "The kernel";
-  return blame->pass ? "After the rewrite" : "In the other model";
+  return blame->pass && !blame->cause ? "After the rewrite" : "In the other model";
 }
 // The first that has the row's worst verdict.
 const tn_check_column *tn_worst_column(const tn_check_report *report, int row);

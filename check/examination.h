@@ -21,6 +21,8 @@ struct tn_examination {
   const char *other_path;             // Of the other model, once there is one.
   const tn_graph *other_graph;        // It is loaded
   tn_import_options other_import;     // with these.
+  const char *written_path;           // Of a transform's model, even one that cannot be used.
+  const struct tn_subgraph *reduced;  // Once there is one.
   const tn_outcome *engine_outcomes;  // By column, then by row.
   tn_check_report report;
 };

@@ -36,6 +36,7 @@ typedef struct tn_request {
   const char *against;
   const char *transform;
   const char *engine;
+  const char *steps;
   const char *op_types, *skipped_op_types, *dtypes, *opsets, *mutate;  // What `fuzz` aims at.
   tn_words known;
   const char *reduce;

@@ -5,6 +5,7 @@
 #include <link.h>
 
 #include "base/system/overwrite.h"
+#include "check/report/finding.h"
 #include "runtime/vm/functions.h"
 
 static const char *output_suffix(const tn_request *request) {
@@ -40,6 +41,8 @@ static void declare_test_folder(tn_arena *arena, const char *folder) {
   tn_declare_output(arena, tn_arena_format(arena, "%s/model.onnx", folder));
   tn_declare_output(arena, tn_arena_format(arena, "%s/model.tir", folder));
   tn_declare_output(arena, data_set);
+  for (const char *const *name = tn_finding_files; *name; name++)
+    tn_declare_output(arena, tn_arena_format(arena, "%s/%s", folder, *name));
   declare_series(arena, data_set, "input", "pb");
   declare_series(arena, data_set, "output", "pb");
 }

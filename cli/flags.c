@@ -241,6 +241,7 @@ SETTER(set_expect, expect, value)
 SETTER(set_against, against, value)
 SETTER(set_transform, transform, value)
 SETTER(set_engine, engine, value)
+SETTER(set_steps, steps, value)
 SETTER(set_ops, op_types, value)
 SETTER(set_skip_ops, skipped_op_types, value)
 SETTER(set_types, dtypes, value)
@@ -324,6 +325,7 @@ static const tn_flag flags[] = {
     {"--transform", "'CMD {in} {out}'", "test an optimizer of ONNX or text IR instead",
      set_transform},
     {"--engine", "CMD", "test another runtime instead, through an adapter", set_engine},
+    {"--steps", "A,B,...", "what {steps} stands for in that command; they are bisected", set_steps},
     {"--randomize-weights", NULL, "check with random weights in place of the model's",
      set_randomize},
     {"--reduce", "DIR", "on a mismatch, write the smallest model that shows it", set_reduce},

@@ -20,8 +20,9 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import NoReturn
 
-Job = Callable[[str, str], None]
-WORDS = 2
+Job = Callable[[str, str, str], None]
+"""Takes the two paths of the command line, and the folder of notes or an empty string."""
+WORDS = 3
 
 
 def listen(folder: Path) -> socket.socket:
@@ -128,4 +129,4 @@ def run_command(job: Job, usage: str) -> None:
     is_the_command = os.getpgid(0) == os.getpid()
     if is_the_command and os.environ.get("TENON_PATHS") == "\n".join(sys.argv[1:]):
         _stay_alive(job, Path(os.environ["TENON_SERVER"]))
-    job(sys.argv[1], sys.argv[2])
+    job(sys.argv[1], sys.argv[2], os.environ.get("TENON_NOTES", ""))

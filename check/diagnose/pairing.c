@@ -9,7 +9,7 @@
 #include "ir/text/text.h"
 #include "passes/rewrite.h"
 
-enum { SHOWN_NODES = 8, SHOWN_ELEMENTS = 8 };
+enum { SHOWN_NODES = 8, SHOWN_ELEMENTS = 8, LONGEST_ATTRIBUTE = 60 };
 
 const tn_tensor *tn_constant_named(const tn_recorded_model *model, const char *name) {
   const tn_recorded_value *recorded = tn_map_find(&model->values, name);
@@ -148,7 +148,14 @@ static void print_node(tn_text *text, const tn_recorded_model *model, const tn_d
     tn_node_print(text, model->text->graph, own, model->text->spellings);
     return;
   }
-  tn_text_printf(text, "%s = %s(", node->outputs.items[0], node->op_type);
+  tn_text_printf(text, "%s = %s", node->outputs.items[0], node->op_type);
+  for (int k = 0; k < node->attributes.count; k++) {
+    const char *value = tn_draft_attribute_text(text->arena, node, k);
+    tn_text_printf(text, "%s%s=%s%s", k ? ", " : "<", tn_draft_attribute_name(node, k),
+                   value && strlen(value) <= LONGEST_ATTRIBUTE ? value : "...",
+                   k + 1 < node->attributes.count ? "" : ">");
+  }
+  tn_text_printf(text, "(");
   for (int k = 0; k < node->inputs.count; k++)
     tn_text_printf(text, "%s%s", k ? ", " : "", node->inputs.items[k]);
   tn_text_printf(text, *node->name ? ")  node '%s'\n" : ")%s\n", node->name);

@@ -125,6 +125,7 @@ void tn_reduce_mismatch(tn_examination *e) {
   for (int k = 0; k < region->binds.count; k++)
     shrink_symbol(&r, &smallest, region->binds.items[k]);
   for (int k = 0; k < region->parameters.count; k++) round_input(&r, &smallest, k);
+  e->reduced = tn_arena_copy(e->scratch, &smallest, sizeof smallest);
   const char *folder = e->options->reduce_to;
   tn_write_test_folder(e->scratch, folder, r.whole.text ? NULL : &smallest.draft,
                        &smallest.problem);

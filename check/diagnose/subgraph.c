@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "check/examine.h"
+#include "check/run/signature.h"
 #include "driver/driver.h"
 #include "passes/rewrite.h"
 
@@ -208,20 +209,12 @@ tn_subgraph tn_extract_subgraph(tn_arena *arena, const tn_recorded_model *model,
   return x.subgraph;
 }
 
-typedef struct retrial {
-  const tn_examination *e;
-  const tn_subgraph *subgraph;
-  tn_arena *arena;
-  bool is_wrong;
-} retrial;
-
-static void retry(void *argument) {
-  retrial *r = argument;
-  const tn_check_options *first = r->e->options;
-  const tn_blame *blame = &r->e->report.blame;
-  const tn_check_column *blamed = &r->e->report.columns.items[blame->column];
+tn_examination *tn_examine_again(tn_arena *arena, const tn_examination *e,
+                                 const tn_subgraph *subgraph) {
+  const tn_check_options *first = e->options;
+  const tn_check_column *blamed = &e->report.columns.items[e->report.blame.column];
   tn_check_options options = {
-      .model = r->subgraph->path,
+      .model = subgraph->path,
       .import.custom = first->import.custom,
       .import.lowering = {first->import.lowering.precision, first->import.lowering.float_nodes,
                           .is_for_part = true},
@@ -234,16 +227,38 @@ static void retry(void *argument) {
       .seed = first->seed,
       .seconds = first->seconds,
       .only_level = blamed->name,
-      .cache = r->e->cache};
-  TN_PUSH(r->arena, options.data_sets, (tn_data_set){.inputs = r->subgraph->problem.inputs});
-  tn_check_report report =
-      tn_examine(r->arena, r->subgraph->problem.graph, &options, r->e->add_columns)->report;
+      .cache = e->cache};
+  TN_PUSH(arena, options.data_sets, (tn_data_set){.inputs = subgraph->problem.inputs});
+  return tn_examine(arena, subgraph->problem.graph, tn_arena_copy(arena, &options, sizeof options),
+                    e->add_columns);
+}
+
+typedef struct retrial {
+  const tn_examination *e;
+  const tn_subgraph *subgraph;
+  tn_arena *arena;
+  bool is_wrong;
+} retrial;
+
+// Another tool may have many faults, and a smaller model must not slip from one to another.
+static bool fails_alike(tn_arena *arena, const tn_finding *a, const tn_finding *b) {
+  if (a->key >= 0 || b->key >= 0) return a->key >= 0 && b->key >= 0;
+  return !strcmp(tn_failure_signature(arena, a->reason), tn_failure_signature(arena, b->reason));
+}
+
+static void retry(void *argument) {
+  retrial *r = argument;
+  const tn_blame *blame = &r->e->report.blame;
+  const tn_check_column *blamed = &r->e->report.columns.items[blame->column];
+  tn_check_report report = tn_examine_again(r->arena, r->e, r->subgraph)->report;
   // The blamed column was the first to be wrong, and must stay so.
   for (int k = 0; k < report.columns.count; k++) {
     const tn_check_column *column = &report.columns.items[k];
     if (column->findings->verdict != TN_MISMATCH) continue;
     r->is_wrong = !strcmp(column->name, blamed->name) &&
-                  column->findings->refused == blamed->findings[blame->row].refused;
+                  column->findings->refused == blamed->findings[blame->row].refused &&
+                  (!r->e->options->tool ||
+                   fails_alike(r->arena, column->findings, &blamed->findings[blame->row]));
     return;
   }
 }

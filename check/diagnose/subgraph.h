@@ -47,6 +47,9 @@ typedef struct tn_subgraph {
 // reads. It is written to `path`, and lives in `arena`.
 tn_subgraph tn_extract_subgraph(tn_arena *arena, const tn_recorded_model *model, const bool *kept,
                                 const char *only_output, const char *path);
+// The subject of `e` on just that problem. The result lives in `arena`.
+tn_examination *tn_examine_again(tn_arena *arena, const tn_examination *e,
+                                 const tn_subgraph *subgraph);
 // Whether the blamed level is wrong on it in the same way.
 bool tn_is_still_wrong(const tn_examination *e, const tn_subgraph *subgraph);
 

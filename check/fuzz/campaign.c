@@ -1,5 +1,6 @@
 // Each model is made and checked in a process of its own, so that nothing ends the campaign. Only
-// the first model of a group is reduced.
+// the first model of a group is kept. Another tool's mismatch may have to be reduced to tell its
+// group.
 #include <glob.h>
 #include <inttypes.h>
 #include <math.h>
@@ -14,7 +15,7 @@
 #include "driver/driver.h"
 #include "runtime/threads/thread.h"
 
-enum { VERDICT, CULPRIT, STORY, OP_TYPE };
+enum { VERDICT, CULPRIT, STORY, OP_TYPE, REDUCED };
 enum { PROCESSES_IN_A_CHECK = 5, PROCESSES_IN_A_REDUCTION = 50 };  // That use all their time.
 
 typedef struct trial {
@@ -30,6 +31,7 @@ static const char *culprit_of(tn_arena *arena, const tn_check_report *report) {
   const tn_blame *blame = &report->blame;
   const tn_check_column *column = &report->columns.items[blame->column];
   const tn_finding *finding = &column->findings[blame->row];
+  if (blame->cause) return blame->cause;
   if (blame->rewrite) return tn_arena_format(arena, "%s: %s", blame->pass, blame->rewrite);
   if (blame->schedule) return tn_arena_format(arena, "%s: %s", blame->pass, blame->schedule);
   if (blame->pass) return blame->pass;
@@ -65,7 +67,9 @@ static void try_model(tn_child *child, void *argument) {
   tn_check_options options = campaign->check;
   options.model = tn_arena_format(arena, "%s/model.onnx", t->scratch);
   options.seed = t->seed;
-  options.reduce_to = t->folder;
+  options.wants_only_cause = options.tool && !t->folder;
+  options.reduce_to =
+      options.wants_only_cause ? tn_arena_format(arena, "%s/reduced", t->scratch) : t->folder;
   options.case_work = TN_FUZZED_CASE_WORK;
   // Every second model gets random plans, and the others those that users get.
   if (!options.plan && t->seed % 2 && options.subject == TN_LEVELS)
@@ -97,6 +101,9 @@ static void try_model(tn_child *child, void *argument) {
   if (report.verdict != TN_MISMATCH) return;
   tn_text story = {.arena = arena};
   tn_print_blame(&story, &report);
+  if (options.tool) tn_print_sides(&story, &report.blame);
+  if (report.reduced_operators)
+    tn_child_send(child, &(tn_message){REDUCED, .text = report.reduced_operators});
   if (options.plan) tn_text_printf(&story, "with:     --plan '%s'\n", options.plan);
   if (has_pairs(graph)) tn_text_printf(&story, "with:     --cache auto\n");
   tn_child_send(child, &(tn_message){CULPRIT, .text = culprit_of(arena, &report)});
@@ -106,7 +113,8 @@ static void try_model(tn_child *child, void *argument) {
 static void start(tn_arena *arena, trial *t) {
   // A checker that hangs is a finding too.
   int seconds =
-      t->campaign->check.seconds * (t->folder ? PROCESSES_IN_A_REDUCTION : PROCESSES_IN_A_CHECK);
+      t->campaign->check.seconds *
+      (t->folder || t->campaign->check.tool ? PROCESSES_IN_A_REDUCTION : PROCESSES_IN_A_CHECK);
   t->child = (tn_child){tn_arena_child(arena), .seconds = seconds};
   t->scratch = tn_temporary_folder(t->child.arena);
   tn_child_start(&t->child, try_model, t);
@@ -122,6 +130,9 @@ static tn_verdict finish(tn_arena *arena, trial *t, tn_finding_group *found, tn_
     const tn_message *message = &result.messages.items[k];
     if (message->tag == VERDICT) verdict = (tn_verdict)message->key;
     if (message->tag == CULPRIT) found->culprit = tn_arena_format(arena, "%s", message->text);
+    if (message->tag == REDUCED)
+      TN_PUSH(arena, found->forms,
+              (tn_reduced_form){tn_arena_format(arena, "%s", message->text), t->seed});
     if (message->tag == STORY) found->story = tn_arena_format(arena, "%s", message->text);
     for (int j = unmade->count - 1; j >= 0 && message->tag == OP_TYPE; j--)
       if (!strcmp(unmade->items[j], message->text))
@@ -133,10 +144,15 @@ static tn_verdict finish(tn_arena *arena, trial *t, tn_finding_group *found, tn_
 
 // ---- Groups
 
-static bool join_group(tn_finding_group *groups, int count, const tn_finding_group *found) {
+static bool join_group(tn_arena *arena, tn_finding_group *groups, int count,
+                       const tn_finding_group *found) {
   for (int k = 0; k < count; k++) {
     if (strcmp(groups[k].culprit, found->culprit) != 0) continue;
     groups[k].count++;
+    bool is_new = found->forms.count;
+    for (int j = 0; j < groups[k].forms.count && is_new; j++)
+      is_new = strcmp(groups[k].forms.items[j].op_types, found->forms.items->op_types) != 0;
+    if (is_new) TN_PUSH(arena, groups[k].forms, *found->forms.items);
     return true;
   }
   return false;
@@ -144,8 +160,8 @@ static bool join_group(tn_finding_group *groups, int count, const tn_finding_gro
 
 static void add_to_group(tn_arena *arena, const tn_campaign *campaign, tn_campaign_result *result,
                          tn_finding_group found) {
-  if (join_group(result->groups.items, result->groups.count, &found) ||
-      join_group(result->known_groups.items, result->known_groups.count, &found))
+  if (join_group(arena, result->groups.items, result->groups.count, &found) ||
+      join_group(arena, result->known_groups.items, result->known_groups.count, &found))
     return;
   if (tn_is_listed(campaign->known, found.culprit)) {
     TN_PUSH(arena, result->known_groups, found);

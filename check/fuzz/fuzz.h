@@ -54,13 +54,19 @@ typedef struct tn_campaign {
   bool only_generates;  // It gets one for each model instead, and none is checked.
 } tn_campaign;
 
+typedef struct tn_reduced_form {
+  const char *op_types;
+  uint64_t first_seed;
+} tn_reduced_form;
+
 // Mismatches with one culprit.
 typedef struct tn_finding_group {
   const char *culprit;
   uint64_t first_seed;
   int count;
-  const char *story;   // Of the first.
-  const char *folder;  // Of its reduced model, or NULL.
+  const char *story;               // Of the first.
+  const char *folder;              // Of its reduced model, or NULL.
+  TN_LIST(tn_reduced_form) forms;  // What its models were reduced to, where they were.
 } tn_finding_group;
 
 struct tn_campaign_result {

@@ -129,6 +129,7 @@ void tn_print_blame(tn_text *text, const tn_check_report *report) {
   tn_text_printf(text, "level:    %s\nshape:    %s\n", column->name,
                  report->rows.items[blame->row].label);
   if (blame->pass) tn_text_printf(text, "pass:     %s\n", blame->pass);
+  if (blame->needs) tn_text_printf(text, "needs:    %s\n", blame->needs);
   if (blame->rewrite)
     tn_text_printf(text, "rewrite:  %s, number %" PRId64 "\n", blame->rewrite, blame->number);
   if (blame->schedule) tn_text_printf(text, "schedule: %s\n", blame->schedule);
@@ -139,6 +140,7 @@ void tn_print_blame(tn_text *text, const tn_check_report *report) {
   if (blame->node) tn_text_printf(text, "from:     %s\n", blame->node);
   tn_text_printf(text, "because:  %s\n",
                  blame->detail ? blame->detail : column->findings[blame->row].reason);
+  if (blame->difference) tn_text_printf(text, "differs:  %s\n", blame->difference);
   if (report->reduced_nodes >= 0)
     tn_text_printf(text, "reduced:  to %d node%s: %s\n", report->reduced_nodes,
                    report->reduced_nodes == 1 ? "" : "s", report->reduced_operators);

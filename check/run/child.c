@@ -236,13 +236,16 @@ static int wait_for_group(tn_child *child) {
 
 const char *tn_command_failure(tn_arena *arena, int status, int seconds, tn_text output) {
   enum { SHOWN_BYTES = 2000 };
-  while (output.size && output.bytes[output.size - 1] == '\n') output.bytes[--output.size] = '\0';
+  static const char wrapping[] = "\nThe above exception was the direct cause";
   const char *end = describe_end(arena, status, seconds), *printed = tn_text_string(&output);
-  if (!end || !output.size) return end;
-  if (output.size > SHOWN_BYTES) {
-    printed += output.size - SHOWN_BYTES;
-    if (strchr(printed, '\n')) printed = strchr(printed, '\n') + 1;
-  }
+  // Python prints the root cause first, and then each exception that wraps it.
+  const char *wrapper = memmem(printed, output.size, wrapping, strlen(wrapping));
+  size_t size = wrapper ? (size_t)(wrapper - printed) : output.size;
+  while (size && printed[size - 1] == '\n') size--;
+  if (!end || !size) return end;
+  size_t cut = size > SHOWN_BYTES ? size - SHOWN_BYTES : 0;
+  printed = tn_arena_format(arena, "%.*s", (int)(size - cut), printed + cut);
+  if (cut && strchr(printed, '\n')) printed = strchr(printed, '\n') + 1;
   return tn_arena_format(arena, "%s, having printed:\n%s", end, printed);
 }
 

@@ -28,10 +28,15 @@ static int hold(tn_arena *arena, int descriptor, const char *what) {
   return descriptor;
 }
 
-tn_tool *tn_open_tool(tn_arena *arena, const char *command, bool is_engine, int seconds) {
+tn_tool *tn_open_tool(tn_arena *arena, const char *command, const char *steps, bool is_engine,
+                      int seconds) {
   static const char running[] = "server:";
   tn_tool *tool = TN_NEW(arena, tn_tool);
   tool->seconds = seconds;
+  tool->steps = steps;
+  if (!steps != !strstr(command, "{steps}"))
+    tn_raise(tn_arena_diag(arena), TN_INVALID,
+             "--steps and a command with {steps} in it need each other");
   if (!strncmp(command, running, strlen(running))) {
     tool->server = command + strlen(running);
     return tool;
@@ -82,19 +87,64 @@ static const char *ask(tn_arena *arena, const tn_tool *tool, int connection,
 const char *tn_run_tool(tn_arena *arena, const tn_tool *tool, const char *in, const char *out) {
   tn_arena *scratch = tn_arena_child(arena);
   int connection = connect_to(scratch, tool->server);
-  const char *failure;
+  const char *failure, *notes = tool->notes ? tool->notes : "";
   if (connection >= 0) {
     char absolute[PATH_MAX];  // The server may work in another folder.
     failure = ask(arena, tool, connection,
-                  (const char *[]){realpath(in, absolute) ? absolute : in, out, NULL});
+                  (const char *[]){realpath(in, absolute) ? absolute : in, out, notes, NULL});
   } else if (tool->command) {
     setenv("TENON_SERVER", tool->server, true);
+    setenv("TENON_NOTES", notes, true);
     setenv("TENON_PATHS", tn_arena_format(scratch, "%s\n%s", in, out), true);
-    failure = tn_run_command(arena, tool->command, (const char *[]){"in", in, "out", out, NULL},
-                             tool->seconds);
+    failure = tn_run_command(
+        arena, tool->command,
+        (const char *[]){"in", in, "out", out, tool->steps ? "steps" : NULL, tool->steps, NULL},
+        tool->seconds);
   } else {
     tn_raise(tn_arena_diag(arena), TN_IO_ERROR, "%s/socket: %s", tool->server, strerror(errno));
   }
   tn_arena_destroy(scratch);
   return failure;
+}
+
+// ---- Steps
+
+const char *tn_read_note(tn_arena *arena, const char *notes, const char *name) {
+  const char *path = tn_arena_format(arena, "%s/%s", notes, name);
+  if (access(path, F_OK) != 0) return NULL;
+  tn_text text = tn_read_file(arena, path);
+  return tn_text_string(&text);
+}
+
+tn_lines tn_steps_of(tn_arena *arena, const tn_tool *tool) {
+  const char *list = tool->steps ? tool->steps : tn_read_note(arena, tool->notes, "steps.txt");
+  char *rest = tn_arena_format(arena, "%s", list ? list : "");
+  tn_lines steps = {0};
+  for (const char *step; (step = strtok_r(rest, tool->steps ? "," : "\r\n", &rest));)
+    TN_PUSH(arena, steps, step);
+  return steps;
+}
+
+static tn_text join(tn_arena *arena, tn_lines words, const char *separator) {
+  tn_text text = {.arena = arena};
+  for (int k = 0; k < words.count; k++)
+    tn_text_printf(&text, "%s%s", k ? separator : "", words.items[k]);
+  return text;
+}
+
+void tn_choose_steps(tn_arena *arena, tn_tool *tool, tn_lines run, tn_lines skipped) {
+  tn_text text = tool->steps ? join(arena, run, ",") : join(arena, skipped, "\n");
+  if (tool->steps) {
+    tool->steps = tn_text_string(&text);
+  } else {
+    tn_write_file(tn_arena_format(arena, "%s/skip.txt", tool->notes), &text);
+  }
+}
+
+const char *tn_whole_command(tn_arena *arena, const tn_tool *tool) {
+  const char *command = tool->command;
+  const char *place = tool->steps ? strstr(command, "{steps}") : NULL;
+  if (!place) return command;
+  return tn_arena_format(arena, "%.*s%s%s", (int)(place - command), command, tool->steps,
+                         place + strlen("{steps}"));
 }

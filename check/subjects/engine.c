@@ -181,10 +181,12 @@ void tn_blame_engine(tn_examination *e, tn_blame *blame) {
   const tn_outcome *outcome =
       &e->engine_outcomes[(blame->column * e->maker.cases.count) + blame->row];
   if (finding->key >= 0 &&
-      skips_rounding(e, blame->row, finding->key, tn_trace_find(outcome->trace, finding->key, 0)))
+      skips_rounding(e, blame->row, finding->key, tn_trace_find(outcome->trace, finding->key, 0))) {
+    blame->cause = "it skips a rounding to a narrow float";
     blame->detail =
         "the engine skips a rounding to float16 or another narrow type that the model asks for: "
         "its answer is the one that comes without such roundings";
+  }
 
   tn_recorded_model model = tn_record_model(e, e->options->model, &e->options->import, blame->row);
   const char *output = e->graph->outputs.items[finding->key < 0 ? 0 : finding->key].name;

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "check/diagnose/diagnose.h"
-#include "check/diagnose/pairing.h"
+#include "check/diagnose/tool.h"
 #include "check/run/tool.h"
 #include "check/subjects/subjects.h"
 #include "driver/driver.h"
@@ -34,6 +34,7 @@ static void load(void *argument) {
 static const tn_graph *transform(tn_examination *e, tn_finding *failed) {
   e->other_path = tn_temporary_path(
       e, tn_is_text_ir(e->options->model) ? "transformed.tir" : "transformed.onnx");
+  e->written_path = e->other_path;
   *failed = (tn_finding){TN_MISMATCH, .key = -1};
   failed->reason = tn_run_tool(e->scratch, e->options->tool, e->options->model, e->other_path);
   if (!failed->reason && access(e->other_path, F_OK) != 0) failed->reason = "it wrote no model";
@@ -179,6 +180,7 @@ void tn_blame_other_model(tn_examination *e, tn_blame *blame) {
   blame->node =
       tn_arena_format(e->arena, "node '%s' (%s)", tn_draft_node_name(node), node->op_type);
   blame->after = tn_print_stretch(e, &c->pairing, 1, partner);
+  tn_blame_difference(e, &c->pairing, wrong, blame);
 }
 
 void tn_trace_other_model(tn_examination *e, int row) {

@@ -12,7 +12,7 @@
 #include "runtime/threads/pool.h"
 #include "runtime/threads/thread.h"
 
-enum { DEFAULT_COUNT = 100, DEFAULT_SECONDS = 60, SECONDS_BETWEEN_LINES = 10 };
+enum { DEFAULT_COUNT = 100, DEFAULT_SECONDS = 60, SECONDS_BETWEEN_LINES = 10, SHOWN_FORMS = 6 };
 
 static int count_judged(const tn_campaign_result *result) {
   return result->models - result->verdicts[TN_INCONCLUSIVE];
@@ -46,8 +46,13 @@ static void print_text(const tn_campaign_result *result) {
     const tn_finding_group *group = &result->groups.items[k];
     tn_print_name(stdout, group->culprit);
     printf("\nmodels:   %d, the first with --seed %" PRIu64 "\n", group->count, group->first_seed);
-    tn_print_lines(stdout, group->story);
+    for (int j = 1; j < group->forms.count && j <= SHOWN_FORMS; j++) {
+      printf("also:     --seed %" PRIu64 " reduces to ", group->forms.items[j].first_seed);
+      tn_print_name(stdout, group->forms.items[j].op_types);
+      printf("\n");
+    }
     if (group->folder) printf("folder:   %s\n", group->folder);
+    tn_print_lines(stdout, group->story);
     printf("\n");
   }
   for (int k = 0; k < result->known_groups.count; k++) {
@@ -79,6 +84,10 @@ static void print_json(tn_arena *arena, const tn_campaign_result *result) {
     cJSON_AddRawToObject(item, "first_seed", tn_arena_format(arena, "%" PRIu64, group->first_seed));
     cJSON_AddStringToObject(item, "story", group->story);
     if (group->folder) cJSON_AddStringToObject(item, "folder", group->folder);
+    cJSON *forms = cJSON_AddObjectToObject(item, "reduced_to");
+    for (int j = 0; j < group->forms.count; j++)
+      cJSON_AddRawToObject(forms, group->forms.items[j].op_types,
+                           tn_arena_format(arena, "%" PRIu64, group->forms.items[j].first_seed));
   }
   cJSON *known = cJSON_AddObjectToObject(json, "known");
   for (int k = 0; k < result->known_groups.count; k++)

@@ -10,7 +10,7 @@
   " --data-folder --data-file -O --flush-subnormals --target --tune --plan --plans --pass"
 #define MEASURING_FLAGS " --at --size --budget --threads --library "
 #define SESSION_FLAGS COMPILE_FLAGS " --library --threads --assume-intact"
-#define SUBJECT_FLAGS " --transform --engine --tune --plan --pass --timeout --seed --json"
+#define SUBJECT_FLAGS " --transform --engine --steps --tune --plan --pass --timeout --seed --json"
 
 #define ABOUT_INPUTS \
   "An INPUT is [NAME=]FILE (.npy, .npz, .json or .pb) or NAME=LITERAL, as in x=[1,2]."

@@ -66,6 +66,10 @@ const char *tn_draft_attribute_name(const tn_draft_node *node, int k);
 // Its value in the spelling below, or NULL where there is none, as for a tensor or a graph. A list
 // of floats is spelled too, though it cannot be added.
 const char *tn_draft_attribute_text(tn_arena *arena, const tn_draft_node *node, int k);
+bool tn_draft_same_attribute(tn_arena *arena, const tn_draft_node *a, int in_a,
+                             const tn_draft_node *b, int in_b);
+// Of the default domain, or 0.
+int tn_draft_opset(const tn_draft *draft);
 
 // Adds attributes spelled as "axis=-1 alpha=0.5 pads=[1,0] mode=edge": a number with a point is a
 // float, and a word is a string.

@@ -156,3 +156,12 @@ const char *tn_draft_attribute_text(tn_arena *arena, const tn_draft_node *node, 
   }
   return tn_text_string(&text);
 }
+
+int tn_draft_opset(const tn_draft *draft) {
+  const TnPb__Model *model = draft->envelope;
+  for (size_t k = 0; model && k < model->n_opset_import; k++) {
+    const char *domain = model->opset_import[k]->domain;
+    if (!*domain || !strcmp(domain, "ai.onnx")) return (int)model->opset_import[k]->version;
+  }
+  return 0;
+}

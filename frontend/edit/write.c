@@ -153,3 +153,12 @@ void tn_draft_add_graph(const tn_draft *draft, tn_draft_node *node, const char *
   add_attribute(draft->arena, node, name, TN_ONNX_GRAPH)->g =
       encode_graph(draft->arena, draft->strings, graph, name);
 }
+
+bool tn_draft_same_attribute(tn_arena *arena, const tn_draft_node *a, int in_a,
+                             const tn_draft_node *b, int in_b) {
+  tn_text first = {.arena = arena}, second = {.arena = arena};
+  tn_wire_write(&first, a->attributes.items[in_a]);
+  tn_wire_write(&second, b->attributes.items[in_b]);
+  return first.size == second.size &&
+         !memcmp(tn_text_string(&first), tn_text_string(&second), first.size);
+}

@@ -6,13 +6,13 @@ import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-Transform = str | Callable[[Any], Any]
-"""A command with {in} and {out}, or a function on an onnx.ModelProto."""
+_Function = Callable[[Any], Any]
+Transform = str | _Function | Sequence[_Function] | Mapping[str, _Function]
+"""A command with {in} and {out}, a function on an onnx.ModelProto, or steps that are such."""
 
 
 @contextlib.contextmanager
@@ -21,8 +21,6 @@ def command_of(transform: Transform) -> Iterator[str]:
     if isinstance(transform, str):
         yield transform
         return
-    if not callable(transform):
-        raise TypeError(f"a transform is a function or a command, not a {type(transform).__name__}")
     import onnx  # noqa: F401  # Once, rather than in each fork.
 
     import tenon.adapters  # noqa: F401
@@ -30,7 +28,7 @@ def command_of(transform: Transform) -> Iterator[str]:
     # isort: split
     from tenon_serving import server, transforms
 
-    job = partial(transforms.apply, transform)
+    job = transforms.job_of(transform)
     with tempfile.TemporaryDirectory() as folder, server.listen(Path(folder)) as listener:
         lifeline, held = os.pipe()
         for stream in sys.stdout, sys.stderr:

@@ -28,5 +28,5 @@ def test_generated_models_are_valid_and_the_evaluators_agree(tenon):
 def test_findings_are_grouped(tenon):
     words = "--count", 3, "--transform", "false {in} {out}", "-o", "found", "--json"
     (group,) = json.loads(tenon.call("fuzz", *words, status=1).stdout)["groups"]
-    assert (group["culprit"], group["models"]) == ("transformed fails", 3)
+    assert (group["culprit"], group["models"]) == ("transformed fails: it ended with status 1", 3)
     assert (tenon.folder / group["folder"] / "test_data_set_0").is_dir()

@@ -39,7 +39,10 @@ tn_check_options tn_check_options_of(tn_arena *arena, const tn_request *request,
   if (options.pipeline && options.subject != TN_LEVELS)
     tn_raise(diag, TN_INVALID, "--pass applies only to Tenon's own levels");
   if (request->transform || request->engine)
-    options.tool = tn_open_tool(arena, options.argument, request->engine, options.seconds);
+    options.tool =
+        tn_open_tool(arena, options.argument, request->steps, request->engine, options.seconds);
+  if (request->steps && !options.tool)
+    tn_raise(diag, TN_INVALID, "--steps needs --transform or --engine");
   return options;
 }
 
@@ -129,6 +132,9 @@ static void describe_blame(tn_arena *arena, cJSON *json, const tn_check_report *
   add_text(json, "level", column->name);
   add_text(json, "shape", report->rows.items[blame->row].label);
   add_text(json, "pass", blame->pass);
+  add_text(json, "needs", blame->needs);
+  add_text(json, "cause", blame->cause);
+  add_text(json, "difference", blame->difference);
   add_text(json, "rewrite", blame->rewrite);
   add_text(json, "schedule", blame->schedule);
   add_text(json, "plan", blame->plan);
