@@ -150,12 +150,14 @@ static void measure(study *s) {
     qsort(e->report.losses.items, (size_t)e->report.losses.count, sizeof(tn_loss), worst_first);
 }
 
-// Every layer of such a copy is a little wrong, so the first of them would tell nothing.
+// Every layer of such a copy is a little wrong, so the first of them would tell nothing. But
+// float32's own rounding is no cause: the fault then lies outside the layers, as among integers.
 static void blame_worst(const study *s, int row) {
+  static const double least_error = 1e-5;
   tn_examination *e = s->e;
   const tn_finding *finding = &e->report.columns.items[0].findings[row];
   if (!e->other_path || !e->report.losses.count || finding->verdict != TN_MISMATCH ||
-      finding->key < 0)
+      finding->key < 0 || e->report.losses.items[0].error < least_error)
     return;
   tn_pairing pairing = {{&s->source, &s->copy}, {{.arena = s->arena}, {.arena = s->arena}}};
   for (const tn_layer *l = s->layers.items; l < s->layers.items + s->layers.count; l++) {

@@ -201,6 +201,18 @@ def test_a_model_in_the_same_precision_has_no_losses(tenon):
     assert (report["losses"], report["blame"]["value"]) == ([], "c")
 
 
+def test_a_fault_among_integers_is_not_blamed_on_rounding(tenon):
+    graph = """g(float[n] x, int32[n] k) => (float[n] y, int32[n] j)
+        <float c = {{3}}, float r = {{0.33333334}}>
+        {{ y = {} b = Cast<to = {}>(k) j = Cast<to = 6>(b) }}"""
+    source, other = (
+        tenon.model(graph.format(*each)) for each in [("Div(x, c)", 7), ("Mul(x, r)", 2)]
+    )
+    report = check(tenon, source, "--against", other, x=ROWS[0], k=np.full(32, 300, np.int32))
+    assert [loss["value"] for loss in report["losses"]] == ["y"]
+    assert report["blame"]["value"] == "j"
+
+
 def test_the_ranking_is_printed_and_drawn(tenon):
     model = onnx.load(tenon.model(MLP, MATRICES))
     model.graph.node[0].name = NAME
