@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "check/cases/shapes.h"
+#include "check/coverage.h"
 #include "check/diagnose/diagnose.h"
 #include "check/diagnose/tool.h"
 #include "check/examine.h"
@@ -179,7 +180,8 @@ static void diagnose(tn_examination *e) {
     blame_tool(e);
   } else if (e->report.verdict == TN_MISMATCH) {
     if (!blame->is_loss) subjects[options->subject].blame(e, blame);
-    if (options->reduce_to) tn_reduce_mismatch(e);
+    if (options->reduce_to)
+      (options->subject == TN_OTHER_MODEL ? tn_reduce_pair : tn_reduce_mismatch)(e);
   }
   if (!options->traces_error || is_saved || options->subject == TN_ENGINE) return;
   tn_show_progress(e, "tracing", 0);
@@ -197,6 +199,7 @@ tn_check_report tn_check(tn_arena *arena, const tn_graph *graph, const tn_check_
   describe_rows(e);
   list_overflows(e);
   reach_verdict(e);
+  tn_describe_coverage(e);
   if (options->import.lowering.precision) tn_note_precision(e);
   e->report.unvisited = tn_unvisited_branches(arena, &e->maker);
   diagnose(e);

@@ -4,6 +4,7 @@
 //
 //   subjects/      Tenon at each level, another model, another runtime
 //   diagnose/      from a mismatch to the step that made it, and to a small model that shows it
+//   coverage.c     what the judged cases have covered
 //   run/           compiling and running one level, in a process of its own
 //   examine.c      the table of findings, with a row for each case
 //   examination.c  a check in progress
@@ -41,6 +42,7 @@ typedef struct tn_check_options {
   const struct tn_pipeline *pipeline;  // and so is this.
   uint64_t seed;
   double case_work;  // The most for one shape, in multiply-adds; 0 is about a second's worth.
+  double budget;     // Seconds' worth of work for probes; 0 for the default.
   int seconds;       // The time limit of each process.
   TN_LIST(tn_data_set) data_sets;  // With none, every input is generated.
   const char *reduce_to;           // A folder, or NULL.
@@ -121,6 +123,8 @@ typedef struct tn_check_report {
   TN_LIST(tn_check_row) rows;
   TN_LIST(tn_check_column) columns;
   tn_lines unvisited;  // Branches.
+  tn_lines covered;    // By the judged cases,
+  tn_lines uncovered;  // and what was aimed at in vain.
   tn_lines notes;
   TN_LIST(tn_check_overflow) overflows;
   tn_blame blame;                 // On a mismatch.

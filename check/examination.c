@@ -14,6 +14,13 @@ tn_oracle *tn_oracle_of(tn_examination *e, int row) {
   return e->oracles[row];
 }
 
+void tn_probe(tn_examination *e, tn_probe_aims aims) {
+  if (e->report.columns.count) return;  // Saved outputs have given the rows.
+  aims.seconds = e->options->budget;
+  tn_add_probes(&e->maker, &aims);
+  e->oracles = TN_NEW_ARRAY(e->scratch, tn_oracle *, e->maker.cases.count);
+}
+
 tn_finding *tn_add_column(tn_examination *e, const char *name) {
   tn_finding *findings = TN_NEW_ARRAY(e->arena, tn_finding, e->maker.cases.count);
   TN_PUSH(e->arena, e->report.columns, (tn_check_column){tn_keep(e, name), findings});
@@ -24,8 +31,20 @@ const char *tn_keep(const tn_examination *e, const char *text) {
   return text ? tn_arena_format(e->arena, "%s", text) : NULL;
 }
 
+// It takes many runs to be sure that a case is wrong, and a larger one tells nothing new.
+static bool is_needless(const tn_examination *e, int row) {
+  enum { QUICK_ELEMENTS = 1 << 12 };
+  const tn_case *c = &e->maker.cases.items[row];
+  return c->is_probe && e->least_wrong && c->reference.elements + 1 >= e->least_wrong &&
+         c->reference.elements > QUICK_ELEMENTS;
+}
+
 tn_finding tn_judge_row(tn_examination *e, int row, const tn_outcome *outcome) {
+  if (is_needless(e, row)) return tn_unjudged("skipped", "a smaller case is wrong already");
   tn_finding finding = tn_judge(tn_oracle_of(e, row), outcome);
+  double elements = 1 + e->maker.cases.items[row].reference.elements;
+  if (finding.verdict == TN_MISMATCH && (!e->least_wrong || elements < e->least_wrong))
+    e->least_wrong = elements;
   finding.reason = tn_keep(e, finding.reason);
   return finding;
 }

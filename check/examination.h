@@ -2,6 +2,7 @@
 #ifndef TENON_CHECK_EXAMINATION_H
 #define TENON_CHECK_EXAMINATION_H
 
+#include "check/cases/probes.h"
 #include "check/check.h"
 #include "check/run/child.h"
 #include "frontend/edit/draft.h"
@@ -24,11 +25,14 @@ struct tn_examination {
   const char *written_path;           // Of a transform's model, even one that cannot be used.
   const struct tn_subgraph *reduced;  // Once there is one.
   const tn_outcome *engine_outcomes;  // By column, then by row.
+  double least_wrong;                 // The elements of the smallest wrong case so far, or 0.
   tn_check_report report;
 };
 
 void tn_show_progress(const tn_examination *e, const char *stage, double fraction);
 tn_oracle *tn_oracle_of(tn_examination *e, int row);
+// Adds the rows that aim at this subject. It comes before the subject's first column.
+void tn_probe(tn_examination *e, tn_probe_aims aims);
 // Returns the column's findings.
 tn_finding *tn_add_column(tn_examination *e, const char *name);
 // Judges outputs, and gives the finding a reason that lasts as long as the report.

@@ -299,7 +299,7 @@ static const tn_flag flags[] = {
     {"--plans", "FILE", "where measured plans are kept (default: MODEL.plans)", set_plans},
     {"--measure", NULL, "time the likeliest plans on this machine, and keep the best", set_measure},
     {"--at", "NAME=N", "measure at this size of a dimension; may be repeated", set_at},
-    {"--budget", "SECONDS", "how long to measure (default 60), or to fuzz", set_budget},
+    {"--budget", "SECONDS", "how long to measure (default 60), to probe or to fuzz", set_budget},
     {"--verify", NULL, "verify the IR after every pass", set_verify},
     {"--checked", NULL, "keep the lower levels, and compare with them at run time", set_checked},
     // In the order of tn_emit_kind.

@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 #include "base/values/element.h"
-#include "check/cases/shapes.h"
+#include "check/cases/search.h"
 #include "check/oracle/flow.h"
 #include "ir/analysis/known.h"
 #include "ir/graph/kv_cache.h"
@@ -15,24 +15,8 @@
 enum { MOST_MENDINGS = 12, MOST_BRANCH_TRIES = 24, LEAST_CASES = 6, MOST_SLOW_FLOODS = 4 };
 static const double cheap_work = 1e8;  // Below this, a shape is worth running more than once.
 
-typedef struct branch {
-  const tn_node *node;
-  int region;
-  tn_dim_list conditions;  // On shapes, that lead to it and through it.
-} branch;
-
-typedef struct search {
-  tn_case_maker *maker;
-  tn_shape_search shapes;
-  const tn_tensor *given;
-  const tn_tensor *defaults;  // `given`, and the defaults of the rest.
-  TN_LIST(branch) branches;
-  uint64_t draws;
-  const tn_dim *longest;  // NULL, or the symbol that the model wants larger than the rest.
-  int floods;             // Cases in which extremes flooded an output,
-  tn_case flooded;        // the one of them that left the most elements,
-  int64_t left;           // and how many.
-} search;
+typedef tn_branch branch;
+typedef tn_case_search search;
 
 // ---- Branches
 
@@ -112,9 +96,14 @@ static tn_case run_case(search *s, const int64_t *symbols, tn_flavor flavor, uin
   const char *label = tn_shape_label(m->arena, m->graph, symbols);
   tn_case c = {tn_arena_format(m->arena, "%s%s", label, notes[flavor]), flavor,
                .problem = {m->graph, .seed = m->seed}};
-  c.problem.inputs =
-      tn_generate_inputs(m->arena, m->graph, symbols, flavor == TN_COARSE ? s->given : s->defaults,
-                         flavor, tn_random_mix(m->seed, draw));
+  const tn_tensor *given = flavor == TN_COARSE ? s->given : s->defaults;
+  uint64_t seed = tn_random_mix(m->seed, draw);
+  c.symbols = tn_arena_copy(m->arena, symbols,
+                            (size_t)tn_dims_symbols(m->graph->dims).count * sizeof *symbols);
+  c.problem.inputs = m->is_foreign && tn_is_extreme(flavor)
+                         ? tn_aim_inputs(m->arena, m->graph, symbols, given,
+                                         (tn_value_aim){.flavor = flavor}, seed)
+                         : tn_generate_inputs(m->arena, m->graph, symbols, given, flavor, seed);
   c.reference = tn_run_reference(m->arena, &c.problem, (tn_evaluation){0});
   return c;
 }
@@ -223,8 +212,7 @@ static bool has_input_elements(const tn_problem *problem) {
   return false;
 }
 
-// Adds a case with as many extremes as leave something to judge. False where even one does not.
-static bool add_extremes(search *s, int64_t *symbols) {
+bool tn_add_extremes(search *s, int64_t *symbols) {
   if (s->floods >= MOST_SLOW_FLOODS && tn_work_at(s->maker->graph, symbols) > cheap_work)
     return false;
   for (tn_flavor flavor = TN_EXTREME; flavor <= TN_LONE_EXTREME; flavor++) {
@@ -241,12 +229,27 @@ static bool add_extremes(search *s, int64_t *symbols) {
   return false;
 }
 
-static void add_finite(search *s, int64_t *symbols, tn_flavor flavor) {
+// A mask's odd value of 3 does, where the model multiplies it by the lowest float.
+static bool overflows_into_nan(const search *s, const tn_case *c) {
+  const tn_trace *outputs = c->reference.outcome.trace;
+  int64_t count = 0, left = 0;
+  is_flooded(c, &left);
+  for (int k = 0; k < outputs->points.count; k++)
+    count += tn_tensor_count(&outputs->points.items[k].tensor);
+  if (left == count) return false;
+  tn_arena *scratch = tn_arena_child(s->maker->arena);
+  tn_problem watching = c->problem;
+  watching.range_to_watch = TN_WATCH_OVERFLOW;
+  bool overflows = tn_run_reference(scratch, &watching, (tn_evaluation){0}).leaves_range;
+  tn_arena_destroy(scratch);
+  return overflows;
+}
+
+tn_case tn_run_finite(search *s, int64_t *symbols, tn_flavor flavor) {
   tn_case c = run_mending(s, symbols, flavor, (tn_dim_list){0});
-  if (c.reference.outcome.refusal && flavor != TN_SMOOTH)
+  if (flavor != TN_SMOOTH && (c.reference.outcome.refusal || overflows_into_nan(s, &c)))
     c = run_mending(s, symbols, TN_SMOOTH, (tn_dim_list){0});
-  if (c.reference.outcome.refusal) c = stretch(s, symbols, c);
-  keep(s, &c);
+  return c.reference.outcome.refusal ? stretch(s, symbols, c) : c;
 }
 
 static int find_largest(const tn_graph *graph, tn_shape_list shapes) {
@@ -264,7 +267,7 @@ static void take_turns(search *s, tn_shape_list shapes) {
   int count = shapes.count, largest = find_largest(m->graph, shapes);
   if (count && count < LEAST_CASES && tn_work_at(m->graph, shapes.items[0]) < cheap_work)
     count = LEAST_CASES;
-  bool has_extremes = !m->is_foreign;  // ONNX leaves much of that open.
+  bool has_extremes = !m->is_foreign;  // Others get them among the probes.
   bool are_due = false, have_bitten = false;
   for (int k = 0; k < count; k++) {
     if (m->report_progress) m->report_progress(m->state, (double)k / count);
@@ -273,11 +276,12 @@ static void take_turns(search *s, tn_shape_list shapes) {
     are_due |= flavor == TN_EXTREME && has_extremes;
     if (flavor == TN_EXTREME || k == largest) flavor = TN_SMOOTH;
     if (are_due && flavor == TN_SMOOTH && k != largest) {
-      are_due = !add_extremes(s, symbols);
+      are_due = !tn_add_extremes(s, symbols);
       have_bitten |= !are_due;
       if (!are_due) continue;
     }
-    add_finite(s, symbols, flavor);
+    tn_case c = tn_run_finite(s, symbols, flavor);
+    keep(s, &c);
   }
   // It still shows a level that loses a NaN, and the report says what became of the extremes.
   if (s->floods && !have_bitten) keep(s, &s->flooded);
@@ -384,7 +388,10 @@ bool tn_add_cases(tn_case_maker *maker, const tn_tensor *given) {
     tn_case c = run_case(&s, s.shapes.values, TN_SMOOTH, 0);
     TN_PUSH(maker->arena, maker->cases, c);
   } else {
+    s.first_case = maker->cases.count;
     add_generated(&s);
+    s.end_case = maker->cases.count;
+    TN_PUSH(maker->arena, maker->searches, tn_arena_copy(maker->arena, &s, sizeof s));
   }
   return complete;
 }

@@ -13,6 +13,9 @@ typedef struct tn_case {
   int previous;           // of this number.
   tn_problem problem;
   tn_reference_run reference;
+  const int64_t *symbols;  // By number.
+  bool is_probe;           // See probes.h.
+  double magnitude;        // That its values are aimed at, or 0.
 } tn_case;
 
 // Finite values show more than extremes, and then a larger case does.
@@ -20,6 +23,18 @@ static inline bool tn_shows_more(const tn_case *a, const tn_case *b) {
   if (tn_is_extreme(a->flavor) != tn_is_extreme(b->flavor)) return tn_is_extreme(b->flavor);
   return a->reference.elements > b->reference.elements;
 }
+
+typedef TN_LIST(const char *) tn_lines;
+
+// What became of the probes.
+typedef struct tn_coverage {
+  double budget;  // In seconds' worth of work.
+  double spent;
+  tn_lines plan_edges;  // The conditions that have a case on either side.
+  tn_lines gaps;        // Sizes that were too much work.
+  int unaffordable;     // Magnitudes that were,
+  int out_of_range;     // and those at which the model overflows or underflows.
+} tn_coverage;
 
 typedef struct tn_case_maker {
   tn_arena *arena;
@@ -30,6 +45,8 @@ typedef struct tn_case_maker {
   void *state;
   double case_work;  // As in tn_check_options.
   TN_LIST(tn_case) cases;
+  TN_LIST(struct tn_case_search *) searches;  // One for each call that generated cases.
+  tn_coverage coverage;
 } tn_case_maker;
 
 // Adds the one case that `given` is, or else many. It is NULL or has a tensor for each input, of
@@ -37,7 +54,6 @@ typedef struct tn_case_maker {
 bool tn_add_cases(tn_case_maker *maker, const tn_tensor *given);
 
 // "the else branch of node 'x' (If)" for each branch or loop body that no case ran. In `arena`.
-typedef TN_LIST(const char *) tn_lines;
 tn_lines tn_unvisited_branches(tn_arena *arena, const tn_case_maker *maker);
 
 #endif

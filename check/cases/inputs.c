@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/values/element.h"
 #include "check/cases/masks.h"
+#include "check/oracle/range.h"
 
 enum { MOST_LANDMARKS = 4 };
 
@@ -216,22 +217,111 @@ static need need_of_strings(const tn_graph *graph) {
   return (need){.limit = (int64_t)last + 1};
 }
 
-tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
-                              const tn_tensor *given, tn_flavor flavor, uint64_t seed) {
-  tn_arena *scratch = tn_arena_child(arena);
-  need *needs = TN_NEW_ARRAY(scratch, need, graph->value_count);
+// For each input. They live in `arena`.
+static need *needs_of_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols) {
+  need *needs = TN_NEW_ARRAY(arena, need, graph->value_count);
+  need *uses = TN_NEW_ARRAY(arena, need, graph->inputs.count);
   trace_needs(needs, graph->main, symbols);
-  tn_tensor *inputs = TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count);
   for (int k = 0; k < graph->inputs.count; k++) {
     const tn_value *parameter = graph->main->parameters.items[k];
     need use = needs[parameter->id];
     use.mask |= !use.penalty && strcasestr(graph->inputs.items[k].name, "mask") != NULL;
     use.mask |= use.penalty && !tn_dtype_is(parameter->type.dtype, TN_ANY_FLOAT);
-    if (parameter->type.dtype == TN_STRING) use = need_of_strings(graph);
+    uses[k] = parameter->type.dtype == TN_STRING ? need_of_strings(graph) : use;
+  }
+  return uses;
+}
+
+// ---- Aiming
+
+static bool takes_aim(tn_dtype dtype, const need *use, tn_value_aim aim) {
+  if (use->mask || use->penalty || use->sizes || tn_dtype_is(dtype, TN_TEXT | TN_LOGICAL))
+    return false;
+  bool is_float = tn_dtype_is(dtype, TN_ANY_FLOAT);
+  if (aim.flavor < TN_AROUND) return is_float && !use->limit;
+  tn_limits limits = tn_limits_of(dtype);
+  double size = fabs(aim.number);
+  if (use->limit) return aim.moves_indices && !is_float && size >= 1 && size < (double)use->limit;
+  if (aim.flavor == TN_SHIFTED && (!is_float || (use->positive && aim.number < 0))) return false;
+  return size >= limits.least_normal && size <= limits.largest;
+}
+
+// The number itself, its neighbours in the type, and others ever further from it.
+static void set_around(tn_tensor *x, int64_t i, const need *use, double number, uint64_t bits) {
+  tn_limits limits = tn_limits_of(x->dtype);
+  bool is_float = tn_dtype_is(x->dtype, TN_ANY_FLOAT), is_beside = bits & 1;
+  bool is_negative = bits >> 1 & 1 && !use->positive && !use->limit &&
+                     (is_float || tn_dtype_is(x->dtype, TN_ANY_SIGNED));
+  int side = (int)((bits >> 2) % 3) - 1;
+  double fraction = tn_random_fraction(tn_random_mix(bits, 0));
+  double value = is_beside ? number : 2 * number * fraction;
+  if (is_float) {
+    double step = bits >> 8 & 1 ? ldexp(2, ilogb(number)) / limits.last_whole
+                                : number * pow(limits.last_whole, -fraction) / 2;
+    value = fmin(value + (is_beside ? side * step : 0), limits.largest);
+    tn_element_set_double(x->dtype, x->data, i, is_negative ? -value : value);
+    return;
+  }
+  // A double cannot tell 2^53 + 1 from its neighbours.
+  double most = use->limit ? (double)use->limit - 1 : fmin(limits.largest, 0x1p62);
+  int64_t whole = (int64_t)fmin(value, most) + (is_beside ? side : 0);
+  if (whole > (int64_t)most) whole = (int64_t)most;
+  if (whole < use->positive) whole = use->positive;
+  tn_element_set_int(x->dtype, x->data, i, is_negative ? -whole : whole);
+}
+
+static tn_tensor generate_aimed(tn_arena *arena, const tn_type *type, const int64_t *symbols,
+                                const need *use, tn_value_aim aim, uint64_t key) {
+  bool is_taken = takes_aim(type->dtype, use, aim);
+  tn_flavor flavor = is_taken && aim.flavor < TN_AROUND ? aim.flavor : TN_SMOOTH;
+  tn_tensor x = generate(arena, type, symbols, use, flavor, key);
+  for (int64_t i = 0, count = tn_tensor_count(&x); is_taken && i < count; i++) {
+    if (aim.flavor == TN_AROUND)
+      set_around(&x, i, use, aim.number, tn_random_mix(~key, (uint64_t)i));
+    if (aim.flavor == TN_SHIFTED)
+      tn_element_set_double(x.dtype, x.data, i,
+                            tn_element_as_double(x.dtype, x.data, i) + aim.number);
+  }
+  return x;
+}
+
+// ---- All inputs
+
+static tn_tensor *generate_all(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
+                               const tn_tensor *given, tn_value_aim aim, bool is_aimed,
+                               uint64_t seed) {
+  tn_arena *scratch = tn_arena_child(arena);
+  const need *uses = needs_of_inputs(scratch, graph, symbols);
+  tn_tensor *inputs = TN_NEW_ARRAY(arena, tn_tensor, graph->inputs.count);
+  for (int k = 0; k < graph->inputs.count; k++) {
+    const tn_type *type = &graph->main->parameters.items[k]->type;
+    uint64_t key = tn_random_mix(seed, (uint64_t)k);
     inputs[k] = given[k].dtype ? given[k]
-                               : generate(arena, &parameter->type, symbols, &use, flavor,
-                                          tn_random_mix(seed, (uint64_t)k));
+                : is_aimed     ? generate_aimed(arena, type, symbols, &uses[k], aim, key)
+                               : generate(arena, type, symbols, &uses[k], aim.flavor, key);
   }
   tn_arena_destroy(scratch);
   return inputs;
+}
+
+tn_tensor *tn_generate_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
+                              const tn_tensor *given, tn_flavor flavor, uint64_t seed) {
+  return generate_all(arena, graph, symbols, given, (tn_value_aim){.flavor = flavor}, false, seed);
+}
+
+tn_tensor *tn_aim_inputs(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
+                         const tn_tensor *given, tn_value_aim aim, uint64_t seed) {
+  return generate_all(arena, graph, symbols, given, aim, true, seed);
+}
+
+bool tn_takes_aim(tn_arena *arena, const tn_graph *graph, const int64_t *symbols,
+                  const tn_tensor *given, tn_value_aim aim) {
+  tn_arena *scratch = tn_arena_child(arena);
+  const need *uses = needs_of_inputs(scratch, graph, symbols);
+  bool is_taken = false;
+  for (int k = 0; k < graph->inputs.count; k++)
+    is_taken |=
+        !given[k].dtype && takes_aim(graph->main->parameters.items[k]->type.dtype, &uses[k], aim);
+  tn_arena_destroy(scratch);
+  return is_taken;
 }

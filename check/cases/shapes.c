@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "ir/analysis/cost.h"
 
 // The k-th free symbol takes the k-th entry, cyclically: all equal, all unequal, and an image that
@@ -50,6 +51,15 @@ static double work_of(const tn_region *region, const int64_t *symbols) {
 
 double tn_work_at(const tn_graph *graph, const int64_t *symbols) {
   return work_of(graph->main, symbols);
+}
+
+double tn_count_at(const tn_value_list *values, const int64_t *symbols) {
+  double total = 0;
+  for (int k = 0; k < values->count; k++) {
+    double count = count_of(&values->items[k]->type, symbols);
+    if (isfinite(count)) total += count;
+  }
+  return total;
 }
 
 static bool inputs_fit(const tn_shape_search *s) {
@@ -219,6 +229,55 @@ int64_t *tn_refused_shape(tn_shape_search *search) {
       return tn_arena_copy(search->arena, search->values, shape_bytes(search));
   }
   return NULL;
+}
+
+// ---- Aiming
+
+static int64_t *repaired(tn_shape_search *s, const tn_dim *spared) {
+  const tn_value_list *inputs = &s->graph->main->parameters;
+  repair(s, spared);  // Inputs that are too large are the caller's to weigh.
+  for (int k = 0; k < inputs->count; k++)
+    if (!isfinite(count_of(&inputs->items[k]->type, s->values))) return NULL;
+  return count_broken(s) ? NULL : tn_arena_copy(s->arena, s->values, shape_bytes(s));
+}
+
+static void wish_for_others(tn_shape_search *s, bool is_alone) {
+  wish(s, is_alone ? (int64_t[]){1, 1, 1, 1} : bystanders);
+}
+
+int64_t *tn_shape_with(tn_shape_search *search, const tn_dim *symbol, int64_t size, bool is_alone) {
+  bool is_free = false;
+  for (int k = 0; k < search->free.count; k++) is_free |= search->free.items[k] == symbol;
+  if (!is_free || size < symbol->declared.low || size > symbol->declared.high) return NULL;
+  wish_for_others(search, is_alone);
+  search->values[symbol->value] = size;
+  return repaired(search, symbol);
+}
+
+int64_t tn_find_flip(tn_shape_search *search, const tn_dim *symbol, const tn_dim *condition,
+                     bool is_alone) {
+  enum { FURTHEST = 1 << 24 };
+  wish_for_others(search, is_alone);
+  int64_t *value = &search->values[symbol->value];
+  int64_t low = symbol->declared.low > 1 ? symbol->declared.low : 1;
+  int64_t high = symbol->declared.high < FURTHEST ? symbol->declared.high : FURTHEST;
+  *value = low;
+  double first = size_of(condition, search->values);
+  *value = high;
+  if (low >= high || size_of(condition, search->values) == first) return -1;
+  while (high - low > 1) {
+    *value = low + ((high - low) / 2);
+    *(size_of(condition, search->values) == first ? &low : &high) = *value;
+  }
+  return low;
+}
+
+int64_t *tn_draw_shape(tn_shape_search *search, uint64_t key, double doublings) {
+  for (int k = 0; k < search->free.count; k++) {
+    double fraction = tn_random_fraction(tn_random_mix(key, (uint64_t)k));
+    wish_for(search, search->free.items[k], (int64_t)exp2(doublings * fraction));
+  }
+  return repaired(search, NULL);
 }
 
 const char *tn_shape_label(tn_arena *arena, const tn_graph *graph, const int64_t *symbols) {

@@ -2,7 +2,7 @@
 #ifndef TENON_CHECK_DIAGNOSE_DIAGNOSE_H
 #define TENON_CHECK_DIAGNOSE_DIAGNOSE_H
 
-#include "check/examination.h"
+#include "check/diagnose/subgraph.h"
 
 // Fills in the blame for a cell of one of Tenon's levels. (blame.c)
 void tn_blame_level(tn_examination *e, tn_blame *blame);
@@ -20,5 +20,9 @@ void tn_note_precision(tn_examination *e);
 
 // Writes the smallest model that is still wrong as the blamed cell is. (reduce.c)
 void tn_reduce_mismatch(tn_examination *e);
+// Its last step: smaller sizes and rounder inputs.
+void tn_reduce_inputs(tn_examination *e, tn_subgraph *subgraph);
+// Likewise for two given models, and writes both. (reduce_pair.c)
+void tn_reduce_pair(tn_examination *e);
 
 #endif

@@ -21,7 +21,7 @@ int tn_largest_ordinary_row(const tn_examination *e) {
   int best = -1;
   for (int row = 0; row < e->maker.cases.count; row++) {
     const tn_case *c = &cases[row];
-    if (tn_is_extreme(c->flavor) || c->reference.outcome.refusal) continue;
+    if (c->is_probe || tn_is_extreme(c->flavor) || c->reference.outcome.refusal) continue;
     bool is_plain = c->flavor == TN_SMOOTH,
          best_is_plain = best >= 0 && cases[best].flavor == TN_SMOOTH;
     if (best < 0 ||

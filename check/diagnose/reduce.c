@@ -105,6 +105,14 @@ static void round_input(const reducer *r, tn_subgraph *subgraph, int k) {
   try_inputs(r, subgraph, inputs);
 }
 
+void tn_reduce_inputs(tn_examination *e, tn_subgraph *subgraph) {
+  const reducer r = {.e = e};
+  const tn_region *region = subgraph->problem.graph->main;
+  shrink_symbol(&r, subgraph, NULL);
+  for (int k = 0; k < region->binds.count; k++) shrink_symbol(&r, subgraph, region->binds.items[k]);
+  for (int k = 0; k < region->parameters.count; k++) round_input(&r, subgraph, k);
+}
+
 void tn_reduce_mismatch(tn_examination *e) {
   reducer r = {e, tn_record_model(e, e->options->model, &e->options->import, e->report.blame.row),
                .path = tn_temporary_path(
@@ -120,11 +128,7 @@ void tn_reduce_mismatch(tn_examination *e) {
     tn_add_note(e, "nothing is reduced: the fault does not come back once the model is rewritten");
     return;
   }
-  const tn_region *region = smallest.problem.graph->main;
-  shrink_symbol(&r, &smallest, NULL);
-  for (int k = 0; k < region->binds.count; k++)
-    shrink_symbol(&r, &smallest, region->binds.items[k]);
-  for (int k = 0; k < region->parameters.count; k++) round_input(&r, &smallest, k);
+  tn_reduce_inputs(e, &smallest);
   e->reduced = tn_arena_copy(e->scratch, &smallest, sizeof smallest);
   const char *folder = e->options->reduce_to;
   tn_write_test_folder(e->scratch, folder, r.whole.text ? NULL : &smallest.draft,

@@ -257,6 +257,7 @@ static void retry(void *argument) {
     if (column->findings->verdict != TN_MISMATCH) continue;
     r->is_wrong = !strcmp(column->name, blamed->name) &&
                   column->findings->refused == blamed->findings[blame->row].refused &&
+                  !column->findings->obstacle == !blamed->findings[blame->row].obstacle &&
                   (!r->e->options->tool ||
                    fails_alike(r->arena, column->findings, &blamed->findings[blame->row]));
     return;

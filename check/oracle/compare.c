@@ -124,13 +124,14 @@ static double far_distance(const tn_expectation *expected, int64_t i) {
 
 // Only for float32 is the truth more precise than the reference. A float64 gets the same margin in
 // its own roundings, and a narrow float the one step that a float32's rounding can tip.
-static void start_bounds(tn_expectation *expected, bool is_foreign) {
+static void start_bounds(tn_expectation *expected, double least_scale) {
   const tn_tensor *truth = &expected->truth;
   tn_dtype dtype = expected->reference.dtype;
   double absolute = dtype == TN_F32 ? MARGIN * median_error(expected, false) : 0;
   double relative = epsilon_of(dtype) * (tn_dtype_is(dtype, TN_FLOAT) ? MARGIN : 1);
   // Other engines approximate functions to an absolute error, and keep narrow floats wide.
-  if (is_foreign) absolute = fmax(absolute, 2 * relative * fmax(expected->scale, 1.0 / MARGIN));
+  if (expected->is_foreign)
+    absolute = fmax(absolute, 2 * relative * fmax(expected->scale, least_scale));
   if (dtype == TN_F32) relative = fmax(relative, MARGIN * median_error(expected, true));
   for (int64_t i = 0, count = tn_tensor_count(truth); i < count; i++) {
     if (!isfinite(at(truth, i))) continue;
@@ -142,13 +143,23 @@ static void start_bounds(tn_expectation *expected, bool is_foreign) {
 
 tn_expectation tn_expect(tn_arena *arena, const tn_tensor *truth, const tn_tensor *reference,
                          bool is_exact, bool is_foreign) {
-  tn_expectation expected = {*truth, *reference, is_exact, !tn_same_shape(truth, reference),
-                             .ceiling = ceiling_of(truth)};
+  return tn_expect_at_scale(arena, truth, reference, is_exact, is_foreign, 1);
+}
+
+tn_expectation tn_expect_at_scale(tn_arena *arena, const tn_tensor *truth,
+                                  const tn_tensor *reference, bool is_exact, bool is_foreign,
+                                  double least_scale) {
+  tn_expectation expected = {*truth,
+                             *reference,
+                             is_exact,
+                             !tn_same_shape(truth, reference),
+                             .ceiling = ceiling_of(truth),
+                             .is_foreign = is_foreign};
   expected.scale = mean_magnitude(truth, expected.ceiling);
   if (is_exact || expected.is_any_shape) return expected;
   expected.bounds = TN_NEW_ARRAY(arena, double, tn_tensor_count(truth));
   expected.widest = TN_NEW_ARRAY(arena, uint8_t, tn_tensor_count(truth));
-  if (is_float(truth)) start_bounds(&expected, is_foreign);
+  if (is_float(truth)) start_bounds(&expected, least_scale / MARGIN);
   tn_expect_also(&expected, reference, 0);
   return expected;
 }
@@ -174,12 +185,21 @@ static bool same_bits(const tn_tensor *a, const tn_tensor *b, int64_t i) {
   return !is_float(a) || at(a, i) != 0 || !signbit(at(a, i)) == !signbit(at(b, i));
 }
 
+bool tn_is_copy(const tn_tensor *a, const tn_tensor *b) {
+  return a->dtype == b->dtype && tn_same_shape(a, b) &&
+         (!tn_bytes_of(a) || !memcmp(a->data, b->data, tn_bytes_of(a)));
+}
+
 static tn_fit fit_of(const tn_expectation *expected, const tn_tensor *actual, int64_t i,
                      double *largest) {
   if (expected->is_exact && !same_bits(actual, &expected->reference, i)) return TN_WRONG;
   if (!tn_same_shape(actual, &expected->truth)) return TN_AMPLIFIED;
   double difference = distance(actual, &expected->truth, i);
   if (difference == 0) return TN_CLOSE;
+  // A NaN may be what ONNX leaves undefined, and a*inf - b*inf is an infinity once it is regrouped.
+  if (expected->is_foreign && expected->bounds && is_float(actual) &&
+      isnan(at(&expected->truth, i)))
+    return isinf(expected->bounds[i]) || isinf(at(actual, i)) ? TN_CLOSE : TN_WRONG;
   if (expected->bounds && difference > expected->bounds[i]) return TN_WRONG;
   if (isfinite(difference)) *largest = fmax(*largest, difference);
   return difference > far_distance(expected, i) ? TN_AMPLIFIED : TN_CLOSE;

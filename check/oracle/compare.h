@@ -14,10 +14,15 @@ typedef struct tn_expectation {
   uint8_t *widest;      // The sample that gave each its bound, from 1; 0 for the reference.
   double ceiling;       // An element of the truth above this is an outlier.
   double scale;         // The mean magnitude of the others.
+  bool is_foreign;
 } tn_expectation;
 
 tn_expectation tn_expect(tn_arena *arena, const tn_tensor *truth, const tn_tensor *reference,
                          bool is_exact, bool is_foreign);
+// Likewise. Others may always err by some roundings of `least_scale`, which is 1 above.
+tn_expectation tn_expect_at_scale(tn_arena *arena, const tn_tensor *truth,
+                                  const tn_tensor *reference, bool is_exact, bool is_foreign,
+                                  double least_scale);
 // Widens the bounds to take in a result of legitimate rounding, which is NULL if it had none.
 void tn_expect_also(tn_expectation *expected, const tn_tensor *sample, int number);
 
@@ -35,6 +40,8 @@ typedef struct tn_comparison {
 } tn_comparison;
 
 tn_comparison tn_compare(const tn_expectation *expected, const tn_tensor *actual);
+// Whether they have the same type, shape and bits.
+bool tn_is_copy(const tn_tensor *a, const tn_tensor *b);
 // " at [2, 0] is 1.5; the truth is ..."
 void tn_explain_element(tn_text *text, const tn_expectation *expected, const tn_tensor *actual,
                         int64_t element);

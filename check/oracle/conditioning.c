@@ -5,11 +5,14 @@
 
 #include "check/oracle/flow.h"
 #include "check/oracle/oracle.h"
+#include "check/oracle/undefined.h"
 
-static const char *describe(tn_arena *arena, const tn_node *node) {
+static const char *describe(tn_arena *arena, const tn_node *node, bool is_foreign) {
   const char *how = "is very sensitive to its operands' rounding";
   if (tn_ops[node->op].compares || node->op == TN_OP_BUILTIN) {
     how = "compares values that are equal but for rounding";
+  } else if (is_foreign && node->op == TN_OP_CAST && tn_may_be_undefined(node)) {
+    how = "meets a value within rounding of one of its steps, or one for which it is undefined";
   } else if (node->op == TN_OP_FLOOR || node->op == TN_OP_CEIL || node->op == TN_OP_ROUND ||
              node->op == TN_OP_CAST || node->op == TN_OP_REM) {
     how = "meets a value within rounding of one of its steps";
@@ -62,6 +65,7 @@ const char *tn_explain_conditioning(tn_oracle *oracle, int key, int sample) {
   tn_arena *scratch = tn_arena_child(oracle->arena);
   const tn_node *node = find_ill_conditioned(scratch, oracle, key, sample);
   tn_arena_destroy(scratch);
-  *known = (void *)(node ? describe(oracle->arena, node) : "its rounding is amplified");
+  *known = (void *)(node ? describe(oracle->arena, node, oracle->latitude.is_foreign)
+                         : "its rounding is amplified");
   return *known;
 }

@@ -1,6 +1,7 @@
 // Across a region's border both walks are coarse: any input may reach any result.
 #include "check/oracle/flow.h"
 
+#include "check/oracle/undefined.h"
 #include "ir/analysis/product_order.h"
 #include "ir/evaluate/evaluate.h"
 
@@ -63,8 +64,9 @@ typedef struct spreading {
 static bool spread(const spreading *s, const tn_region *region, bool all) {
   for (int n = 0; n < region->nodes.count; n++) {
     const tn_node *node = region->nodes.items[n];
-    bool inexact =
-        all || any_of(s->inexact, s->given, &node->inputs) || tn_has_latitude(node, s->is_foreign);
+    bool inexact = all || any_of(s->inexact, s->given, &node->inputs) ||
+                   tn_has_latitude(node, s->is_foreign) ||
+                   (s->is_foreign && tn_may_be_undefined(node));
     bool inside = false;
     for (int k = 0; k < tn_ops[node->op].regions; k++) {
       inside |= spread(s, node->regions[k], inexact);

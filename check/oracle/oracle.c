@@ -1,12 +1,29 @@
 #include "check/oracle/oracle.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "base/values/element.h"
 #include "check/oracle/flow.h"
 
 // An element that rounding can flip does so in at least half of the samples.
 enum { MOST_SAMPLES = 64, MOST_SLOW_SAMPLES = 16, QUICK_RUN_ELEMENTS = 1 << 20 };
 enum { MASKED_SAMPLE = MOST_SAMPLES + 1 };  // It has no rounding, but leaves out masked terms.
+
+// An error that is nothing beside 1 may be all there is where every input is tiny.
+static double scale_of_inputs(const tn_problem *problem) {
+  enum { TINY = 256 };
+  double peak = 0;
+  for (int k = 0; k < problem->graph->inputs.count; k++) {
+    const tn_tensor *x = &problem->inputs[k];
+    if (tn_dtype_is(x->dtype, TN_NARROW_FLOAT)) return 1;
+    for (int64_t i = 0; tn_dtype_is(x->dtype, TN_FLOAT) && i < tn_tensor_count(x); i++) {
+      peak = fmax(peak, fabs(tn_element_as_double(x->dtype, x->data, i)));
+      if (TINY * peak > 1) return 1;
+    }
+  }
+  return peak ? peak : 1;
+}
 
 tn_oracle *tn_oracle_create(tn_arena *arena, const tn_problem *problem, bool is_foreign,
                             const tn_reference_run *reference) {
@@ -21,6 +38,7 @@ tn_oracle *tn_oracle_create(tn_arena *arena, const tn_problem *problem, bool is_
 
   const bool *inexact =
       tn_find_inexact(arena, graph, problem->forced ? problem->watched : NULL, is_foreign);
+  double scale = is_foreign ? scale_of_inputs(problem) : 1;
   const tn_trace *trace = o->reference.outcome.trace;
   o->expected = TN_NEW_ARRAY(arena, tn_expectation, trace->points.count);
   o->own = TN_NEW_ARRAY(arena, tn_comparison, trace->points.count);
@@ -28,8 +46,8 @@ tn_oracle *tn_oracle_create(tn_arena *arena, const tn_problem *problem, bool is_
     const tn_point *point = &trace->points.items[k];
     const tn_tensor *truth = tn_trace_find(o->truth.trace, point->key, point->occurrence);
     int id = problem->watched ? point->key : graph->main->results.items[point->key]->id;
-    o->expected[k] =
-        tn_expect(arena, truth ? truth : &point->tensor, &point->tensor, !inexact[id], is_foreign);
+    o->expected[k] = tn_expect_at_scale(arena, truth ? truth : &point->tensor, &point->tensor,
+                                        !inexact[id], is_foreign, scale);
     o->own[k] = tn_compare(&o->expected[k], &point->tensor);
   }
   return o;
@@ -92,11 +110,6 @@ static const char *explain(tn_oracle *o, int key, const tn_expectation *expected
   return tn_text_string(&text);
 }
 
-static bool is_copy(const tn_tensor *a, const tn_tensor *b) {
-  return a->dtype == b->dtype && tn_same_shape(a, b) &&
-         (!tn_bytes_of(a) || !memcmp(a->data, b->data, tn_bytes_of(a)));
-}
-
 static tn_finding judge_points(tn_oracle *o, const tn_trace *trace) {
   static const tn_verdict verdicts[] = {[TN_CLOSE] = TN_AGREE,
                                         [TN_AMPLIFIED] = TN_ILL_CONDITIONED,
@@ -111,7 +124,7 @@ static tn_finding judge_points(tn_oracle *o, const tn_trace *trace) {
     const tn_tensor *actual = tn_trace_find(trace, point->key, point->occurrence);
     if (!actual) continue;
     tn_comparison comparison =
-        is_copy(actual, &point->tensor) ? o->own[k] : tn_compare(&o->expected[k], actual);
+        tn_is_copy(actual, &point->tensor) ? o->own[k] : tn_compare(&o->expected[k], actual);
     while (comparison.fit == TN_WRONG && !o->expected[k].is_exact && take_sample(o))
       comparison = tn_compare(&o->expected[k], actual);
     if (comparison.difference > finding.difference) finding.difference = comparison.difference;

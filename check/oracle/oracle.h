@@ -17,7 +17,7 @@ typedef struct tn_finding {
   double difference;     // The largest of an element from the truth.
   const char *reason;    // For any verdict but TN_AGREE.
   int key;               // Of the first point with that verdict, or -1.
-  const char *obstacle;  // For TN_INCONCLUSIVE, the reason in a word or two: "all NaN".
+  const char *obstacle;  // Where no element is at issue, the reason in a word or two: "all NaN".
 } tn_finding;
 
 static inline tn_finding tn_unjudged(const char *obstacle, const char *reason) {

@@ -2,6 +2,7 @@
 
 #include "base/values/element.h"
 #include "check/oracle/masked_terms.h"
+#include "check/oracle/undefined.h"
 #include "runtime/builtins/builtins.h"
 #include "runtime/vm/functions.h"
 
@@ -77,6 +78,10 @@ static void observe(void *user, const tn_node *node, const tn_tensor *inputs, tn
   for (int k = 0; k < node->results.count; k++) {
     const tn_value *value = node->results.items[k];
     if (w->problem->leaves_out_masked_terms) tn_leave_out_masked_terms(node, inputs, &results[k]);
+    if (w->problem->range_to_watch && !w->run.leaves_range)
+      w->run.leaves_range = tn_leaves_range(node, inputs, &results[k], w->problem->range_to_watch);
+    if (w->how.latitude && w->how.latitude->is_foreign)
+      tn_vary_undefined(node, inputs, &results[k], w->how.latitude->sample);
     if (value->half) round_as_others_do(w, value, &results[k]);
     w->run.elements += (double)tn_tensor_count(&results[k]);
     if (w->problem->watched && w->problem->watched[value->id]) watch(w, value, &results[k]);

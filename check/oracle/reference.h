@@ -3,6 +3,7 @@
 #define TENON_CHECK_ORACLE_REFERENCE_H
 
 #include "check/oracle/half.h"
+#include "check/oracle/range.h"
 #include "check/oracle/trace.h"
 #include "ir/evaluate/evaluate.h"
 
@@ -17,6 +18,7 @@ typedef struct tn_problem {
   const tn_trace *forced;
   bool rounds_halves;  // After every operator, as 16-bit hardware does.
   bool leaves_out_masked_terms;
+  unsigned range_to_watch;  // As for tn_leaves_range().
 } tn_problem;
 
 typedef struct tn_reference_run {
@@ -25,6 +27,7 @@ typedef struct tn_reference_run {
   uint8_t *branches;             // By node id: bit k says that an if or a loop ran its region k.
   double elements;               // That it computed.
   tn_overflows overflows;        // In the order of the run.
+  bool leaves_range;
 } tn_reference_run;
 
 // Of `how`, only what decides the rounding counts. The result lives in `arena`.

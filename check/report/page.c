@@ -72,6 +72,10 @@ static void put_remarks(tn_text *page, const tn_check_report *report) {
   }
   for (int k = 0; k < report->unvisited.count; k++)
     put(page, "<li>Never ran: ", report->unvisited.items[k], "");
+  for (int k = 0; k < report->covered.count; k++)
+    put(page, "<li>Covered: ", report->covered.items[k], "");
+  for (int k = 0; k < report->uncovered.count; k++)
+    put(page, "<li>Not covered: ", report->uncovered.items[k], "");
   tn_lines overflows = tn_overflow_lines(page->arena, report);
   for (int k = 0; k < overflows.count; k++) put(page, "<li>Overflow: ", overflows.items[k], "");
   for (int k = 0; k < report->notes.count; k++) put(page, "<li>", report->notes.items[k], "");

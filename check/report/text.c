@@ -4,7 +4,7 @@
 
 #include "check/check.h"
 
-enum { LEAST_COLUMN = 9, MOST_REASONS = 4, MOST_LOSSES = 5 };
+enum { LEAST_COLUMN = 9, MOST_REASONS = 4, MOST_LOSSES = 5, MOST_QUIET_ROWS = 80 };
 
 const char *tn_verdict_name(tn_verdict verdict) {
   static const char *const names[] = {[TN_AGREE] = "agree",
@@ -38,7 +38,7 @@ const char *tn_cell_text(tn_arena *arena, const tn_check_row *row, const tn_find
   if (!finding && row->refusal) return "refused";
   if (!finding) return row->is_all_nan ? "all NaN" : difference_text(arena, row, row->yardstick);
   const char *text = difference_text(arena, row, finding->difference);
-  if (finding->verdict == TN_INCONCLUSIVE) {
+  if (finding->obstacle) {
     text = finding->obstacle;
   } else if (finding->refused) {
     text = "refused";
@@ -70,7 +70,7 @@ static int width_of(const char *text, int least) {
 }
 
 static void print_table(tn_text *text, const tn_check_report *report) {
-  int width = (int)strlen("shape"), column = LEAST_COLUMN;
+  int width = (int)strlen("shape"), column = LEAST_COLUMN, hidden = 0;
   for (int k = 0; k < report->rows.count; k++) width = width_of(report->rows.items[k].label, width);
   for (int k = 0; k < report->columns.count; k++)
     column = width_of(report->columns.items[k].name, column);
@@ -80,12 +80,17 @@ static void print_table(tn_text *text, const tn_check_report *report) {
     tn_text_printf(text, "  %*s", column, report->columns.items[k].name);
   for (int r = 0; r < report->rows.count; r++) {
     const tn_check_row *row = &report->rows.items[r];
+    if (r >= MOST_QUIET_ROWS && tn_worst_column(report, r)->findings[r].verdict != TN_MISMATCH) {
+      hidden++;
+      continue;
+    }
     tn_text_printf(text, "\n%-*s  %*s", width, row->label, column,
                    tn_cell_text(text->arena, row, NULL));
     for (int k = 0; k < report->columns.count; k++)
       tn_text_printf(text, "  %*s", column,
                      tn_cell_text(text->arena, row, &report->columns.items[k].findings[r]));
   }
+  if (hidden) tn_text_printf(text, "\nand %d more with no mismatch, which --json lists", hidden);
   tn_text_printf(text, "\n\n");
 }
 
@@ -161,6 +166,10 @@ void tn_check_print(tn_text *text, const tn_check_report *report) {
     print_reasons(text, report, verdict);
   for (int k = 0; k < report->unvisited.count; k++)
     tn_text_printf(text, "never ran: %s\n", report->unvisited.items[k]);
+  for (int k = 0; k < report->covered.count; k++)
+    tn_text_printf(text, "covered: %s\n", report->covered.items[k]);
+  for (int k = 0; k < report->uncovered.count; k++)
+    tn_text_printf(text, "not covered: %s\n", report->uncovered.items[k]);
   tn_lines overflows = tn_overflow_lines(text->arena, report);
   for (int k = 0; k < overflows.count; k++)
     tn_text_printf(text, "overflow: %s\n", overflows.items[k]);

@@ -1,6 +1,6 @@
 #include "check/run/attempt.h"
 
-enum { OUTPUT, REFUSAL, END_OF_ROW };
+enum { OUTPUT, REFUSAL, RACE, END_OF_ROW };
 
 static void run_rows(tn_child *child, void *argument) {
   const tn_attempt *a = argument;
@@ -18,6 +18,11 @@ static void run_rows(tn_child *child, void *argument) {
     for (int k = 0; k < outcome.trace->points.count; k++)
       tn_child_send(child,
                     &(tn_message){OUTPUT, k, .tensor = outcome.trace->points.items[k].tensor});
+    // -O0 makes one task of each kernel.
+    const char *race = model && a->level && tn_varies_threads(a->e, row)
+                           ? tn_vary_threads(a->e, model, row, &outcome)
+                           : NULL;
+    if (race) tn_child_send(child, &(tn_message){RACE, .text = race});
     tn_child_send(child, &(tn_message){.tag = END_OF_ROW});
   }
 }
@@ -36,8 +41,10 @@ void tn_finish_attempt(tn_attempt *a, tn_finding *findings) {
   int left = result.messages.count;
   for (int row = a->first_row; row < a->end_row; row++, findings++) {
     tn_outcome outcome = {.trace = tn_trace_create(arena)};
+    const char *race = NULL;
     for (; left > 0 && message->tag != END_OF_ROW; left--, message++) {
       if (message->tag == REFUSAL) outcome.refusal = message->text;
+      if (message->tag == RACE) race = message->text;
       if (message->tag == OUTPUT) tn_trace_add(outcome.trace, message->key, &message->tensor);
     }
     if (left < 0) {
@@ -50,6 +57,9 @@ void tn_finish_attempt(tn_attempt *a, tn_finding *findings) {
       message++;
     }
     *findings = tn_judge_row(a->e, row, &outcome);
+    if (race && findings->verdict != TN_MISMATCH)
+      *findings = (tn_finding){TN_MISMATCH, .reason = tn_keep(a->e, race), .key = -1,
+                               .obstacle = "threads"};
   }
   tn_arena_destroy(arena);
 }

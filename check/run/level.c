@@ -6,7 +6,8 @@
 #include "driver/driver.h"
 #include "ir/graph/kv_cache.h"
 
-enum { THREADS = 2 };  // Enough to split every kernel's tasks.
+enum { THREADS = 2 };                // Enough to split every kernel's tasks.
+enum { SHARED_ELEMENTS = 1 << 14 };  // Of a run in which some kernel may be worth a thread.
 
 tn_codegen_options tn_codegen_after(const tn_examination *e, const tn_pass_context *passes) {
   tn_target target =
@@ -89,13 +90,13 @@ static tenon_status run_case(const tn_examination *e, tenon_context *context, in
   return status == TENON_OK ? tn_copy_presents(context, error) : status;
 }
 
-tn_outcome tn_run_model(const tn_examination *e, const tenon_model *model, int row,
-                        tn_observer *observer, void *state) {
+static tn_outcome run_on(const tn_examination *e, const tenon_model *model, int row, int threads,
+                         tn_observer *observer, void *state) {
   const tn_graph *graph = e->graph;
   tenon_context *context;
   tenon_error error;
   tenon_context_options options = {
-      sizeof options, .threads = THREADS,
+      sizeof options, .threads = threads,
       .allocator = &(tenon_allocator){allocate_filled, release_filled, NULL}};
   demand(e, tenon_context_create(model, &options, &context, &error), &error);
   for (int k = 0; k < graph->libraries.count; k++)
@@ -115,4 +116,29 @@ tn_outcome tn_run_model(const tn_examination *e, const tenon_model *model, int r
   }
   tenon_context_destroy(context);
   return outcome;
+}
+
+tn_outcome tn_run_model(const tn_examination *e, const tenon_model *model, int row,
+                        tn_observer *observer, void *state) {
+  return run_on(e, model, row, THREADS, observer, state);
+}
+
+// Random plans share the smallest work. A user's function may have a state.
+bool tn_varies_threads(const tn_examination *e, int row) {
+  double least = e->options->plan ? SHARED_ELEMENTS / 16 : SHARED_ELEMENTS;
+  return e->maker.cases.items[row].reference.elements >= least && !e->graph->libraries.count;
+}
+
+const char *tn_vary_threads(const tn_examination *e, const tenon_model *model, int row,
+                            const tn_outcome *usual) {
+  for (int threads = THREADS - 1; threads <= THREADS + 1; threads += 2) {
+    const tn_trace *other = run_on(e, model, row, threads, NULL, NULL).trace;
+    for (int k = 0; k < usual->trace->points.count; k++) {
+      const tn_tensor *output = tn_trace_find(other, k, 0);
+      if (!output || !tn_is_copy(output, &usual->trace->points.items[k].tensor))
+        return tn_arena_format(e->scratch, "output '%s' has other bits on %d threads than on %d",
+                               e->graph->outputs.items[k].name, THREADS, threads);
+    }
+  }
+  return NULL;
 }

@@ -22,6 +22,11 @@ tn_pass_context tn_prepare_passes(const tn_examination *e, int level, int64_t li
 // Where the passes kept values dense, the program is one that can be observed.
 tn_codegen_options tn_codegen_after(const tn_examination *e, const tn_pass_context *passes);
 tenon_model *tn_compile_graph(const tn_examination *e, const tn_pass_context *passes);
+// Whether a row is worth running on other numbers of threads too.
+bool tn_varies_threads(const tn_examination *e, int row);
+// Runs it so, and returns how the outputs then differ from those of tn_run_model(), or NULL.
+const char *tn_vary_threads(const tn_examination *e, const tenon_model *model, int row,
+                            const tn_outcome *usual);
 // `observer` may be NULL. The outputs' strings are numbered as the examination's.
 tn_outcome tn_run_model(const tn_examination *e, const tenon_model *model, int row,
                         tn_observer *observer, void *state);

@@ -80,6 +80,7 @@ static engine_run run_engine(tn_examination *e) {
 }
 
 void tn_examine_engine(tn_examination *e) {
+  tn_probe(e, (tn_probe_aims){0});
   tn_show_progress(e, "engine", 0);
   engine_run run = run_engine(e);
   int rows = e->maker.cases.count;

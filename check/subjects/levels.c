@@ -4,6 +4,7 @@
 #include "check/diagnose/replay.h"
 #include "check/oracle/flow.h"
 #include "check/run/attempt.h"
+#include "check/run/plan_edges.h"
 #include "check/subjects/subjects.h"
 #include "ir/graph/winograd.h"
 
@@ -23,7 +24,7 @@ static void look_behind_rounding(tn_examination *e, int level, tn_finding *findi
   int row = -1;
   for (int k = 0; k < e->maker.cases.count; k++) {
     if (findings[k].verdict == TN_MISMATCH) return;
-    if (findings[k].verdict != TN_ILL_CONDITIONED) continue;
+    if (findings[k].verdict != TN_ILL_CONDITIONED || cases[k].is_probe) continue;
     if (row < 0 || tn_shows_more(&cases[k], &cases[row])) row = k;
   }
   if (row < 0) return;
@@ -38,6 +39,7 @@ void tn_examine_levels(tn_examination *e) {
   static const char *const names[] = {"-O0", "-O1", "-O2", "-O3"};
   const char *only = e->options->only_level;
   tn_attempt *attempts = TN_NEW_ARRAY(e->scratch, tn_attempt, TN_MAX_LEVEL + 1);
+  tn_probe(e, (tn_probe_aims){.edges = tn_find_plan_edges(e)});
   int count = 0, rows = e->maker.cases.count;
   for (int level = 0; level <= TN_MAX_LEVEL; level++)
     if (!only || !strcmp(only, names[level]))

@@ -6,6 +6,7 @@
 #include "check/diagnose/diagnose.h"
 #include "check/diagnose/tool.h"
 #include "check/run/tool.h"
+#include "check/subjects/interface.h"
 #include "check/subjects/subjects.h"
 #include "driver/driver.h"
 
@@ -30,6 +31,31 @@ static void load(void *argument) {
       tn_load_graph(l->e->scratch, l->e->other_path, &l->e->other_import);
 }
 
+// The model at `other_path`, or NULL and why not. One that is only beyond Tenon is no fault.
+static const tn_graph *load_other(tn_examination *e, tn_finding *failed) {
+  loading l = {.e = e};
+  tn_diag *diag = e->graph->diag;
+  tn_status status = tn_try(diag, load, &l);
+  if (status == TN_OK) return l.graph;
+  const char *whole = tn_keep(e, diag->message), *message = whole;
+  if (!strncmp(message, e->other_path, strlen(e->other_path)))
+    message += strlen(e->other_path) + strlen(": ");
+  diag->status = TN_OK;
+  bool is_made = e->options->subject == TN_OPTIMIZER;
+  const char *model = is_made ? "the model that it wrote" : "the other model";
+  if (status == TN_INVALID ||
+      (status == TN_UNSUPPORTED && tn_has_unknown_operator(e, e->other_path))) {
+    *failed =
+        (tn_finding){TN_MISMATCH, .key = -1, .obstacle = "invalid",
+                     .reason = tn_arena_format(e->arena, "%s is invalid: %s", model, message)};
+    return NULL;
+  }
+  if (!is_made) tn_raise(diag, status, "%s", whole);
+  *failed = tn_not_run();
+  failed->reason = tn_arena_format(e->arena, "%s cannot be used: %s", model, message);
+  return NULL;
+}
+
 // What the command makes, or NULL and why not.
 static const tn_graph *transform(tn_examination *e, tn_finding *failed) {
   e->other_path = tn_temporary_path(
@@ -39,16 +65,7 @@ static const tn_graph *transform(tn_examination *e, tn_finding *failed) {
   failed->reason = tn_run_tool(e->scratch, e->options->tool, e->options->model, e->other_path);
   if (!failed->reason && access(e->other_path, F_OK) != 0) failed->reason = "it wrote no model";
   failed->reason = tn_keep(e, failed->reason);
-  loading l = {.e = e};
-  tn_diag *diag = e->graph->diag;
-  if (failed->reason || tn_try(diag, load, &l) == TN_OK) return l.graph;
-  if (diag->status != TN_INVALID) *failed = tn_not_run();
-  const char *message = diag->message;
-  if (!strncmp(message, e->other_path, strlen(e->other_path)))
-    message += strlen(e->other_path) + strlen(": ");
-  failed->reason = tn_arena_format(e->arena, "the model that it wrote cannot be used: %s", message);
-  diag->status = TN_OK;
-  return NULL;
+  return failed->reason ? NULL : load_other(e, failed);
 }
 
 static int find_output(const tn_graph *other, const tn_graph *graph, int k) {
@@ -92,14 +109,25 @@ static bool has_winograd(const tn_region *region) {
   return false;
 }
 
+// Ports that were only renamed are still compared by their places, since a wrong value says more.
+static void judge_interface(tn_examination *e, const tn_graph *other, tn_finding *findings) {
+  const char *change = tn_interface_change(e->arena, e->graph, other);
+  for (int row = 0; change && row < e->maker.cases.count; row++) {
+    if (findings[row].verdict != TN_MISMATCH || !findings[row].difference) continue;
+    tn_add_note(e, "%s", change);
+    return;
+  }
+  for (int row = 0; change && row < e->maker.cases.count; row++)
+    findings[row] = (tn_finding){TN_MISMATCH, .reason = change, .key = -1, .obstacle = "interface"};
+}
+
 void tn_examine_other_model(tn_examination *e) {
   tn_finding failed = {0};
-  loading given = {.e = e};
   bool is_made = e->options->subject == TN_OPTIMIZER;
   tn_show_progress(e, "other model", 0);
   e->other_path = e->options->argument;
-  if (!is_made) load(&given);
-  const tn_graph *other = is_made ? transform(e, &failed) : given.graph;
+  const tn_graph *other = is_made ? transform(e, &failed) : load_other(e, &failed);
+  if (other) tn_probe(e, (tn_probe_aims){.other = other});
   tn_finding *findings = tn_add_column(e, is_made ? "transformed" : "other");
   if (!other) e->other_path = NULL;
   if (other && has_winograd(other->main)) tn_allow_for_winograd(e);
@@ -118,6 +146,7 @@ void tn_examine_other_model(tn_examination *e) {
       findings[row] = failed;
     }
   }
+  if (other) judge_interface(e, other, findings);
 }
 
 // ---- The first divergence

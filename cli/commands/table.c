@@ -84,7 +84,8 @@ static const tn_command commands[] = {
         .operands = "MODEL.onnx [INPUT]...",
         .summary = "Hold every level against the reference, and explain a difference.",
         .flags = INPUT_FLAGS SUBJECT_FLAGS
-        " --plans --dim --library --expect --against --randomize-weights --reduce --report ",
+        " --plans --dim --library --expect --against --randomize-weights --reduce --report"
+        " --budget ",
         .takes = TN_MODEL_AND_INPUTS,
         .run = tn_command_check,
         .details = "It exits with status 1 on a mismatch, and with 4 if no case could be judged. "

@@ -5,6 +5,7 @@
 // wrong rule for ties would pass as rounding.
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "ir/evaluate/evaluate.h"
@@ -39,14 +40,18 @@ bool tn_has_latitude(const tn_node *node, bool is_foreign) {
   return tn_node_kind(node) >= TN_FOLD && tn_node_kind(node) <= TN_TRANSFORM;
 }
 
+// Also what is not finite.
+static bool is_whole(double x) {
+  return !(fabs(x) < 0x1p52) || x == (double)(int64_t)x;
+}
+
 // The value of the lowest bit that is set in any element, or 1 if that is less.
 static double grain_of(const tn_tensor *x) {
   tn_number element;
   double grain = 1;
   for (int64_t i = 0, count = tn_tensor_count(x); i < count && grain > DBL_EPSILON; i++) {
     tn_numbers_load(&element, x, i, 1);
-    while (isfinite(element.real) && fmod(element.real, grain) != 0 && grain > DBL_EPSILON)
-      grain /= 2;
+    while (!is_whole(element.real / grain) && grain > DBL_EPSILON) grain /= 2;
   }
   return grain > DBL_EPSILON ? grain : 0;
 }
@@ -148,6 +153,38 @@ static double reach_of(const tn_step *step, const sum_terms *terms, int64_t i, d
   return roundings * (epsilon * fabs(exact) + tiniest);
 }
 
+// Whether a float has so few bits that sums and products of it are exact.
+static bool is_short(double x) {
+  uint64_t bits;
+  memcpy(&bits, &x, sizeof bits);
+  return bits << (64 - DBL_MANT_DIG + (FLT_MANT_DIG / 2)) == 0;
+}
+
+static bool has_foreign_reach(const tn_node *node) {
+  bool is_function = node->inputs.count == 1 && tn_ops[node->op].cost >= tn_ops[TN_OP_EXP].cost;
+  return tn_node_kind(node) == TN_ELEMENTWISE &&
+         (is_function || node->op == TN_OP_ADD || node->op == TN_OP_SUB);
+}
+
+// Other engines take functions to an absolute error, as when expm1 is exp(x) - 1, and their exp
+// need not underflow. Once (x - m) s is regrouped as x s - m s, it is rounded by the size of its
+// terms.
+static double foreign_reach(const tn_step *step, const int64_t *index, double exact) {
+  tn_op op = step->node->op;
+  if (!isfinite(exact)) return 0;
+  bool is_single = tn_node_result(step->node)->type.dtype == TN_F32;
+  double epsilon = is_single ? FLT_EPSILON : DBL_EPSILON;
+  tn_number a, b;
+  tn_numbers_load(&a, step->inputs, tn_broadcast_position(step->inputs, index), 1);
+  if (op == TN_OP_ADD || op == TN_OP_SUB) {
+    tn_numbers_load(&b, &step->inputs[1], tn_broadcast_position(&step->inputs[1], index), 1);
+    bool is_exact = exact == 0 || (is_short(a.real) && is_short(b.real));
+    return is_exact ? 0 : 2 * epsilon * fmin(fabs(a.real), fabs(b.real));
+  }
+  if (a.real == (op == TN_OP_LOG) || isinf(a.real)) return 0;
+  return op == TN_OP_EXP ? (is_single ? FLT_MIN : DBL_MIN) : FUNCTION_ERROR * epsilon / 2;
+}
+
 static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *result,
                  uint64_t key) {
   const tn_node *node = step->node;
@@ -159,10 +196,16 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
   const double *peaks = multiplies ? on_sizes(step, at_least_one) : NULL;
   double largest = tn_node_result(node)->type.dtype == TN_F32 ? FLT_MAX : DBL_MAX;
   double *data = result->data;
+  bool reaches_further = latitude->is_foreign && has_foreign_reach(node);
+  int64_t index[TN_MAX_RANK] = {0};
   for (int64_t i = 0, count = tn_tensor_count(result); i < count; i++) {
     uint64_t bits = tn_random_mix(key, (uint64_t)i);
     double sign = (bits ^ latitude->sample) & 1 ? -1 : 1;
     double reach = picks ? 0 : reach_of(step, &terms, i, data[i]);
+    if (reaches_further) {
+      reach = fmax(reach, foreign_reach(step, index, data[i]));
+      tn_next_index(index, result->shape, result->rank);
+    }
     if (peaks && peaks[i] > largest && fabs(data[i]) <= largest) reach = INFINITY;
     // What cancels may well cancel exactly, and the order of a fold decides its zero's sign.
     bool is_zero = reach > 0 ? reach > fabs(data[i]) && bits >> 1 & 1

@@ -89,7 +89,7 @@ def test_commands_see_no_shell(tenon):
         (["--transform", "cp"], "{in} and {out}"),
         (["--transform", "cp '{in} {out}"], "a quote is left open"),
         (["--engine", "a", "--against", "b"], "only one of"),
-        (["--against", "b", "--reduce", "c"], "needs --transform"),
+        (["--against", "b.tir", "--reduce", "c"], "needs --transform"),
         (["--expect", "."], "holds no output_0.npy"),
         (["--against", PAIR[1], "--randomize-weights"], "the same weights"),
         (["--report", "model0.onnx"], "would overwrite the input"),

@@ -78,7 +78,8 @@ def test_the_assertion_on_generated_models():
 def test_mutations_find_what_the_model_itself_hides():
     drop_abs = replacing("Abs", "Identity")  # Right only after the Sigmoid.
     result = tenon.fuzz(transform=drop_abs, mutate=LAYERS, nodes=5, stop_after=1, jobs=1)
-    assert "'y' is the first that is wrong" in result["groups"][0]["story"]
+    assert "(Identity)\nbecause: " in result["groups"][0]["story"]
+    assert "reduced:  to 1 node: Abs\n" in result["groups"][0]["story"]
 
 
 def test_refusals():

@@ -69,10 +69,9 @@ static void refuse_clashes(const tn_request *request, const tn_check_options *op
       (options->import.paddings.count || options->import.kept_outputs.count))
     tn_raise(diag, TN_INVALID,
              "--padding and --keep apply only to Tenon's own levels, and not to --reduce");
-  if (request->against && request->reduce)
-    tn_raise(diag, TN_INVALID,
-             "--reduce has to make the other model anew for each candidate, so it needs "
-             "--transform rather than --against");
+  if (request->against && request->reduce &&
+      (tn_has_suffix(request->model, ".tir") || tn_has_suffix(request->against, ".tir")))
+    tn_raise(diag, TN_INVALID, "to reduce text IR, --reduce needs --transform and not --against");
   if (request->expect && request->randomizes_weights)
     tn_raise(diag, TN_INVALID,
              "the outputs of --expect belong to the model's own weights, so leave out "
@@ -184,6 +183,8 @@ static void print_json(tn_arena *arena, const tn_check_report *report) {
   if (report->verdict == TN_MISMATCH)
     describe_blame(arena, cJSON_AddObjectToObject(json, "blame"), report);
   add_lines(json, "never_ran", report->unvisited);
+  add_lines(json, "covered", report->covered);
+  add_lines(json, "not_covered", report->uncovered);
   add_lines(json, "notes", report->notes);
   cJSON *overflows = cJSON_AddArrayToObject(json, "overflows");
   for (int k = 0; k < report->overflows.count; k++)
@@ -230,6 +231,7 @@ tn_exit tn_command_check(tn_arena *arena, const tn_request *request) {
   tn_diag *diag = tn_arena_diag(arena);
   tn_check_options options = tn_check_options_of(arena, request, DEFAULT_SECONDS);
   options.ranks_losses = true;
+  options.budget = request->budget;
   refuse_clashes(request, &options, diag);
   const tn_graph *graph = tn_load_graph(arena, options.model, &options.import);
   if (request->randomizes_weights) {
