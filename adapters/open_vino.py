@@ -5,11 +5,14 @@ It has no levels. What can be switched off is Snippets, its compiler of fused su
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import Any
 
 from protocol import Run, require, serve
 
+# Importing it may otherwise report to its makers. It does without a package that is missing.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 openvino = require("openvino")
 
 

@@ -1,4 +1,6 @@
 // Another runtime as the subject. docs/other-tools.md has what its command is given and must leave.
+#include <float.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -173,6 +175,19 @@ static bool skips_rounding(const tn_examination *e, int row, int output, const t
   return tn_compare(&expected, actual).fit != TN_WRONG;
 }
 
+// Whether a float64 output has only a float32's digits, and is right in most of those.
+static bool is_float32_inside(const tn_tensor *actual, double difference) {
+  if (!actual || actual->dtype != TN_F64) return false;
+  double largest = 0;
+  for (int64_t i = 0; i < tn_tensor_count(actual); i++) {
+    double x = tn_element_as_double(TN_F64, actual->data, i);
+    if (!isfinite(x)) continue;
+    if (fabs(x) > FLT_MAX || (float)x != x) return false;
+    largest = fmax(largest, fabs(x));
+  }
+  return difference > 0 && difference < 1e-4 * largest;
+}
+
 void tn_blame_engine(tn_examination *e, tn_blame *blame) {
   const tn_finding *finding = &e->report.columns.items[blame->column].findings[blame->row];
   if (blame->column > 0)
@@ -181,8 +196,11 @@ void tn_blame_engine(tn_examination *e, tn_blame *blame) {
   if (finding->key < 0 && !finding->refused) return;
   const tn_outcome *outcome =
       &e->engine_outcomes[(blame->column * e->maker.cases.count) + blame->row];
-  if (finding->key >= 0 &&
-      skips_rounding(e, blame->row, finding->key, tn_trace_find(outcome->trace, finding->key, 0))) {
+  const tn_tensor *actual =
+      finding->key < 0 ? NULL : tn_trace_find(outcome->trace, finding->key, 0);
+  if (is_float32_inside(actual, finding->difference))
+    blame->cause = "it computes float64 in float32";
+  if (skips_rounding(e, blame->row, finding->key, actual)) {
     blame->cause = "it skips a rounding to a narrow float";
     blame->detail =
         "the engine skips a rounding to float16 or another narrow type that the model asks for: "

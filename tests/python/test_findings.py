@@ -123,6 +123,14 @@ def test_an_engines_fault_is_blamed_within_its_reduced_model(tmp_path):
     assert "onnx.reference gives the saved outputs" in reproduce(tmp_path / "finding")
 
 
+def test_an_engine_that_narrows_float64_is_told_so(tmp_path):
+    run = "onnx.reference.ReferenceEvaluator(model).run(None, inputs)"
+    (tmp_path / "engine.py").write_text(ENGINE.replace(run, f"[{run}[0].astype('f').astype('d')]"))
+    engine = shlex.join([sys.executable, str(tmp_path / "engine.py")])
+    model = proto("g(double[5] x) => (double[5] y) { y = Sin(x) }", opsets='"": 21')
+    assert tenon.check(model, engine=engine)["blame"]["cause"] == "it computes float64 in float32"
+
+
 def crash_twice(model):
     for node in nodes_of(model, "Floor"):
         raise ValueError(f"cannot fold '{node.output[0]}' of {len(model.graph.node)} nodes")
