@@ -1,9 +1,11 @@
-"""Shows the fault that README.md describes, and exits with status 1 for as long as it is there.
+"""Shows the fault that README.md describes, and fails for as long as it is there.
 
 It needs onnx and numpy, and the tool itself. Models are compared by ONNX Runtime with its
 optimizations off, or else by onnx.reference.
 """
 
+import contextlib
+import ctypes
 import importlib
 import os
 import shlex
@@ -24,6 +26,7 @@ TOLERANCE = 0.0
 
 HERE = Path(__file__).resolve().parent
 MODEL = HERE / "model.onnx"
+M_PERTURB = -6
 
 
 def reproduced(how: str) -> NoReturn:
@@ -50,7 +53,9 @@ def difference(expected: dict[str, Any], actual: list[Any]) -> str:
             wrong = want != got
         else:
             a, b = want.astype(float), got.astype(float)
-            wrong = ~np.isclose(a, b, rtol=0, atol=TOLERANCE, equal_nan=True)
+            # What was seen may have been stale memory, which is another number each time.
+            most = 0.1 * np.abs(a[np.isfinite(a)]).max(initial=0.1)
+            wrong = ~np.isclose(a, b, rtol=0, atol=min(TOLERANCE, most), equal_nan=True)
             if not TOLERANCE:
                 wrong |= (a == 0) & (np.signbit(a) != np.signbit(b))
         if np.any(wrong):
@@ -170,6 +175,9 @@ def try_transform(tool: Any, inputs: dict[str, Any], scratch: Path) -> None:
 
 
 def main() -> None:
+    # Have glibc fill new memory, or a result that is never written could be right by luck.
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).mallopt(M_PERTURB, 0xBE)
     tool = importlib.import_module("tool") if (HERE / "tool.py").exists() else None
     inputs = read_tensors(HERE / "test_data_set_0", "input")
     with tempfile.TemporaryDirectory() as scratch:
