@@ -6,7 +6,7 @@ import pytest
 from tests.models.peer import WHISPER_ATOL, Peer, assert_match
 from tests.support import model_inputs
 from tests.support.model_inputs import CACHE_FLAGS, GPT2, SMOLLM2, WHISPER_PAST
-from tests.support.real_models import exported, piper
+from tests.support.real_models import exported, from_hub, piper
 
 pytestmark = pytest.mark.real_model
 
@@ -100,3 +100,16 @@ def test_whisper(compiled):
         expected = list(transcribe(*theirs, features))
         assert len(expected) > 10
         assert_same_decode(transcribe(*ours, features), expected, WHISPER_ATOL)
+
+
+def test_a_merged_decoder_from_the_hub_with_its_caches_in_place(compiled):
+    path = from_hub("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
+    ours, theirs = compiled(path, 3, "--cache", "auto"), Peer(path)
+    inputs = model_inputs.whisper_decoder_inputs(1, 4, past=0, frames=1500)
+    for _ in range(20):
+        expected = theirs.run(inputs)
+        logits, *present = expected[: 1 + len(WHISPER_PAST)]  # Attention's weights follow.
+        others = {name: x for name, x in inputs.items() if name not in WHISPER_PAST}
+        assert_match(ours.run(others), expected, WHISPER_ATOL)
+        inputs |= {name: new for name, new in zip(WHISPER_PAST, present, strict=True) if new.size}
+        inputs |= {"input_ids": choose(logits), "use_cache_branch": np.array([True])}

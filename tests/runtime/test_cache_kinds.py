@@ -11,6 +11,7 @@ from tests.support.cached_models import MODELS, WINDOW, carry_over
 from tests.support.command import assert_close
 from tests.support.one_node import noise
 from tests.support.runtime import Session, TenonError
+from tests.targets import kept
 
 AUTO = "--cache", "auto"
 NAMED = "--cache", "past_*=present_*"
@@ -75,6 +76,14 @@ def test_texts(tenon, name, level, flags):
             text = Text(ours, peer(path), MODELS[name], batch)
             for new in steps:
                 text.step(new)
+
+
+@pytest.mark.parametrize("name", kept.CACHED)
+def test_kept_artifacts_still_step(tenon, name):
+    with Session(kept.FOLDER.resolve() / f"cache_{name}.tenon") as ours:
+        text = Text(ours, peer(tenon.save(MODELS[name].proto())), MODELS[name], batch=2)
+        for new in 15, 1, 30, 1:
+            text.step(new)
 
 
 @pytest.mark.parametrize("name", ["merged", "window", "copied"])

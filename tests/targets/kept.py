@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from tests.support import cached_models
 from tests.support.command import Tenon
 from tests.targets.toolchains import TARGETS
 
@@ -107,6 +108,8 @@ contributed (float[2, 2] x, string[3] words)
     distinct, places, counts = com.microsoft.Unique(flat)
 }
 """
+# The kinds of cache that SERVICES lacks.
+CACHED = "window", "buffer", "merged", "state", "copied"
 COPY = "operator Identity input x: f32[n...] output y: f32[n...] call memcpy(y, x, size_t 4 * n)"
 
 
@@ -132,6 +135,9 @@ def main() -> None:
         for name in SERVICE_FILES:
             keep(name, tenon.model(SERVICES), *flags, "--target", "x86-64-v2,aarch64")
         keep("contributed", tenon.model(CONTRIBUTED), "--target", "x86-64-v2,aarch64")
+        for name in CACHED:
+            model = tenon.save(cached_models.MODELS[name].proto())
+            keep(f"cache_{name}", model, "-O0", "--cache=auto", "--target", "x86-64-v2,aarch64")
 
 
 if __name__ == "__main__":
