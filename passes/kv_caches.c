@@ -83,6 +83,19 @@ static bool follow_views(const tn_value *view, const tn_dim **index) {
   return true;
 }
 
+// Whether each `group` of neighbours along `axis` are the same elements of a cache.
+static bool repeats_cache(const tn_value *view, int axis, int group) {
+  const tn_node *cache = cache_behind(view);
+  if (!cache) return false;
+  const tn_dim *own[TN_MAX_RANK], *first[TN_MAX_RANK];
+  tn_type_indices(&view->type, own);
+  tn_type_indices(&view->type, first);
+  const tn_dim *size = tn_dim_constant(view->region->graph->dims, group);
+  first[axis] = tn_dim_mul(tn_dim_div(own[axis], size), size);
+  return follow_views(view, own) && follow_views(view, first) &&
+         !memcmp(own, first, (size_t)tn_node_result(cache)->type.rank * sizeof *own);
+}
+
 // The one entry of `index` that holds `atom`, if it is nothing else; otherwise -1.
 static int only_place(const tn_dim *const *index, int rank, const tn_dim *atom) {
   int place = -1;
@@ -240,4 +253,127 @@ void tn_pass_caches(tn_pass_context *context, tn_region *region) {
   for (int k = 0; k < graph->outputs.count; k++)
     outputs[k] = graph->outputs.items[k].cache ? k : -1;
   copy_for_dense_readers(region, outputs);
+}
+
+// ---- Shared heads. A group of heads that share keys and values become the rows of one head, from
+// the first product through the softmax to the second. A step then reads each cache once.
+//
+//   [batch, heads, tokens, n]  =>  [batch, heads / group, tokens * group, n]
+//
+// A token's rows stay together, so that a causal mask hides whole tiles as before.
+
+enum { BATCH, HEAD, ROW, COLUMN, RANK };
+enum { MAX_STACKED = 48 };
+
+typedef struct stacking {
+  tn_builder *b;
+  int group;
+  const tn_dim *heads, *tokens;
+  struct {
+    tn_value *old, *stacked;
+    int uses;  // Those that were stacked too.
+  } done[MAX_STACKED];
+  int count;
+  bool has_scores;
+} stacking;
+
+static bool multiplies_shared(const tn_node *node, int group) {
+  if (node->op != TN_OP_MATMUL || tn_node_result(node)->type.rank != RANK) return false;
+  for (int k = 0; k < TN_FIELD_COUNT; k++)
+    if (tn_attribute_is_set(&node->attributes, &tn_attribute_fields[k])) return false;
+  const tn_value *x = tn_node_input(node, 0), *y = tn_node_input(node, 1);
+  const tn_dim *heads = tn_size(x, HEAD);
+  return tn_dim_is_constant(heads) && heads->value > 0 && heads->value % group == 0 &&
+         tn_size(y, HEAD) == heads && repeats_cache(y, HEAD, group);
+}
+
+static tn_type stacked_type(const stacking *s, const tn_value *x) {
+  tn_type type = tn_type_of(x);
+  if (type.dims[HEAD] == s->heads) type.dims[HEAD] = tn_extent(s->b, s->heads->value / s->group);
+  type.dims[ROW] = tn_dim_scale(s->tokens, s->group);
+  return type;
+}
+
+// `x` broadcasts along the heads and the tokens.
+static tn_value *stacked_view(const stacking *s, tn_value *x) {
+  const tn_dim *one = tn_extent(s->b, 1), *group = tn_extent(s->b, s->group);
+  if (x->type.rank < RANK) return x;  // A scalar.
+  if (tn_size(x, HEAD) == one && tn_size(x, ROW) == one) return x;
+  tn_type type = stacked_type(s, x);
+  const tn_dim *index[RANK], *map[TN_MAX_RANK];
+  tn_type_indices(&type, index);
+  index[HEAD] = tn_dim_add(tn_dim_mul(index[HEAD], group), tn_dim_mod(index[ROW], group));
+  index[ROW] = tn_dim_div(index[ROW], group);
+  tn_index_broadcast(&x->type, index, map);
+  return tn_reindex(s->b, x, &type, map, NULL);
+}
+
+static tn_value *stacked_product(const stacking *s, const tn_node *matmul, tn_value *rows) {
+  tn_value *repeated = tn_node_input(matmul, 1);
+  tn_type type = tn_type_of(repeated), result = stacked_type(s, tn_node_result(matmul));
+  type.dims[HEAD] = result.dims[HEAD];
+  const tn_dim *map[RANK];
+  tn_type_indices(&type, map);
+  map[HEAD] = tn_dim_scale(map[HEAD], s->group);
+  tn_value *operands[] = {rows, tn_reindex(s->b, repeated, &type, map, NULL)};
+  return tn_emit(s->b, TN_OP_MATMUL, operands, 2, NULL, &result);
+}
+
+static bool keeps_rows_apart(const tn_node *node) {
+  return tn_node_kind(node) == TN_ELEMENTWISE || node->op == TN_OP_BLOCK_MASK ||
+         (node->op == TN_OP_REDUCE && tn_row_start(node) == COLUMN);
+}
+
+// NULL if the way back to the scores is too long.
+static tn_value *stacked(stacking *s, tn_value *x) {
+  const tn_node *node = x->node;
+  bool is_whole =
+      node && x->type.rank == RANK && tn_size(x, HEAD) == s->heads && tn_size(x, ROW) == s->tokens;
+  bool is_scores = is_whole && multiplies_shared(node, s->group);
+  if (!is_scores && !(is_whole && keeps_rows_apart(node))) return stacked_view(s, x);
+  for (int k = 0; k < s->count; k++) {
+    if (s->done[k].old != x) continue;
+    s->done[k].uses++;
+    return s->done[k].stacked;
+  }
+  if (s->count == MAX_STACKED) return NULL;
+  int own = s->count++;
+  s->done[own].old = x;
+  s->done[own].uses = 1;
+  s->has_scores |= is_scores;
+  if (is_scores)
+    return s->done[own].stacked = stacked_product(s, node, stacked_view(s, tn_node_input(node, 0)));
+  tn_value **inputs = TN_NEW_ARRAY(s->b->graph->arena, tn_value *, node->inputs.count);
+  for (int k = 0; k < node->inputs.count; k++) {
+    inputs[k] = stacked(s, tn_node_input(node, k));
+    if (!inputs[k]) return NULL;
+  }
+  tn_type type = stacked_type(s, x);
+  return s->done[own].stacked =
+             tn_emit(s->b, node->op, inputs, node->inputs.count, &node->attributes, &type);
+}
+
+// When: nothing else uses the scores or the weights.
+static tn_value *stack_heads(void *context, tn_builder *b, tn_node *matmul) {
+  int group = TN_MAX_SHARED_HEADS;
+  while (group > 1 && !multiplies_shared(matmul, group)) group--;
+  if (group == 1) return NULL;
+  tn_type type = tn_type_of(tn_node_result(matmul));
+  stacking s = {.b = b, .group = group, .heads = type.dims[HEAD], .tokens = type.dims[ROW]};
+  tn_value *weights = stacked(&s, tn_node_input(matmul, 0));
+  if (!weights || !s.has_scores) return NULL;
+  for (int k = 0; k < s.count; k++)
+    if (s.done[k].uses < s.done[k].old->uses) return NULL;
+  if (!tn_may_rewrite(context, "stack-heads")) return NULL;
+  const tn_dim *map[RANK], *size = tn_extent(b, group);
+  tn_type_indices(&type, map);
+  map[ROW] = tn_dim_add(tn_dim_mul(map[ROW], size), tn_dim_mod(map[HEAD], size));
+  map[HEAD] = tn_dim_div(map[HEAD], size);
+  return tn_reindex(b, stacked_product(&s, matmul, weights), &type, map, NULL);
+}
+
+// One sweep, since a second would stack the stacks.
+void tn_pass_shared_heads(tn_pass_context *context, tn_region *region) {
+  if (tn_cache_nodes(region->graph->arena, region).count)
+    tn_sweep_region(region, stack_heads, context);
 }

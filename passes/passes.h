@@ -75,6 +75,7 @@ void tn_pass_winograd(tn_pass_context *context, tn_region *region);
 void tn_pass_pack(tn_pass_context *context, tn_region *region);
 void tn_pass_own_panels(tn_pass_context *context, tn_region *region);
 void tn_pass_cache_scales(tn_pass_context *context, tn_region *region);
+void tn_pass_shared_heads(tn_pass_context *context, tn_region *region);
 void tn_pass_caches(tn_pass_context *context, tn_region *region);
 void tn_pass_carried_layout(tn_pass_context *context, tn_region *region);
 void tn_pass_order_updates(tn_pass_context *context, tn_region *region);

@@ -30,6 +30,8 @@ static const tn_pass built_in[] = {
     {"separate", "fold some axes first, and then the rest", 2, .run = tn_pass_separate},
     {"cache-scales", "scale a product's other operand, not a cache", 2,
      .run = tn_pass_cache_scales},
+    {"shared-heads", "attend at once with the heads that share keys", 3,
+     .run = tn_pass_shared_heads},
     {"narrow", "store weights in 16 bits where that changes none", 2, .run = tn_pass_narrow},
     {"pack", "put the right operand of each product in panels", 1, .run = tn_pass_pack},
     {"own-panels", "multiply by only the chosen matrix of a stack", 2, .run = tn_pass_own_panels},

@@ -375,10 +375,10 @@ static const tn_dim *rows_in_task(const tn_planning *p, const tn_dim *rows) {
 static void offer(tn_planning *p) {
   tn_softmax_form form;
   if (!tn_may_optimize(p) || !match(p->frame, &form)) return;
-  const tn_dim *rows = tn_planned_block(p, TN_STAGE_ROWS), *one = tn_planned_number(p, 1);
+  const tn_dim *rows = tn_planned_block(p, TN_STAGE_ROWS);
   offer_rows(p, rows, rows_in_task(p, rows), NULL);
-  const tn_dim *is_single = tn_has_single_rows(p);
-  if (is_single) offer_rows(p, one, one, is_single);
+  const tn_dim *few, *is_single = tn_has_single_token(p, &few);
+  if (is_single) offer_rows(p, few, few, is_single);
 }
 
 const tn_schedule tn_attention_schedule = {"attention", offer, cost, emit, .walks_domain = true};

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "ir/graph/kv_cache.h"
+
 static const tn_node_list *stages_of(const tn_frame *chain) {
   return &chain->node->regions[0]->nodes;
 }
@@ -130,13 +132,17 @@ double tn_likely_stage_tasks(tn_planning *p, const tn_dim *rows) {
               tn_likely_extent(p->planner, p->box.size[axis]) / tn_likely_extent(p->planner, rows));
 }
 
-// Only a decoder has one row often, and its rows are not its columns.
-const tn_dim *tn_has_single_rows(const tn_planning *p) {
+// Only a decoder has one token often, and its rows are not its columns.
+const tn_dim *tn_has_single_token(const tn_planning *p, const tn_dim **its_rows) {
   const tn_node *product = tn_kernel_product(stages_of(p->frame)->items[0]);
   if (!product || product->op != TN_OP_MATMUL) return NULL;
   const tn_type *scores = &tn_node_result(product)->type;
   const tn_dim *rows = scores->dims[scores->rank - 2];
-  return rows == scores->dims[scores->rank - 1] ? NULL : tn_dim_eq(rows, tn_planned_number(p, 1));
+  int heads = tn_dim_is_constant(rows) ? 1 : TN_MAX_SHARED_HEADS;
+  while (heads > 1 && tn_dim_mod(rows, tn_planned_number(p, heads)) != tn_planned_number(p, 0))
+    heads--;
+  *its_rows = tn_planned_number(p, heads);
+  return rows == scores->dims[scores->rank - 1] ? NULL : tn_dim_eq(rows, *its_rows);
 }
 
 static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
@@ -175,8 +181,8 @@ static void offer_rows(tn_planning *p, const tn_dim *rows, const tn_dim *when) {
 static void offer(tn_planning *p) {
   if (p->frame->node->op != TN_OP_CHAIN) return;
   offer_rows(p, tn_stage_rows(p->arena, p->planner, stages_of(p->frame)), NULL);
-  const tn_dim *is_single = tn_has_single_rows(p);
-  if (is_single) offer_rows(p, tn_planned_number(p, 1), is_single);
+  const tn_dim *few, *is_single = tn_has_single_token(p, &few);
+  if (is_single) offer_rows(p, few, is_single);
 }
 
 const tn_schedule tn_stages_schedule = {"stages",        offer, cost, emit, .walks_domain = true,

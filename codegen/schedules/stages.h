@@ -16,7 +16,8 @@ tn_box tn_box_to_plan(const tn_box *box);
 tn_box tn_clip_box(tn_lowering *l, const tn_box *box, const tn_type *type);
 // The likely number of tasks.
 double tn_likely_stage_tasks(tn_planning *p, const tn_dim *rows);
-// The condition under which a plan of single rows serves, or NULL if that is too rare to repay it.
-const tn_dim *tn_has_single_rows(const tn_planning *p);
+// The condition under which a plan of one token's rows serves, or NULL if that is too rare to repay
+// it. A token has several where heads share keys.
+const tn_dim *tn_has_single_token(const tn_planning *p, const tn_dim **its_rows);
 
 #endif

@@ -106,10 +106,11 @@ def test_a_merged_decoder_from_the_hub_with_its_caches_in_place(compiled):
     path = from_hub("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
     ours, theirs = compiled(path, 3, "--cache", "auto"), Peer(path)
     inputs = model_inputs.whisper_decoder_inputs(1, 4, past=0, frames=1500)
+    pasts = sorted(WHISPER_PAST)  # In the order of this file's presents.
     for _ in range(20):
         expected = theirs.run(inputs)
-        logits, *present = expected[: 1 + len(WHISPER_PAST)]  # Attention's weights follow.
-        others = {name: x for name, x in inputs.items() if name not in WHISPER_PAST}
+        logits, *present = expected[: 1 + len(pasts)]  # Attention's weights follow.
+        others = {name: x for name, x in inputs.items() if name not in pasts}
         assert_match(ours.run(others), expected, WHISPER_ATOL)
-        inputs |= {name: new for name, new in zip(WHISPER_PAST, present, strict=True) if new.size}
+        inputs |= {name: new for name, new in zip(pasts, present, strict=True) if new.size}
         inputs |= {"input_ids": choose(logits), "use_cache_branch": np.array([True])}

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from tests.support.cached_models import MODELS, WINDOW, carry_over
+from tests.support.cached_models import HEADS, MODELS, WINDOW, CachedModel, carry_over, each
 from tests.support.command import assert_close
 from tests.support.one_node import noise
 from tests.support.runtime import Session, TenonError
@@ -76,6 +76,38 @@ def test_texts(tenon, name, level, flags):
             text = Text(ours, peer(path), MODELS[name], batch)
             for new in steps:
                 text.step(new)
+
+
+@pytest.mark.parametrize(
+    ("group", "more_outputs", "rows"),
+    [(3, "", "2, 3*new"), (8, "", "4, 4*new"), (2, ", weights", "4, new")],
+)
+def test_heads_that_share_keys_attend_together(tenon, group, more_outputs, rows):
+    """With a gain for each head and token, and unless the weights are wanted."""
+    heads = HEADS * group
+    new, past = (f"float[batch, {HEADS}, {x}, FEATURES]" for x in ("new", "past"))
+    repeat = """present_@ = Concat<axis = 2>(past_@, @) one_@ = Unsqueeze(present_@, axis)
+        many_@ = Expand(one_@, repeats) all_@ = Reshape(many_@, shape)"""
+    graph = f"""main (float[batch, {heads}, new, FEATURES] q, {new} k, {new} v, {past} past_k,
+        {past} past_v, float[1, {heads}, new, 1] gain) => (y, present_k, present_v {more_outputs})
+        <int64[1] axis = {{2}}, int64[5] repeats = {{1, 1, {group}, 1, 1}},
+         int64[4] shape = {{0, {heads}, -1, FEATURES}}> {{ {each(repeat)}
+        keys = Transpose<perm = [0, 1, 3, 2]>(all_k) scores = MatMul(q, keys)
+        scaled = Mul(scores, gain) weights = Softmax(scaled) y = MatMul(weights, all_v) }}"""
+    model = CachedModel(
+        dict.fromkeys("kv", "growing"),
+        graph,
+        more=lambda batch, before, new, features: {
+            "q": noise(batch, heads, new, features, seed=before),
+            "gain": noise(1, heads, new, 1),
+        },
+    )
+    path = tenon.save(model.proto())
+    assert f"packed : f32[batch, {rows}, 24]" in tenon.call("opt", path, "-O3", *AUTO).stdout
+    with Session(tenon.compile(path, 3, *AUTO), threads=2) as ours:
+        text = Text(ours, peer(path), model, batch=2)
+        for count in 1, 19, 1, 400, 1, 2:
+            text.step(count)
 
 
 @pytest.mark.parametrize("name", kept.CACHED)

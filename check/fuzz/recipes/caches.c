@@ -97,6 +97,15 @@ static const tn_term *new_queries(const layer *l) {
   return tn_operand_of(l->g, &type);
 }
 
+// Each head twice, as exporters spell grouped-query attention.
+static const tn_term *repeat_heads(const layer *l, const tn_term *x) {
+  tn_generator *g = l->g;
+  const tn_term *shape = ADD(l, "Mul", "", ADD(l, "Shape", "", x), tn_integers(g, "[1,2,1,1]"));
+  x = ADD(l, "Unsqueeze", "", x, tn_integers(g, "[2]"));
+  x = ADD(l, "Expand", "", x, tn_integers(g, "[1,1,2,1,1]"));
+  return ADD(l, "Reshape", "allowzero=1", x, shape);
+}
+
 static void attend_to_cache(tn_generator *g) {
   layer l = draw_layer(g);
   const tn_term *read[2], *present;
@@ -105,7 +114,12 @@ static void attend_to_cache(tn_generator *g) {
     read[k] = update(&l, past, new_input(&l, "m"), &present);
     TN_PUSH(g->draft.arena, g->presents, present);
   }
-  attend(&l, new_queries(&l), read[0], read[tn_draw(g, 0, 5) > 0]);
+  const tn_term *q = new_queries(&l);
+  if (l.has_heads && tn_maybe(g)) {
+    q = ADD(&l, "Concat", "axis=1", q, ADD(&l, "Neg", "", q));
+    for (int k = 0; k < 2; k++) read[k] = repeat_heads(&l, read[k]);
+  }
+  attend(&l, q, read[0], read[tn_draw(g, 0, 5) > 0]);
 }
 
 // As Optimum merges a decoder's first step with its later ones.
