@@ -53,6 +53,7 @@ static tn_ref step(tn_lowering *l, const tn_totals *t, tn_ref total, tn_ref x) {
 void tn_totals_add(tn_lowering *l, const tn_totals *t, tn_ref x, tn_ref mask) {
   tn_loop_builder *b = l->b;
   x = tn_loop_convert(b, x, tn_loop_dtype(b, t->identity));
+  x = tn_loop_splat(b, x, tn_loop_lanes(b, t->identity));
   if (mask) x = tn_loop_select(b, mask, x, t->identity);
   tn_loop_set(b, t->totals, step(l, t, tn_loop_get(b, t->totals), x));
   if (t->watch) tn_loop_set(b, t->watch, watch_for_nan(b, tn_loop_get(b, t->watch), x));
