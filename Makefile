@@ -83,7 +83,7 @@ test-peers: all python
 	$(PYTHON) -m pytest -q -m peers tests/check
 
 test-fuzzer: test-build python
-	$(PYTHON) -m pytest -q -rP -m fuzzing tests/faults
+	$(PYTHON) -m pytest -q -rP --numprocesses $(JOBS) -m fuzzing tests/faults
 
 test-parsers: python
 	@scripts/install-packages build test fuzz

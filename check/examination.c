@@ -35,14 +35,16 @@ const char *tn_keep(const tn_examination *e, const char *text) {
 static bool is_needless(const tn_examination *e, int row) {
   enum { QUICK_ELEMENTS = 1 << 12 };
   const tn_case *c = &e->maker.cases.items[row];
-  return c->is_probe && e->least_wrong && c->reference.elements + 1 >= e->least_wrong &&
-         c->reference.elements > QUICK_ELEMENTS;
+  return c->is_probe && !c->was_wrong && e->least_wrong &&
+         c->reference.elements + 1 >= e->least_wrong && c->reference.elements > QUICK_ELEMENTS;
 }
 
 tn_finding tn_judge_row(tn_examination *e, int row, const tn_outcome *outcome) {
   if (is_needless(e, row)) return tn_unjudged("skipped", "a smaller case is wrong already");
   tn_finding finding = tn_judge(tn_oracle_of(e, row), outcome);
-  double elements = 1 + e->maker.cases.items[row].reference.elements;
+  tn_case *c = &e->maker.cases.items[row];
+  double elements = 1 + c->reference.elements;
+  c->was_wrong |= finding.verdict == TN_MISMATCH;
   if (finding.verdict == TN_MISMATCH && (!e->least_wrong || elements < e->least_wrong))
     e->least_wrong = elements;
   finding.reason = tn_keep(e, finding.reason);

@@ -51,9 +51,10 @@ if(NOT TENON_SANITIZE) # Its programs are static, and emulated.
 endif()
 
 # The command with the deliberate faults of faults/faults.h.
-add_executable(faulty_tenon faults/rewrites.c faults/schedules.c)
+file(GLOB faults CONFIGURE_DEPENDS faults/*.c)
+add_executable(faulty_tenon ${faults})
 target_link_libraries(faulty_tenon tn_commands)
-foreach(file faults/rewrites.c faults/schedules.c)
+foreach(file ${faults})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(STRINGS ${file} lines REGEX "^TN_WRAP")
   foreach(line ${lines})

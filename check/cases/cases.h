@@ -15,6 +15,7 @@ typedef struct tn_case {
   tn_reference_run reference;
   const int64_t *symbols;  // By number.
   bool is_probe;           // See probes.h.
+  bool was_wrong;          // So blame may ask for it again.
   double magnitude;        // That its values are aimed at, or 0.
 } tn_case;
 

@@ -298,6 +298,10 @@ static void probe_all_sizes(prober *p, tn_landmark_list landmarks) {
     probe_landmark(p, items[k]);
   for (int j = 0; j < count_symbols(p); j++) probe_range(p, symbols[j]);
   for (int j = 0; j < p->aims->edges.count; j++) probe_edge(p, &p->aims->edges.items[j]);
+  for (int size = 0; size < p->aims->plan_sizes.count; size++)
+    for (int j = 0; j < count_symbols(p); j++)
+      probe_size(
+          p, (size_wish){symbols[j], p->aims->plan_sizes.items[size], .share = 4 * minor_share});
   for (; k < landmarks.count && k < end && (items[k].is_threshold || items[k].is_new); k++)
     probe_landmark(p, items[k]);
   for (int size = 0; size < (is_foreign ? TN_COUNT_OF(long_sizes) : 1); size++)

@@ -15,12 +15,11 @@ typedef struct tn_plan_edge {
   bool is_alone;  // As for tn_shape_with().
 } tn_plan_edge;
 
-typedef TN_LIST(tn_plan_edge) tn_plan_edges;
-
 typedef struct tn_probe_aims {
   const tn_graph *other;  // The model that is judged, or NULL.
-  tn_plan_edges edges;
-  double seconds;  // Of work. With 0 there is a default, and no cases are drawn at random.
+  TN_LIST(tn_plan_edge) edges;
+  TN_LIST(int) plan_sizes;  // Worth giving to any symbol.
+  double seconds;           // Of work. With 0 there is a default, and no cases are drawn at random.
 } tn_probe_aims;
 
 // Adds to the cases that tn_add_cases() has generated, and fills in the maker's coverage.

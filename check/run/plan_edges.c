@@ -1,5 +1,6 @@
 // A kernel's plans, and the orders of a chain of products, each serve the sizes of a condition. A
-// child runs the passes and the planner, and finds where each condition flips.
+// child runs the passes and the planner, and finds where each condition flips. It also notes the
+// sizes that reach the parts of a plan which most sizes skip.
 #include "check/run/plan_edges.h"
 
 #include "check/cases/search.h"
@@ -8,13 +9,13 @@
 #include "ir/analysis/known.h"
 #include "ir/graph/memory_plan.h"
 
-enum { SYMBOL, SIZE, CONDITION };  // The messages of an edge, in their order.
+enum { SYMBOL, SIZE, CONDITION, PLAN_SIZE };  // An edge is the first three, in this order.
 
 typedef struct finder {
   tn_examination *e;
   tn_child *child;
   tn_lowering_options lowering;
-  tn_map seen;
+  tn_map seen, sent_sizes;
 } finder;
 
 // The inputs' symbols have the same numbers in every copy of the graph.
@@ -36,6 +37,19 @@ static void send_edge(finder *f, const tn_dim *condition) {
   }
 }
 
+// A full tile and then a full tail, and a first, a middle and a partial block of the depth.
+static void send_sizes(finder *f, const tn_plan *plan) {
+  int64_t sizes[] = {plan->tail_mr ? plan->mr + plan->tail_mr : 0,
+                     plan->kc && tn_dim_is_constant(plan->kc) ? plan->kc->value * 5 / 2 : 0};
+  for (int k = 0; k < TN_COUNT_OF(sizes); k++) {
+    void **place = tn_map_place(&f->sent_sizes, &sizes[k], sizeof *sizes);
+    if (sizes[k] && !*place)
+      tn_child_send(f->child, &(tn_message){PLAN_SIZE, .key = (int)sizes[k]});
+    *place = f;
+  }
+  for (int k = 0; k < plan->stages.count; k++) send_sizes(f, &plan->stages.items[k]);
+}
+
 static void visit_region(finder *f, tn_region *region) {
   tn_arena *arena = f->child->arena;
   tn_builder b = tn_builder_open(region);
@@ -46,7 +60,10 @@ static void visit_region(finder *f, tn_region *region) {
       for (int k = 0; k < tn_ops[node->op].regions; k++) visit_region(f, node->regions[k]);
     } else if (node->op != TN_OP_CONST && node->op != TN_OP_RESHAPE && !tn_is_in_place(node)) {
       tn_plans plans = tn_plan_kernel(arena, &f->lowering, tn_frame_of(arena, node));
-      for (int k = 0; k < plans.count; k++) send_edge(f, plans.items[k].when);
+      for (int k = 0; k < plans.count; k++) {
+        send_edge(f, plans.items[k].when);
+        send_sizes(f, &plans.items[k]);
+      }
     }
   }
   tn_dims_forget(region->graph->dims, b.facts_mark);
@@ -64,22 +81,24 @@ static void plan(void *argument) {
 }
 
 static void find_edges(tn_child *child, void *e) {
-  finder f = {e, child, .seen.arena = child->arena};
+  finder f = {e, child, .seen.arena = child->arena, .sent_sizes.arena = child->arena};
   tn_try(f.e->graph->diag, plan, &f);
 }
 
-tn_plan_edges tn_find_plan_edges(tn_examination *e) {
-  tn_plan_edges edges = {0};
-  if (!e->maker.searches.count || !e->maker.searches.items[0]->shapes.free.count) return edges;
+tn_probe_aims tn_aim_at_plans(tn_examination *e) {
+  tn_probe_aims aims = {0};
+  if (!e->maker.searches.count || !e->maker.searches.items[0]->shapes.free.count) return aims;
   tn_child *child = TN_NEW(e->scratch, tn_child);
   *child = (tn_child){e->scratch, e->graph->strings, .seconds = e->options->seconds};
   tn_child_start(child, find_edges, e);
   tn_child_result result = tn_child_finish(child);
-  for (int k = 0; k + CONDITION < result.messages.count; k += CONDITION + 1) {
-    const tn_message *said = &result.messages.items[k];
-    TN_PUSH(e->scratch, edges,
-            (tn_plan_edge){said[CONDITION].text, said[SYMBOL].key, said[SIZE].key,
-                           said[CONDITION].key});
+  for (int k = 0; k < result.messages.count; k++) {
+    const tn_message *last = &result.messages.items[k];
+    if (last->tag == PLAN_SIZE) TN_PUSH(e->scratch, aims.plan_sizes, last->key);
+    if (last->tag != CONDITION) continue;
+    const tn_message *said = last - CONDITION;
+    TN_PUSH(e->scratch, aims.edges,
+            (tn_plan_edge){last->text, said[SYMBOL].key, said[SIZE].key, last->key});
   }
-  return edges;
+  return aims;
 }

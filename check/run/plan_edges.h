@@ -5,6 +5,6 @@
 #include "check/examination.h"
 
 // Those of the highest level. If that cannot be compiled there are none, and its column says why.
-tn_plan_edges tn_find_plan_edges(tn_examination *e);
+tn_probe_aims tn_aim_at_plans(tn_examination *e);
 
 #endif

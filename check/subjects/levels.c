@@ -39,7 +39,7 @@ void tn_examine_levels(tn_examination *e) {
   static const char *const names[] = {"-O0", "-O1", "-O2", "-O3"};
   const char *only = e->options->only_level;
   tn_attempt *attempts = TN_NEW_ARRAY(e->scratch, tn_attempt, TN_MAX_LEVEL + 1);
-  tn_probe(e, (tn_probe_aims){.edges = tn_find_plan_edges(e)});
+  tn_probe(e, tn_aim_at_plans(e));
   int count = 0, rows = e->maker.cases.count;
   for (int level = 0; level <= TN_MAX_LEVEL; level++)
     if (!only || !strcmp(only, names[level]))

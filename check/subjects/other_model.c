@@ -37,6 +37,7 @@ static const tn_graph *load_other(tn_examination *e, tn_finding *failed) {
   tn_diag *diag = e->graph->diag;
   tn_status status = tn_try(diag, load, &l);
   if (status == TN_OK) return l.graph;
+  if (diag->has_clash) tn_reraise(diag);
   const char *whole = tn_keep(e, diag->message), *message = whole;
   if (!strncmp(message, e->other_path, strlen(e->other_path)))
     message += strlen(e->other_path) + strlen(": ");

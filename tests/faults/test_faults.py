@@ -42,8 +42,9 @@ def test_found_blamed_and_reduced(tenon, fault):
     trigger, folder = TRIGGERS[fault], tenon.folder / "reduced"
     model = model_around(trigger, 200)
     assert len(model.graph.node) == 200
+    check = ["check", *trigger.flags.split()]
     report = json.loads(
-        call_faulty(fault, "check", tenon.save(model), "--reduce", folder, "--json").stdout
+        call_faulty(fault, *check, tenon.save(model), "--reduce", folder, "--json").stdout
     )
     field, culprit = trigger.blame or ("rewrite", fault)
     assert report["blame"][field] == culprit
@@ -53,8 +54,8 @@ def test_found_blamed_and_reduced(tenon, fault):
     onnx.checker.check_model(reduced, full_check=True)
     assert len(reduced.graph.node) <= 6
     inputs = sorted(folder.glob("test_data_set_0/input_*.pb"))
-    call_faulty(fault, "check", folder / "model.onnx", *inputs)
-    tenon.call("check", folder / "model.onnx", *inputs)
+    call_faulty(fault, *check, folder / "model.onnx", *inputs)
+    tenon.call(*check, folder / "model.onnx", *inputs)
 
 
 def test_a_reproducer_keeps_its_symbols_and_right_answers(tenon):
@@ -108,21 +109,9 @@ def test_a_checked_artifact_sees_past_a_mask(tenon):
     assert "element 0" in tenon.call("run", artifact, "x=[1,2]", "a=[3,4]", status=1).stderr
 
 
-def fuzz_with(fault, seeds):
-    words = "--seed", seeds.start, "--count", len(seeds), "--nodes", 2, "--stop-after", 1, "--json"
-    done = call_faulty(fault, "fuzz", *words, statuses=[0, 1], seconds=1800)
-    return json.loads(done.stdout)["groups"]
-
-
 @pytest.mark.fuzzing
-def test_the_fuzzer_finds_twenty_unaided():
-    """Each fault gets up to 2,000 models, in rounds, since most show in the first hundred."""
-    hidden = list(TRIGGERS)
-    for seeds in range(100), range(100, 300), range(300, 800), range(800, 2000):
-        for fault in list(hidden):
-            for group in fuzz_with(fault, seeds)[:1]:
-                print(f"{fault}: model {group['first_seed'] + 1}, blamed on {group['culprit']}")
-                hidden.remove(fault)
-            if len(TRIGGERS) - len(hidden) == 20:
-                return
-    pytest.fail(f"not found: {hidden}")
+@pytest.mark.parametrize("fault", TRIGGERS)
+def test_the_fuzzer_finds_it_unaided(fault):
+    words = "--count", 2000, "--nodes", 2, "--stop-after", 1, "--json"
+    group = json.loads(call_faulty(fault, "fuzz", *words, seconds=1800).stdout)["groups"][0]
+    print(f"seed {group['first_seed']}, blamed on {group['culprit']}")

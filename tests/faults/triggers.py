@@ -17,6 +17,7 @@ class Trigger(NamedTuple):
     inputs: str = ""
     constants: str = ""
     blame: tuple[str, str] | None = None  # A field and its value; by default, the fault's rewrite.
+    flags: str = ""  # For a fault that only some plans have.
 
 
 def schedule(name: str) -> tuple[str, str]:
@@ -29,6 +30,7 @@ def back_to_float(integers: str) -> str:
 
 IMAGE = "first = Constant<value_ints=[0,1]>() image = Unsqueeze(x, first)"
 SUMMED = "s = ReduceMean<keepdims=0>(t) y = Add(x, s)"
+SAME_PLANS = "--tune x86-64-v4"  # On every CPU.
 FLOATS, INTEGERS = "float[n,m] a", "int64[n,m] k"
 LARGE = "int64[1] large = {9007199254740993}, int64[1] one = {1}"
 
@@ -120,6 +122,52 @@ TRIGGERS = {
         "float[1,16,n,m] deep",
         blame=schedule("plain"),
     ),
+    "depth-block-ends-early": Trigger(
+        "t = MatMul(a, b) y = Add(x, t)",
+        "float[n,4000] a, float[4000,m] b",
+        blame=schedule("gemm"),
+        flags=SAME_PLANS,
+    ),
+    "tail-tile-lacks-a-row": Trigger(
+        f"t = MatMul(rows, dense) {SUMMED}",
+        "float[n,256] rows",
+        blame=schedule("gemm"),
+        flags=SAME_PLANS,
+    ),
+    # Only more keys than one block holds show it, so a probe must find that size.
+    "sums-do-not-decay": Trigger(
+        f"p = MatMul(q, k) w = Softmax(p) t = MatMul(w, v) {SUMMED}",
+        "float[4,n,8] q, float[4,8,m] k, float[4,m,8] v",
+        blame=schedule("attention"),
+        flags=SAME_PLANS,
+    ),
+    "stage-lacks-its-halo": Trigger(
+        "e = Conv(deep, expanding) c = Conv<group=32, pads=[1,1,1,1]>(e, depthwise)"
+        f" t = Mul(c, c) {SUMMED}",
+        "float[1,16,n,m] deep",
+        blame=schedule("stages"),
+        flags=f"{SAME_PLANS} --plan stages=2",
+    ),
+    "last-key-is-not-seen": Trigger(
+        "p = MatMul(q, k) size = Shape<start=1>(p) all = Expand(yes, size)"
+        " shown = Trilu<upper=0>(all) b = Where(shown, p, hidden) w = Softmax(b)"
+        f" t = MatMul(w, v) {SUMMED}",
+        "float[4,n,8] q, float[4,8,n] k, float[4,n,8] v",
+        "bool yes = {1}, float hidden = {-3.4e38}",
+        ("rewrite", "mask-tiles"),
+    ),
+    "padding-is-on-the-right": Trigger(
+        f"p = MatMul(tokens, dense) t = Where(shown, p, zero) {SUMMED}",
+        "float[n,m,256] tokens, bool[n,m,1] shown",
+        "float zero = {0}",
+        ("rewrite", "pack-rows"),
+    ),
+    "slice-lacks-its-halo": Trigger(
+        f"c = Conv<pads=[1,1,1,1]>(deep, narrow) t = Slice(c, zero, four, two) {SUMMED}",
+        "float[1,16,n,m] deep",
+        "int64[1] zero = {0}, int64[1] two = {2}, int64[1] four = {4}",
+        ("rewrite", "hoist-slice"),
+    ),
 }
 
 
@@ -147,6 +195,9 @@ def model_around(trigger: Trigger, nodes: int) -> onnx.ModelProto:
     weights: dict[str, Array] = {
         "wide": rng.normal(0, 0.1, (32, 32, 3, 3)),
         "narrow": rng.normal(0, 0.1, (40, 16, 3, 3)),
+        "expanding": rng.normal(0, 0.1, (32, 16, 1, 1)),
+        "depthwise": rng.normal(0, 0.1, (32, 1, 3, 3)),
+        "dense": rng.normal(0, 0.1, (256, 200)),
     }
     for name, weight in weights.items():
         if name in trigger.nodes:
