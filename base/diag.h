@@ -31,7 +31,9 @@ typedef struct tn_diag {
   tn_status status;
   char message[TN_MESSAGE_CAPACITY];
   jmp_buf *handler;
-  struct tn_map *outputs;  // For base/system/overwrite.h.
+  // For base/system/overwrite.h:
+  struct tn_map *outputs;
+  bool has_clash;  // The failure is the command's, and says nothing about the file being read.
 } tn_diag;
 
 // Runs `body` and returns TN_OK, or the status that it raised.

@@ -39,8 +39,9 @@ void tn_declare_input(tn_diag *diag, const char *path) {
   if (!diag->outputs || !identify(path, &file)) return;
   const char *output = tn_map_get(diag->outputs, &file, sizeof file);
   // Once an output has been replaced, a new file may get its old inode.
-  if (output && identify(output, &now) && memcmp(&now, &file, sizeof file) == 0)
-    tn_raise(diag, TN_INVALID, "the output '%s' would overwrite the input '%s'", output, path);
+  if (!output || !identify(output, &now) || memcmp(&now, &file, sizeof file) != 0) return;
+  diag->has_clash = true;
+  tn_raise(diag, TN_INVALID, "the output '%s' would overwrite the input '%s'", output, path);
 }
 
 bool tn_replaces_files(const tn_diag *diag) {

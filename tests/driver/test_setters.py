@@ -82,6 +82,7 @@ def test_measured_plans(tenon, folder):
 def test_every_option_has_a_setter(tenon):
     flags = set(re.findall(r"^  (-[-\w]+)", tenon.call("compile", "--help").stdout, re.MULTILINE))
     of_measuring = {"--measure", "--at", "--size", "--budget", "--threads", "--library"}
-    options = flags - of_measuring - {"-o", "--emit", "--name", "--help"}
+    starting_processes = {"--pass"}
+    options = flags - of_measuring - starting_processes - {"-o", "--emit", "--name", "--help"}
     named = re.findall(r"(?<= )-[-\w]+", (ROOT / "driver/tenon_compiler.h").read_text())
     assert "--dim" in options and options <= set(named)

@@ -104,6 +104,9 @@ def test_the_reports_of_check(tenon, model):
     assert "</script></pre><script>marker" in report["cases"][0]["shape"]
 
 
+FINDING = "model.onnx", "README.md", "cause.txt", "message.txt", "versions.txt", "reproduce.py"
+
+
 def test_a_reduced_model_has_numbered_files(tenon):
     inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [2]) for name in NAMES]
     output = helper.make_tensor_value_info("../../y", TensorProto.FLOAT, [2])
@@ -113,7 +116,7 @@ def test_a_reduced_model_has_numbered_files(tenon):
     values = ["output_0", *(f"input_{k}" for k in range(len(inputs)))]
     assert files_in(tenon.folder) == {
         "in.onnx",
-        "a/b/model.onnx",
+        *(f"a/b/{name}" for name in FINDING),
         *(f"a/b/test_data_set_0/{value}.pb" for value in values),
     }
 
@@ -123,6 +126,7 @@ def test_a_finding_is_filed_under_its_seed(tenon):
     engine = r"""sh -c 'printf "../../\033[2J\377" > $1/levels.txt'"""
     words = "--seed", "3", "--count", "1", "--nodes", "1", "--engine", engine, "-o", "a/b"
     assert r"../../\x1b[2J\xff fails" in printed(tenon, "fuzz", *words, status=1)
-    for path in files_in(tenon.folder):
-        assert re.fullmatch(r"a/b/seed_3/(\w+\.onnx|test_data_set_0/\w+\.pb)", path)
+    data = r"a/b/seed_3/(\w+\.onnx|test_data_set_0/\w+\.pb)"
+    texts = {path for path in files_in(tenon.folder) if not re.fullmatch(data, path)}
+    assert texts <= {f"a/b/seed_3/{name}" for name in FINDING}
     assert (tenon.folder / "a/b/seed_3/model.onnx").exists()
