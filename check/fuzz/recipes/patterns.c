@@ -32,16 +32,29 @@ static const tn_term *epilogue(tn_generator *g, const tn_term *x) {
   return x;
 }
 
+// The terms from `first` on are too wild for other recipes, which get a bounded `x` instead.
+static void tame(tn_generator *g, const tn_term *x, int first) {
+  g->terms.count = first;
+  TN_APPLY(g, "Tanh", "", x);
+}
+
 // ---- Algebra
 
 static void identity(tn_generator *g) {
   const tn_term *x = any(g, 0);
+  // Other engines do not promise the sign of a zero.
+  bool shows_sign = !g->is_portable && tn_dtype_is(x->type.dtype, TN_FLOAT) && tn_maybe(g);
+  if (shows_sign) x = TN_APPLY(g, "Neg", "", TN_APPLY(g, "Relu", "", x));
+  double neutral = !strcmp(g->op_type, "Mul") || !strcmp(g->op_type, "Div");
   const tn_term *constant =
       tn_maybe(g) ? number_among(g, x, "0 -0.0 1 1 2")
-                  : tn_weights(g, x->type.dtype, tn_draw_word(g, "1 1,1,1,1,1"), 1, 1);
+                  : tn_weights(g, x->type.dtype, tn_draw_word(g, "1 1,1,1,1,1"), neutral, neutral);
   bool leads = !tn_draw(g, 0, 2);
   x = TN_APPLY(g, g->op_type, "", leads ? constant : x, leads ? x : constant);
-  if (tn_dtype_is(x->type.dtype, TN_FLOAT) && !tn_draw(g, 0, 3)) TN_APPLY(g, "Reciprocal", "", x);
+  if (shows_sign) {
+    int first = g->terms.count;
+    tame(g, TN_APPLY(g, "Reciprocal", "", x), first);
+  }
 }
 
 static void cancellation(tn_generator *g) {
@@ -185,10 +198,17 @@ static void wide_convolution(tn_generator *g) {
       g, TN_F32, TN_SPELL(g, "%s,%s,%s", is_line && tn_maybe(g) ? channels : "34", channels, taps),
       -0.1, 0.1);
   const char *dilations = tn_draw_list(g, 2 - is_line, 1, is_line ? 3 : tn_draw(g, 1, 2));
-  epilogue(g, TN_APPLY(g, "Conv",
-                       TN_SPELL(g, "dilations=%s pads=%s", dilations,
-                                tn_draw_list(g, 4 - (2 * is_line), 0, 3)),
-                       x, w));
+  const char *pads = tn_draw_list(g, 4 - (2 * is_line), 0, 3);
+  const char *attributes = TN_SPELL(g, "dilations=%s pads=%s", dilations, pads);
+  if (g->is_portable || tn_draw(g, 0, 2)) {
+    epilogue(g, TN_APPLY(g, "Conv", attributes, x, w));
+    return;
+  }
+  // Some pixels are so loud that a transform's rounding would drown their neighbours.
+  const tn_term *gain = tn_operand_shaped(g, is_line ? "n,1,w" : "1,1,h,w");
+  int first = g->terms.count;
+  x = TN_APPLY(g, "Mul", "", x, TN_APPLY(g, "Pow", "", tn_number(g, TN_F32, 1e7), gain));
+  tame(g, TN_APPLY(g, "Conv", attributes, x, w), first);
 }
 
 // Tokens made an image, as a vision transformer's head does.
@@ -204,7 +224,7 @@ static void resized_tokens(tn_generator *g) {
 static void attention(tn_generator *g) {
   const char *head = tn_draw_word(g, "8 8 16 21");
   const tn_term *queries = tn_operand_shaped(g, TN_SPELL(g, "n,2,m,%s", head));
-  const char *shape = TN_SPELL(g, "%s,%s", tn_draw_word(g, "n,2,m n,2,w n,1,w"), head);
+  const char *shape = TN_SPELL(g, "%s,%s", tn_draw_word(g, "n,2,m n,2,w n,1,w 1,1,700"), head);
   const tn_term *keys = tn_operand_shaped(g, shape), *values = tn_operand_shaped(g, shape);
   const tn_term *x =
       TN_APPLY(g, "MatMul", "", queries, TN_APPLY(g, "Transpose", "perm=[0,1,3,2]", keys));
@@ -241,19 +261,19 @@ static void message_passing(tn_generator *g) {
 
 const tn_recipe tn_pattern_recipes[] = {
     {"Add Sub Mul Div", TN_FLOATS | TN_INDICES, identity, 8},
-    {"Sub Sub Add Div", TN_WIDE_FLOATS | TN_INDICES, cancellation, 6},
+    {"Sub Sub Add Div", TN_WIDE_FLOATS | TN_INDICES, cancellation, 9},
     {"Add Mul Max", TN_WIDE_FLOATS | TN_INDICES, late_broadcast, 4},
     {"Cast", TN_NUMBERS, cast_chain, 8},
     {"Clip", TN_FLOATS | TN_INDICES, clip_chain, 3},
-    {"Div Mod Mul Add", TN_ONLY(F32) | TN_INDICES, constant_expression, 6},
-    {"Sub Mul Div Min", TN_WIDE_FLOATS, twins, 3},
+    {"Div Div Mod Mod Mul Add", TN_ONLY(F32) | TN_INDICES, constant_expression, 10},
+    {"Sub Sub Mul Div Min", TN_WIDE_FLOATS, twins, 5},
     {"Div", TN_WIDE_FLOATS, shared_divisor, 3},
     {"Transpose", TN_WIDE_FLOATS | TN_INDICES, transposes, 5},
-    {"Reshape", TN_FLOATS | TN_INDICES, view_chain, 6},
+    {"Reshape", TN_FLOATS | TN_INDICES, view_chain, 9},
     {"MaxPool MaxPool AveragePool", TN_ONLY(F32), pad_then_slide, 4},
     {"MatMul", TN_WIDE_FLOATS, dense, 8},
     {"Conv", TN_ONLY(F32), convolutions, 8},
-    {"Conv", TN_ONLY(F32), wide_convolution, 4},
+    {"Conv", TN_ONLY(F32), wide_convolution, 6},
     {"Resize", TN_ONLY(F32), resized_tokens, 1},
     {"Softmax", TN_ONLY(F32), attention, 5},
     {"ReduceMean", TN_FLOATS, spelled_normalization, 4},
