@@ -319,8 +319,9 @@ static bool keeps_few_rows_apart(const products *all, tn_plan plan) {
   const tn_dim *rows = tn_contraction_rows(all->items);
   plan.mr = TN_FEW_ROWS + 1;
   plan.nr = TN_PANEL_WIDTH;
+  tn_operands operands = plan.microkernel->operands;
   return !tn_dim_is_constant(rows) && tn_dim_range(rows).high > TN_MAX_TILE_ROWS &&
-         plan.microkernel->operands == TN_PLAIN_OPERANDS && reads_weights(all) &&
+         (operands == TN_PLAIN_OPERANDS || operands == TN_BLOCK_OPERANDS) && reads_weights(all) &&
          fits_registers(all, &plan);
 }
 

@@ -61,8 +61,8 @@ const tn_dim *tn_kv_cache_position(const tn_value *value, const tn_dim *const *i
 // The memory that so many positions take.
 const tn_dim *tn_kv_cache_bytes(const tn_node *node, const tn_dim *positions);
 
-// The most heads that attend as the rows of one. Up to here a task waits for memory, so it takes
-// little longer than one head's, and no number of threads is worse off.
-enum { TN_MAX_SHARED_HEADS = 4 };
+// The most heads that attend as the rows of one. They fill a register tile, and more would only
+// leave fewer tasks for the threads.
+enum { TN_MAX_SHARED_HEADS = 8 };
 
 #endif

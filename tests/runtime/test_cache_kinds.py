@@ -80,7 +80,7 @@ def test_texts(tenon, name, level, flags):
 
 @pytest.mark.parametrize(
     ("group", "more_outputs", "rows"),
-    [(3, "", "2, 3*new"), (8, "", "4, 4*new"), (2, ", weights", "4, new")],
+    [(3, "", "2, 3*new"), (7, "", "2, 7*new"), (16, "", "4, 8*new"), (2, ", weights", "4, new")],
 )
 def test_heads_that_share_keys_attend_together(tenon, group, more_outputs, rows):
     """With a gain for each head and token, and unless the weights are wanted."""
