@@ -150,14 +150,16 @@ static void set_const(parser *p, const char *value) {
 }
 
 static void add_cache(parser *p, const char *value) {
-  if (strcmp(value, "auto") == 0 || strcmp(value, "none") == 0) {
-    p->request.compile.import.finds_kv_caches = strcmp(value, "auto") == 0;
+  tn_import_options *import = &p->request.compile.import;
+  if (strcmp(value, "auto") == 0 || strcmp(value, "float16") == 0 || strcmp(value, "none") == 0) {
+    import->finds_kv_caches = strcmp(value, "none") != 0;
+    import->narrows_kv_caches = strcmp(value, "float16") == 0;
     return;
   }
   char *present = tn_arena_format(p->arena, "%s", value);
   const char *past = strsep(&present, "=");
   if (!*past || !present || !*present) refuse(p, value, p->flag->value);
-  TN_PUSH(p->arena, p->request.compile.import.kv_caches, (tn_kv_cache_pair){past, present});
+  TN_PUSH(p->arena, import->kv_caches, (tn_kv_cache_pair){past, present});
 }
 
 static void add_padding(parser *p, const char *value) {
@@ -279,7 +281,7 @@ static const tn_flag flags[] = {
      set_precision},
     {"--keep-float", "NODE", "exempt nodes from --precision; takes a *, and may be repeated",
      keep_float},
-    {"--cache", "auto|none|PAST=PRESENT",
+    {"--cache", "auto|float16|none|PAST=PRESENT",
      "keep an output as the next run's input; a * in both names pairs many", add_cache},
     {"--padding", "INPUT", "give zeros for the tokens where this mask is 0, and skip their work",
      add_padding},

@@ -260,6 +260,11 @@ tenon_status tenon_compiler_find_caches(tenon_compiler *compiler, tenon_error *e
   return TENON_OK;
 }
 
+tenon_status tenon_compiler_find_float16_caches(tenon_compiler *compiler, tenon_error *error) {
+  if (compiler) compiler->options.import.narrows_kv_caches = true;
+  return tenon_compiler_find_caches(compiler, error);
+}
+
 static void add_padding(void *argument) {
   const change *c = argument;
   TN_PUSH(c->compiler->arena, c->compiler->options.import.paddings, keep(c, c->name));

@@ -82,7 +82,7 @@ static tn_graph *read_graph(tn_arena *arena, const char *model, const tn_import_
              model);
   if (options->examples.count)
     tn_raise(diag, TN_INVALID, "%s: text IR states its own ranks; leave out --like", model);
-  if (options->kv_caches.count)
+  if (options->kv_caches.count || options->narrows_kv_caches)
     tn_raise(diag, TN_INVALID, "%s: text IR states its own appends; leave out --cache", model);
   if (options->custom.declarations.count)
     tn_raise(diag, TN_INVALID, "%s: text IR states its own calls; leave out --operators", model);

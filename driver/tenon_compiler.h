@@ -55,6 +55,9 @@ TENON_API tenon_status tenon_compiler_add_cache(tenon_compiler *compiler, const 
                                                 const char *present, tenon_error *error);
 // --cache auto
 TENON_API tenon_status tenon_compiler_find_caches(tenon_compiler *compiler, tenon_error *error);
+// --cache float16
+TENON_API tenon_status tenon_compiler_find_float16_caches(tenon_compiler *compiler,
+                                                          tenon_error *error);
 // --padding; each call adds a mask.
 TENON_API tenon_status tenon_compiler_add_padding(tenon_compiler *compiler, const char *input,
                                                   tenon_error *error);

@@ -72,6 +72,7 @@ typedef struct tn_import_options {
   tn_data_places data;
   tn_kv_cache_pairs kv_caches;
   bool finds_kv_caches;           // --cache auto
+  bool narrows_kv_caches;         // --cache float16
   tn_precision_options lowering;  // --precision,
   tn_paths paddings;              // --padding and
   tn_paths kept_outputs;          // --keep, which tn_load_graph() applies.

@@ -277,11 +277,16 @@ typedef struct stacking {
   bool has_scores;
 } stacking;
 
+// A float16 cache is widened just before its product.
+static tn_value *before_widening(tn_value *y) {
+  return tn_made_by(y, TN_OP_CAST) ? tn_node_input(y->node, 0) : y;
+}
+
 static bool multiplies_shared(const tn_node *node, int group) {
   if (node->op != TN_OP_MATMUL || tn_node_result(node)->type.rank != RANK) return false;
   for (int k = 0; k < TN_FIELD_COUNT; k++)
     if (tn_attribute_is_set(&node->attributes, &tn_attribute_fields[k])) return false;
-  const tn_value *x = tn_node_input(node, 0), *y = tn_node_input(node, 1);
+  const tn_value *x = tn_node_input(node, 0), *y = before_widening(tn_node_input(node, 1));
   const tn_dim *heads = tn_size(x, HEAD);
   return tn_dim_is_constant(heads) && heads->value > 0 && heads->value % group == 0 &&
          tn_size(y, HEAD) == heads && repeats_cache(y, HEAD, group);
@@ -309,13 +314,14 @@ static tn_value *stacked_view(const stacking *s, tn_value *x) {
 }
 
 static tn_value *stacked_product(const stacking *s, const tn_node *matmul, tn_value *rows) {
-  tn_value *repeated = tn_node_input(matmul, 1);
+  tn_value *repeated = before_widening(tn_node_input(matmul, 1));
   tn_type type = tn_type_of(repeated), result = stacked_type(s, tn_node_result(matmul));
   type.dims[HEAD] = result.dims[HEAD];
   const tn_dim *map[RANK];
   tn_type_indices(&type, map);
   map[HEAD] = tn_dim_scale(map[HEAD], s->group);
-  tn_value *operands[] = {rows, tn_reindex(s->b, repeated, &type, map, NULL)};
+  tn_value *operands[] = {rows, tn_cast(s->b, tn_reindex(s->b, repeated, &type, map, NULL),
+                                        tn_node_input(matmul, 1)->type.dtype)};
   return tn_emit(s->b, TN_OP_MATMUL, operands, 2, NULL, &result);
 }
 

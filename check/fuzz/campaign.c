@@ -75,6 +75,7 @@ static void try_model(tn_child *child, void *argument) {
   if (!options.plan && t->seed % 2 && options.subject == TN_LEVELS)
     options.plan = tn_arena_format(arena, "random=%" PRIu64, t->seed);
   options.import.finds_kv_caches = options.subject == TN_LEVELS && !campaign->only_generates;
+  options.import.narrows_kv_caches = options.import.finds_kv_caches && t->seed % 3 == 0;
   tn_model_wish wish = campaign->wish;
   wish.seed = t->seed;
   wish.is_portable = options.subject != TN_LEVELS || campaign->only_generates;
@@ -105,7 +106,9 @@ static void try_model(tn_child *child, void *argument) {
   if (report.reduced_operators)
     tn_child_send(child, &(tn_message){REDUCED, .text = report.reduced_operators});
   if (options.plan) tn_text_printf(&story, "with:     --plan '%s'\n", options.plan);
-  if (has_pairs(graph)) tn_text_printf(&story, "with:     --cache auto\n");
+  if (has_pairs(graph))
+    tn_text_printf(&story, "with:     --cache %s\n",
+                   options.import.narrows_kv_caches ? "float16" : "auto");
   tn_child_send(child, &(tn_message){CULPRIT, .text = culprit_of(arena, &report)});
   tn_child_send(child, &(tn_message){STORY, .text = tn_text_string(&story)});
 }

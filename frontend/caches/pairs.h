@@ -10,5 +10,7 @@
 void tn_pair_kv_caches(tn_graph *graph, const tn_import_options *options);
 // Likewise for another specialization, which has the pairs of the first.
 void tn_pair_kv_caches_as(tn_graph *graph, const tn_graph *first);
+// Makes float16 of the float32 pairs that are in place, ports and all. (float16.c)
+void tn_narrow_kv_caches(tn_graph *graph);
 
 #endif

@@ -67,6 +67,7 @@ tn_graph *tn_import_specialization(tn_arena *arena, tn_inquiry *inquiry) {
   tn_hold_halves(graph);
   if (inquiry->first) tn_pair_kv_caches_as(graph, inquiry->first);
   if (!inquiry->first && !options->exposes_values) tn_pair_kv_caches(graph, options);
+  if (options->narrows_kv_caches) tn_narrow_kv_caches(graph);
 
   for (size_t k = 0; k < model->n_metadata_props; k++) {
     const TnPb__Property *property = model->metadata_props[k];

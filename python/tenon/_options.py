@@ -27,7 +27,7 @@ class CompileOptions(TypedDict, total=False):
     constants: Mapping[str, Any]  # --const
     freeze_defaults: bool  # --freeze-defaults
     operators: Sequence[PathName]  # --operators
-    caches: Mapping[str, str] | Literal["auto", "none"]  # --cache
+    caches: Mapping[str, str] | Literal["auto", "float16", "none"]  # --cache
     padding: str | Sequence[str]  # --padding
     keep: str | Sequence[str]  # --keep
     precision: Literal["f32", "bf16", "int8", "int4"]  # --precision

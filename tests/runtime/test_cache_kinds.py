@@ -78,6 +78,29 @@ def test_texts(tenon, name, level, flags):
                 text.step(new)
 
 
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"group_query"}))
+def test_float16_caches(tenon, name):
+    """Keys and values that float16 holds exactly give the float32 model's results."""
+    model = MODELS[name]
+    path = tenon.save(model.proto())
+    theirs, pasts, length = peer(path), model.pasts(2), 0
+    names = [port.name for port in theirs.get_outputs()]
+    narrowed = {
+        f"present_{x}" for x, kind in model.kinds.items() if kind not in ("state", "copied")
+    }
+    with Session(tenon.compile(path, 3, "--cache", "float16"), threads=2) as ours:
+        for new in 15, 1, 30, 1:
+            inputs = {
+                key: x.astype("f2").astype("f4") if x.dtype == np.float32 else x
+                for key, x in model.step(2, length, new).items()
+            }
+            expected = dict(zip(names, theirs.run(None, inputs | pasts), strict=True))
+            for key, actual in zip(names, ours.run(inputs), strict=True):
+                assert actual.dtype == (np.float16 if key in narrowed else np.float32)
+                assert_close(actual.astype("f4"), expected[key])
+            pasts, length = carry_over(pasts, expected), length + new
+
+
 @pytest.mark.parametrize(
     ("group", "more_outputs", "rows"),
     [(3, "", "2, 3*new"), (7, "", "2, 7*new"), (16, "", "4, 8*new"), (2, ", weights", "4, new")],
