@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef __SANITIZE_ADDRESS__
 enum { CHUNK_SIZE = 0 };  // One block an allocation, so that overruns are seen.
@@ -76,9 +77,18 @@ tn_diag *tn_arena_diag(const tn_arena *arena) {
   return arena->diag;
 }
 
+// Faulting a tensor in by small pages can take longer than computing it.
+static void wish_for_huge_pages(char *bytes, size_t size) {
+  enum { HUGE_PAGE = 2 << 20 };
+  size_t before = -(uintptr_t)bytes % HUGE_PAGE;
+  if (size >= before + HUGE_PAGE)
+    madvise(bytes + before, (size - before) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 static block *add_block(tn_arena *arena, size_t size) {
   block *added = calloc(1, sizeof *added + size);
   if (!added) return NULL;
+  wish_for_huge_pages((char *)added->bytes, size);
   added->next = arena->blocks;
   arena->blocks = added;
   return added;
