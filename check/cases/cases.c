@@ -13,6 +13,8 @@
 #include "ir/graph/kv_cache.h"
 
 enum { MOST_MENDINGS = 12, MOST_BRANCH_TRIES = 24, LEAST_CASES = 6, MOST_SLOW_FLOODS = 4 };
+enum { MOST_REDRAWS = 3 };
+static const double most_unforeseen_work = 6e9;  // Of all ordinary cases.
 static const double cheap_work = 1e8;  // Below this, a shape is worth running more than once.
 
 typedef tn_branch branch;
@@ -104,8 +106,16 @@ static tn_case run_case(search *s, const int64_t *symbols, tn_flavor flavor, uin
                          ? tn_aim_inputs(m->arena, m->graph, symbols, given,
                                          (tn_value_aim){.flavor = flavor}, seed)
                          : tn_generate_inputs(m->arena, m->graph, symbols, given, flavor, seed);
-  c.reference = tn_run_reference(m->arena, &c.problem, (tn_evaluation){0});
+  tn_run_bounded(m->arena, &c, 0);
+  if (c.is_given_up && !tn_is_extreme(flavor) && (!s->cheapest.work || c.work < s->cheapest.work))
+    s->cheapest = c;
   return c;
+}
+
+static void keep_at_any_cost(tn_case_maker *m, tn_case c) {
+  if (c.is_given_up) c.reference = tn_run_reference(m->arena, &c.problem, (tn_evaluation){0});
+  c.is_given_up = false;
+  TN_PUSH(m->arena, m->cases, c);
 }
 
 // The conditions that keep out of the branch that holds `guard`, if it refuses everything.
@@ -147,7 +157,8 @@ static bool has_accepted_case(const tn_case_maker *m) {
 // Some demands on shapes show only as an index out of range, as when a mask must span both a KV
 // cache and the new tokens. So each symbol is tried at the sum of the others.
 static tn_case stretch(search *s, const int64_t *symbols, tn_case refused) {
-  if (refused.reference.broken_guard || (!s->longest && has_accepted_case(s->maker)))
+  if (refused.is_given_up || refused.reference.broken_guard ||
+      (!s->longest && has_accepted_case(s->maker)))
     return refused;
   const tn_graph *graph = s->maker->graph;
   size_t size = (size_t)tn_dims_symbols(graph->dims).count * sizeof *symbols;
@@ -173,7 +184,8 @@ static void keep(search *s, const tn_case *c) {
   int refused = 0;
   for (int k = 0; k < m->cases.count; k++)
     refused += m->cases.items[k].reference.outcome.refusal != NULL;
-  if (!c->reference.outcome.refusal || refused < 2) TN_PUSH(m->arena, m->cases, *c);
+  if (!c->reference.outcome.refusal || (refused < 2 && !c->is_given_up))
+    TN_PUSH(m->arena, m->cases, *c);
 }
 
 static void seek_branch(search *s, const branch *b, tn_shape_list shapes) {
@@ -249,6 +261,8 @@ tn_case tn_run_finite(search *s, int64_t *symbols, tn_flavor flavor) {
   tn_case c = run_mending(s, symbols, flavor, (tn_dim_list){0});
   if (flavor != TN_SMOOTH && (c.reference.outcome.refusal || overflows_into_nan(s, &c)))
     c = run_mending(s, symbols, TN_SMOOTH, (tn_dim_list){0});
+  for (int k = 0; k < MOST_REDRAWS && c.is_given_up; k++)
+    c = run_mending(s, symbols, TN_SMOOTH, (tn_dim_list){0});
   return c.reference.outcome.refusal ? stretch(s, symbols, c) : c;
 }
 
@@ -269,9 +283,12 @@ static void take_turns(search *s, tn_shape_list shapes) {
     count = LEAST_CASES;
   bool has_extremes = !m->is_foreign;  // Others get them among the probes.
   bool are_due = false, have_bitten = false;
-  for (int k = 0; k < count; k++) {
+  double least_given_up = INFINITY, unforeseen = 0;
+  for (int k = 0; k < count && unforeseen < most_unforeseen_work; k++) {
     if (m->report_progress) m->report_progress(m->state, (double)k / count);
     int64_t *symbols = shapes.items[k % shapes.count];
+    double foreseen = tn_work_at(m->graph, symbols);
+    if (foreseen >= least_given_up) continue;
     tn_flavor flavor = turns[k % TN_COUNT_OF(turns)];
     are_due |= flavor == TN_EXTREME && has_extremes;
     if (flavor == TN_EXTREME || k == largest) flavor = TN_SMOOTH;
@@ -282,7 +299,15 @@ static void take_turns(search *s, tn_shape_list shapes) {
     }
     tn_case c = tn_run_finite(s, symbols, flavor);
     keep(s, &c);
+    if (c.is_given_up) {
+      least_given_up = foreseen;
+    } else {
+      unforeseen += c.work - foreseen;
+    }
   }
+  if (s->cheapest.work && !has_accepted_case(m)) keep_at_any_cost(m, s->cheapest);
+  if (isfinite(least_given_up))
+    TN_PUSH(m->arena, m->coverage.gaps, "larger shapes, at which the data asks for too much work");
   // It still shows a level that loses a NaN, and the report says what became of the extremes.
   if (s->floods && !have_bitten) keep(s, &s->flooded);
 }
@@ -359,7 +384,7 @@ static void add_generated(search *s) {
   if (!refused || (m->is_foreign && shapes.count)) return;
   tn_case c = run_case(s, refused, TN_SMOOTH, 0);
   c.is_meant_to_fail = shapes.count > 0;
-  TN_PUSH(m->arena, m->cases, c);
+  keep_at_any_cost(m, c);
 }
 
 bool tn_add_cases(tn_case_maker *maker, const tn_tensor *given) {
@@ -385,8 +410,7 @@ bool tn_add_cases(tn_case_maker *maker, const tn_tensor *given) {
               .defaults = defaults};
   if (maker->case_work) s.shapes.case_work = maker->case_work;
   if (complete) {
-    tn_case c = run_case(&s, s.shapes.values, TN_SMOOTH, 0);
-    TN_PUSH(maker->arena, maker->cases, c);
+    keep_at_any_cost(maker, run_case(&s, s.shapes.values, TN_SMOOTH, 0));
   } else {
     s.first_case = maker->cases.count;
     add_generated(&s);

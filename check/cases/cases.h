@@ -15,6 +15,8 @@ typedef struct tn_case {
   tn_reference_run reference;
   const int64_t *symbols;  // By number.
   bool is_probe;           // See probes.h.
+  double work;             // As tn_work_at() has it, with the sizes that data decides.
+  bool is_given_up;        // For that work. It counts as refused.
   bool was_wrong;          // So blame may ask for it again.
   double magnitude;        // That its values are aimed at, or 0.
 } tn_case;

@@ -66,7 +66,8 @@ static bool affords(const prober *p, const int64_t *symbols, double share) {
 }
 
 static void pay(prober *p, const tn_case *c) {
-  p->spent += fmax(estimate(p, c->symbols), ELEMENT_WORK * c->reference.elements);
+  p->spent += fmax(fmax(estimate(p, c->symbols), c->is_given_up ? 0 : c->work),
+                   ELEMENT_WORK * c->reference.elements);
   p->elements += count_ports(p, c->symbols);
   if (p->maker->report_progress)
     p->maker->report_progress(p->maker->state, fmin(1, p->spent / p->budget));
@@ -126,9 +127,7 @@ static bool probe_values_at(prober *p, const int64_t *symbols, tn_value_aim aim)
                .magnitude = fabs(aim.number),
                .problem = {m->graph, .seed = m->seed}};
   c.problem.inputs = tn_aim_inputs(m->arena, m->graph, symbols, p->search->defaults, aim, seed);
-  tn_problem watching = c.problem;
-  watching.range_to_watch = range_to_watch(p, c.magnitude);
-  c.reference = tn_run_reference(m->arena, &watching, (tn_evaluation){0});
+  tn_run_bounded(m->arena, &c, range_to_watch(p, c.magnitude));
   pay(p, &c);
   if (c.reference.outcome.refusal) return false;
   if (c.reference.leaves_range || (m->is_foreign && c.reference.overflows.count)) {

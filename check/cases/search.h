@@ -22,10 +22,13 @@ typedef struct tn_case_search {
   int floods;             // Cases in which extremes flooded an output,
   tn_case flooded;        // the one of them that left the most elements,
   int64_t left;           // and how many.
+  tn_case cheapest;       // Of those with plain values that were given up.
   int first_case;         // Its ordinary cases among the maker's.
   int end_case;
 } tn_case_search;
 
+// Gives the case its reference, unless its data asks for too much work. (bounded.c)
+void tn_run_bounded(tn_arena *arena, tn_case *c, unsigned range_to_watch);
 // Runs at `symbols`, or as near as the model allows, with ordinary values if it refuses the
 // flavor's or overflows on them.
 tn_case tn_run_finite(tn_case_search *s, int64_t *symbols, tn_flavor flavor);

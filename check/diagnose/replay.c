@@ -14,11 +14,19 @@
 #include "ir/analysis/kernel.h"
 #include "ir/graph/kv_cache.h"
 #include "ir/text/text.h"
+#include "passes/rewrite.h"
 
 // ---- Values of two graphs
 
 static const char *name_of(const tn_value *value) {
   return value->name ? value->name : value->channels_last_name;
+}
+
+// Weights are large, and what they are used for shows whether they are right.
+static bool is_weight(const tn_value *value) {
+  enum { LARGE = 1 << 16 };
+  return value->node->op == TN_OP_CONST ||
+         (tn_type_static_count(&value->type) > LARGE && tn_follows_from_constants(value));
 }
 
 // From each name to its one value, or to the map itself where there are several.
@@ -42,9 +50,7 @@ static const tn_value **match_values(const tn_examination *e, const tn_graph *op
     values[id] = NULL;
     if (!value || !name_of(value) || tn_map_find(&after, name_of(value)) != value) continue;
     const tn_value *match = tn_map_find(&before, name_of(value));
-    // Weights are large, and what they are used for shows whether they are right.
-    if (match && match != (const void *)&before && match->node->op != TN_OP_CONST)
-      values[id] = match;
+    if (match && match != (const void *)&before && !is_weight(match)) values[id] = match;
   }
   return values;
 }
@@ -117,13 +123,14 @@ static tn_oracle *stepwise_oracle(const replaying *r, tn_problem problem) {
   return tn_oracle_create(arena, &problem, false, &reference);
 }
 
+// Flipping the top bit makes signed bytes of unsigned ones.
 static bool only_restates(const tn_node *node) {
   if (tn_node_kind(node) == TN_CONTROL) return false;
   tn_kernel_body body = tn_kernel_body_of(&node);
   for (int n = 0; n < body.nodes.count; n++) {
     const tn_node *step = body.nodes.items[n];
     if (tn_node_kind(step) != TN_MOVEMENT && tn_node_kind(step) != TN_SOURCE &&
-        !tn_ops[step->op].converts)
+        !tn_ops[step->op].converts && step->op != TN_OP_XOR)
       return false;
   }
   return true;
@@ -208,7 +215,7 @@ static bool is_kernel_result(const tn_value *value) {
   tn_op op = value ? value->node->op : TN_OP_NONE;
   // Scratch memory may hold anything.
   if ((op == TN_OP_EXTERN || op == TN_OP_BUILTIN) && !value->uses) return false;
-  return op && op != TN_OP_CONST && op != TN_OP_RESHAPE && op != TN_OP_IF && op != TN_OP_LOOP &&
+  return op && !is_weight(value) && op != TN_OP_RESHAPE && op != TN_OP_IF && op != TN_OP_LOOP &&
          op != TN_OP_RAGGED && op != TN_OP_BLOCK_MASK && !tn_kv_cache_of(value) &&
          value->type.dtype != TN_STRING;
 }

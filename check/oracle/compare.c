@@ -185,6 +185,16 @@ static bool same_bits(const tn_tensor *a, const tn_tensor *b, int64_t i) {
   return !is_float(a) || at(a, i) != 0 || !signbit(at(a, i)) == !signbit(at(b, i));
 }
 
+bool tn_is_chaotic(const tn_expectation *expected) {
+  enum { PARTS = 20 };
+  const tn_tensor *truth = &expected->truth;
+  if (!expected->bounds || !is_float(truth)) return false;
+  int64_t count = tn_tensor_count(truth), lost = 0;
+  for (int64_t i = 0; i < count; i++)
+    lost += PARTS * distance(&expected->reference, truth, i) > fabs(at(truth, i));
+  return 2 * lost > count;
+}
+
 bool tn_is_copy(const tn_tensor *a, const tn_tensor *b) {
   return a->dtype == b->dtype && tn_same_shape(a, b) &&
          (!tn_bytes_of(a) || !memcmp(a->data, b->data, tn_bytes_of(a)));

@@ -40,6 +40,8 @@ typedef struct tn_comparison {
 } tn_comparison;
 
 tn_comparison tn_compare(const tn_expectation *expected, const tn_tensor *actual);
+// Whether the reference itself has hardly a digit right in most elements.
+bool tn_is_chaotic(const tn_expectation *expected);
 // Whether they have the same type, shape and bits.
 bool tn_is_copy(const tn_tensor *a, const tn_tensor *b);
 // " at [2, 0] is 1.5; the truth is ..."

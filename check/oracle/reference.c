@@ -74,6 +74,9 @@ static void observe(void *user, const tn_node *node, const tn_tensor *inputs, tn
   if (node->op == TN_OP_LOOP)
     w->run.branches[node->id] |=
         tn_element_as_int(TN_I64, inputs[0].data, 0) > 0 && *(const uint8_t *)inputs[1].data;
+  if (node->op == TN_OP_BIND && w->problem->allows_size &&
+      !w->problem->allows_size(w->problem->state, node, tn_element_as_int(TN_I64, inputs->data, 0)))
+    tn_raise(tn_arena_diag(w->arena), TN_INVALID, "its sizes make too much work");
   if (!w->how.in_float64) tn_find_overflow(w->arena, &w->run.overflows, node, inputs, results);
   for (int k = 0; k < node->results.count; k++) {
     const tn_value *value = node->results.items[k];

@@ -19,6 +19,9 @@ typedef struct tn_problem {
   bool rounds_halves;  // After every operator, as 16-bit hardware does.
   bool leaves_out_masked_terms;
   unsigned range_to_watch;  // As for tn_leaves_range().
+  // If given, it is told each size that data decides, and may have the run refused.
+  bool (*allows_size)(void *state, const tn_node *bind, int64_t size);
+  void *state;
 } tn_problem;
 
 typedef struct tn_reference_run {

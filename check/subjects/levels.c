@@ -18,6 +18,12 @@ void tn_allow_for_winograd(tn_examination *e) {
     tn_oracle_allow_winograd(tn_oracle_of(e, row));
 }
 
+// A replay keeps every value several times over.
+static bool is_better_to_replay(const tn_case *a, const tn_case *b) {
+  static const double most_work = 6e8;
+  return a->work > most_work || b->work > most_work ? a->work < b->work : tn_shows_more(a, b);
+}
+
 // Amplified rounding could hide a fault in all that follows it, so such a case is replayed.
 static void look_behind_rounding(tn_examination *e, int level, tn_finding *findings) {
   const tn_case *cases = e->maker.cases.items;
@@ -25,7 +31,7 @@ static void look_behind_rounding(tn_examination *e, int level, tn_finding *findi
   for (int k = 0; k < e->maker.cases.count; k++) {
     if (findings[k].verdict == TN_MISMATCH) return;
     if (findings[k].verdict != TN_ILL_CONDITIONED || cases[k].is_probe) continue;
-    if (row < 0 || tn_shows_more(&cases[k], &cases[row])) row = k;
+    if (row < 0 || is_better_to_replay(&cases[k], &cases[row])) row = k;
   }
   if (row < 0) return;
   tn_replay replay = tn_replay_level(e, level, TN_ALL_REWRITES, true, row);

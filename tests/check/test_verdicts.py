@@ -97,6 +97,20 @@ def test_a_step_at_a_tie_is_told_from_a_step_elsewhere(tenon):
     tenon.call("check", model, *x, "--against", quantized_convolution(tenon, 1), status=1)
 
 
+def test_a_tie_in_signed_bytes_is_no_fault(tenon):
+    """Kernels hold those bytes unsigned, so the last node bypasses the value that has the name."""
+    rng = np.random.default_rng(0)
+    model = tenon.model(
+        """g(int8[1,16,20,20] x) => (int8[1,16,20,20] q, float[1,16,20,20] y)
+        <float s = {0.1}, float t = {0.3}, float u = {0.06}, int8 z = {0}> {
+            a = DequantizeLinear(x, s) b = DequantizeLinear(weights, t) c = Conv(a, b)
+            q = QuantizeLinear(c, u, z) y = DequantizeLinear(q, u, z) }""",
+        {"weights": rng.integers(-3, 4, (16, 16, 1, 1), np.int8)},
+    )
+    x = tenon.arguments({"x": rng.integers(-9, 9, (1, 16, 20, 20), np.int8)})
+    assert check(tenon, model, *x)["verdict"] == "ill-conditioned"
+
+
 @pytest.mark.parametrize(
     ("nodes", "reason", "cell"),
     [
