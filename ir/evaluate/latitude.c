@@ -135,6 +135,15 @@ static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude)
   return terms;
 }
 
+// The cosine of a computed angle that is within its rounding of a zero may be as small as any, so
+// no number of samples would bound a tangent.
+static bool may_vanish(const tn_step *step, int64_t i, double exact, double epsilon) {
+  if (step->node->op != TN_OP_COS || !tn_node_input(step->node, 0)->node) return false;
+  tn_number angle;
+  tn_numbers_load(&angle, step->inputs, i, 1);
+  return fabs(exact) < FUNCTION_ERROR * epsilon * fabs(angle.real);
+}
+
 // How far element i, which is `exact`, may move. Infinity where it may become NaN.
 static double reach_of(const tn_step *step, const sum_terms *terms, int64_t i, double exact) {
   bool is_single = tn_node_result(step->node)->type.dtype == TN_F32;
@@ -147,6 +156,7 @@ static double reach_of(const tn_step *step, const sum_terms *terms, int64_t i, d
     if (magnitude * epsilon <= terms->grain) return 0;
     return epsilon * (magnitude + sqrt(terms->count) * fabs(exact) / 2) + terms->count * tiniest;
   }
+  if (may_vanish(step, i, exact, epsilon)) return 2 * fabs(exact);
   if (!isfinite(exact) || exact == (float)exact) return 0;
   double roundings = tn_ops[step->node->op].cost > tn_ops[TN_OP_DIV].cost ? FUNCTION_ERROR : 2;
   if (step->node->attributes.combine == TN_OP_MUL) roundings += sqrt(count_terms(step));
@@ -163,12 +173,12 @@ static bool is_short(double x) {
 static bool has_foreign_reach(const tn_node *node) {
   bool is_function = node->inputs.count == 1 && tn_ops[node->op].cost >= tn_ops[TN_OP_EXP].cost;
   return tn_node_kind(node) == TN_ELEMENTWISE &&
-         (is_function || node->op == TN_OP_ADD || node->op == TN_OP_SUB);
+         (is_function || node->op == TN_OP_ADD || node->op == TN_OP_SUB || node->op == TN_OP_DIV);
 }
 
 // Other engines take functions to an absolute error, as when expm1 is exp(x) - 1, and their exp
 // need not underflow. Once (x - m) s is regrouped as x s - m s, it is rounded by the size of its
-// terms.
+// terms. They may divide by way of a reciprocal.
 static double foreign_reach(const tn_step *step, const int64_t *index, double exact) {
   tn_op op = step->node->op;
   if (!isfinite(exact)) return 0;
@@ -176,10 +186,11 @@ static double foreign_reach(const tn_step *step, const int64_t *index, double ex
   double epsilon = is_single ? FLT_EPSILON : DBL_EPSILON;
   tn_number a, b;
   tn_numbers_load(&a, step->inputs, tn_broadcast_position(step->inputs, index), 1);
-  if (op == TN_OP_ADD || op == TN_OP_SUB) {
+  if (step->node->inputs.count == 2) {
     tn_numbers_load(&b, &step->inputs[1], tn_broadcast_position(&step->inputs[1], index), 1);
     bool is_exact = exact == 0 || (is_short(a.real) && is_short(b.real));
-    return is_exact ? 0 : 2 * epsilon * fmin(fabs(a.real), fabs(b.real));
+    if (is_exact) return 0;
+    return 2 * epsilon * (op == TN_OP_DIV ? fabs(exact) : fmin(fabs(a.real), fabs(b.real)));
   }
   if (a.real == (op == TN_OP_LOG) || isinf(a.real)) return 0;
   return op == TN_OP_EXP ? (is_single ? FLT_MIN : DBL_MIN) : FUNCTION_ERROR * epsilon / 2;

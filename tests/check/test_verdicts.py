@@ -97,6 +97,13 @@ def test_a_step_at_a_tie_is_told_from_a_step_elsewhere(tenon):
     tenon.call("check", model, *x, "--against", quantized_convolution(tenon, 1), status=1)
 
 
+def test_the_tangent_of_a_huge_product_may_be_anything(tenon):
+    model = tenon.model("""g(float[4000,20] x) => (float[4000,1] y) <int64[1] axis = {1}> {
+        p = ReduceProd(x, axis) y = Tan(p) }""")
+    x = np.random.default_rng(0).uniform(10, 20, (4000, 20)).astype(np.float32)
+    assert check(tenon, model, *tenon.arguments({"x": x}))["verdict"] == "ill-conditioned"
+
+
 def test_a_tie_in_signed_bytes_is_no_fault(tenon):
     """Kernels hold those bytes unsigned, so the last node bypasses the value that has the name."""
     rng = np.random.default_rng(0)
