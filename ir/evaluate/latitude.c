@@ -86,6 +86,10 @@ static double at_least_one(double x) {
   return fmax(1, fabs(x));
 }
 
+static double at_most_one(double x) {
+  return fmin(1, fabs(x));
+}
+
 // The step's result on the sizes of its operands' elements.
 static double *on_sizes(const tn_step *step, double (*size_of)(double)) {
   const tn_node *node = step->node;
@@ -128,7 +132,7 @@ static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude)
   sum_terms terms = {on_sizes(step, fabs), .grain = 1, .count = count_terms(step)};
   for (int k = 0; k < node->inputs.count; k++)
     if (step->inputs[k].dtype == TN_F64) terms.grain *= grain_of(&step->inputs[k]);
-  if (tn_node_kind(node) == TN_TRANSFORM) terms.grain = 0;
+  if (tn_node_kind(node) == TN_TRANSFORM || node->attributes.interleaved) terms.grain = 0;
   // Any order's error goes by the terms of the whole chain, however exactly this part cancels.
   if (latitude->is_chained && latitude->is_chained[node->id]) terms.grain = 0;
   if (latitude->has_winograd && tn_suits_winograd(node)) allow_for_winograd(step, &terms);
@@ -202,10 +206,12 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
   bool picks = node->op == TN_OP_MIN || node->op == TN_OP_MAX ||
                node->attributes.combine == TN_OP_MIN || node->attributes.combine == TN_OP_MAX;
   sum_terms terms = is_sum(node) ? measure_terms(step, latitude) : (sum_terms){0};
-  // Like a sum, a product may overflow in one order and not in another.
+  // Like a sum, a product may overflow or underflow in one order and not in another.
   bool multiplies = node->op == TN_OP_REDUCE && node->attributes.combine == TN_OP_MUL;
   const double *peaks = multiplies ? on_sizes(step, at_least_one) : NULL;
-  double largest = tn_node_result(node)->type.dtype == TN_F32 ? FLT_MAX : DBL_MAX;
+  const double *troughs = multiplies ? on_sizes(step, at_most_one) : NULL;
+  bool is_single = tn_node_result(node)->type.dtype == TN_F32;
+  double largest = is_single ? FLT_MAX : DBL_MAX, least = is_single ? FLT_MIN : DBL_MIN;
   double *data = result->data;
   bool reaches_further = latitude->is_foreign && has_foreign_reach(node);
   int64_t index[TN_MAX_RANK] = {0};
@@ -217,6 +223,7 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
       reach = fmax(reach, foreign_reach(step, index, data[i]));
       tn_next_index(index, result->shape, result->rank);
     }
+    if (troughs && troughs[i] < least && fabs(data[i]) >= least) reach = 2 * fabs(data[i]);
     if (peaks && peaks[i] > largest && fabs(data[i]) <= largest) reach = INFINITY;
     // What cancels may well cancel exactly, and the order of a fold decides its zero's sign.
     bool is_zero = reach > 0 ? reach > fabs(data[i]) && bits >> 1 & 1

@@ -1,6 +1,7 @@
 // Matrix products and convolutions. Both add a row times a matrix to a row of the result, so each
 // sum runs in the order of its terms, and the innermost loop is one that a C compiler vectorizes.
 // Packed operands are unpacked first, and integers are summed in 64 bits.
+#include <math.h>
 #include <string.h>
 
 #include "base/values/element.h"
@@ -161,6 +162,15 @@ static void scale_left(const tn_step *step, const tn_interleaved *g, const produ
   }
 }
 
+static tn_tensor magnitudes_of(const tn_step *step, const tn_tensor *x) {
+  tn_tensor sizes = *x;
+  tn_step_allocate(step, &sizes, step->scratch);
+  for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++)
+    tn_element_set_double(x->dtype, sizes.data, i,
+                          fabs(tn_element_as_double(x->dtype, x->data, i)));
+  return sizes;
+}
+
 static void multiply_grouped(const tn_step *step) {
   const tn_tensor *x = &step->inputs[0], *w = &step->inputs[1], *out = step->result;
   tn_interleaved g = tn_interleaved_of(step->node);
@@ -176,6 +186,10 @@ static void multiply_grouped(const tn_step *step) {
   tn_tensor plain = deinterleave(step, &g, depth, width);
   product p = start_product(step, &plain);
   if (g.left_scales) scale_left(step, &g, &p, depth);
+  if (step->sums_magnitudes) {
+    p.x = magnitudes_of(step, &p.x);
+    p.w = magnitudes_of(step, &p.w);
+  }
   for (int64_t row = 0; row < tn_tensor_count(out) / width; row++)
     p.multiply(element(&p, &p.out, row * width), element(&p, &p.x, row * depth), p.w.data, depth,
                width, width);

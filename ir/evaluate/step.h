@@ -10,7 +10,7 @@ typedef struct tn_step {
   tn_tensor *result;  // Zeroed, in the shape that its type promises.
   const int64_t *symbols;
   tn_arena *scratch;     // Gone after the step.
-  bool sums_magnitudes;  // Whether a transform takes its matrices' entries by absolute value.
+  bool sums_magnitudes;  // Whether a transform's matrices and unpacked operands lose their signs.
 } tn_step;
 
 // Raises with the name of the node.

@@ -104,6 +104,27 @@ def test_the_tangent_of_a_huge_product_may_be_anything(tenon):
     assert check(tenon, model, *tenon.arguments({"x": x}))["verdict"] == "ill-conditioned"
 
 
+def test_a_product_may_underflow_in_another_order(tenon):
+    """In vectors, the small factors meet in one lane, and their 0 then meets the infinity."""
+    model = tenon.model("g(float[256] x) => (float[1] y) { y = ReduceProd(x) }")
+    x = np.ones(256, np.float32)
+    x[[0, 1, 64, 128]] = 1e-30, np.inf, 1e-30, 1e-30
+    assert check(tenon, model, *tenon.arguments({"x": x}))["verdict"] == "ill-conditioned"
+
+
+def test_block_weights_may_cancel_exactly(tenon):
+    """Their integers sum to 0, where the scaled terms leave a rounding of either sign."""
+    rng = np.random.default_rng(0)
+    model = tenon.model(
+        """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g(float[400,16] x) => (float[400,64] y) { p = com.microsoft.MatMulNBits
+            <K = 16, N = 64, bits = 4, block_size = 16, accuracy_level = 4>(x, w, s) y = Floor(p) }""",
+        {"w": rng.integers(0, 256, (64, 1, 8), np.uint8), "s": rng.random((64, 1), np.float32)},
+    )
+    x = tenon.arguments({"x": rng.normal(size=(400, 16)).astype(np.float32)})
+    assert check(tenon, model, *x)["verdict"] == "ill-conditioned"
+
+
 def test_a_tie_in_signed_bytes_is_no_fault(tenon):
     """Kernels hold those bytes unsigned, so the last node bypasses the value that has the name."""
     rng = np.random.default_rng(0)
