@@ -8,12 +8,14 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "base/values/element.h"
 #include "ir/evaluate/evaluate.h"
 #include "ir/evaluate/step.h"
 #include "ir/graph/winograd.h"
 
 // In units of the type's epsilon.
 enum { FUNCTION_ERROR = 4, WINOGRAD_ERROR = 4, WINOGRAD_TILE_ERROR = 64 };
+enum { ANGLE_ERROR = 256 };  // It may be a sum that cancels.
 
 static bool is_sum(const tn_node *node) {
   tn_op_kind kind = tn_node_kind(node);
@@ -47,11 +49,10 @@ static bool is_whole(double x) {
 
 // The value of the lowest bit that is set in any element, or 1 if that is less.
 static double grain_of(const tn_tensor *x) {
-  tn_number element;
   double grain = 1;
   for (int64_t i = 0, count = tn_tensor_count(x); i < count && grain > DBL_EPSILON; i++) {
-    tn_numbers_load(&element, x, i, 1);
-    while (!is_whole(element.real / grain) && grain > DBL_EPSILON) grain /= 2;
+    double element = tn_element_as_double(x->dtype, x->data, i);
+    while (!is_whole(element / grain) && grain > DBL_EPSILON) grain /= 2;
   }
   return grain > DBL_EPSILON ? grain : 0;
 }
@@ -90,17 +91,25 @@ static double at_most_one(double x) {
   return fmin(1, fabs(x));
 }
 
+tn_tensor tn_step_map(const tn_step *step, const tn_tensor *x, double (*function)(double)) {
+  tn_tensor y = *x;
+  tn_step_allocate(step, &y, step->scratch);
+  int64_t count = tn_tensor_count(x);
+  for (int64_t i = 0; i < count && x->dtype == TN_F64; i++)
+    ((double *)y.data)[i] = function(((const double *)x->data)[i]);
+  for (int64_t i = 0; i < count && x->dtype != TN_F64; i++)
+    tn_element_set_double(x->dtype, y.data, i,
+                          function(tn_element_as_double(x->dtype, x->data, i)));
+  return y;
+}
+
 // The step's result on the sizes of its operands' elements.
 static double *on_sizes(const tn_step *step, double (*size_of)(double)) {
   const tn_node *node = step->node;
   tn_tensor *sizes = TN_NEW_ARRAY(step->scratch, tn_tensor, node->inputs.count);
   for (int k = 0; k < node->inputs.count; k++) {
     sizes[k] = step->inputs[k];
-    if (sizes[k].dtype != TN_F64) continue;
-    double *data = tn_arena_copy(step->scratch, sizes[k].data, tn_bytes_of(&sizes[k]));
-    for (int64_t i = 0, count = tn_tensor_count(&sizes[k]); i < count; i++)
-      data[i] = size_of(data[i]);
-    sizes[k].data = data;
+    if (tn_dtype_is(sizes[k].dtype, TN_ANY_FLOAT)) sizes[k] = tn_step_map(step, &sizes[k], size_of);
   }
   tn_tensor sums = *step->result;
   tn_step_allocate(step, &sums, step->scratch);
@@ -131,7 +140,7 @@ static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude)
   const tn_node *node = step->node;
   sum_terms terms = {on_sizes(step, fabs), .grain = 1, .count = count_terms(step)};
   for (int k = 0; k < node->inputs.count; k++)
-    if (step->inputs[k].dtype == TN_F64) terms.grain *= grain_of(&step->inputs[k]);
+    if (tn_dtype_is(step->inputs[k].dtype, TN_ANY_FLOAT)) terms.grain *= grain_of(&step->inputs[k]);
   if (tn_node_kind(node) == TN_TRANSFORM || node->attributes.interleaved) terms.grain = 0;
   // Any order's error goes by the terms of the whole chain, however exactly this part cancels.
   if (latitude->is_chained && latitude->is_chained[node->id]) terms.grain = 0;
@@ -145,7 +154,7 @@ static bool may_vanish(const tn_step *step, int64_t i, double exact, double epsi
   if (step->node->op != TN_OP_COS || !tn_node_input(step->node, 0)->node) return false;
   tn_number angle;
   tn_numbers_load(&angle, step->inputs, i, 1);
-  return fabs(exact) < FUNCTION_ERROR * epsilon * fabs(angle.real);
+  return fabs(exact) < ANGLE_ERROR * epsilon * fabs(angle.real);
 }
 
 // How far element i, which is `exact`, may move. Infinity where it may become NaN.

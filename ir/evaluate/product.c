@@ -162,15 +162,6 @@ static void scale_left(const tn_step *step, const tn_interleaved *g, const produ
   }
 }
 
-static tn_tensor magnitudes_of(const tn_step *step, const tn_tensor *x) {
-  tn_tensor sizes = *x;
-  tn_step_allocate(step, &sizes, step->scratch);
-  for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++)
-    tn_element_set_double(x->dtype, sizes.data, i,
-                          fabs(tn_element_as_double(x->dtype, x->data, i)));
-  return sizes;
-}
-
 static void multiply_grouped(const tn_step *step) {
   const tn_tensor *x = &step->inputs[0], *w = &step->inputs[1], *out = step->result;
   tn_interleaved g = tn_interleaved_of(step->node);
@@ -187,8 +178,8 @@ static void multiply_grouped(const tn_step *step) {
   product p = start_product(step, &plain);
   if (g.left_scales) scale_left(step, &g, &p, depth);
   if (step->sums_magnitudes) {
-    p.x = magnitudes_of(step, &p.x);
-    p.w = magnitudes_of(step, &p.w);
+    p.x = tn_step_map(step, &p.x, fabs);
+    p.w = tn_step_map(step, &p.w, fabs);
   }
   for (int64_t row = 0; row < tn_tensor_count(out) / width; row++)
     p.multiply(element(&p, &p.out, row * width), element(&p, &p.x, row * depth), p.w.data, depth,

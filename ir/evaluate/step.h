@@ -24,6 +24,8 @@ int64_t tn_step_dim(const tn_step *step, const tn_dim *dim, const int64_t *index
 void tn_step_allocate(const tn_step *step, tn_tensor *tensor, tn_arena *arena);
 // Fills the result of a node that is neither a constant, random, fused nor control.
 void tn_step_compute(const tn_step *step);
+// A function of each of a float tensor's elements, in scratch memory.
+tn_tensor tn_step_map(const tn_step *step, const tn_tensor *x, double (*function)(double));
 // Rounds results that were computed in float64. `count` tells this step from all others.
 void tn_step_round(const tn_step *step, const tn_latitude *latitude, uint64_t count);
 
