@@ -66,6 +66,29 @@ def time_limit(seconds: int = 2) -> Iterator[None]:
         signal.signal(signal.SIGVTALRM, before)
 
 
+def names_read(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        yield from (port.name for port in attribute.g.output)
+        for inner in attribute.g.node:
+            yield from names_read(inner)
+
+
+def part_for(model: onnx.ModelProto, outputs: set[str]) -> onnx.ModelProto:
+    """ONNX's own extractor loses what a body reads from outside."""
+    part = onnx.ModelProto()
+    part.CopyFrom(model)
+    needed = set(outputs)
+    for k, node in reversed(list(enumerate(model.graph.node))):
+        if needed.isdisjoint(node.output):
+            del part.graph.node[k]
+        else:
+            needed.update(filter(None, names_read(node)))
+    del part.graph.output[:]
+    part.graph.output.extend(port for port in model.graph.output if port.name in outputs)
+    return part
+
+
 def cross_check(folder: Path) -> Outcome:
     model = onnx.load(folder / "model.onnx")
     try:
@@ -107,10 +130,8 @@ def cross_check(folder: Path) -> Outcome:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     try:
-        # The extractor loses what a body reads from outside.
-        if not any(node.op_type == "Loop" for node in graph.node):
-            model = onnx.utils.Extractor(inferred).extract_model(list(inputs), list(disputed))
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        part = part_for(model, set(disputed))
+        session = onnxruntime.InferenceSession(part.SerializeToString(), options)
         third = session.run(list(disputed), inputs)
     except Exception:
         return Outcome("differs", f"{folder.name}: {difference}; ONNX Runtime fails")

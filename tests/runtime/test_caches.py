@@ -284,7 +284,7 @@ DROPS = "kept = Slice(past, zero, end) present = Concat<axis = 0>(kept, x)"
 @pytest.mark.parametrize(
     ("body", "pairs", "words"),
     [
-        (APPENDS, ["past"], "--cache takes auto|none|PAST=PRESENT"),
+        (APPENDS, ["past"], "--cache takes auto|float16|none|PAST=PRESENT"),
         (APPENDS, ["old*=present*"], "no input is called 'old*'; the model has 'x', 'past'"),
         (APPENDS, ["past=new"], "no output is called 'new'"),
         (APPENDS, ["p*=present"], "one * each"),
