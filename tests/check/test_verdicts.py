@@ -118,7 +118,8 @@ def test_block_weights_may_cancel_exactly(tenon):
     model = tenon.model(
         """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
         g(float[400,16] x) => (float[400,64] y) { p = com.microsoft.MatMulNBits
-            <K = 16, N = 64, bits = 4, block_size = 16, accuracy_level = 4>(x, w, s) y = Floor(p) }""",
+            <K = 16, N = 64, bits = 4, block_size = 16, accuracy_level = 4>(x, w, s)
+            y = Floor(p) }""",
         {"w": rng.integers(0, 256, (64, 1, 8), np.uint8), "s": rng.random((64, 1), np.float32)},
     )
     x = tenon.arguments({"x": rng.normal(size=(400, 16)).astype(np.float32)})
