@@ -23,5 +23,9 @@ tn_replay tn_replay_level(tn_examination *e, int level, int64_t limit, bool comp
 // the examination's graph that they stand for.
 tn_trace *tn_trace_as_matched(const tn_examination *e, const tn_graph *optimized,
                               const tn_trace *trace);
+// An observer for tn_run_model(), whose state is a trace.
+void tn_record_result(void *trace, int value, const tn_tensor *tensor);
+// Whether each kernel of that run is right on the operands that it really got.
+bool tn_is_right_at_each_step(tn_examination *e, int level, int row);
 
 #endif

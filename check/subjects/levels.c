@@ -18,6 +18,30 @@ void tn_allow_for_winograd(tn_examination *e) {
     tn_oracle_allow_winograd(tn_oracle_of(e, row));
 }
 
+static bool is_right_when_evaluated(tn_examination *e, int level, int row) {
+  tn_attempt a = {e, level, TN_ALL_REWRITES, false, row, .end_row = row + 1};
+  tn_finding finding;
+  tn_start_attempt(&a);
+  tn_finish_attempt(&a, &finding);
+  return finding.verdict <= TN_ILL_CONDITIONED;
+}
+
+// Samples can miss a rare rounding, such as one that cancels a whole row to 0. Right kernels of a
+// right graph have made no fault, wherever they end.
+static void excuse_rounding(tn_examination *e, int level, tn_finding *findings) {
+  for (int row = 0; row < e->maker.cases.count; row++) {
+    tn_finding *f = &findings[row];
+    if (f->verdict != TN_MISMATCH) continue;
+    if (f->key < 0 || !is_right_when_evaluated(e, level, row) ||
+        !tn_is_right_at_each_step(e, level, row))
+      return;
+    f->verdict = TN_ILL_CONDITIONED;
+    f->reason =
+        tn_arena_format(e->arena, "%s, though each kernel is right on its own operands", f->reason);
+    e->least_wrong = 0;
+  }
+}
+
 // A replay keeps every value several times over.
 static bool is_better_to_replay(const tn_case *a, const tn_case *b) {
   static const double most_work = 6e8;
@@ -63,6 +87,7 @@ void tn_examine_levels(tn_examination *e) {
     if (level == tn_pass_named("winograd")->level) tn_allow_for_winograd(e);
     tn_finding *findings = tn_add_column(e, names[level]);
     tn_finish_attempt(&attempts[k], findings);
+    excuse_rounding(e, level, findings);
     look_behind_rounding(e, level, findings);
   }
 }
@@ -76,16 +101,12 @@ typedef struct tracing {
   tn_trace *trace;
 } tracing;
 
-static void record(void *trace, int value, const tn_tensor *tensor) {
-  if (tensor->dtype != TN_STRING) tn_trace_add_copy(trace, value, tensor);
-}
-
 static void trace_kernels(tn_child *child, void *argument) {
   const tracing *t = argument;
   tn_pass_context passes = tn_prepare_passes(t->e, t->level, TN_ALL_REWRITES);
   passes.keeps_values_dense = true;
   tn_run_pipeline(&passes);
-  tn_run_model(t->e, tn_compile_graph(t->e, &passes), t->row, record, t->trace);
+  tn_run_model(t->e, tn_compile_graph(t->e, &passes), t->row, tn_record_result, t->trace);
   const tn_trace *matched = tn_trace_as_matched(t->e, passes.graph, t->trace);
   for (int k = 0; k < matched->points.count; k++) {
     const tn_point *point = &matched->points.items[k];

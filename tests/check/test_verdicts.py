@@ -126,6 +126,18 @@ def test_block_weights_may_cancel_exactly(tenon):
     assert check(tenon, model, *x)["verdict"] == "ill-conditioned"
 
 
+def test_a_row_that_cancels_to_zero_as_a_whole(tenon):
+    """Whether equal numbers less their mean are 0 depends on the order of the sum."""
+    rng = np.random.default_rng(0)
+    model = tenon.model(
+        """g(float[1,31] x) => (bool[1,33] y) { p = Softmax(x) n = LayerNormalization(p, gain)
+            m = MatMul(n, w) y = Cast<to = 9>(m) }""",
+        {"gain": 1 + rng.random(31, np.float32), "w": rng.random((31, 33), np.float32)},
+    )
+    x = tenon.arguments({"x": np.full((1, 31), 1e-10, np.float32)})
+    assert check(tenon, model, *x)["verdict"] in ("agree", "ill-conditioned")
+
+
 def test_a_tie_in_signed_bytes_is_no_fault(tenon):
     """Kernels hold those bytes unsigned, so the last node bypasses the value that has the name."""
     rng = np.random.default_rng(0)
