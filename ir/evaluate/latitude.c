@@ -167,7 +167,9 @@ static double reach_of(const tn_step *step, const sum_terms *terms, int64_t i, d
     if (!isfinite(exact) || magnitude == 0) return 0;
     if (magnitude > (is_single ? FLT_MAX : DBL_MAX)) return INFINITY;
     if (magnitude * epsilon <= terms->grain) return 0;
-    return epsilon * (magnitude + sqrt(terms->count) * fabs(exact) / 2) + terms->count * tiniest;
+    // A float64's truth is itself a plain sum, in which equal terms may all round the same way.
+    double roundings = is_single ? sqrt(terms->count) : terms->count;
+    return epsilon * (magnitude + roundings * fabs(exact) / 2) + terms->count * tiniest;
   }
   if (may_vanish(step, i, exact, epsilon)) return 2 * fabs(exact);
   if (!isfinite(exact) || exact == (float)exact) return 0;

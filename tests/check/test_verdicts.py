@@ -138,6 +138,11 @@ def test_a_row_that_cancels_to_zero_as_a_whole(tenon):
     assert check(tenon, model, *x)["verdict"] in ("agree", "ill-conditioned")
 
 
+def test_a_float64_sum_may_be_better_than_the_reference(tenon):
+    model = tenon.model("g(double[20000] x) => (double[1] y) { y = ReduceSum(x) }")
+    assert check(tenon, model, *tenon.arguments({"x": np.full(20000, 0.1)}))["verdict"] == "agree"
+
+
 def test_a_tie_in_signed_bytes_is_no_fault(tenon):
     """Kernels hold those bytes unsigned, so the last node bypasses the value that has the name."""
     rng = np.random.default_rng(0)
