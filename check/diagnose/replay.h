@@ -23,6 +23,11 @@ tn_replay tn_replay_level(tn_examination *e, int level, int64_t limit, bool comp
 // the examination's graph that they stand for.
 tn_trace *tn_trace_as_matched(const tn_examination *e, const tn_graph *optimized,
                               const tn_trace *trace);
+// Whether a run reports it, and it can be judged. The value may be NULL.
+bool tn_is_kernel_result(const tn_value *value);
+
+// ---- own_operands.c
+
 // An observer for tn_run_model(), whose state is a trace.
 void tn_record_result(void *trace, int value, const tn_tensor *tensor);
 // Whether each kernel of that run is right on the operands that it really got.

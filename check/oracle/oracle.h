@@ -27,6 +27,11 @@ static inline tn_finding tn_not_run(void) {
   return tn_unjudged("not run", "it was not run");
 }
 
+// Whether the elements were compared, and none was wrong. Some may be NaN in the reference too.
+static inline bool tn_is_fitting(tn_finding finding) {
+  return finding.verdict == TN_INCONCLUSIVE ? finding.key >= 0 : finding.verdict != TN_MISMATCH;
+}
+
 typedef struct tn_oracle {
   tn_arena *arena;
   tn_problem problem;

@@ -23,7 +23,7 @@ static bool is_right_when_evaluated(tn_examination *e, int level, int row) {
   tn_finding finding;
   tn_start_attempt(&a);
   tn_finish_attempt(&a, &finding);
-  return finding.verdict <= TN_ILL_CONDITIONED;
+  return tn_is_fitting(finding);
 }
 
 // Samples can miss a rare rounding, such as one that cancels a whole row to 0. Right kernels of a

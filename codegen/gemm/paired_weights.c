@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/gemm/paired.h"
+#include "ir/graph/winograd.h"
 #include "plan/machine.h"
 
 enum { SAMPLES = 8, LEVELS = 4 };
@@ -148,7 +149,6 @@ static float unit_of(const tn_contraction *products, int count) {
 // Whether the first panel's weights are all multiples of 2^-16 of the largest. Their plain sums
 // may well be exact, and must stay so.
 static bool is_coarse(const tn_contraction *c) {
-  enum { BITS = 16 };
   const char *weights = tn_constant_elements(c->frame, weights_of(c));
   float largest = 0;
   panel_row row;
@@ -156,7 +156,8 @@ static bool is_coarse(const tn_contraction *c) {
     read_row(weights, c->panel_dtype, k, row);
     for (int j = 0; j < TN_PANEL_WIDTH; j++) largest = fmaxf(largest, fabsf(row[j]));
     for (int j = 0; j < TN_PANEL_WIDTH; j++)
-      if (row[j] != 0 && fmod(row[j], ldexp(1, (int)logbf(fminf(largest, 0x1p20F)) - BITS)) != 0)
+      if (row[j] != 0 &&
+          fmod(row[j], ldexp(1, (int)logbf(fminf(largest, 0x1p20F)) - TN_COARSE_BITS)) != 0)
         return false;
   }
   return true;

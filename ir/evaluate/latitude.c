@@ -57,6 +57,14 @@ static double grain_of(const tn_tensor *x) {
   return grain > DBL_EPSILON ? grain : 0;
 }
 
+// Whether they are whole numbers on that scale, of so few bits that no algorithm may round them.
+static bool is_coarse(const tn_tensor *x, double grain) {
+  for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++)
+    if (fabs(tn_element_as_double(x->dtype, x->data, i)) > ldexp(grain, TN_COARSE_BITS))
+      return false;
+  return true;
+}
+
 // What decides how far a sum's elements may err.
 typedef struct sum_terms {
   double *magnitudes;  // For each element, the sum of its terms' absolute values.
@@ -139,8 +147,12 @@ static void allow_for_winograd(const tn_step *step, sum_terms *terms) {
 static sum_terms measure_terms(const tn_step *step, const tn_latitude *latitude) {
   const tn_node *node = step->node;
   sum_terms terms = {on_sizes(step, fabs), .grain = 1, .count = count_terms(step)};
-  for (int k = 0; k < node->inputs.count; k++)
-    if (tn_dtype_is(step->inputs[k].dtype, TN_ANY_FLOAT)) terms.grain *= grain_of(&step->inputs[k]);
+  bool may_pair = tn_node_kind(node) == TN_PRODUCT && tn_node_result(node)->type.dtype == TN_F32;
+  for (int k = 0; k < node->inputs.count; k++) {
+    if (!tn_dtype_is(step->inputs[k].dtype, TN_ANY_FLOAT)) continue;
+    double grain = grain_of(&step->inputs[k]);
+    terms.grain *= may_pair && k == 1 && !is_coarse(&step->inputs[k], grain) ? 0 : grain;
+  }
   if (tn_node_kind(node) == TN_TRANSFORM || node->attributes.interleaved) terms.grain = 0;
   // Any order's error goes by the terms of the whole chain, however exactly this part cancels.
   if (latitude->is_chained && latitude->is_chained[node->id]) terms.grain = 0;
@@ -155,6 +167,16 @@ static bool may_vanish(const tn_step *step, int64_t i, double exact, double epsi
   tn_number angle;
   tn_numbers_load(&angle, step->inputs, i, 1);
   return fabs(exact) < ANGLE_ERROR * epsilon * fabs(angle.real);
+}
+
+// A float64's truth is rounded too, so a function that has only come near its limit looks exact.
+static bool is_near_limit(const tn_step *step, int64_t i, double exact) {
+  tn_op op = step->node->op;
+  if (fabs(exact) != 1 || (op != TN_OP_SIGMOID && op != TN_OP_TANH && op != TN_OP_ERF))
+    return false;
+  tn_number x;
+  tn_numbers_load(&x, step->inputs, i, 1);
+  return fabs(x.real) < DBL_MANT_DIG;
 }
 
 // How far element i, which is `exact`, may move. Infinity where it may become NaN.
@@ -172,7 +194,8 @@ static double reach_of(const tn_step *step, const sum_terms *terms, int64_t i, d
     return epsilon * (magnitude + roundings * fabs(exact) / 2) + terms->count * tiniest;
   }
   if (may_vanish(step, i, exact, epsilon)) return 2 * fabs(exact);
-  if (!isfinite(exact) || exact == (float)exact) return 0;
+  bool is_exact = exact == (float)exact && (is_single || !is_near_limit(step, i, exact));
+  if (!isfinite(exact) || is_exact) return 0;
   double roundings = tn_ops[step->node->op].cost > tn_ops[TN_OP_DIV].cost ? FUNCTION_ERROR : 2;
   if (step->node->attributes.combine == TN_OP_MUL) roundings += sqrt(count_terms(step));
   return roundings * (epsilon * fabs(exact) + tiniest);
@@ -239,10 +262,14 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
     // What cancels may well cancel exactly, and the order of a fold decides its zero's sign.
     bool is_zero = reach > 0 ? reach > fabs(data[i]) && bits >> 1 & 1
                              : data[i] == 0 && (picks || terms.magnitudes);
+    // Likewise, a function may reach its limit early.
+    bool is_one = fabs(fabs(data[i]) - 1) < reach && data[i] != 0 && bits >> 2 & 1;
     if (isinf(reach)) {
       data[i] = sign > 0 ? NAN : data[i];
     } else if (is_zero) {
       data[i] = copysign(0, sign);
+    } else if (is_one) {
+      data[i] = copysign(1, data[i]);
     } else if (reach > 0) {
       data[i] += sign * reach * (0.5 + tn_random_fraction(bits) / 2);
     }

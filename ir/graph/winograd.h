@@ -25,6 +25,10 @@
 
 #include "ir/graph/graph.h"
 
+// Weights that are whole numbers of so many bits, on some scale, are summed plainly and not by
+// Winograd's inner product.
+enum { TN_COARSE_BITS = 16 };
+
 enum {
   TN_MAX_WINOGRAD_SPAN = 8,
   TN_LARGEST_WINOGRAD_TILE = 4,

@@ -138,6 +138,41 @@ def test_a_row_that_cancels_to_zero_as_a_whole(tenon):
     assert check(tenon, model, *x)["verdict"] in ("agree", "ill-conditioned")
 
 
+def test_a_rare_rounding_is_excused_beside_an_output_that_is_an_input(tenon):
+    rng = np.random.default_rng(0)
+    model = tenon.model(
+        """g(float[1,31] x) => (bool[1,33] y, float[1,31] same) { same = Identity(x) p = Softmax(x)
+            n = LayerNormalization(p, gain) m = MatMul(n, w) y = Cast<to = 9>(m) }""",
+        {"gain": 1 + rng.random(31, np.float32), "w": rng.random((31, 33), np.float32)},
+    )
+    x = tenon.arguments({"x": np.full((1, 31), 1e-10, np.float32)})
+    assert check(tenon, model, *x)["verdict"] in ("agree", "ill-conditioned")
+
+
+@pytest.mark.parametrize(
+    ("graph", "x"),
+    [
+        ("(float[n] x) => (bool[n] y) { g = Gelu(x) y = Cast<to = 9>(g) }", np.float32([-6, -5])),
+        (
+            "(double[n] x) => (double[n] y) <double c = {1.001}> { s = Sigmoid(x) y = Sub(s, c) }",
+            np.float64([36, 40]),
+        ),
+    ],
+)
+def test_a_function_may_reach_its_limit_early_or_late(tenon, graph, x):
+    inputs = tenon.arguments({"x": np.linspace(*x, 500, dtype=x.dtype)})
+    assert check(tenon, tenon.model(f"g{graph}"), *inputs)["verdict"] != "mismatch"
+
+
+def test_short_operands_of_a_paired_product_need_not_sum_exactly(tenon):
+    rng = np.random.default_rng(0)
+    w = rng.integers(-(1 << 18), 1 << 18, (32, 64)).astype("f") / (1 << 18)
+    model = tenon.model("g(float[m,32] x) => (float[m,64] y) { y = MatMul(x, w) }", {"w": w})
+    x = tenon.arguments({"x": rng.choice(np.float32([-1, 1]), (48, 32))})
+    flags = "--tune", "x86-64-v4+vnni+bf16", "--plan", "fma_paired"
+    assert check(tenon, model, *x, *flags)["verdict"] == "agree"
+
+
 def test_a_float64_sum_may_be_better_than_the_reference(tenon):
     model = tenon.model("g(double[20000] x) => (double[1] y) { y = ReduceSum(x) }")
     assert check(tenon, model, *tenon.arguments({"x": np.full(20000, 0.1)}))["verdict"] == "agree"
