@@ -18,14 +18,16 @@ static const tn_plan *general_plan(tn_plans plans) {
 // Sets the launch's tasks and scratch memory to those of the first plan that serves.
 static void emit_plans(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   if (plan->when) tn_lower_if(l, tn_lower_condition(l, plan->when));
-  l->launch.tasks = l->scratch_used = tn_number(l, 0);
+  l->launch.tasks = l->launch.closing_tasks = l->scratch_used = tn_number(l, 0);
   tn_emit_plan(l, plan, box);
   const tn_dim *tasks = l->launch.tasks, *scratch = l->launch.scratch_bytes = l->scratch_used;
+  const tn_dim *closing_tasks = l->launch.closing_tasks;
   if (!plan->when) return;
   tn_lower_else(l);
   emit_plans(l, plan + 1, box);
   tn_lower_end(l);
   l->launch.tasks = tn_dim_select(plan->when, tasks, l->launch.tasks);
+  l->launch.closing_tasks = tn_dim_select(plan->when, closing_tasks, l->launch.closing_tasks);
   l->launch.scratch_bytes = tn_dim_max(scratch, l->launch.scratch_bytes);
 }
 

@@ -13,6 +13,10 @@ typedef struct tn_launch {
   // Tasks are independent: any split of [0, tasks) among threads gives the same bits. Neighbours
   // share data, so a thread should take them in runs. With no task there is no call.
   const tn_dim *tasks;
+  // Where tasks share a result, each leaves its part in memory that all of them see. A second call,
+  // of the first so many tasks, then puts the parts together in a fixed order.
+  const tn_dim *closing_tasks;
+  const tn_dim *shared_bytes;
   // Roughly, cycles for all the tasks together, to decide whether threads are worth waking.
   const tn_dim *cycles;
   const tn_dim *scratch_bytes;   // For each thread.

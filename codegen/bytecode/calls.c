@@ -68,18 +68,39 @@ static tn_register input_address(tn_emitter *e, const tn_value *input) {
   return tn_assemble_binary(e->program, TN_VM_ADD, tn_address_of(e, input), bytes);
 }
 
-static tn_register emit_argument(tn_emitter *e, const tn_node *node, const tn_argument *argument) {
+static tn_register emit_shared(tn_emitter *e, const tn_dim *bytes) {
+  if (!e->shared_block) e->shared_block = tn_new_block(e->program);
+  return tn_emit_reserve(e, e->shared_block, bytes);
+}
+
+static tn_register emit_argument(tn_emitter *e, const tn_node *node, const tn_launch *launch,
+                                 const tn_argument *argument) {
   switch (argument->kind) {
     case TN_ARGUMENT_INPUT: return input_address(e, tn_node_input(node, argument->number));
     case TN_ARGUMENT_RESULT: return tn_address_of(e, node->results.items[argument->number]);
     case TN_ARGUMENT_DIM: return tn_emit_dim(e, argument->dim);
     case TN_ARGUMENT_RANDOM_KEY: return emit_random_key(e, &argument->random->attributes);
     case TN_ARGUMENT_TRIP: return e->trips.items[e->trips.count - 1];
+    case TN_ARGUMENT_SHARED: return emit_shared(e, launch->shared_bytes);
+    case TN_ARGUMENT_CLOSING: return tn_program_constant(e->program, 0);
     case TN_ARGUMENT_DATA: break;
   }
   size_t size = (size_t)argument->bytes;
   const void *copy = argument->data ? tn_arena_copy(e->program->arena, argument->data, size) : NULL;
   return tn_program_weight(e->program, copy, size)->address;
+}
+
+// `operands` are those of the first call. This one is too brief for threads.
+static void emit_closing_call(tn_emitter *e, const tn_launch *launch, tn_words operands) {
+  enum { SITE, TASKS, CYCLES, SCRATCH, ARGUMENTS };
+  operands.items[TASKS] = tn_emit_dim(e, launch->closing_tasks);
+  operands.items[CYCLES] = tn_program_constant(e->program, 0);
+  for (int k = 0; k < launch->arguments.count; k++)
+    if (launch->arguments.items[k].kind == TN_ARGUMENT_CLOSING)
+      operands.items[ARGUMENTS + k] = tn_program_constant(e->program, 1);
+  int skip = tn_jump_unless(e->program, operands.items[TASKS]);
+  tn_assemble(e->program, TN_VM_CALL, operands.items, operands.count);
+  tn_land(e->program, skip);
 }
 
 uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
@@ -99,9 +120,10 @@ uint32_t tn_emit_kernel_call(tn_emitter *e, const tn_node *node) {
   TN_PUSH(scratch, operands, tn_emit_dim(e, launch.scratch_bytes));
   tn_note_size(e, TN_SCRATCH, launch.scratch_bytes);
   for (int k = 0; k < launch.arguments.count; k++)
-    TN_PUSH(scratch, operands, emit_argument(e, node, &launch.arguments.items[k]));
+    TN_PUSH(scratch, operands, emit_argument(e, node, &launch, &launch.arguments.items[k]));
   tn_assemble(e->program, launch.resumes ? TN_VM_CALL_RESUMING : TN_VM_CALL, operands.items,
               operands.count);
+  if (!tn_dim_is(launch.closing_tasks, 0)) emit_closing_call(e, &launch, operands);
   tn_arena_destroy(scratch);
   return number;
 }

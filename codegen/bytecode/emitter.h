@@ -52,8 +52,9 @@ typedef struct tn_emitter {
   int input_symbols;                   // The first so many symbols come from the inputs' extents.
   const tn_origin *origin;             // Of the node at hand.
   TN_LIST(tn_size_note) sizes;
-  tn_words swapped;     // Pairs of blocks.
-  bool grows_in_front;  // In the loops at hand, a carried tensor may start anywhere in its block.
+  uint32_t shared_block;  // For every launch's `shared_bytes`; 0 until one has any.
+  tn_words swapped;       // Pairs of blocks.
+  bool grows_in_front;    // In the loops at hand, a carried tensor may start anywhere in its block.
 } tn_emitter;
 
 static inline bool tn_follows_from_shapes(const tn_emitter *e, const tn_dim *dim) {

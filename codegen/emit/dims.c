@@ -8,6 +8,7 @@ tn_lowering tn_lower_start(tn_arena *arena, const tn_lowering_options *options,
   tn_lowering l = {arena, options->planner->graph, options, tn_loop_builder_create(arena),
                    .lanes = {.count = 1}};
   l.launch.tasks = l.launch.scratch_bytes = l.scratch_used = tn_number(&l, 0);
+  l.launch.closing_tasks = l.launch.shared_bytes = tn_number(&l, 0);
   tn_lower_enter(&l, frame);
   return l;
 }
@@ -24,7 +25,7 @@ tn_ref tn_lower_argument(tn_lowering *l, tn_argument argument) {
     k++;
   if (k == l->launch.arguments.count) TN_PUSH(l->arena, l->launch.arguments, argument);
   bool is_number = argument.kind == TN_ARGUMENT_DIM || argument.kind == TN_ARGUMENT_RANDOM_KEY ||
-                   argument.kind == TN_ARGUMENT_TRIP;
+                   argument.kind == TN_ARGUMENT_TRIP || argument.kind == TN_ARGUMENT_CLOSING;
   return tn_loop_leaf(l->b, is_number ? TN_LOOP_SCALAR : TN_LOOP_BUFFER, k);
 }
 

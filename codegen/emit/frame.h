@@ -13,6 +13,8 @@ typedef enum tn_argument_kind {
   TN_ARGUMENT_DIM,         // The value of `dim`, which holds no index.
   TN_ARGUMENT_RANDOM_KEY,  // The key of base/random.h for the node `random`.
   TN_ARGUMENT_TRIP,        // The number of the innermost loop's trip.
+  TN_ARGUMENT_SHARED,      // The address of the launch's `shared_bytes`.
+  TN_ARGUMENT_CLOSING,     // 1 in the call of its `closing_tasks`, and 0 in the first.
   TN_ARGUMENT_DATA,        // The address of a copy of so many `bytes` of `data`, or of zeros.
 } tn_argument_kind;
 

@@ -377,6 +377,20 @@ void tn_gemm_scale_row(const tn_gemm *g, const tn_partial_sums *sums, const tn_d
   tn_lower_end(l);
 }
 
+void tn_gemm_add_row(const tn_gemm *g, const tn_partial_sums *sums, const tn_dim *row,
+                     tn_ref others, tn_ref factor) {
+  tn_lowering *l = g->l;
+  tn_dtype dtype = g->products->sum_dtype;
+  const tn_dim *column_tile = tn_lower_for_all(l, sums->column_tiles);
+  tn_ref to = sums_at(g, sums, column_tile, row);
+  tn_ref from = sums_at(g, &(tn_partial_sums){others, .rows = sums->rows}, column_tile, row);
+  for (tn_sweep s = tn_sweep_all(tn_number(l, g->plan->nr), TN_PANEL_WIDTH); tn_sweep_next(l, &s);)
+    tn_lower_store(l, to, s.index,
+                   tn_loop_fma(l->b, tn_lower_load(l, dtype, from, s.index), factor,
+                               tn_lower_load(l, dtype, to, s.index)));
+  tn_lower_end(l);
+}
+
 void tn_gemm_finish(tn_gemm *g, const tn_partial_sums *sums) {
   const tn_dim *column_tile = tn_lower_for_all(g->l, sums->column_tiles);
   g->tile.first_row = tn_number(g->l, 0);

@@ -47,6 +47,9 @@ void tn_gemm_accumulate(tn_gemm *g, const tn_partial_sums *sums, const tn_dim *b
 // Multiplies the sums of one row by a scalar, or without one, clears them.
 void tn_gemm_scale_row(const tn_gemm *g, const tn_partial_sums *sums, const tn_dim *row,
                        tn_ref factor);
+// Adds that row of other sums, which are laid out alike from `others` on, times a scalar.
+void tn_gemm_add_row(const tn_gemm *g, const tn_partial_sums *sums, const tn_dim *row,
+                     tn_ref others, tn_ref factor);
 // Takes the sums through the rest of the kernel, and stores the result.
 void tn_gemm_finish(tn_gemm *g, const tn_partial_sums *sums);
 

@@ -8,6 +8,9 @@
 // The softmax's factor is applied last, to the sums. So a task's memory does not grow with the
 // keys. Under a block mask, each step takes only the keys from the first to the last that one of
 // the rows wants, and a step with none is left out.
+//
+// One token has too few rows to keep threads busy, so its steps are also cut into parts, as in
+// Flash-Decoding. The sizes alone decide where, so the number of threads changes no bit.
 #include <float.h>
 #include <math.h>
 
@@ -16,6 +19,7 @@
 #include "codegen/schedules/stages.h"
 #include "ir/analysis/index_map.h"
 #include "ir/analysis/softmax.h"
+#include "ir/graph/kv_cache.h"
 
 enum { SCORES, SOFTMAX, SUMS, STAGES };
 enum { PEAK, TOTAL, DECAY, FIGURES };  // Of each row.
@@ -26,8 +30,10 @@ typedef struct attention {
   tn_softmax_form form;
   const tn_type *scores;
   tn_box box;  // Of the scores: the task's rows, and every key.
-  tn_ref figures[FIGURES];
   tn_gemm *gemm;
+  // The rows' state is a stretch of scratch memory: the figures, and then the sums.
+  const tn_dim *state_bytes, *figure_bytes;
+  tn_ref figures[FIGURES];
   tn_partial_sums sums;
   tn_ref wanted;                        // Under a block mask: its bools for any of the rows.
   const tn_dim *first_key, *key_count;  // Of this step.
@@ -219,13 +225,92 @@ static void narrow_to_wanted(const attention *a, const tn_dim **begin, const tn_
   *end = tn_lower_named(l, keys, tn_dim_min(high, *end));
 }
 
+// ---- Parts of the keys
+
+// How the steps are dealt out to the tasks that have the same rows.
+typedef struct parts {
+  const tn_dim *count;
+  const tn_dim *steps;      // Of each.
+  const tn_dim *row_tasks;  // Part p of row task t is task p * row_tasks + t.
+} parts;
+
+static parts split_steps(const attention *a, const tn_dim *steps, const tn_dim *row_tasks) {
+  const tn_dim *one = tn_number(a->l, 1);
+  if (!a->plan->split) return (parts){one, steps, row_tasks};
+  const tn_dim *most = tn_dim_div(tn_number(a->l, a->plan->split), tn_dim_max(row_tasks, one));
+  const tn_dim *each = tn_dim_ceil_div(steps, tn_dim_max(most, one));
+  return (parts){tn_dim_ceil_div(steps, each), each, row_tasks};
+}
+
+static tn_ref shared_state(const attention *a, const tn_dim *task) {
+  tn_lowering *l = a->l;
+  return tn_loop_offset(l->b, tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_SHARED}),
+                        tn_lower_dim(l, tn_dim_mul(task, a->state_bytes)), 1);
+}
+
+// The figures of that number, or for FIGURES the sums.
+static tn_ref within_state(const attention *a, tn_ref state, int figure) {
+  return tn_loop_offset(a->l->b, state, tn_lower_dim(a->l, tn_dim_scale(a->figure_bytes, figure)),
+                        1);
+}
+
+static void share_state(const attention *a, const tn_dim *task) {
+  tn_lowering *l = a->l;
+  tn_ref shared = shared_state(a, task);
+  const tn_dim *floats = tn_dim_div(a->state_bytes, tn_number(l, sizeof(float)));
+  for (tn_sweep s = tn_sweep_all(floats, TN_PANEL_WIDTH); tn_sweep_next(l, &s);)
+    tn_lower_store(l, shared, s.index, tn_lower_load(l, TN_F32, a->figures[0], s.index));
+}
+
+// Opens a loop over the parts of these rows, and returns the state of one.
+static tn_ref for_each_part(const attention *a, const parts *p, const tn_dim *row_task) {
+  const tn_dim *part = tn_lower_for_all(a->l, p->count);
+  return shared_state(a, tn_dim_add(tn_dim_mul(part, p->row_tasks), row_task));
+}
+
+static tn_ref figure_of_part(const attention *a, tn_ref state, int figure) {
+  return tn_lower_load(a->l, TN_F32, within_state(a, state, figure), a->row);
+}
+
+// Each part is scaled down from its own peak to the highest.
+static void join_parts(attention *a, const parts *p, const tn_dim *row_task) {
+  tn_lowering *l = a->l;
+  tn_loop_builder *b = l->b;
+  for_each_row(a);
+  tn_ref state = for_each_part(a, p, row_task);
+  store_figure(
+      a, PEAK,
+      tn_loop_binary(b, TN_LOOP_MAX, load_figure(a, PEAK), figure_of_part(a, state, PEAK)));
+  tn_lower_end(l);
+  tn_ref peak = finite_peak(a, load_figure(a, PEAK));
+  state = for_each_part(a, p, row_task);
+  tn_ref decay = exponential(
+      a, tn_loop_binary(b, TN_LOOP_SUB, finite_peak(a, figure_of_part(a, state, PEAK)), peak));
+  store_figure(a, TOTAL,
+               tn_loop_fma(b, figure_of_part(a, state, TOTAL), decay, load_figure(a, TOTAL)));
+  tn_gemm_add_row(a->gemm, &a->sums, a->row, within_state(a, state, FIGURES), for_sums(a, decay));
+  tn_lower_end(l);
+  tn_lower_end(l);
+}
+
 // ---- One task
+
+static void reserve_state(attention *a, const tn_dim *rows) {
+  tn_lowering *l = a->l;
+  const tn_dim *start = l->scratch_used;
+  for (int k = 0; k < FIGURES; k++) {
+    a->figures[k] = tn_lower_scratch(l, tn_reserve_scratch(l, tn_dim_scale(rows, sizeof(float))));
+    if (k == 0) a->figure_bytes = tn_dim_sub(l->scratch_used, start);
+  }
+  a->sums = tn_reserve_sums(a->gemm, rows);
+  a->state_bytes = tn_dim_sub(l->scratch_used, start);
+}
 
 static void start_rows(attention *a) {
   for_each_row(a);
   store_figure(a, PEAK, a->form.floor ? row_element(a, a->form.floor) : number(a, -INFINITY));
   store_figure(a, TOTAL, number(a, 0));
-  if (a->form.block_mask) tn_gemm_scale_row(a->gemm, &a->sums, a->row, 0);
+  if (a->form.block_mask || a->plan->split) tn_gemm_scale_row(a->gemm, &a->sums, a->row, 0);
   tn_lower_end(a->l);
 }
 
@@ -262,57 +347,84 @@ static tn_frame **frames_for(tn_arena *arena, const tn_frame *chain, const tn_di
   return tn_stage_frames(arena, chain, (tn_view[]){view, view});
 }
 
+// `block` is the box of the scores that there is room for, at `offset`.
+static void take_step(attention a, const tn_frame *chain, const tn_box *sums, tn_box block,
+                      const tn_dim *offset, const tn_dim *step) {
+  tn_lowering *l = a.l;
+  const tn_plan *products = a.plan->stages.items;
+  const tn_dim *kc = a.plan->kc, *keys = a.box.size[a.box.rank - 1], *bytes;
+  const tn_dim *begin = tn_dim_mul(step, kc), *end = tn_dim_min(tn_dim_add(begin, kc), keys);
+  if (a.form.block_mask) {
+    narrow_to_wanted(&a, &begin, &end);
+    tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(begin, end)));
+  }
+  a.first_key = block.origin[block.rank - 1] = begin;
+  a.key_count = tn_lower_named(l, tn_dim_offset(kc, 1), tn_dim_sub(end, begin));
+  tn_frame **frames = frames_for(l->arena, chain, offset, &block, &bytes);
+  tn_box scores = block_of(sums, begin, a.key_count);
+  tn_emit_stage(l, frames[SCORES], &products[0], &scores);
+  tn_lower_enter(l, frames[SOFTMAX]);
+  a.gemm = tn_gemm_begin(l, frames[SUMS], &products[1], sums);
+  raise_peaks(&a);
+  decay_earlier_blocks(&a);
+  weigh_keys(&a);
+  tn_gemm_accumulate(a.gemm, &a.sums, begin, end);
+  if (a.form.block_mask) tn_lower_end(l);
+}
+
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   const tn_frame *chain = l->frame;
   const tn_node_list *stages = &chain->body.nodes;
   attention a = {l, plan, .scores = &tn_node_result(stages->items[SCORES])->type};
   match(chain, &a.form);
   int last = whole->rank - 1;
-  const tn_dim *keys = a.scores->dims[last], *counts[TN_MAX_RANK], *task[TN_MAX_RANK], *bytes;
-  tn_count_stage_tasks(stages, plan->mc, counts);
-  tn_lower_for_task_grid(l, counts, last, task);
-  tn_box rows = tn_stage_boxes(l->arena, stages, plan->mc, task)[SUMS].box;
+  const tn_dim *keys = a.scores->dims[last], *one = tn_number(l, 1), *bytes;
+  const tn_dim *steps = tn_dim_max(tn_dim_ceil_div(keys, plan->kc), one);
+  // The parts come first, so that the closing call has one task for each of the rest.
+  const tn_dim *counts[1 + TN_MAX_RANK], *task[1 + TN_MAX_RANK];
+  tn_count_stage_tasks(stages, plan->mc, counts + 1);
+  parts p = split_steps(&a, steps, tn_dim_product(l->graph->dims, counts + 1, last));
+  counts[0] = p.count;
+  tn_lower_for_task_grid(l, counts, 1 + last, task);
+  const tn_dim *row_task = tn_index_flatten(l->graph->dims, counts + 1, last, task + 1);
+  tn_box rows = tn_stage_boxes(l->arena, stages, plan->mc, task + 1)[SUMS].box;
   tn_box sums = tn_clip_box(l, &rows, &tn_kernel_domain(chain->node)->type);
   a.box = block_of(&sums, tn_number(l, 0), keys);
-  for (int k = 0; k < FIGURES; k++)
-    a.figures[k] = tn_lower_scratch(
-        l, tn_reserve_scratch(l, tn_dim_scale(rows.size[last - 1], sizeof(float))));
   tn_box block = block_of(&rows, tn_number(l, 0), tn_dim_min(plan->kc, keys));
   const tn_dim *offset = l->scratch_used;
   tn_frame **frames = frames_for(l->arena, chain, offset, &block, &bytes);
   tn_reserve_scratch(l, bytes);
-  const tn_plan *products = plan->stages.items;
-  tn_gemm *whole_gemm = a.gemm = tn_gemm_begin(l, frames[SUMS], &products[1], &sums);
-  a.sums = tn_reserve_sums(whole_gemm, rows.size[last - 1]);
+  a.gemm = tn_gemm_begin(l, frames[SUMS], &plan->stages.items[1], &sums);
+  reserve_state(&a, rows.size[last - 1]);
   tn_lower_enter(l, frames[SOFTMAX]);
   start_rows(&a);
-  if (a.form.block_mask) find_wanted_blocks(&a);
 
-  const tn_dim *step =
-      tn_lower_for_all(l, tn_dim_max(tn_dim_ceil_div(keys, plan->kc), tn_number(l, 1)));
-  const tn_dim *begin = tn_dim_mul(step, plan->kc),
-               *end = tn_dim_min(tn_dim_add(begin, plan->kc), keys);
-  if (a.form.block_mask) {
-    narrow_to_wanted(&a, &begin, &end);
-    tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(begin, end)));
+  const tn_dim *is_closing = NULL, *first = tn_number(l, 0), *after = steps;
+  if (plan->split) {
+    l->launch.closing_tasks = tn_dim_mul(tn_dim_lt(one, p.count), p.row_tasks);
+    l->launch.shared_bytes =
+        tn_dim_max(l->launch.shared_bytes, tn_dim_scale(a.state_bytes, plan->split));
+    is_closing = tn_lower_counter(l, tn_number(l, 2),
+                                  tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_CLOSING}));
+    first = tn_dim_mul(task[0], p.steps);
+    after = tn_dim_min(tn_dim_add(first, p.steps), steps);
+    tn_lower_if(l, tn_lower_condition(l, tn_dim_eq(is_closing, one)));
+    join_parts(&a, &p, row_task);
+    tn_lower_else(l);
   }
-  a.first_key = block.origin[last] = begin;
-  a.key_count = tn_lower_named(l, tn_dim_offset(plan->kc, 1), tn_dim_sub(end, begin));
-  tn_frame **at_block = frames_for(l->arena, chain, offset, &block, &bytes);
-  tn_box scores = block_of(&sums, begin, a.key_count);
-  tn_emit_stage(l, at_block[SCORES], &products[0], &scores);
-  tn_lower_enter(l, at_block[SOFTMAX]);
-  a.gemm = tn_gemm_begin(l, at_block[SUMS], &products[1], &sums);
-  raise_peaks(&a);
-  decay_earlier_blocks(&a);
-  weigh_keys(&a);
-  tn_gemm_accumulate(a.gemm, &a.sums, begin, end);
-  if (a.form.block_mask) tn_lower_end(l);
+  if (a.form.block_mask) find_wanted_blocks(&a);
+  take_step(a, chain, &sums, block, offset, tn_lower_for(l, steps, first, after));
   tn_lower_end(l);
-
   tn_lower_enter(l, frames[SOFTMAX]);
+  if (plan->split) {
+    tn_lower_end(l);
+    tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(is_closing, tn_dim_lt(one, p.count))));
+    share_state(&a, tn_dim_add(tn_dim_mul(task[0], p.row_tasks), row_task));
+    tn_lower_else(l);
+  }
   apply_factors(&a);
-  tn_gemm_finish(whole_gemm, &a.sums);
+  tn_gemm_finish(a.gemm, &a.sums);
+  if (plan->split) tn_lower_end(l);
   tn_lower_enter(l, chain);
   tn_lower_end(l);
 }
@@ -358,6 +470,9 @@ static void offer_rows(tn_planning *p, const tn_dim *rows, const tn_dim *mc, con
   while (unit % TN_DEPTH_BLOCK_UNIT) unit += products[0].nr;
   plan.kc =
       tn_planned_number(p, (tn_block_size(p->planner, TN_STAGE_COLUMNS) + unit - 1) / unit * unit);
+  bool is_one_token =
+      when || tn_dim_range(p->box.size[p->box.rank - 2]).high <= TN_MAX_SHARED_HEADS;
+  if (is_one_token && tn_dim_range(keys).high > plan.kc->value) plan.split = TN_SPLIT_TASKS;
   p->notes = rows;
   tn_offer_plan(p, plan);
 }

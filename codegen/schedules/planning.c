@@ -33,6 +33,7 @@ const char *tn_plan_name(tn_arena *arena, tn_planner *planner, const tn_plan *pl
   if (plan->nr) tn_text_printf(&text, " nr=%d", plan->nr);
   if (plan->axis) tn_text_printf(&text, " axis=%d", plan->axis);
   if (plan->swept_axes) tn_text_printf(&text, " swept=%d", plan->swept_axes);
+  if (plan->split) tn_text_printf(&text, " split=%d", plan->split);
   if (plan->rows_inside) tn_text_printf(&text, " rows-inside");
   if (plan->prefetches && plan->schedule == &tn_map_schedule) tn_text_printf(&text, " prefetch");
   if (plan->interior) tn_text_printf(&text, " interior");

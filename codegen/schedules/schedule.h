@@ -26,6 +26,8 @@ struct tn_plan {
   int few_tiles;    // Up to so many of a block do not repay sharing their widened panels.
   bool alternates;  // See tn_lower_alternate_tasks().
 
+  int split;  // 0, or the depth is cut into parts until there are up to so many tasks.
+
   int axis;               // The one that is transposed, or cut into tasks.
   int swept_axes;         // How many trailing axes a vector loop runs over as one,
   tn_hurdles hurdles;     // and what this leaves in it.

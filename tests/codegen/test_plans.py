@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 
 from tests.support.command import AVX512, assert_close
+from tests.support.runtime import Session
 
 RNG = np.random.default_rng(0)
 
@@ -142,6 +143,22 @@ def test_attention_of_any_length(tenon, schedule, spelling, d):
         inputs = attention_inputs(m, n, d)
         (y,) = tenon.run(artifact, **inputs)
         assert_close(y, attend(**inputs, is_guarded=spelling == GUARDED), atol=1e-4)
+
+
+@pytest.mark.parametrize("spelling", [PLAIN, GUARDED])
+@pytest.mark.parametrize("rows", ["m", 6])
+def test_one_tokens_long_context_is_split_without_changing_a_bit(tenon, spelling, rows):
+    model = tenon.model(ATTENTION.format(m=rows, n="n", d=20, weights=spelling))
+    assert "split=" in chosen(tenon, model)[-1 if rows == 6 else -2]
+    artifact = tenon.compile(model, 3, "--plan", "attention")
+    with Session(artifact, threads=1) as one, Session(artifact, threads=5) as five:
+        for n in 0, 384, 385, 2000, 20001:
+            whole = attention_inputs(6, n, 20)
+            for part in [slice(6)] if rows == 6 else [slice(k, k + 1) for k in range(6)]:
+                inputs = whole | {"q": whole["q"][:, part], "mask": whole["mask"][:, part]}
+                (y,) = one.run(inputs)
+                np.testing.assert_array_equal(y, *five.run(inputs))
+                assert_close(y, attend(**inputs, is_guarded=spelling == GUARDED), atol=1e-3)
 
 
 def test_fixing_attentions_length_keeps_its_plan(tenon):
