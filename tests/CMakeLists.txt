@@ -36,6 +36,17 @@ add_subdirectory(parsers)
 add_executable(fenced_run codegen/fenced_run.c)
 target_link_libraries(fenced_run tn_test_support tn_runtime)
 
+# That and the command again, with AMX emulated where the CPU lacks it.
+add_executable(amx_tenon)
+target_link_libraries(amx_tenon tn_commands)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  foreach(program fenced_run amx_tenon)
+    target_sources(${program} PRIVATE targets/amx_emulator.c)
+    target_link_options(${program} PRIVATE
+                        LINKER:--wrap=tn_this_cpu,--wrap=tn_claim_amx,--wrap=pthread_sigmask)
+  endforeach()
+endif()
+
 add_executable(importer operators/importer.c)
 target_link_libraries(importer tn_frontend)
 

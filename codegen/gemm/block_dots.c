@@ -128,37 +128,52 @@ static tn_ref block_figure(const tn_tile_sums *t, int r, tn_ref block, int offse
   return tn_loop_load(b, TN_F32, 1, tn_loop_offset(b, entry, tn_loop_int(b, offset), 1), 0);
 }
 
+tn_block_scaling tn_load_block_scaling(const tn_tile_sums *t, tn_ref block) {
+  tn_loop_builder *b = t->l->b;
+  tn_block_scaling s = {.block = block};
+  for (int v = 0; v < t->vectors; v++) {
+    s.scales[v] = tn_load_block_scales(t, block, v);
+    if (t->c->interleaved.zeros) s.zeros[v] = tn_load_block_zeros(t, block, v);
+    if (s.zeros[v] && centers_weights(t))
+      s.zeros[v] = tn_loop_binary(b, TN_LOOP_SUB, s.zeros[v], tn_loop_float(b, TN_F32, -INT8_MIN));
+  }
+  return s;
+}
+
+void tn_add_block_dots(const tn_tile_sums *t, const tn_block_scaling *s, int r,
+                       const tn_ref *dots) {
+  tn_loop_builder *b = t->l->b;
+  tn_ref excess = block_figure(t, r, s->block, TN_PACKED_SUM),
+         scale = block_figure(t, r, s->block, TN_PACKED_SCALE);
+  for (int v = 0; v < t->vectors; v++) {
+    tn_ref dot = tn_loop_convert(b, dots[v], TN_F32);
+    if (s->zeros[v]) {
+      dot = tn_loop_fma(b, s->zeros[v], excess, dot);
+    } else if (!centers_weights(t)) {
+      dot = tn_loop_binary(b, TN_LOOP_ADD, dot, excess);
+    }
+    dot = tn_loop_binary(b, TN_LOOP_MUL, dot, scale);
+    if (t->microkernel->spills_sums) {
+      tn_ref place = tn_place_of_sum(t, r, v);
+      tn_ref sum = tn_loop_load(b, TN_F32, t->tile->lanes, place, 0);
+      tn_loop_store(b, place, tn_loop_fma(b, dot, s->scales[v], sum), 0);
+    } else {
+      tn_add_product(b, TN_LOOP_FMA, dot, s->scales[v], t->sums[r][v]);
+    }
+  }
+}
+
 // Row by row, so that each gives up its registers before the next needs more.
 static void add_dots(const tn_tile_sums *t, tn_tile_registers dots, tn_ref block, bool in_halves) {
   tn_loop_builder *b = t->l->b;
-  tn_ref scales[TN_MAX_TILE_VECTORS], zeros[TN_MAX_TILE_VECTORS];
-  for (int v = 0; v < t->vectors; v++) {
-    scales[v] = tn_load_block_scales(t, block, v);
-    zeros[v] = t->c->interleaved.zeros ? tn_load_block_zeros(t, block, v) : 0;
-    if (zeros[v] && centers_weights(t))
-      zeros[v] = tn_loop_binary(b, TN_LOOP_SUB, zeros[v], tn_loop_float(b, TN_F32, -INT8_MIN));
-  }
+  tn_block_scaling scaling = tn_load_block_scaling(t, block);
   for (int r = 0; r < t->rows; r++) {
-    tn_ref excess = block_figure(t, r, block, TN_PACKED_SUM),
-           scale = block_figure(t, r, block, TN_PACKED_SCALE);
+    tn_ref row[TN_MAX_TILE_VECTORS];
     for (int v = 0; v < t->vectors; v++) {
-      tn_ref dot = tn_loop_get(b, dots[r][v]);
-      if (in_halves) dot = add_halves(b, dot, tn_loop_bits(b, TN_I32, 0));
-      dot = tn_loop_convert(b, dot, TN_F32);
-      if (zeros[v]) {
-        dot = tn_loop_fma(b, zeros[v], excess, dot);
-      } else if (!centers_weights(t)) {
-        dot = tn_loop_binary(b, TN_LOOP_ADD, dot, excess);
-      }
-      dot = tn_loop_binary(b, TN_LOOP_MUL, dot, scale);
-      if (t->microkernel->spills_sums) {
-        tn_ref place = tn_place_of_sum(t, r, v);
-        tn_ref sum = tn_loop_load(b, TN_F32, t->tile->lanes, place, 0);
-        tn_loop_store(b, place, tn_loop_fma(b, dot, scales[v], sum), 0);
-      } else {
-        tn_add_product(b, TN_LOOP_FMA, dot, scales[v], t->sums[r][v]);
-      }
+      row[v] = tn_loop_get(b, dots[r][v]);
+      if (in_halves) row[v] = add_halves(b, row[v], tn_loop_bits(b, TN_I32, 0));
     }
+    tn_add_block_dots(t, &scaling, r, row);
   }
 }
 

@@ -15,6 +15,16 @@ void tn_prefetch_block_steps(const tn_tile_sums *t, tn_ref k, int steps);
 tn_ref tn_load_block_scales(const tn_tile_sums *t, tn_ref block, int v);
 tn_ref tn_load_block_zeros(const tn_tile_sums *t, tn_ref block, int v);
 
+// What a block's dot products are scaled by, for each vector of the tile. (block_dots.c)
+typedef struct tn_block_scaling {
+  tn_ref block;
+  tn_ref scales[TN_MAX_TILE_VECTORS], zeros[TN_MAX_TILE_VECTORS];
+} tn_block_scaling;
+
+tn_block_scaling tn_load_block_scaling(const tn_tile_sums *t, tn_ref block);
+// Adds the i32 `dots` of row r, which is packed at t->left[r], to its sums.
+void tn_add_block_dots(const tn_tile_sums *t, const tn_block_scaling *s, int r, const tn_ref *dots);
+
 // Scratch memory for each of the tile's panels, with `rows` rows of 32-bit lanes for each step of
 // k.
 void tn_reserve_unpacked_panels(tn_lowering *l, const tn_tile *tile, int rows,

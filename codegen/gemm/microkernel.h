@@ -91,5 +91,6 @@ void tn_sum_widened(tn_tile_sums *t);
 
 extern const tn_matrix_unit tn_amx;
 void tn_sum_matrices(tn_tile_sums *t);
+void tn_sum_block_matrices(tn_tile_sums *t);
 
 #endif

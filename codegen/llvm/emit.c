@@ -226,6 +226,7 @@ static LLVMValueRef emit_matrix(const emitter *e, const tn_instruction *self) {
     case TN_LOOP_MATRIX_LOAD: return call(e, load, NULL, 0, access, 3);
     case TN_LOOP_MATRIX_STORE: return call(e, "llvm.x86.tilestored64", NULL, 0, access, 3);
     case TN_LOOP_MATRIX_DOT: return call(e, "llvm.x86.tdpbusd", NULL, 0, dot, 3);
+    case TN_LOOP_MATRIX_DOT_SWAPPED: return call(e, "llvm.x86.tdpbsud", NULL, 0, dot, 3);
     default: return call(e, "llvm.x86.tdpbf16ps", NULL, 0, dot, 3);
   }
 }
@@ -376,6 +377,7 @@ static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
     case TN_LOOP_MATRIX_LOAD:
     case TN_LOOP_MATRIX_STORE:
     case TN_LOOP_MATRIX_DOT:
+    case TN_LOOP_MATRIX_DOT_SWAPPED:
     case TN_LOOP_MATRIX_DOT_BFLOATS: return emit_matrix(e, self);
     case TN_LOOP_VARIABLE: return emit_variable(e, x);
     case TN_LOOP_GET: return LLVMBuildLoad2(e->b, result_type(e, self), x, "");

@@ -35,11 +35,14 @@ static int bytes_of_weight(const tn_contraction *c, const tn_microkernel *m) {
 static double step_cycles(const products *all, const tn_plan *plan, double rows, double vectors) {
   const tn_microkernel *m = plan->microkernel;
   const tn_contraction *c = all->items;
-  if (m->matrices) {
-    double bands = ceil(rows / TN_PANEL_WIDTH);
-    return TN_AMX_CYCLES * fmax(bands * vectors, bands + vectors) / plan->kr;
-  }
   double instructions = m->lhs ? (double)tn_packed_step_bytes(m, c) / TN_LANE_BYTES : 1;
+  double blocks = m->sums_blocks ? c->interleaved.terms / (double)c->interleaved.block : 0;
+  double scaling = blocks * TN_FMA_LATENCY * rows * vectors / TN_FMA_PORTS;
+  if (m->matrices) {  // A block's sums are stored, and then scaled.
+    double bands = ceil(rows / TN_PANEL_WIDTH);
+    double dots = instructions * fmax(bands * vectors, bands + vectors) / plan->kr;
+    return (TN_AMX_CYCLES * (dots + (blocks * bands * vectors))) + scaling;
+  }
   // Other ports take half of the unpacking.
   double unpacking = m->pack_rhs ? 0 : m->unpacking / 2.0;
   if (!m->pack_rhs && m->operands == TN_PLAIN_OPERANDS && c->panel_dtype != c->sum_dtype)
@@ -53,9 +56,7 @@ static double step_cycles(const products *all, const tn_plan *plan, double rows,
     double change = all->p->planner->machine.instructions & TN_SPARE_PORTS ? -1 : 1;
     arithmetic *= 1 + (all->paired_share * change / TN_PAIR_DISTANCE);
   }
-  if (m->sums_blocks)
-    arithmetic += TN_FMA_LATENCY * rows * vectors * c->interleaved.terms /
-                  (double)c->interleaved.block / TN_FMA_PORTS;
+  arithmetic += scaling;
   double loads = instructions * ((rows / fmax(1, m->loads_share)) + vectors) / TN_LOAD_PORTS;
   // Sums that start anew with each block of weights overlap with the next block's.
   double latency = m->most_rows == 1 || m->sums_blocks ? 0 : instructions * TN_FMA_LATENCY;

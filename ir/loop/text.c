@@ -33,6 +33,7 @@ static bool has_immediate(tn_loop_op op) {
     case TN_LOOP_MATRIX_LOAD:
     case TN_LOOP_MATRIX_STORE:
     case TN_LOOP_MATRIX_DOT:
+    case TN_LOOP_MATRIX_DOT_SWAPPED:
     case TN_LOOP_MATRIX_DOT_BFLOATS:
     case TN_LOOP_FOR:
     case TN_LOOP_CALL:

@@ -267,6 +267,7 @@ static void check_types(const verifier *v) {
       break;
     case TN_LOOP_MATRIX_ZERO: require_immediate(v, 0, TN_MATRIX_REGISTERS - 1); break;
     case TN_LOOP_MATRIX_DOT:
+    case TN_LOOP_MATRIX_DOT_SWAPPED:
     case TN_LOOP_MATRIX_DOT_BFLOATS: require_immediate(v, 0, TN_MATRIX_LEFT - 1); break;
     case TN_LOOP_VARIABLE:
     case TN_LOOP_GET: check_uniform(v, 0); break;

@@ -21,7 +21,7 @@ TARGETS = {
     "x86-64-v4": "avx512bw",
     "x86-64-v4+vnni": "avx512_vnni",
     "x86-64-v4+vnni+bf16": "avx512_bf16",
-    "x86-64-v4+amx": "amx_bf16",
+    "x86-64-v4+amx": "avx512_bf16",  # The rest is emulated.
 }
 ROWS = [f"m={m}" for m in (0, 1, 2, 3, 5, 7, 8, 9, 13, 25, 49, 193)]
 MATRICES = [

@@ -39,11 +39,12 @@ class Tenon:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.program = PROGRAM
         self._serial = itertools.count()
 
     def call(self, *words: object, status: int = 0) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            [PROGRAM, *map(str, words)],
+            [self.program, *map(str, words)],
             cwd=self.folder,
             capture_output=True,
             text=True,
