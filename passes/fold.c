@@ -43,6 +43,18 @@ static void release_inputs(folder *f, const tn_node *node) {
   }
 }
 
+// It shares its input's elements, which stay for its own users in its place.
+static tn_value *fold_reshape(folder *f, tn_builder *b, const tn_node *node, void *elements) {
+  const tn_value *result = tn_node_result(node);
+  tn_tensor same = tn_tensor_of_type(&result->type, elements);
+  tn_value *constant = tn_constant(b, &same);
+  folded *input = tn_map_get(&f->results, &tn_node_input(node, 0)->id, sizeof(int));
+  if (!input) return constant;
+  input->users_left += result->uses - 1;
+  *tn_map_place(&f->results, &constant->id, sizeof(int)) = input;
+  return constant;
+}
+
 static tn_value *fold(void *state, tn_builder *b, tn_node *node) {
   folder *f = state;
   if (node->op == TN_OP_CONST || !tn_node_is_static(node)) return NULL;
@@ -55,10 +67,8 @@ static tn_value *fold(void *state, tn_builder *b, tn_node *node) {
   if (!is_worth_storing(node)) return NULL;
 
   const tn_value *result = tn_node_result(node);
-  if (node->op == TN_OP_RESHAPE) {  // It shares its input's elements, which therefore stay.
-    tn_tensor same = tn_tensor_of_type(&result->type, inputs[0].data);
-    return tn_may_rewrite(f->context, "fold") ? tn_constant(b, &same) : NULL;
-  }
+  if (node->op == TN_OP_RESHAPE)
+    return tn_may_rewrite(f->context, "fold") ? fold_reshape(f, b, node, inputs[0].data) : NULL;
   int64_t count = tn_type_static_count(&result->type);
   double terms = tn_static_terms(node);
   bool is_small = count <= ALWAYS_FOLDED_ELEMENTS && terms <= ALWAYS_FOLDED_ELEMENTS;
