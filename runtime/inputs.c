@@ -216,6 +216,9 @@ static tenon_status use_binding(tenon_context *context, tn_bound_input *input, t
   tn_tensor *tensor = &input->tensor;
   tensor->data = (void *)input->source;
   if (!input->needs_copy && tensor->dtype != TN_STRING) return TENON_OK;
+  if (!input->needs_copy && context->strings.count == 0)
+    return tn_strings_copy(&context->strings, &input->strings) ? TENON_OK
+                                                               : TN_FAIL_NO_MEMORY(error);
   TN_CHECK(tn_block_reserve(&context->allocator, &input->copy, input->bytes, 0, error));
   if (input->needs_copy) {
     densify(input, 0, input->source, input->copy.data);

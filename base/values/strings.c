@@ -37,6 +37,17 @@ static inline slot *slot_of(const tn_strings *strings, tn_string text, uint32_t 
   }
 }
 
+// Into a table whose own are all free, and whose items they count.
+static void take_slots(tn_strings *strings, const slot *slots, size_t count) {
+  if (count == strings->slot_count) {
+    memcpy(strings->slots, slots, count * sizeof *slots);
+    return;
+  }
+  for (size_t k = 0; k < count; k++)
+    if (slots[k].number)
+      *slot_of(strings, strings->items[slots[k].number - 1], slots[k].hash) = slots[k];
+}
+
 static bool grow(tn_strings *strings) {
   size_t slot_count = strings->slot_count ? 2 * strings->slot_count : FIRST_SLOTS;
   if (slot_count >= UINT32_MAX) return false;
@@ -53,8 +64,7 @@ static bool grow(tn_strings *strings) {
   }
   size_t old_count = old ? strings->slot_count : 0;
   strings->slot_count = slot_count;
-  for (size_t k = 0; k < old_count; k++)
-    if (old[k].number) *slot_of(strings, items[old[k].number - 1], old[k].hash) = old[k];
+  take_slots(strings, old, old_count);
   tn_release(strings->allocator, old);
   return true;
 }
@@ -148,6 +158,29 @@ bool tn_strings_translate(tn_strings *to, const tn_strings *from, const tn_tenso
         !intern(to, tn_strings_get(from, numbers[k]), !shares_base, &numbers[k]))
       return false;
   }
+  return true;
+}
+
+// A chunk's texts are a run of the items.
+bool tn_strings_copy(tn_strings *to, const tn_strings *from) {
+  if (from->count == 0) return true;
+  while (to->slot_count / 2 < from->count)
+    if (!grow(to)) return false;
+  size_t size = 0, left = from->count;
+  for (const chunk *c = from->chunk; c; c = c->older) size += c->used;
+  char *copy = reserve(to, size);
+  if (!copy) return false;
+  to->chunk->used += size;
+  tn_string *items = to->items;
+  const tn_string *texts = from->items;
+  for (const chunk *c = from->chunk; c; copy += c->used, c = c->older) {
+    size_t used = c->used, offset;
+    memcpy(copy, c->bytes, used);
+    for (; left && (offset = (uintptr_t)texts[left - 1].bytes - (uintptr_t)c->bytes) < used; left--)
+      items[left - 1] = (tn_string){copy + offset, texts[left - 1].size};
+  }
+  to->count = from->count;
+  if (to->slots) take_slots(to, from->slots, from->slot_count);
   return true;
 }
 

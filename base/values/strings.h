@@ -43,6 +43,8 @@ char *tn_strings_reserve(tn_strings *strings, size_t size);
 // Writes to `numbers` what the elements of `tensor`, which are numbers in `from`, are in `to`.
 bool tn_strings_translate(tn_strings *to, const tn_strings *from, const tn_tensor *tensor,
                           uint64_t *numbers);
+// Into an empty table with the same base and rule for repeats. Every text keeps its number.
+bool tn_strings_copy(tn_strings *to, const tn_strings *from);
 // The text of a string tensor's k-th element.
 static inline tn_string tn_string_at(const tn_strings *strings, const tn_tensor *tensor,
                                      int64_t k) {

@@ -271,6 +271,8 @@ tn_ref tn_loop_convert(tn_loop_builder *b, tn_ref x, tn_dtype dtype) {
   int64_t value;
   if (tn_dtype_is(dtype, TN_BITWISE) && is_integer_constant(b, x, &value))
     return constant(b, dtype, tn_loop_lanes(b, x), dtype == TN_BOOL ? value != 0 : value);
+  if (tn_loop_dtype(b, x) == TN_BOOL && tn_dtype_is(dtype, TN_FLOAT))  // LLVM goes by an integer.
+    return tn_loop_select(b, x, tn_loop_float(b, dtype, 1), tn_loop_float(b, dtype, 0));
   return lanewise(b, TN_LOOP_CONVERT, dtype, x, 0, 0);
 }
 
