@@ -186,8 +186,8 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   // Float64 fills as many vectors with half the panels, and a lone panel is slow to stream.
   if (!plan->microkernel->matrices && c->sum_dtype != TN_F64)
     cycles.overhead += cycles.arithmetic * vectors_of(all, plan) * tn_percent(loss);
-  // A loop keeps its weights near, so a lone tile's idle prefetches are not hidden by waiting.
-  if (plan->alternates && plan->prefetches && e.rows <= plan->mr)
+  // A lone tile's prefetches are idle, and keep the loads that it waits for from starting early.
+  if (plan->prefetches && e.rows <= plan->mr)
     cycles.overhead += outer * e.steps * e.column_tiles * plan->nr / TN_PANEL_WIDTH *
                        TN_STREAMS_PER_PANEL / TN_GEMM_UNROLL / TN_LOAD_PORTS;
   if (p->is_stage) return cycles;
