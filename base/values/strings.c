@@ -56,15 +56,16 @@ static bool grow(tn_strings *strings) {
   if (strings->count) memcpy(items, strings->items, strings->count * sizeof *items);
   tn_release(strings->allocator, strings->items);
   strings->items = items;
-  slot *old = strings->slots;
-  if (!strings->allows_repeats) {
-    slot *slots = tn_allocate(strings->allocator, slot_count, sizeof *slots);
-    if (!slots) return false;
-    strings->slots = slots;
+  if (strings->allows_repeats) {
+    strings->slot_count = slot_count;
+    return true;
   }
-  size_t old_count = old ? strings->slot_count : 0;
+  slot *old = strings->slots, *slots = tn_allocate(strings->allocator, slot_count, sizeof *slots);
+  if (!slots) return false;
+  size_t old_count = strings->slot_count;
+  strings->slots = slots;
   strings->slot_count = slot_count;
-  take_slots(strings, old, old_count);
+  if (old) take_slots(strings, old, old_count);
   tn_release(strings->allocator, old);
   return true;
 }

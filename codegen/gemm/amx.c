@@ -148,8 +148,8 @@ void tn_sum_block_matrices(tn_tile_sums *t) {
   tn_store_sums(&row);
   tn_lower_end(l);
 
-  int64_t bytes = sum_row_bytes(t) * bands_of(t) * SIDE;
-  tn_ref buffers = tn_lower_scratch(l, tn_reserve_scratch(l, tn_number(l, 2 * bytes)));
+  int bytes = (int)sum_row_bytes(t) * bands_of(t) * SIDE;
+  tn_ref buffers = tn_lower_scratch(l, tn_reserve_scratch(l, tn_number(l, (int64_t)2 * bytes)));
   const tn_dim *blocks = t->c->interleaved.scales->type.dims[1], *two = tn_number(l, 2);
   const tn_dim *block = tn_lower_for_all(l, tn_dim_offset(blocks, 1));
   tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(block, blocks)));

@@ -94,7 +94,7 @@ static bool configure(const instruction *i) {
 }
 
 static bool move(const instruction *i) {
-  if (!is_configured(i->reg)) return false;
+  if (!i->base || !is_configured(i->reg)) return false;
   for (int row = 0; row < shapes.heights[i->reg]; row++) {
     uint8_t *memory = i->base + (row * i->stride), *own = tiles[i->reg][row];
     bool stores = i->prefix == PREFIX_F3;
