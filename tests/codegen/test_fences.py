@@ -101,7 +101,7 @@ CASES = {
         """(float[m,24] q, float[24,n] k, float[n,20] v) => (y) {
             s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }""",
         {},
-        MATRICES,
+        [*MATRICES, "m=1,n=385", "m=1,n=13001"],  # One row's keys are split.
         "chain",
     ),
 }

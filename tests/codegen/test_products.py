@@ -72,3 +72,16 @@ def test_weights_are_narrowed_only_if_none_changes(tenon, name, last):
         rows, y = tenon.run(artifact, ids=ids, x=np.eye(512, dtype="f")[ids])
         assert rows.tobytes() == w[ids].tobytes()
         np.testing.assert_array_equal(y, w[ids])
+
+
+def test_a_folded_weight_outlives_its_reshape_for_a_later_reader(tenon):
+    """It is large, so that its memory would be unmapped if folding freed it early."""
+    w = np.random.default_rng(0).normal(size=1 << 20).astype("f")
+    graph = """g(float[1024,1024] x) => (float[1024,1024] y, float[1024,1024] z)
+        <int64[2] square = {1024, 1024}> {
+        a = Abs(w) r = Reshape(a, square) root = Sqrt(r) y = Add(x, root) z = Mul(x, r) }"""
+    x = np.flip(w).reshape(1024, 1024)
+    y, z = tenon.run(tenon.model(graph, {"w": w}), x=x)
+    r = np.abs(w).reshape(1024, 1024)
+    np.testing.assert_array_equal(y, x + np.sqrt(r))
+    np.testing.assert_array_equal(z, x * r)
