@@ -5,7 +5,7 @@
 #include "ir/evaluate/finite.h"
 #include "plan/int8.h"
 
-enum { MOST_CANDIDATES = 10 };
+enum { MOST_CANDIDATES = 12 };
 
 // In the planner's scenario.
 typedef struct sizes {
@@ -74,10 +74,17 @@ static tn_cycles with_weights(double arithmetic, double overhead, double weight_
                      overhead};
 }
 
+// The multiply-adds of a product in a cycle. Where one vector holds all the filters of a group,
+// each needs a load of its own.
+static double product_rate(const sizes *s) {
+  bool is_lone = in_panels(s->filters) * TN_FMA_PORTS <= s->peak;
+  return is_lone ? s->peak * tn_percent(TN_LONE_VECTOR_SPEED) : s->peak;
+}
+
 static tn_cycles direct_cycles(const sizes *s) {
   double taps = s->groups * s->taps, weights = taps * s->channels * in_panels(s->filters);
   double pointers = s->groups > 1 ? s->positions * taps * TN_TAP_CYCLES : 0;
-  return with_weights(s->positions * s->inside * weights / s->peak, pointers,
+  return with_weights(s->positions * s->inside * weights / product_rate(s), pointers,
                       weights * sizeof(float));
 }
 
@@ -184,34 +191,70 @@ static double transposing_cycles(double positions, double channels) {
          (channels < TN_PANEL_WIDTH ? TN_GATHER_CYCLES : tn_percent(TN_TRANSPOSED_ELEMENT));
 }
 
-static tn_cycles winograd_cycles(const tn_planner *planner, const sizes *s, const tn_node *conv,
-                                 tn_convolution_plan plan) {
-  tn_winograd axes[2];
-  tn_winograd_for(conv, plan.tile, axes);
-  int spatial = conv->attributes.strides.count;
-  double planes = axes[0].span * axes[1].span, tiles = s->batch;
-  for (int axis = 0; axis < spatial; axis++) {
-    const tn_winograd *w = axis + 2 < spatial ? NULL : &axes[axis + 2 - spatial];
-    tiles *= w ? ceil(s->extents[axis] / (double)(w->size * w->dilation)) * (double)w->dilation
-               : s->extents[axis];
+// The tiles of a form, along the axes that the convolution has.
+typedef struct tiling {
+  double slices;  // Of a stack, each of which has tasks of its own.
+  double tiles;   // In each.
+} tiling;
+
+static tiling tiling_of(tn_planner *planner, const sizes *s, const tn_winograd_form *form,
+                        const tn_winograd axes[2]) {
+  tiling t = {1, s->positions};
+  if (tn_is_stack(form)) t.slices = tn_likely_extent(planner, form->result.dims[1]);
+  for (int axis = 0; axis < 2; axis++) {
+    double extent = form->result.rank == 3 && axis
+                        ? s->extents[0]
+                        : tn_likely_extent(planner, tn_winograd_extent(&form->result, axis));
+    double dilation = (double)axes[axis].dilation;
+    t.tiles *= ceil(extent / axes[axis].size / dilation) * dilation / extent;
   }
-  double stack = s->taps / (axes[0].taps * axes[1].taps);
-  double weights = planes * stack * s->channels * in_panels(s->filters),
+  t.tiles /= t.slices;
+  if (tn_is_stack(form)) t.tiles = ceil(t.tiles / TN_USUAL_TILE_ROWS) * TN_USUAL_TILE_ROWS;
+  return t;
+}
+
+static tn_cycles form_cycles(tn_planner *planner, const sizes *s, const tn_winograd_form *form,
+                             tn_convolution_plan plan) {
+  tn_winograd axes[2];
+  tn_winograd_for(form, plan.tile, axes);
+  tiling t = tiling_of(planner, s, form, axes);
+  double planes = axes[0].span * axes[1].span, tiles = t.slices * t.tiles;
+  double stack = tn_is_stack(form) ? (double)form->axes[0].taps : 1;
+  double weights = planes * stack * s->groups * s->channels * in_panels(s->filters),
          bytes = weights * sizeof(float);
-  double arithmetic = tiles * weights / s->peak;
-  double moved = tiles * planes * (s->channels + s->filters) / s->peak;
+  double arithmetic = tiles * weights / product_rate(s);
+  double channels = s->groups * s->channels, filters = s->groups * s->filters;
+  double moved = tiles * planes * (channels + filters) / s->peak;
   bool is_image = axes[0].span > 1 && axes[1].span > 1;
   if (plan.algorithm == TN_WINOGRAD)
     return with_weights(arithmetic,
                         moved * (is_image ? TN_WINOGRAD_IMAGE_COST : TN_WINOGRAD_LINE_COST), bytes);
-  moved = tiles * planes * (in_panels(s->channels) + in_panels(s->filters)) / s->peak;
+  moved = tiles * planes * (in_panels(channels) + in_panels(filters)) / s->peak;
   tn_cycles cycles = with_weights(
       arithmetic, moved * (is_image ? TN_FUSED_WINOGRAD_IMAGE_COST : TN_FUSED_WINOGRAD_LINE_COST),
       bytes);
+  cycles.overhead += arithmetic / s->channels * TN_FUSED_WINOGRAD_SUM_COST;
   // Each task reads all the weights.
   if (bytes > planner->machine.l2_bytes * tn_percent(TN_FUSED_WINOGRAD_SHARE_OF_L2))
-    cycles.memory += ceil(tiles / TN_USUAL_WINOGRAD_TILES) * bytes / TN_L3_BYTES_PER_CYCLE *
-                     tn_percent(TN_EXPOSED_ROUND_TRIP);
+    cycles.memory += t.slices * ceil(t.tiles / TN_USUAL_WINOGRAD_TILES) * bytes /
+                     TN_L3_BYTES_PER_CYCLE * tn_percent(TN_EXPOSED_ROUND_TRIP);
+  return cycles;
+}
+
+int tn_planned_parts(const tn_node *conv, tn_convolution_plan plan,
+                     tn_winograd_form parts[TN_MOST_WINOGRAD_PARTS]) {
+  tn_winograd_form whole;
+  tn_winograd_form_of(conv, &whole);
+  parts[0] = whole;
+  return plan.in_parts ? tn_winograd_parts(&whole, parts) : 1;
+}
+
+static tn_cycles winograd_cycles(tn_planner *planner, const sizes *s, const tn_node *conv,
+                                 tn_convolution_plan plan) {
+  tn_winograd_form parts[TN_MOST_WINOGRAD_PARTS];
+  tn_cycles cycles = {0};
+  for (int k = 0, count = tn_planned_parts(conv, plan, parts); k < count; k++)
+    tn_add_cycles(&cycles, form_cycles(planner, s, &parts[k], plan), 1);
   return cycles;
 }
 
@@ -245,6 +288,14 @@ bool tn_suits_planar(const tn_node *conv) {
   return terms <= MOST_TERMS && window <= LARGEST_WINDOW;
 }
 
+static int list_kernels(const tn_winograd_form *form, tn_convolution_freedom freedom, int tile,
+                        bool in_parts, tn_convolution_plan *plans) {
+  int count = 0;
+  if (!tn_is_stack(form)) plans[count++] = (tn_convolution_plan){TN_WINOGRAD, tile, in_parts};
+  if (freedom.may_fuse) plans[count++] = (tn_convolution_plan){TN_FUSED_WINOGRAD, tile, in_parts};
+  return count;
+}
+
 static int list_plans(const tn_node *conv, tn_convolution_freedom freedom,
                       tn_convolution_plan plans[MOST_CANDIDATES]) {
   int count = 0;
@@ -254,13 +305,13 @@ static int list_plans(const tn_node *conv, tn_convolution_freedom freedom,
     freedom.may_transform &= tn_type_static_count(&weights->type) <= TN_MOST_WINOGRAD_QUANTIZED;
   }
   // With a weight that is not finite, every tile would be computed directly.
-  bool transforms =
-      freedom.may_transform && tn_suits_winograd(conv) && tn_is_finite_constant(weights);
-  for (int tile = TN_LARGEST_WINOGRAD_TILE; transforms && tile > 1; tile--) {
-    if (!tn_winograd_can_do(conv, tile)) continue;
-    if (conv->attributes.strides.count <= 2)
-      plans[count++] = (tn_convolution_plan){TN_WINOGRAD, tile};
-    if (freedom.may_fuse) plans[count++] = (tn_convolution_plan){TN_FUSED_WINOGRAD, tile};
+  tn_winograd_form form, parts[TN_MOST_WINOGRAD_PARTS];
+  if (freedom.may_transform && tn_winograd_form_of(conv, &form) && tn_is_finite_constant(weights)) {
+    for (int tile = TN_LARGEST_WINOGRAD_TILE; tile > 1; tile--)
+      if (tn_winograd_fits(&form, tile))
+        count += list_kernels(&form, freedom, tile, false, plans + count);
+    if (freedom.may_split && tn_winograd_parts(&form, parts) > 1)
+      count += list_kernels(&form, freedom, TN_LARGEST_WINOGRAD_TILE, true, plans + count);
   }
   plans[count++] = (tn_convolution_plan){.algorithm = TN_DIRECT};
   if (conv->attributes.groups > 1)
@@ -280,8 +331,8 @@ static tn_candidate weigh(tn_planner *planner, const tn_node *conv, tn_convoluti
                                       [TN_INT8] = "algorithm=int8"};
   tn_candidate candidate = {.name = names[plan.algorithm]};
   if (plan.tile && tn_wants_names(planner))
-    candidate.name =
-        tn_arena_format(planner->graph->arena, "%s tile=%d", candidate.name, plan.tile);
+    candidate.name = tn_arena_format(planner->graph->arena, "%s tile=%d%s", candidate.name,
+                                     plan.tile, plan.in_parts ? " in-parts" : "");
   for (tn_scenario scenario = 0; scenario < TN_SCENARIOS; scenario++) {
     planner->scenario = scenario;
     sizes s = sizes_of(planner, conv);
@@ -320,7 +371,8 @@ tn_convolution_plan tn_plan_convolution(tn_planner *planner, const tn_node *conv
 }
 
 bool tn_prefers_winograd(const tn_node *conv) {
-  if (!tn_suits_winograd(conv)) return false;
+  if (!tn_suits_winograd(conv) || conv->attributes.groups > 1 || conv->attributes.strides.count > 2)
+    return false;
   tn_planner *planner = tn_planner_create(tn_node_result(conv)->region->graph,
                                           tn_machine_of(TN_TARGET_X86_64_V3), NULL);
   return tn_plan_convolution(planner, conv, (tn_convolution_freedom){true, .may_transform = true})

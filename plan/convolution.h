@@ -3,7 +3,7 @@
 #ifndef TENON_PLAN_CONVOLUTION_H
 #define TENON_PLAN_CONVOLUTION_H
 
-#include "ir/graph/winograd.h"
+#include "ir/graph/winograd_form.h"
 #include "plan/planner.h"
 
 typedef enum tn_algorithm {
@@ -17,14 +17,15 @@ typedef enum tn_algorithm {
 
 typedef struct tn_convolution_plan {
   tn_algorithm algorithm;
-  int tile;  // Of Winograd's: the results along each axis that has several taps.
+  int tile;       // Of Winograd's: the results along each axis that has several taps,
+  bool in_parts;  // and whether a long filter is the sum of shorter ones.
 } tn_convolution_plan;
 
 // What only the passes know.
 typedef struct tn_convolution_freedom {
   bool may_be_int8;
   bool may_transform;  // Its weights are constants, and the level allows Winograd's algorithm.
-  bool may_fuse;
+  bool may_fuse, may_split;
   bool may_be_planar;
   // Whether the input comes from, and the result goes to, memory that has the channels first.
   bool reads_planes, writes_planes;
@@ -33,6 +34,10 @@ typedef struct tn_convolution_freedom {
 // The first answer for a node stands.
 tn_convolution_plan tn_plan_convolution(tn_planner *planner, const tn_node *conv,
                                         tn_convolution_freedom freedom);
+
+// The forms whose sum such a plan of Winograd's computes. Returns their count.
+int tn_planned_parts(const tn_node *conv, tn_convolution_plan plan,
+                     tn_winograd_form parts[TN_MOST_WINOGRAD_PARTS]);
 
 // Of its taps at the likely sizes, the share that is left if runs of so many positions each skip
 // those that they have only padding for.
@@ -52,6 +57,7 @@ bool tn_shares_rows(const tn_node *conv);
 int64_t tn_few_winograd_positions(const tn_planner *planner, const tn_winograd w[2]);
 
 // Whether Winograd's algorithm would beat a GEMM of narrow operands on a core without dot products.
+// That counts only lines and images of one group, whole and as three kernels.
 // The answer is the same for every target and request, so a model's meaning may depend on it.
 bool tn_prefers_winograd(const tn_node *conv);
 

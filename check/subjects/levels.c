@@ -6,7 +6,7 @@
 #include "check/run/attempt.h"
 #include "check/run/plan_edges.h"
 #include "check/subjects/subjects.h"
-#include "ir/graph/winograd.h"
+#include "ir/graph/winograd_form.h"
 
 // ---- The columns
 

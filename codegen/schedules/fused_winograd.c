@@ -15,12 +15,14 @@
 
 // In elements.
 typedef struct layout {
-  int64_t planes, tiles, channels, panels;
+  int64_t planes, tiles, groups;
+  int64_t channels, filters, panels;  // Of a group.
+  int64_t input_row, sums_row;        // Of a tile in a plane.
   int64_t input_plane, sums_plane;
   const tn_dim *grid[3];  // The images, and their tiles down and across.
 } layout;
 
-// An odd number of cache lines, so that the planes do not compete for one set.
+// An odd number of cache lines, so that planes or rows do not compete for one set.
 static int64_t skewed(int64_t elements) {
   return (((elements + TN_PANEL_WIDTH - 1) / TN_PANEL_WIDTH) | 1) * TN_PANEL_WIDTH;
 }
@@ -28,10 +30,14 @@ static int64_t skewed(int64_t elements) {
 static layout lay_out(const tn_node *conv, int64_t tiles) {
   tn_winograd_operands o = tn_winograd_operands_of(conv);
   const tn_type *result = &tn_node_result(conv)->type;
-  layout s = {o.panels->type.dims[0]->value, tiles, o.gains->type.dims[0]->value,
-              o.panels->type.dims[1]->value, .grid = {result->dims[0]}};
-  s.input_plane = skewed(tiles * s.channels);
-  s.sums_plane = skewed(tiles * s.panels * TN_PANEL_WIDTH);
+  layout s = {o.panels->type.dims[0]->value, tiles, tn_winograd_groups(conv),
+              .input_row = o.gains->type.dims[0]->value, .grid = {result->dims[0]}};
+  s.channels = s.input_row / s.groups;
+  s.filters = result->dims[result->rank - 1]->value / s.groups;
+  s.panels = o.panels->type.dims[1]->value / s.groups;
+  s.sums_row = skewed(((s.groups - 1) * s.filters) + (s.panels * TN_PANEL_WIDTH));
+  s.input_plane = skewed(tiles * s.input_row);
+  s.sums_plane = skewed(tiles * s.sums_row);
   for (int axis = 0; axis < 2; axis++) {
     tn_winograd w = tn_winograd_of(conv, axis);
     s.grid[1 + axis] = tn_winograd_tiles(&w, tn_winograd_extent(result, axis));
@@ -102,14 +108,16 @@ static void transform_inputs(const task *t, tn_ref held) {
   tn_lower_if(l,
               tn_loop_binary(l->b, TN_LOOP_NE, tn_lower_load(l, TN_I64, held, read.slot), wanted));
   tn_lower_store(l, held, read.slot, wanted);
-  tn_winograd_tile tile = for_each_tile(t, read.planes, t->layout.channels, t->layout.input_plane);
+  tn_winograd_tile tile = for_each_tile(t, read.planes, t->layout.input_row, t->layout.input_plane);
   tile.slice = read.slice;
   tn_transform_input(&tile);
   for (int open = 0; open < 4; open++) tn_lower_end(l);
 }
 
-// So many panels from `first` on. Rows past the last tile hold anything.
-static void multiply_panels(const task *t, const tn_dim *plane, const tn_dim *first, int count) {
+// So many of a group's panels from `first` on. Rows past the last tile hold anything, and so do
+// columns past the group's last, until the next group's take their place.
+static void multiply_panels(const task *t, const tn_dim *plane, const tn_dim *group,
+                            const tn_dim *first, int count) {
   tn_lowering *l = t->l;
   const layout *s = &t->layout;
   const tn_dim *mr = tn_number(l, t->plan->mr);
@@ -118,7 +126,8 @@ static void multiply_panels(const task *t, const tn_dim *plane, const tn_dim *fi
   tn_tile tile = {&c, t->plan, tn_tile_lanes(&l->options->target->machine, &c),
                   .panel_count = count};
   const tn_value *panels = t->tile.operands.panels;
-  const tn_dim *index[] = {plane, first, tn_number(l, 0), tn_number(l, 0)};
+  const tn_dim *index[] = {plane, tn_dim_add(tn_dim_scale(group, s->panels), first),
+                           tn_number(l, 0), tn_number(l, 0)};
   const tn_dim *stride = tn_stride_of(l->frame, panels, 1), *tiles = tn_dim_ceil_div(t->count, mr);
   tile.panels[0] = tn_lower_address(l, TN_F32, tn_locate(l->frame, panels, index));
   tn_start_prefetching(l, &tile, stride, tn_dim_max(tiles, tn_number(l, 1)),
@@ -130,22 +139,25 @@ static void multiply_panels(const task *t, const tn_dim *plane, const tn_dim *fi
                        t->plan->mr, .vectors = count * TN_PANEL_WIDTH / tile.lanes};
   tn_clear_sums(&sums, TN_F32, sums.sums);
   slice_read read = for_each_slice(t);
-  tn_ref rows = advance(l, advance(l, read.planes, plane, s->input_plane), row, s->channels);
-  for (int r = 0; r < sums.rows; r++) sums.left[r] = advance(l, rows, tn_number(l, r), s->channels);
+  tn_ref rows = advance(l, advance(l, read.planes, plane, s->input_plane), row, s->input_row);
+  rows = advance(l, rows, group, s->channels);
+  for (int r = 0; r < sums.rows; r++)
+    sums.left[r] = advance(l, rows, tn_number(l, r), s->input_row);
   tn_ref start = advance(l, tile.panels[0], read.tap, s->channels * TN_PANEL_WIDTH);
   for (int p = 0; p < count; p++) sums.panels[p] = advance(l, start, stride, p);
   tn_sum_dense_rows(&sums);
   tn_lower_end(l);
   tn_lower_end(l);
 
-  int64_t width = s->panels * TN_PANEL_WIDTH;
-  tn_ref corner = advance(
-      l, advance(l, advance(l, t->sums, plane, s->sums_plane), first, TN_PANEL_WIDTH), row, width);
+  const tn_dim *column =
+      tn_dim_add(tn_dim_scale(group, s->filters), tn_dim_scale(first, TN_PANEL_WIDTH));
+  tn_ref corner = advance(l, advance(l, t->sums, plane, s->sums_plane),
+                          tn_dim_add(tn_dim_scale(row, s->sums_row), column), 1);
   for (int r = 0; r < sums.rows; r++)
     for (int v = 0; v < sums.vectors; v++)
-      tn_loop_store(l->b,
-                    advance(l, corner, tn_number(l, 1), (r * width) + ((int64_t)v * tile.lanes)),
-                    tn_loop_get(l->b, sums.sums[r][v]), 0);
+      tn_loop_store(
+          l->b, advance(l, corner, tn_number(l, 1), (r * s->sums_row) + ((int64_t)v * tile.lanes)),
+          tn_loop_get(l->b, sums.sums[r][v]), 0);
   tn_lower_end(l);
 }
 
@@ -153,11 +165,13 @@ static void multiply(const task *t) {
   tn_lowering *l = t->l;
   int count = t->plan->nr / TN_PANEL_WIDTH, rest = (int)(t->layout.panels % count);
   const tn_dim *plane = tn_lower_for_all(l, tn_number(l, t->layout.planes));
-  multiply_panels(t, plane,
+  const tn_dim *group = tn_lower_for_all(l, tn_number(l, t->layout.groups));
+  multiply_panels(t, plane, group,
                   tn_dim_scale(tn_lower_for_all(l, tn_number(l, t->layout.panels / count)), count),
                   count);
   tn_lower_end(l);
-  if (rest) multiply_panels(t, plane, tn_number(l, t->layout.panels - rest), rest);
+  if (rest) multiply_panels(t, plane, group, tn_number(l, t->layout.panels - rest), rest);
+  tn_lower_end(l);
   tn_lower_end(l);
 }
 
@@ -191,7 +205,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   transform_inputs(&t, held);
   multiply(&t);
   tn_lower_end(l);
-  tn_winograd_tile tile = for_each_tile(&t, t.sums, s->panels * TN_PANEL_WIDTH, s->sums_plane);
+  tn_winograd_tile tile = for_each_tile(&t, t.sums, s->sums_row, s->sums_plane);
   tn_transform_output(&tile, has_planes);
   tn_lower_end(l);
   tn_lower_end(l);
@@ -216,7 +230,8 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
       planner, tn_winograd_extent(&tn_node_result(plan->anchor)->type, TN_STACK_AXIS));
   const tn_dim *tiles = tn_dim_product(planner->graph->dims, s.grid, 3);
   double tasks = slices * ceil(tn_likely_extent(planner, tiles) / (double)s.tiles);
-  double row_tiles = slices * tn_likely_blocks(planner, tiles, plan->mr) * planes;
+  double row_tiles =
+      slices * tn_likely_blocks(planner, tiles, plan->mr) * planes * (double)s.groups;
   int64_t count = plan->nr / TN_PANEL_WIDTH, whole = s.panels / count;
   double step = ((double)whole * step_cycles(&planner->machine, plan->mr, count)) +
                 step_cycles(&planner->machine, plan->mr, s.panels % count);
@@ -246,8 +261,7 @@ static void offer(tn_planning *p) {
   tn_winograd w[] = {tn_winograd_of(plan.anchor, 0), tn_winograd_of(plan.anchor, 1)};
   plan.nc = tn_planned_number(p, tn_few_winograd_positions(p->planner, w));
   plan.prefetches = tn_likely_bytes(p->planner, &panels->type) > (double)tn_l2_bytes(p->planner);
-  for (int count = 1;
-       count <= TN_MAX_TILE_PANELS && (count == 1 || count <= panels->type.dims[1]->value);
+  for (int count = 1; count <= TN_MAX_TILE_PANELS && count <= lay_out(plan.anchor, 1).panels;
        count++) {
     plan.nr = count * TN_PANEL_WIDTH;
     int vectors = plan.nr * (int)sizeof(float) / machine->vector_bytes;

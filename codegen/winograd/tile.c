@@ -228,10 +228,14 @@ static void mark_if_outlier(const tile *t, const energies totals) {
   tn_lower_end(l);
 }
 
+static const tn_dim *channels_in_group(const tile *t) {
+  return t->operands.weights->type.dims[t->operands.weights->type.rank - 2];
+}
+
 // Adds one tap's terms to a vector of a result. They take turns among two sums where they can.
 static void add_tap(const tile *t, tn_ref pixel, const tn_dim **weight, const tn_dim *place) {
   tn_lowering *l = t->l;
-  const tn_dim *channels = channels_of(t->operands.x);
+  const tn_dim *channels = channels_in_group(t);
   int ways = channels->value % 2 ? 1 : 2;
   tn_ref results = tn_lower_scratch(l, t->results);
   tn_ref sums[] = {tn_loop_variable(l->b, tn_lower_load(l, TN_F32, results, place)),
@@ -254,7 +258,8 @@ static void add_tap(const tile *t, tn_ref pixel, const tn_dim **weight, const tn
 static void convolve_directly(const tile *t) {
   enum { REGISTERS = 4 };
   tn_lowering *l = t->l;
-  const tn_dim *filters = channels_of(tn_node_result(t->node));
+  const tn_dim *groups = tn_number(l, tn_winograd_groups(t->node));
+  const tn_dim *filters = tn_dim_div(channels_of(tn_node_result(t->node)), groups);
   const tn_dim *all = tn_number(l, result_stride(t->node) * t->w[0].size * t->w[1].size);
   for (tn_sweep s = tn_sweep_all(all, TN_PANEL_WIDTH); tn_sweep_next(l, &s);)
     tn_lower_store(l, tn_lower_scratch(l, t->results), s.index, zeros(l->b, s.lanes));
@@ -278,11 +283,15 @@ static void convolve_directly(const tile *t) {
   tn_lower_if(l, skips ? is_inside : tn_loop_bits(l->b, TN_BOOL, true));
   int lanes = REGISTERS * l->options->target->machine.vector_bytes / (int)sizeof(float);
   while (lanes > TN_PANEL_WIDTH && lanes / 2 >= filters->value) lanes /= 2;
+  const tn_dim *group = tn_lower_for_all(l, groups);
+  pixel = tn_loop_offset(l->b, pixel, tn_lower_dim(l, tn_dim_mul(group, channels_in_group(t))),
+                         sizeof(float));
   for (tn_sweep s = tn_sweep_all(filters, lanes); tn_sweep_next(l, &s);) {
-    weight[t->operands.weights->type.rank - 1] = s.index;
-    add_tap(t, pixel, weight, place_of_result(t, results[0], results[1], s.index));
+    const tn_dim *filter = tn_dim_add(tn_dim_mul(group, filters), s.index);
+    weight[t->operands.weights->type.rank - 1] = filter;
+    add_tap(t, pixel, weight, place_of_result(t, results[0], results[1], filter));
   }
-  for (int open = 0; open < 6; open++) tn_lower_end(l);
+  for (int open = 0; open < 7; open++) tn_lower_end(l);
 }
 
 // ---- The transforms

@@ -11,7 +11,7 @@
 #include "base/values/element.h"
 #include "ir/evaluate/evaluate.h"
 #include "ir/evaluate/step.h"
-#include "ir/graph/winograd.h"
+#include "ir/graph/winograd_form.h"
 
 // In units of the type's epsilon.
 enum { FUNCTION_ERROR = 4, WINOGRAD_ERROR = 4, WINOGRAD_TILE_ERROR = 64 };

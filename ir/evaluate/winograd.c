@@ -158,14 +158,23 @@ void tn_step_winograd_input(const tn_step *step) {
   }
 }
 
+static int64_t channels_in_group(const transform *t) {
+  return t->weights->shape[t->weights->rank - 2];
+}
+
+static int64_t filters_in_group(const transform *t) {
+  return channels_of(t->weights) / tn_winograd_groups(t->step->node);
+}
+
 static double convolve(transform *t, int i, int j, int64_t filter) {
   const tn_tensor *w = t->weights;
   int64_t taps[] = {t->stack.taps, t->w[0].taps, t->w[1].taps}, tap[3] = {0}, weight = filter;
+  int64_t channels = channels_in_group(t), first = filter / filters_in_group(t) * channels;
   double sum = 0;
   do {
     t->tap = tap[0];
     int64_t at = operand_position(t, i + (int)tap[1], j + (int)tap[2]);
-    for (int64_t channel = 0; channel < channels_of(t->x); channel++, weight += channels_of(w))
+    for (int64_t channel = first; channel < first + channels; channel++, weight += channels_of(w))
       sum += operand(t, at, channel) * tn_element_as_double(w->dtype, w->data, weight);
   } while (tn_next_index(tap, taps, 3));
   return sum;
@@ -221,15 +230,18 @@ static void read_sums(transform *t, int64_t tile, tn_small_matrix *sums) {
 static void multiply_planes(transform *t, int64_t tile, tn_small_matrix *sums) {
   (void)tile;
   const tn_tensor *panels = &t->step->inputs[t->step->node->inputs.count - 1];
-  int64_t channels = channels_of(t->x), depth = panels->shape[2];
-  for (int64_t term = 0; term < depth; term++) {
+  int64_t channels = channels_in_group(t), filters = filters_in_group(t), depth = panels->shape[2];
+  int64_t groups = channels_of(t->x) / channels;
+  for (int64_t step = 0; step < groups * depth; step++) {
+    int64_t group = step / depth, term = step % depth;
     t->tap = term / channels;
     if (slice_read(t) < 0 || slice_read(t) >= extent_of(t->x, SLICE)) continue;
-    tn_small_matrix block = transform_input(t, term % channels);
+    tn_small_matrix block = transform_input(t, (group * channels) + (term % channels));
     for (int k = 0; k < planes_of(t); k++) {
-      for (int64_t filter = 0; filter < channels_of(t->step->result); filter++) {
-        int64_t row = (((k * panels->shape[1]) + (filter / TN_PANEL_WIDTH)) * depth) + term;
-        *in_plane(&sums[filter], k) +=
+      int64_t first_panel = (k * panels->shape[1]) + (group * panels->shape[1] / groups);
+      for (int64_t filter = 0; filter < filters; filter++) {
+        int64_t row = ((first_panel + (filter / TN_PANEL_WIDTH)) * depth) + term;
+        *in_plane(&sums[(group * filters) + filter], k) +=
             *in_plane(&block, k) *
             tn_element_as_double(panels->dtype, panels->data,
                                  (row * TN_PANEL_WIDTH) + (filter % TN_PANEL_WIDTH));

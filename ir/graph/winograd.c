@@ -11,7 +11,7 @@ static void expand_roots(const double *points, int count, int skipped, double *c
   }
 }
 
-static tn_winograd derive(int size, int taps, int64_t dilation) {
+tn_winograd tn_derive_winograd(int size, int taps, int64_t dilation) {
   // Nearly reciprocal pairs keep the entries close to 1, and so round far less than 1 and 2 do.
   static const double points_by_span[][TN_MAX_WINOGRAD_SPAN] = {
       [4] = {0, 1, -1}, [6] = {0, 0.625, -0.625, 1.5, -1.5}, [8] = {0, 1, -1, 0.5, -0.5, 2, -2}};
@@ -49,11 +49,11 @@ static tn_winograd derive(int size, int taps, int64_t dilation) {
 tn_winograd tn_winograd_of(const tn_node *node, int axis) {
   const tn_attributes *a = &node->attributes;
   int k = tn_winograd_entry(a->sizes.count, axis);
-  if (k < 0) return derive(1, 1, 1);
+  if (k < 0) return tn_derive_winograd(1, 1, 1);
   int taps = (int)a->taps.items[k]->value;
   int64_t dilation = a->dilations.items[k]->value;
   if (axis == TN_STACK_AXIS) return (tn_winograd){.taps = taps, .dilation = dilation};
-  return derive((int)a->sizes.items[k]->value, taps, dilation);
+  return tn_derive_winograd((int)a->sizes.items[k]->value, taps, dilation);
 }
 
 const tn_dim *tn_winograd_pad(const tn_node *node, int axis) {
@@ -73,6 +73,12 @@ tn_winograd_operands tn_winograd_operands_of(const tn_node *node) {
   if (node->op == TN_OP_WINOGRAD_INPUT) return (tn_winograd_operands){in[0], .gains = in[1]};
   if (node->op == TN_OP_WINOGRAD_OUTPUT) return (tn_winograd_operands){in[1], in[2], .sums = in[0]};
   return (tn_winograd_operands){in[0], in[1], in[2], .panels = in[3]};
+}
+
+int64_t tn_winograd_groups(const tn_node *node) {
+  tn_winograd_operands o = tn_winograd_operands_of(node);
+  int last = o.x->type.rank - 1;
+  return o.x->type.dims[last]->value / o.weights->type.dims[last - 1]->value;
 }
 
 const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent) {
@@ -97,60 +103,4 @@ int tn_winograd_core_of(const tn_winograd *w, int k) {
 float tn_winograd_outlier_factor(const tn_winograd axes[2]) {
   return (float)(TN_OUTLIER_RATIO * axes[0].span * axes[1].span) /
          (float)(axes[0].core_size * axes[1].core_size);
-}
-
-// ---- Convolutions
-
-typedef struct filter {
-  int64_t taps[2];
-  int64_t dilations[2];
-} filter;
-
-static filter filter_of(const tn_node *conv) {
-  const tn_type *type = &tn_node_input(conv, 1)->type;
-  int spatial = type->rank - 2;
-  filter f = {{1, 1}, {1, 1}};
-  for (int axis = spatial > 2; axis < spatial; axis++) {
-    int place = axis + 2 - spatial;
-    f.taps[place] = type->dims[axis]->value;
-    if (f.taps[place] > 1) f.dilations[place] = conv->attributes.dilations.items[axis]->value;
-  }
-  return f;
-}
-
-// Then the sums are exact, and may be on their way back to integers.
-static bool holds_integers(const tn_value *x) {
-  while (x->node && tn_node_kind(x->node) == TN_MOVEMENT) x = tn_node_input(x->node, 0);
-  return tn_made_by(x, TN_OP_CAST) &&
-         tn_dtype_is(tn_node_input(x->node, 0)->type.dtype, TN_INTEGER);
-}
-
-bool tn_winograd_can_do(const tn_node *node, int tile) {
-  const tn_attributes *a = &node->attributes;
-  if (node->op != TN_OP_CONV || a->packed || a->groups != 1) return false;
-  const tn_type *type = &tn_node_input(node, 1)->type;
-  if (type->dtype != TN_F32 || a->strides.count < 1 || a->strides.count > 3 ||
-      tn_type_static_count(type) <= 0 || holds_integers(tn_node_input(node, 0)))
-    return false;
-  for (int axis = 0; axis < a->strides.count; axis++)
-    if (!tn_dim_is(a->strides.items[axis], 1) || !tn_dim_is_constant(a->dilations.items[axis]) ||
-        a->dilations.items[axis]->value > INT16_MAX || type->dims[axis]->value > INT16_MAX)
-      return false;
-  filter f = filter_of(node);
-  int64_t taps = f.taps[0] > 1 ? f.taps[0] : f.taps[1], span = tile + taps - 1;
-  // Along two axes the rounding errors multiply, and only the shortest filter can afford that.
-  if (f.taps[0] > 1 && f.taps[1] > 1 && (f.taps[0] != 3 || f.taps[1] != 3)) return false;
-  return taps >= 3 && (span == 4 || span == 6 || span == 8);
-}
-
-bool tn_suits_winograd(const tn_node *node) {
-  for (int tile = 2; tile <= TN_LARGEST_WINOGRAD_TILE; tile++)
-    if (tn_winograd_can_do(node, tile)) return true;
-  return false;
-}
-
-void tn_winograd_for(const tn_node *conv, int tile, tn_winograd axes[2]) {
-  filter f = filter_of(conv);
-  for (int axis = 0; axis < 2; axis++)
-    axes[axis] = derive(f.taps[axis] > 1 ? tile : 1, (int)f.taps[axis], f.dilations[axis]);
 }

@@ -57,6 +57,8 @@ typedef struct tn_winograd {
   tn_small_matrix output;
 } tn_winograd;
 
+tn_winograd tn_derive_winograd(int size, int taps, int64_t dilation);
+
 // The axes of an image are 0 and 1, and a stack of images has this one before them.
 enum { TN_STACK_AXIS = -1 };
 
@@ -77,6 +79,8 @@ typedef struct tn_winograd_operands {
 } tn_winograd_operands;
 
 tn_winograd_operands tn_winograd_operands_of(const tn_node *node);
+// Of a node that has weights, which have the channels of one group.
+int64_t tn_winograd_groups(const tn_node *node);
 
 // The results of a tile lie `dilation` apart, so that many tiles interleave.
 const tn_dim *tn_winograd_tiles(const tn_winograd *w, const tn_dim *extent);
@@ -87,12 +91,5 @@ const tn_dim *tn_winograd_position(const tn_winograd *w, const tn_dim *tile, con
 int tn_winograd_core_of(const tn_winograd *w, int k);
 // TN_OUTLIER_RATIO, for sums of squares rather than their means.
 float tn_winograd_outlier_factor(const tn_winograd axes[2]);
-
-// Whether the node is a convolution that can be computed in tiles of so many results, along each
-// of its last two axes that has several taps.
-bool tn_winograd_can_do(const tn_node *node, int tile);
-bool tn_suits_winograd(const tn_node *node);  // In tiles of any size.
-// For such a node: the algorithm along its rows and its columns, if it is seen as having both.
-void tn_winograd_for(const tn_node *conv, int tile, tn_winograd axes[2]);
 
 #endif

@@ -155,8 +155,12 @@ static void verify_direct_operands(const tn_verifier *v) {
   same_extent(v, x->dims[0], result(v)->dims[0]);
   for (int axis = 0; axis < last - 1; axis++)
     same_extent(v, w->dims[axis], v->node->attributes.taps.items[axis]);
-  same_extent(v, w->dims[last - 1], x->dims[last]);
   same_extent(v, w->dims[last], result(v)->dims[last]);
+  TN_DEMAND(v,
+            tn_type_static_count(w) > 0 && x->dims[last]->value > 0 &&
+                x->dims[last]->value % w->dims[last - 1]->value == 0 &&
+                w->dims[last]->value % tn_winograd_groups(v->node) == 0,
+            "the channels must be whole groups");
 }
 
 // Returns how many planes a tile has.
@@ -218,13 +222,14 @@ void tn_verify_winograd_conv(const tn_verifier *v) {
   int64_t planes = verify_tile(v, spatial);
   verify_direct_operands(v);
   verify_gains(v);
-  const tn_type *panels = &tn_winograd_operands_of(v->node).panels->type;
-  const tn_dim *filters = result(v)->dims[spatial + 1], *width = constant(v, TN_PANEL_WIDTH);
-  TN_DEMAND(v, tn_dim_is_constant(filters), "the channels must be a constant");
-  has_dtype(v, panels, TN_F32);
-  const tn_dim *depth =
-      tn_dim_scale(input(v, 0)->dims[spatial + 1], tn_winograd_of(v->node, TN_STACK_AXIS).taps);
-  same_shape(
-      v, panels,
-      &(tn_type){TN_F32, 4, {constant(v, planes), tn_dim_ceil_div(filters, width), depth, width}});
+  tn_winograd_operands o = tn_winograd_operands_of(v->node);
+  const tn_dim *const *w = o.weights->type.dims, *width = constant(v, TN_PANEL_WIDTH);
+  int64_t groups = tn_winograd_groups(v->node);
+  const tn_dim *panels =
+      tn_dim_scale(tn_dim_ceil_div(constant(v, w[spatial + 1]->value / groups), width), groups);
+  const tn_dim *depth = tn_dim_scale(w[spatial], tn_winograd_of(v->node, TN_STACK_AXIS).taps);
+  TN_DEMAND(v, tn_dim_is_constant(result(v)->dims[spatial + 1]), "the channels must be a constant");
+  has_dtype(v, &o.panels->type, TN_F32);
+  same_shape(v, &o.panels->type,
+             &(tn_type){TN_F32, 4, {constant(v, planes), panels, depth, width}});
 }

@@ -17,7 +17,10 @@ CASES = [
         " depthwise mr=",
     ),
     ((35, 1, 4), "group=35, pads=[9,0], dilations=[3]", "w", " depthwise mr="),
-    ((24, 8, 3, 3), "group=3, pads=[0,0,1,1], strides=[2,2]", "h,w", "chosen  algorithm=direct"),
+    ((48, 16, 3, 3), "group=3, pads=[0,0,1,1], strides=[2,2]", "h,w", "chosen  algorithm=direct"),
+    ((24, 8, 3, 3), "group=3, pads=[0,0,1,1], strides=[2,2]", "h,w", "chosen  algorithm=depthwise"),
+    ((64, 32, 3, 3), "group=2, pads=[1,1,1,1]", "h,w", "chosen  algorithm=winograd"),
+    ((64, 64, 11), "pads=[5,5]", "w", "chosen  algorithm=winograd"),
     ((150, 150, 3), "pads=[1,1]", "w", "chosen  algorithm=winograd"),
     ((64, 64, 4), "pads=[3,0], dilations=[2]", "w", "chosen  algorithm=winograd"),
     ((40, 33, 5), "pads=[6,6], dilations=[3]", "w", "chosen  algorithm=winograd"),
@@ -71,6 +74,19 @@ FORCED = [
     ((80, 19, 3, 3), 1, "pads=[1,1,1,1]", "kernels=1"),
     ((80, 19, 3, 3), 1, "pads=[1,1,1,1]", "kernels=3"),
     ((20, 16, 3, 3, 3), 1, "pads=[2,1,1,2,1,1], dilations=[2,1,1]", "kernels=1"),
+    ((60, 9, 3, 3), 3, "pads=[1,1,1,1]", "kernels=1"),
+    ((60, 9, 3, 3), 3, "pads=[1,1,1,1]", "kernels=3"),
+    ((160, 24, 3, 3, 3), 2, "pads=[1,1,1,1,1,1]", "kernels=1"),
+    ((20, 16, 11), 1, "pads=[20,10], dilations=[3]", "kernels=1 in-parts"),
+    ((34, 17, 21), 2, "pads=[0,20]", "kernels=3 in-parts"),
+    ((20, 16, 7, 1), 1, "pads=[3,0,3,2]", "kernels=1 in-parts"),
+    ((20, 16, 5, 5), 1, "pads=[2,4,2,4], dilations=[1,2]", "kernels=1"),
+    ((20, 16, 2, 9), 1, "pads=[1,3,0,5]", "kernels=1 in-parts"),
+    ((20, 16, 1, 3, 3), 1, "pads=[0,1,1,0,1,1]", "kernels=3"),
+    ((20, 16, 1, 3, 3), 1, "pads=[0,1,1,1,1,1]", "kernels=1"),
+    ((20, 16, 1, 5, 5), 1, "pads=[0,2,2,0,2,2]", "kernels=1"),
+    ((20, 16, 3, 1, 1), 1, "pads=[1,0,0,1,0,0]", "kernels=1"),
+    ((20, 16, 8, 1, 1), 1, "pads=[4,0,0,3,0,0]", "kernels=3 in-parts"),
 ]
 
 
@@ -90,7 +106,10 @@ def test_an_algorithm_at_any_size(tenon, shape, groups, attributes, plan, before
         mixed = Conv(x, mix) a = {before}
         c = Conv<group={groups}, {attributes}>(a, w) y = Relu(c) }}"""
     model = tenon.model(graph, constants)
-    artifact = tenon.compile(model, 3, "--plan", f"node=c {plan}")
+    flags = "--plan", f"node=c {plan}"
+    if "kernels" in plan:
+        assert "winograd_" in tenon.call("compile", model, "--emit", "graph", *flags).stdout
+    artifact = tenon.compile(model, 3, *flags)
     peer = onnxruntime.InferenceSession(model)
     least = 125 if shape[-1] == 127 else 2 * (shape[-1] == 4) + 2
     for sides in (1, 2, least), (5, 9, least + 70):

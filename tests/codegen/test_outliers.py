@@ -22,7 +22,12 @@ CONVOLUTIONS = {
     "4 taps, dilated": ((64, 64, 4), (6, 0), 2, (50,)),
     "6 taps down": ((48, 48, 6, 1), (2, 0, 3, 0), 1, (35, 3)),
     "7 taps, dilated": ((64, 64, 7), (9, 9), 3, (61,)),
+    "11 taps in parts": ((48, 48, 11), (5, 5), 1, (61,)),
+    "stack of lines": ((24, 20, 5, 5), (2, 2, 2, 2), 1, (9, 14)),
+    "slices as a batch": ((24, 20, 1, 3, 3), (0, 1, 1, 0, 1, 1), 1, (3, 7, 9)),
+    "slices as lines": ((24, 20, 3, 1, 1), (1, 0, 0, 1, 0, 0), 1, (11, 2, 3)),
 }
+STACKS = {"volume", "dilated volume", "stack of lines"}
 OUTLIERS = [8, 30, 150, 1e3, -1e4, 1e9, 3e30, np.inf, -np.inf, np.nan]
 
 
@@ -52,26 +57,34 @@ def disturbed(rng, channels, extents):
 def assert_undisturbed(tenon, weights, pads, dilation, x, *flags):
     rank = x.ndim - 2
     free = ",".join("?" * rank)
+    groups = x.shape[1] // weights.shape[1]
     graph = f"""g(float[n,{x.shape[1]},{free}] x) => (float[n,?,{free}] y)
-        {{ y = Conv<pads={list(pads)}, dilations={[dilation] * rank}>(x, w) }}"""
+        {{ y = Conv<group={groups}, pads={list(pads)}, dilations={[dilation] * rank}>(x, w) }}"""
     model = tenon.model(graph, {"w": weights})
     assert "winograd_" in tenon.call("compile", model, "--emit", "loops", *flags).stdout
     (y,) = tenon.run(tenon.compile(model, 3, *flags), x=x)
 
     fields = windows(x, weights.shape, pads, dilation)
     product = ["nchi,fci->nfh", "nchwij,fcij->nfhw", "ncdhwijk,fcijk->nfdhw"][rank - 1]
+
+    def convolve(fields, filters):
+        pairs = zip(np.split(fields, groups, 1), np.split(filters, groups), strict=True)
+        return np.concatenate([np.einsum(product, *pair, optimize=True) for pair in pairs], 1)
+
     with np.errstate(invalid="ignore"):
-        truth = np.einsum(product, fields, weights.astype("d"), optimize=True)
-        squares = np.einsum(product, fields**2, weights.astype("d") ** 2, optimize=True)
+        truth = convolve(fields, weights.astype("d"))
+        squares = convolve(fields**2, weights.astype("d") ** 2)
     finite = np.isfinite(truth)
     np.testing.assert_array_equal(y[~finite], truth[~finite])
-    scale = np.broadcast_to(np.sqrt(squares.max(axis=1, keepdims=True)), y.shape)
+    scale = np.broadcast_to(
+        np.sqrt(squares.max(1, keepdims=True, where=finite, initial=0)), y.shape
+    )
     assert (np.abs(y[finite] - truth[finite]) <= BOUND * scale[finite]).all()
 
 
 @pytest.mark.parametrize(
     ("name", "kernels"),
-    [(name, k) for name in CONVOLUTIONS for k in (1, 3) if k == 1 or "volume" not in name],
+    [(name, k) for name in CONVOLUTIONS for k in (1, 3) if k == 1 or name not in STACKS],
 )
 def test_outliers_stay_in_their_fields(tenon, name, kernels):
     shape, pads, dilation, extents = CONVOLUTIONS[name]
@@ -79,6 +92,14 @@ def test_outliers_stay_in_their_fields(tenon, name, kernels):
     weights = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype("f")
     x = disturbed(rng, shape[1], extents)
     assert_undisturbed(tenon, weights, pads, dilation, x, "--plan", f"kernels={kernels}")
+
+
+@pytest.mark.parametrize("kernels", [1, 3])
+def test_outliers_stay_in_their_groups(tenon, kernels):
+    rng = np.random.default_rng(5)
+    weights = rng.normal(size=(60, 12, 3, 3)).astype("f")
+    x = disturbed(rng, 36, (10, 11))
+    assert_undisturbed(tenon, weights, (1, 1, 1, 1), 1, x, "--plan", f"kernels={kernels}")
 
 
 def test_a_loud_channel_with_small_weights_hides_no_outlier(tenon):

@@ -2,7 +2,7 @@
 #include "ir/analysis/index_map.h"
 #include "ir/analysis/known.h"
 #include "ir/graph/memory_plan.h"
-#include "ir/graph/winograd.h"
+#include "ir/graph/winograd_form.h"
 #include "passes/rewrite.h"
 #include "tests/faults/faults.h"
 
@@ -215,8 +215,8 @@ TN_WRAP(void, tn_pass_simplify, tn_pass_context *context, tn_region *region) {
 
 // ---- Other passes, and a shape rule
 
-TN_WRAP(void, tn_winograd_for, const tn_node *conv, int tile, tn_winograd axes[2]) {
-  real_tn_winograd_for(conv, tile, axes);
+TN_WRAP(void, tn_winograd_for, const tn_winograd_form *form, int tile, tn_winograd axes[2]) {
+  real_tn_winograd_for(form, tile, axes);
   if (tn_fault_is("short-winograd-constant")) axes[1].weights.at[1][1] *= 1.002;
 }
 
