@@ -4,6 +4,7 @@
 
 #include "codegen/emit/lanes.h"
 #include "ir/analysis/index_map.h"
+#include "plan/machine.h"
 
 typedef tn_winograd_tile tile;
 
@@ -309,6 +310,25 @@ static void point_at_window(const tile *t, block *pointers) {
           tn_loop_binary(l->b, TN_LOOP_AND, lines[0][i].is_inside, lines[1][j].is_inside));
 }
 
+// In columns. The hardware does not follow the short runs of a task's rows.
+static int prefetch_distance(const tile *t, const tn_value *images) {
+  int64_t period = t->w[1].size * t->w[1].dilation;
+  int64_t bytes = period * channels_of(images)->value * (int64_t)sizeof(float);
+  return (int)(period * ((TN_WINOGRAD_BYTES_AHEAD + bytes - 1) / bytes));
+}
+
+// The columns that a later tile adds to its neighbour's.
+static void prefetch_row(const tile *t, const tn_ref *pixels, const tn_dim *channel) {
+  tn_lowering *l = t->l;
+  const tn_value *x = t->operands.x;
+  const tn_dim *stride = tn_stride_of(l->frame, x, x->type.rank - 2);
+  if (!stride) return;
+  tn_ref ahead = tn_lower_dim(l, tn_dim_add(tn_lower_first_lane(l, tn_lower_in_lanes(l, channel)),
+                                            tn_dim_scale(stride, prefetch_distance(t, x))));
+  for (int j = t->w[1].taps - 1; j < t->w[1].span; j++)
+    tn_loop_prefetch(l->b, tn_loop_offset(l->b, pixels[j], ahead, sizeof(float)));
+}
+
 void tn_transform_input(const tile *t) {
   tn_lowering *l = t->l;
   const tn_winograd *w = t->w;
@@ -330,6 +350,7 @@ void tn_transform_input(const tile *t) {
         line[j] = tn_lower_load(l, TN_F32, pointers.at[i][j], s.index);
         if (is_guarded) add_square(l->b, &squares[part_of(t, i, j)], line[j]);
       }
+      prefetch_row(t, pointers.at[i], s.index);
       spread_line(l, &w[1], line, i, &half);
     }
     if (is_guarded) add_by_gain(t, s.index, squares, totals);
@@ -380,12 +401,14 @@ static void store_results(const tile *t) {
   }
   fill_in(result, along, index + 1);
   int lanes = tn_epilogue_width(l->frame, channels_of(result), 2 * TN_PANEL_WIDTH);
+  l->lookahead = (tn_lookahead){along[2], .steps = prefetch_distance(t, result)};
   for (tn_sweep s = tn_sweep_all(channels_of(result), lanes); tn_sweep_next(l, &s);) {
     index[result->type.rank - 1] = s.index;
     tn_lower_epilogue(l, t->node, index,
                       tn_lower_load(l, TN_F32, tn_lower_scratch(l, t->results),
                                     place_of_result(t, k[0], k[1], s.index)));
   }
+  l->lookahead.index = NULL;
   tn_lower_end(l);
   tn_lower_end(l);
 }
