@@ -144,6 +144,7 @@ void tn_run_pass(tn_pass_context *context, const tn_pass *pass) {
 void tn_run_pipeline(tn_pass_context *context) {
   tn_pipeline pipeline =
       tn_pipeline_at_level(context->graph->arena, context->pipeline, context->level);
+  if (context->planner) tn_size_bound_symbols(context->planner);
   for (int k = 0; k < pipeline.passes.count; k++) tn_run_pass(context, pipeline.passes.items[k]);
 }
 

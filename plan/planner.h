@@ -61,6 +61,8 @@ static inline int64_t tn_l2_bytes(const tn_planner *planner) {
 
 // ---- Likely sizes (sizes.c)
 
+// Gives each symbol that a `bind` computes from other sizes the value that it would get.
+void tn_size_bound_symbols(tn_planner *planner);
 // The value in the planner's scenario of a dimension that holds no index.
 double tn_likely(tn_planner *planner, const tn_dim *dim);
 // Likewise, and at least 1.

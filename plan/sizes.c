@@ -2,6 +2,8 @@
 // input does: it is a batch, an image's side or a length.
 #include <math.h>
 
+#include "base/values/element.h"
+#include "ir/evaluate/evaluate.h"
 #include "plan/planner.h"
 
 typedef enum role { LENGTH, BATCH, SIDE, VOLUME_SIDE } role;
@@ -66,6 +68,62 @@ static void size_new_symbols(tn_planner *planner) {
       tn_dim_evaluate(symbols.items[k]->limit, planner->sizes.values[s], NULL,
                       &planner->sizes.values[s][k]);
 }
+
+// ---- Sizes that a model works out from other sizes, in floats or however else
+
+typedef struct rehearsal {
+  int64_t *symbols;
+  tn_map values;  // By id: the tensor, where it is small and follows from the sizes.
+} rehearsal;
+
+static const tn_tensor *rehearsed(const rehearsal *r, const tn_value *value) {
+  return tn_map_get(&r->values, &value->id, sizeof value->id);
+}
+
+static void rehearse_node(rehearsal *r, const tn_node *node) {
+  enum { MOST_ELEMENTS = 64 };
+  const tn_value *value = tn_node_result(node);
+  int64_t count = tn_type_static_count(&value->type);
+  if (count < 0 || count > MOST_ELEMENTS) return;
+  tn_arena *arena = r->values.arena;
+  tn_tensor *inputs = TN_NEW_ARRAY(arena, tn_tensor, node->inputs.count);
+  for (int k = 0; k < node->inputs.count; k++) {
+    const tn_tensor *input = rehearsed(r, tn_node_input(node, k));
+    if (!input) return;
+    inputs[k] = *input;
+  }
+  tn_tensor *result = TN_NEW(arena, tn_tensor);
+  if (tn_evaluate_node_at(node, r->symbols, inputs, result, arena))
+    *tn_map_place(&r->values, &value->id, sizeof value->id) = result;
+}
+
+static void rehearse(rehearsal *r, const tn_region *region) {
+  for (int n = 0; n < region->nodes.count; n++) {
+    const tn_node *node = region->nodes.items[n];
+    if (node->op == TN_OP_BIND) {
+      const tn_tensor *size = rehearsed(r, tn_node_input(node, 0));
+      if (size)
+        r->symbols[node->attributes.binds.items[0]->value] =
+            tn_element_as_int(size->dtype, size->data, 0);
+    } else if (tn_node_kind(node) == TN_CONTROL) {
+      for (int k = 0; k < tn_ops[node->op].regions; k++) rehearse(r, node->regions[k]);
+    } else if (tn_node_kind(node) <= TN_FOLD && node->op != TN_OP_RANDOM) {
+      rehearse_node(r, node);
+    }
+  }
+}
+
+void tn_size_bound_symbols(tn_planner *planner) {
+  size_new_symbols(planner);
+  if (planner->sizes.count == planner->graph->main->binds.count) return;
+  for (int s = 0; s < TN_SCENARIOS; s++) {
+    tn_arena *scratch = tn_arena_child(planner->graph->arena);
+    rehearse(&(rehearsal){planner->sizes.values[s], {.arena = scratch}}, planner->graph->main);
+    tn_arena_destroy(scratch);
+  }
+}
+
+// ---- Questions
 
 double tn_likely(tn_planner *planner, const tn_dim *dim) {
   if (tn_dim_is_constant(dim)) return (double)dim->value;

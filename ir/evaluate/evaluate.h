@@ -43,9 +43,15 @@ typedef struct tn_evaluation {
 void tn_evaluate(const tn_graph *graph, const tn_evaluation *how, const tn_tensor *inputs,
                  tn_tensor *outputs, tn_arena *arena);
 
-// Computes the one result of a node that names no symbol and is neither random, fused nor
-// control. Returns false, with no failure raised, where running it would be an error.
-bool tn_evaluate_node(const tn_node *node, const tn_tensor *inputs, tn_tensor *result,
-                      tn_arena *arena);
+// Computes the one result of a node that is neither random, fused nor control, given the value of
+// each symbol. Returns false, with no failure raised, where running it would be an error.
+bool tn_evaluate_node_at(const tn_node *node, const int64_t *symbols, const tn_tensor *inputs,
+                         tn_tensor *result, tn_arena *arena);
+
+// For a node that names no symbol.
+static inline bool tn_evaluate_node(const tn_node *node, const tn_tensor *inputs, tn_tensor *result,
+                                    tn_arena *arena) {
+  return tn_evaluate_node_at(node, NULL, inputs, result, arena);
+}
 
 #endif

@@ -96,10 +96,10 @@ static void run_lone_step(void *argument) {
   tn_step_compute(step);
 }
 
-bool tn_evaluate_node(const tn_node *node, const tn_tensor *inputs, tn_tensor *result,
-                      tn_arena *arena) {
+bool tn_evaluate_node_at(const tn_node *node, const int64_t *symbols, const tn_tensor *inputs,
+                         tn_tensor *result, tn_arena *arena) {
   tn_arena *scratch = tn_arena_child(arena);
-  lone_step lone = {{.node = node, .inputs = inputs, .result = result, .scratch = scratch}, arena};
+  lone_step lone = {{node, inputs, result, symbols, .scratch = scratch}, arena};
   tn_diag *diag = tn_arena_diag(arena);
   tn_status status = tn_try(diag, run_lone_step, &lone);
   diag->status = TN_OK;

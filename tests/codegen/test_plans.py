@@ -36,6 +36,25 @@ def assert_agrees(tenon, model, flags, *cases):
             np.testing.assert_array_equal(shared, ours)
 
 
+def test_a_size_that_is_computed_in_floats_is_planned_for(tenon):
+    """As the "same" padding of TensorFlow's models is, when PyTorch exports them."""
+    graph = """g(float[1,8,h,w] x) => (float[1,8,?,?] y) {{
+        s = Shape(x) {} pads = Concat<axis=0>(none, odd) padded = Pad(x, pads) y = Conv(padded, k) }}"""
+    in_floats = "f = Cast<to=1>(s) m = Mod<fmod=1>(f, steps) odd = Cast<to=7>(m)"
+    in_integers = "i = Cast<to=7>(steps) odd = Mod(s, i)"
+    constants = {
+        "none": np.zeros(4, "q"),
+        "steps": np.float32([1, 1, 3, 3]),
+        "k": noise(8, 8, 1, 1),
+    }
+    plans = [
+        tenon.call("compile", tenon.model(graph.format(pads), constants), "--emit", "plan").stdout
+        for pads in (in_floats, in_integers)
+    ]
+    bound, known = (re.search(r"algorithm=direct\s+(cycles .*)", plan)[1] for plan in plans)
+    assert bound == known
+
+
 @pytest.fixture
 def deep(tenon):
     graph = "g(float[m,901] x) => (float[m,150] y) { p = MatMul(x, w) y = Relu(p) }"
