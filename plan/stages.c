@@ -220,6 +220,8 @@ static tn_cycles chained_cycles(tn_planner *planner, const tn_node_list *stages,
   bool is_resident = weight_bytes <= (double)tn_block_size(planner, TN_RESIDENT_BYTES);
   cycles.memory =
       tasks * weight_bytes / (is_resident ? TN_L2_BYTES_PER_CYCLE : TN_L3_BYTES_PER_CYCLE);
+  // A few rows of an image fill the tiles less well, and their products are not paired.
+  if (weight_bytes > 0) cycles.overhead = cycles.arithmetic * tn_percent(TN_STAGE_LOSS);
   // What is passed on still goes through L2.
   for (int n = 0; n < stages->count - 1 && weight_bytes > 0; n++)
     cycles.memory +=

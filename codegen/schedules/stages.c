@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "ir/analysis/index_map.h"
 #include "ir/graph/kv_cache.h"
 
 static const tn_node_list *stages_of(const tn_frame *chain) {
@@ -95,13 +96,17 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   const tn_node_list *stages = stages_of(l->frame);
   const tn_dim *counts[TN_MAX_RANK], *task[TN_MAX_RANK];
   tn_count_stage_tasks(stages, plan->mc, counts);
-  tn_ref has_run = tn_loop_variable(l->b, tn_loop_int(l->b, 0));
+  tn_ref next_task = tn_lower_progress(l);
   tn_lower_for_task_grid(l, counts, plan->axis + 1, task);
-  // A thread takes its tasks in runs, so all but the first of a run find the block before theirs.
-  const tn_dim *continues = tn_lower_counter(l, tn_number(l, 2), tn_loop_get(l->b, has_run));
+  // A thread takes most of its tasks in order, and so finds the block before theirs.
+  const tn_dim *number = tn_index_flatten(l->graph->dims, counts, plan->axis + 1, task);
+  tn_ref is_next = tn_loop_binary(l->b, TN_LOOP_EQ, tn_loop_load(l->b, TN_I64, 1, next_task, 0),
+                                  tn_lower_dim(l, number));
+  const tn_dim *continues =
+      tn_lower_counter(l, tn_number(l, 2), tn_loop_convert(l->b, is_next, TN_I64));
   if (plan->axis >= 0)
     continues = tn_dim_and(continues, tn_dim_lt(tn_number(l, 0), task[plan->axis]));
-  tn_loop_set(l->b, has_run, tn_loop_int(l->b, 1));
+  tn_loop_store(l->b, next_task, tn_lower_dim(l, tn_dim_offset(number, 1)), 0);
 
   const tn_stage_box *boxes = tn_stage_boxes(l->arena, stages, plan->mc, task);
   tn_view *views = TN_NEW_ARRAY(l->arena, tn_view, stages->count);
