@@ -275,6 +275,13 @@ static void sum_tile(tn_gemm *g, row_block block, const tn_dim *number, const tn
   for (int open = 0; wide.narrow[0] && open < 2; open++) tn_lower_end(l);
 }
 
+// Such weights stay in the cache, and the rows pass by them faster than the hardware fetches.
+static bool has_few_weights(const tn_gemm *g) {
+  const tn_dim *weights = tn_dim_mul(tn_contraction_steps(g->products),
+                                     tn_dim_scale(tiles_before(g, g->count), g->plan->nr));
+  return tn_dim_range(weights).high <= TN_FEW_WEIGHTS;
+}
+
 static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) {
   tn_lowering *l = g->l;
   const tn_plan *plan = g->plan;
@@ -286,8 +293,10 @@ static void emit_column(tn_gemm *g, row_block block, const tn_dim *column_tile) 
     point_at_panels(g, column_tile);
     const tn_dim *next = tn_dim_scale(tn_panel_stride(c), g->tile.panel_count);
     if (l->backward) next = tn_dim_select(l->backward, tn_dim_scale(next, -1), next);
-    tn_start_prefetching(l, &g->tile, tn_panel_stride(c), block.most, next,
-                         tn_contraction_steps(c));
+    if (!has_few_weights(g) ||
+        !tn_start_prefetching_rows(l, &g->tile, tn_dim_scale(block.first, plan->mr)))
+      tn_start_prefetching(l, &g->tile, tn_panel_stride(c), block.most, next,
+                           tn_contraction_steps(c));
   }
   if (plan->microkernel->pack_rhs) plan->microkernel->pack_rhs(l, &g->tile);
   sum_tile(g, block, for_each_tile(g, block), column_tile);

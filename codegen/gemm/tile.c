@@ -3,6 +3,7 @@
 #include "codegen/emit/elementwise.h"
 #include "codegen/gemm/microkernel.h"
 #include "codegen/gemm/packing.h"
+#include "ir/analysis/index_map.h"
 
 int tn_tile_lanes(const tn_machine *machine, const tn_contraction *c) {
   int lanes = machine->vector_bytes / tn_dtype_size(c->sum_dtype);
@@ -106,12 +107,40 @@ void tn_start_prefetching(tn_lowering *l, tn_tile *tile, const tn_dim *panel_str
       l, c->interleaved.bits ? step : tn_dim_mul(step, tn_dim_lt(tn_number(l, 1), tiles)));
 }
 
+// Where the rows of `tile` start, if they all lie back to back in memory. Else 0.
+static tn_ref start_of_dense_rows(tn_lowering *l, const tn_tile *tile, const tn_dim *first_row) {
+  const tn_contraction *c = tile->contraction;
+  const tn_dim *rows = tn_contraction_rows(c), *row[TN_MAX_RANK], *tap[TN_MAX_RANK];
+  if (tn_type_static_count(&c->taps) != 1 || c->bordered) return 0;
+  for (int axis = 0; axis < c->taps.rank; axis++) tap[axis] = tn_number(l, 0);
+  const tn_dim *number = tn_lower_counter(l, rows, tn_lower_dim(l, first_row));
+  tn_index_unflatten(c->rows.dims, c->rows.rank, number, row);
+  tn_location left = tn_contraction_left(c, tile->outer, row, tap, tn_number(l, 0)).location;
+  return tn_dim_stride(left.position, number) == c->depth ? tn_lower_address(l, c->sum_dtype, left)
+                                                          : 0;
+}
+
+bool tn_start_prefetching_rows(tn_lowering *l, tn_tile *tile, const tn_dim *first_row) {
+  tn_loop_builder *b = l->b;
+  tn_ref start = tile->plan->prefetches && !tile->plan->microkernel->lhs
+                     ? start_of_dense_rows(l, tile, first_row)
+                     : 0;
+  if (!start) return false;
+  tile->ahead =
+      tn_loop_variable(b, tn_loop_offset(b, start, tn_loop_int(b, TN_ROW_BYTES_AHEAD), 1));
+  tile->ahead_step =
+      tn_loop_int(b, (int64_t)tile->plan->mr * tn_dtype_size(tile->contraction->sum_dtype));
+  tile->stream_bytes = tn_loop_int(b, TN_CACHE_LINE);
+  tile->panel_bytes = 0;
+  return true;
+}
+
 // A line for each stream and four steps keeps up whenever two or more row tiles share the panels.
 void tn_prefetch_panels(const tn_tile_sums *t, int steps) {
   if (!t->tile->ahead) return;
   tn_loop_builder *b = t->l->b;
   tn_ref ahead = tn_loop_get(b, t->tile->ahead);
-  for (int panel = 0; panel < t->tile->panel_count; panel++) {
+  for (int panel = 0; panel < (t->tile->panel_bytes ? t->tile->panel_count : 1); panel++) {
     tn_ref request = panel ? tn_loop_offset(b, ahead, t->tile->panel_bytes, panel) : ahead;
     tn_loop_prefetch(b, request);
     tn_loop_prefetch(b, tn_loop_offset(b, request, t->tile->stream_bytes, 1));

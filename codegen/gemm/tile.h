@@ -60,7 +60,7 @@ typedef struct tn_tile {
   tn_ref ahead;
   tn_ref ahead_step;    // Its advance in bytes for each k.
   tn_ref stream_bytes;  // From the first stream of a panel to the second,
-  tn_ref panel_bytes;   // and to the next panel's.
+  tn_ref panel_bytes;   // and to the next panel's, if there is one.
 } tn_tile;
 
 // Where a step of the tile's tap lies in a panel.
@@ -80,6 +80,8 @@ tn_ref tn_listed_row(tn_lowering *l, const tn_tile *tile, const tn_dim *entry); 
 // `next` elements past the tile's first panel.
 void tn_start_prefetching(tn_lowering *l, tn_tile *tile, const tn_dim *panel_stride,
                           const tn_dim *tiles, const tn_dim *next, const tn_dim *steps);
+// Instead, the tiles from `first_row` on prefetch later rows. False unless those are one stream.
+bool tn_start_prefetching_rows(tn_lowering *l, tn_tile *tile, const tn_dim *first_row);
 
 // Computes `rows` rows, and the first `columns` of each. Rows past the contraction's last repeat
 // it, or hold anything.
