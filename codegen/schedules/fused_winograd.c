@@ -45,14 +45,18 @@ static layout lay_out(const tn_node *conv, int64_t tiles) {
   return s;
 }
 
+static bool is_stack(const tn_node *conv) {
+  return conv->attributes.sizes.count > 2;
+}
+
 typedef struct task {
   tn_lowering *l;
   const tn_plan *plan;
   layout layout;
   tn_winograd_tile tile;
   tn_ref inputs, sums;
-  const tn_dim *block, *slice;
-  const tn_dim *count;  // Of its tiles.
+  const tn_dim *slice;
+  const tn_dim *first, *count;  // Of its tiles.
 } task;
 
 static tn_ref advance(tn_lowering *l, tn_ref pointer, const tn_dim *count, int64_t elements) {
@@ -66,8 +70,8 @@ static tn_winograd_tile for_each_tile(const task *t, tn_ref planes, int64_t widt
   tn_lowering *l = t->l;
   const tn_dim *k = tn_lower_for(l, t->plan->mc, tn_number(l, 0), t->count), *index[3];
   const tn_dim *const *grid = t->layout.grid;
-  const tn_dim *number = tn_lower_named(l, tn_dim_product(l->graph->dims, grid, 3),
-                                        tn_dim_add(tn_dim_mul(t->block, t->plan->mc), k));
+  const tn_dim *number =
+      tn_lower_named(l, tn_dim_product(l->graph->dims, grid, 3), tn_dim_add(t->first, k));
   tn_index_unflatten(grid, 3, number, index);
   tn_winograd_tile tile = t->tile;
   tile.image = tn_lower_named(l, grid[0], index[0]);
@@ -99,12 +103,12 @@ static slice_read for_each_slice(const task *t) {
   return read;
 }
 
-// `held` says for each slot which block and slice it has.
+// `held` says for each slot which tiles and slice it has.
 static void transform_inputs(const task *t, tn_ref held) {
   tn_lowering *l = t->l;
   slice_read read = for_each_slice(t);
   const tn_dim *slices = tn_winograd_extent(&t->tile.operands.x->type, TN_STACK_AXIS);
-  tn_ref wanted = tn_lower_dim(l, tn_dim_add(tn_dim_mul(t->block, slices), read.slice));
+  tn_ref wanted = tn_lower_dim(l, tn_dim_add(tn_dim_mul(t->first, slices), read.slice));
   tn_lower_if(l,
               tn_loop_binary(l->b, TN_LOOP_NE, tn_lower_load(l, TN_I64, held, read.slot), wanted));
   tn_lower_store(l, held, read.slot, wanted);
@@ -175,6 +179,33 @@ static void multiply(const task *t) {
   tn_lower_end(l);
 }
 
+// Opens a loop over blocks of up to `mc` tiles. Outside a stack, threads share the tiles `mr` at a
+// time, so that a small image has work for all, and each makes blocks of those that it gets.
+static void for_each_block(task *t) {
+  tn_lowering *l = t->l;
+  const tn_dim *tiles = tn_dim_product(l->graph->dims, t->layout.grid, 3), *mc = t->plan->mc;
+  const tn_dim *end = tiles, *index[2];
+  const tn_type *result = &tn_node_result(t->plan->anchor)->type;
+  if (is_stack(t->plan->anchor)) {
+    const tn_dim *counts[] = {tn_dim_ceil_div(tiles, mc),
+                              tn_winograd_extent(result, TN_STACK_AXIS)};
+    tn_lower_for_task_grid(l, counts, 2, index);
+    t->first = tn_dim_mul(index[0], mc);
+    t->slice = index[1];
+  } else {
+    const tn_dim *mr = tn_number(l, t->plan->mr), *begin;
+    tn_lower_task_range(l, tn_dim_ceil_div(tiles, mr), &begin, &end);
+    begin = tn_dim_mul(begin, mr);
+    end = tn_dim_min(tn_dim_mul(end, mr), tiles);
+    const tn_dim *blocks = tn_dim_ceil_div(tn_dim_max(tn_dim_sub(end, begin), tn_number(l, 0)), mc);
+    t->first =
+        tn_lower_named(l, tiles, tn_dim_add(begin, tn_dim_mul(tn_lower_for_all(l, blocks), mc)));
+    t->slice = tn_number(l, 0);
+  }
+  t->tile.slice = t->slice;
+  t->count = tn_lower_named(l, tn_dim_offset(mc, 1), tn_dim_min(mc, tn_dim_sub(end, t->first)));
+}
+
 // `nc` is the most positions that are computed directly.
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   task t = {l, plan, lay_out(plan->anchor, plan->mc->value),
@@ -191,14 +222,7 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   tn_lower_end(l);
 
   const tn_type *result = &tn_node_result(plan->anchor)->type;
-  const tn_dim *tiles = tn_dim_product(l->graph->dims, s->grid, 3), *index[2];
-  const tn_dim *counts[] = {tn_dim_ceil_div(tiles, plan->mc),
-                            tn_winograd_extent(result, TN_STACK_AXIS)};
-  tn_lower_for_task_grid(l, counts, 2, index);
-  t.block = index[0];
-  t.slice = t.tile.slice = index[1];
-  t.count = tn_lower_named(l, tn_dim_offset(plan->mc, 1),
-                           tn_dim_min(plan->mc, tn_dim_sub(tiles, tn_dim_mul(t.block, plan->mc))));
+  for_each_block(&t);
   const tn_dim *has_planes =
       tn_dim_lt(plan->nc, tn_dim_product(l->graph->dims, result->dims, result->rank - 1));
   tn_lower_if(l, tn_lower_condition(l, has_planes));
@@ -246,7 +270,10 @@ static tn_cycles cost(tn_planning *p, const tn_plan *plan) {
   cycles.memory =
       tasks * tn_percent(TN_EXPOSED_TRAFFIC) *
       ((weights / TN_L2_BYTES_PER_CYCLE) + (far * (weights + scratch) / TN_L3_BYTES_PER_CYCLE));
-  cycles.overhead += tn_total(cycles) * tn_imbalance(tasks, tn_total(cycles));
+  cycles.overhead +=
+      tn_total(cycles) *
+      tn_imbalance(is_stack(plan->anchor) ? tasks : tn_likely_blocks(planner, tiles, plan->mr),
+                   tn_total(cycles));
   return cycles;
 }
 

@@ -141,7 +141,8 @@ static double overhead_of(const products *all, const tn_plan *plan, const extent
   double cycles =
       (tiles * e->depth_blocks * (TN_TILE_CYCLES + ((plan->kc ? 1 : taps) * TN_LOOP_CYCLES))) +
       (e->rows * e->column_tiles * runs * vectors);
-  if (c->bordered || (taps > 1 && !m->lhs)) cycles += e->rows * e->column_tiles * taps * TN_TAP_CYCLES;
+  if (c->bordered || (taps > 1 && !m->lhs))
+    cycles += e->rows * e->column_tiles * taps * TN_TAP_CYCLES;
   for (int k = 0; k < all->count; k++)
     cycles += e->rows * TN_EPILOGUE_CYCLES *
               tn_likely_blocks(all->p->planner, tn_column_count(&all->items[k]),
