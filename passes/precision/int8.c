@@ -91,22 +91,37 @@ static tn_value *centered(tn_builder *b, tn_quantized q, tn_dtype dtype) {
   return q.zero ? tn_sub(b, wide, tn_cast(b, q.zero, dtype)) : wide;
 }
 
-// For each row of the product, the sum of x - zx over its terms.
-static tn_value *sum_rows(tn_builder *b, const tn_node *product, tn_quantized x) {
-  const tn_type *result = &tn_node_result(product)->type;
-  int last = result->rank - 1;
-  tn_value *sums = tn_reduce(b, TN_OP_ADD, centered(b, x, TN_I32), 1U << last);
-  if (product->op == TN_OP_MATMUL) return sums;
-  const tn_attributes *a = &product->attributes;
+// For each position and group of a convolution, from the sums of each pixel's.
+static tn_value *sum_windows(tn_builder *b, const tn_node *conv, tn_value *sums) {
+  const tn_type *result = &tn_node_result(conv)->type;
+  const tn_attributes *a = &conv->attributes;
   const tn_dim *one = tn_extent(b, 1);
   tn_sliding axes[TN_MAX_RANK];
-  for (int axis = 0; axis <= last; axis++)
-    axes[axis] =
-        (tn_sliding){one, one, one, tn_extent(b, 0), axis < last ? result->dims[axis] : one};
-  for (int k = 0; k < last - 1; k++)
-    axes[1 + k] = (tn_sliding){tn_size(tn_node_input(product, 1), k), a->strides.items[k],
+  for (int axis = 0; axis < result->rank; axis++)
+    axes[axis] = (tn_sliding){one, one, one, tn_extent(b, 0), tn_size(sums, axis)};
+  for (int k = 0; k < result->rank - 2; k++)
+    axes[1 + k] = (tn_sliding){tn_size(tn_node_input(conv, 1), k), a->strides.items[k],
                                a->dilations.items[k], a->pads.items[k], result->dims[1 + k]};
   return tn_window(b, TN_OP_ADD, sums, axes);
+}
+
+// For each result, the sum of x - zx over its terms. Columns that share them may be broadcast.
+static tn_value *sum_rows(tn_builder *b, const tn_node *product, tn_quantized x) {
+  tn_value *terms = centered(b, x, TN_I32);
+  int last = terms->type.rank - 1;
+  if (product->op == TN_OP_MATMUL || product->attributes.groups == 1) {
+    tn_value *sums = tn_reduce(b, TN_OP_ADD, terms, 1U << last);
+    return product->op == TN_OP_MATMUL ? sums : sum_windows(b, product, sums);
+  }
+  const tn_dim *groups = tn_extent(b, product->attributes.groups), *map[TN_MAX_RANK];
+  tn_type split = tn_type_of(terms), result = tn_type_of(tn_node_result(product));
+  split.dims[split.rank++] = tn_dim_div(split.dims[last], groups);
+  split.dims[last] = groups;
+  tn_axes within = 1U << (last + 1);
+  tn_value *sums = tn_reduce(b, TN_OP_ADD, tn_emit_reshape(b, terms, &split), within);
+  tn_type_indices(&result, map);
+  map[last] = tn_dim_div(map[last], tn_dim_div(result.dims[last], groups));
+  return tn_reindex(b, sum_windows(b, product, tn_squeeze(b, sums, within)), &result, map, NULL);
 }
 
 tn_int8_product tn_multiply_in_int8(tn_builder *b, tn_node *product) {
@@ -120,9 +135,7 @@ tn_int8_product tn_multiply_in_int8(tn_builder *b, tn_node *product) {
   } else {
     if (w.zero && tn_int8_form_of(product).is_depthwise)
       w = (tn_quantized){centered(b, w, TN_I16), .scale = w.scale};
-    if ((w.zero && product->attributes.groups > 1) ||
-        tn_algorithm_of(b, product, true).algorithm != TN_INT8)
-      return (tn_int8_product){0};
+    if (tn_algorithm_of(b, product, true).algorithm != TN_INT8) return (tn_int8_product){0};
     tn_value *fill = x.zero ? tn_emit_reshape(b, x.zero, &(tn_type){.dtype = TN_U8})
                             : tn_scalar_int(b, TN_U8, 0);
     sums = tn_convolve_in_int8(b, product, x.integers, fill, w.integers);

@@ -81,6 +81,28 @@ def test_padding_stands_for_the_zero_point(tenon, channels, taps, stride, pad, d
 
 
 @pytest.mark.parametrize(
+    ("groups", "channels", "filters", "taps"), [(4, 48, 32, 1), (3, 20, 21, 3), (8, 8, 4, 3)]
+)
+def test_each_group_takes_off_its_own_sum(tenon, groups, channels, filters, taps):
+    """Dynamic quantization gives the weights a zero point."""
+    w = draw(np.uint8, groups * filters, channels, taps, taps)
+    model = tenon.model(
+        f"""g(uint8[n,{groups * channels},h,w] x, uint8 zero) => (int32[n,?,?,?] y)
+            <uint8 w_zero = {{119}}> {{
+            y = ConvInteger<group={groups}, pads={[taps // 2] * 4}>(x, weights, zero, w_zero) }}""",
+        {"weights": w},
+    )
+    flags = "--plan", "algorithm=int8"
+    with Session(tenon.compile(model, 3, *flags)) as session:
+        for batch, height, width in (1, 1, 1), (2, 5, 9):
+            x = draw(np.uint8, batch, groups * channels, height, width)
+            parts = np.split(np.int64(x) - 7, groups, 1), np.split(np.int64(w) - 119, groups)
+            sums = [convolve(*pair, 1, taps // 2, 1) for pair in zip(*parts, strict=True)]
+            (y,) = session.run({"x": x, "zero": np.uint8(7)})
+            assert_close(y, np.int32(np.concatenate(sums, 1)))
+
+
+@pytest.mark.parametrize(
     ("axis", "size", "on_bytes"), [(1, 0.01, True), (0, 0.01, False), (1, 1e-25, False)]
 )
 def test_scales_move_only_past_sums_that_they_are_constant_in(tenon, axis, size, on_bytes):
