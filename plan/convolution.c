@@ -220,10 +220,11 @@ static tn_cycles form_cycles(tn_planner *planner, const sizes *s, const tn_winog
   tiling t = tiling_of(planner, s, form, axes);
   double planes = axes[0].span * axes[1].span, tiles = t.slices * t.tiles;
   double stack = tn_is_stack(form) ? (double)form->axes[0].taps : 1;
-  double weights = planes * stack * s->groups * s->channels * in_panels(s->filters),
+  double channels = tn_likely_extent(planner, form->input.dims[form->input.rank - 1]),
+         filters = s->groups * s->filters;
+  double weights = planes * stack * channels * in_panels(s->filters),
          bytes = weights * sizeof(float);
   double arithmetic = tiles * weights / product_rate(s);
-  double channels = s->groups * s->channels, filters = s->groups * s->filters;
   double moved = tiles * planes * (channels + filters) / s->peak;
   bool is_image = axes[0].span > 1 && axes[1].span > 1;
   if (plan.algorithm == TN_WINOGRAD)
@@ -233,7 +234,7 @@ static tn_cycles form_cycles(tn_planner *planner, const sizes *s, const tn_winog
   tn_cycles cycles = with_weights(
       arithmetic, moved * (is_image ? TN_FUSED_WINOGRAD_IMAGE_COST : TN_FUSED_WINOGRAD_LINE_COST),
       bytes);
-  cycles.overhead += arithmetic / s->channels * TN_FUSED_WINOGRAD_SUM_COST;
+  cycles.overhead += arithmetic * s->groups / channels * TN_FUSED_WINOGRAD_SUM_COST;
   // Each task reads all the weights.
   if (bytes > planner->machine.l2_bytes * tn_percent(TN_FUSED_WINOGRAD_SHARE_OF_L2))
     cycles.memory += t.slices * ceil(t.tiles / TN_USUAL_WINOGRAD_TILES) * bytes /

@@ -32,15 +32,29 @@ static bool is_pointwise(const tn_winograd_form *f, int k) {
          tn_dim_equal(f->input.dims[1 + k], f->result.dims[1 + k]) == TN_YES;
 }
 
+// Of the input and the result: `first` with the next.
+static void merge_extents(tn_winograd_form *f, int first) {
+  for (int side = 0; side < 2; side++) {
+    tn_type *type = side ? &f->result : &f->input;
+    type->dims[first] = tn_dim_mul(type->dims[first], type->dims[first + 1]);
+    for (int axis = first + 1; axis < type->rank - 1; axis++)
+      type->dims[axis] = type->dims[axis + 1];
+    type->rank--;
+  }
+}
+
 // With the axis before it, which for the first is the batch.
 static void merge_axis(tn_winograd_form *f, int k) {
   memmove(&f->axes[k], &f->axes[k + 1], (size_t)(spatial_of(f) - k - 1) * sizeof *f->axes);
-  for (int side = 0; side < 2; side++) {
-    tn_type *type = side ? &f->result : &f->input;
-    type->dims[k] = tn_dim_mul(type->dims[k], type->dims[k + 1]);
-    for (int axis = k + 1; axis < type->rank - 1; axis++) type->dims[axis] = type->dims[axis + 1];
-    type->rank--;
-  }
+  merge_extents(f, k);
+}
+
+// Whether the filter lies over the whole of the last axis, and only there.
+static bool covers_last_axis(const tn_winograd_form *f) {
+  int last = spatial_of(f);
+  const filter_axis *a = &f->axes[last - 1];
+  return last > 1 && a->dilation == 1 && tn_dim_is(a->pad, 0) &&
+         tn_dim_is(f->input.dims[last], a->taps) && tn_dim_is(f->result.dims[last], 1);
 }
 
 static void stack_rows(tn_winograd_form *f) {
@@ -84,6 +98,7 @@ bool tn_winograd_form_of(const tn_node *node, tn_winograd_form *form) {
   for (int k = 0; k < spatial_of(form); k++)
     form->axes[k] = (filter_axis){tn_node_input(node, 1)->type.dims[k]->value,
                                   a->dilations.items[k]->value, a->pads.items[k]};
+  if (a->groups == 1 && covers_last_axis(form)) merge_extents(form, spatial_of(form));
   if (tn_is_stack(form) && is_pointwise(form, 0)) merge_axis(form, 0);
   if (tn_is_stack(form) && is_pointwise(form, 1) && is_pointwise(form, 2)) merge_axis(form, 2);
   if (spans_image(form) && !is_three_by_three(form)) {

@@ -2,6 +2,7 @@
 //
 //   1 x 3 x 3    the slices of a volume are a batch of images
 //   3 x 1 x 1    its rows and columns are one axis
+//   3 x 300      over an input that is 300 wide, such as a text's embeddings, those are channels
 //   5 x 5        an image is a stack of lines, since only 3 x 3 is accurate along two axes
 //   11           a long filter is the sum of shorter parts, here of 5 and 6 taps
 #ifndef TENON_IR_GRAPH_WINOGRAD_FORM_H

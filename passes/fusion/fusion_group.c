@@ -28,6 +28,7 @@ typedef struct demand {
   bool is_packed;        // Or by an interleaved one, which takes any view and any cheap conversion.
   bool is_read_by_pixel;  // By a convolution that finds each pixel by itself.
   bool needs_memory;      // Its user does not compute it on demand.
+  bool is_narrow;         // A few elements at a time, which leaves most lanes idle.
   bool decided;
 } demand;
 
@@ -72,6 +73,13 @@ static bool interleaves_few(const tn_node *view) {
          tn_dim_range(type->dims[type->rank - 1]).high < TN_LEAST_LANES;
 }
 
+// Whether it is a concat's part whose rows are much shorter than a vector, as of a point's axes.
+static bool is_narrow_part(const tn_node *user, const tn_value *part) {
+  int last = part->type.rank - 1;
+  return user->op == TN_OP_CONCAT && user->attributes.axis == last &&
+         tn_dim_range(part->type.dims[last]).high < TN_PANEL_WIDTH / 2;
+}
+
 static bool is_read_twice(const tn_node *user, int k) {
   for (int other = 0; other < k; other++)
     if (tn_node_input(user, other) == tn_node_input(user, k)) return true;
@@ -113,6 +121,7 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
   demand d = {.value = tn_node_input(user, k), .how_often = own.how_often, .frame = user};
   const tn_type *result = &tn_node_result(user)->type;
   d.nested_views = own.nested_views + nesting_of(user);
+  d.is_narrow = own.is_narrow || is_narrow_part(user, d.value);
   bool once = false;
   if ((tn_is_lookup(user) && k == 0) || (user->op == TN_OP_BLOCK_MASK && k == 1)) {
     d.needs_memory = true;
@@ -162,6 +171,7 @@ static void add_demand(group *g, demand added) {
     d->is_packed |= added.is_packed;
     d->is_read_by_pixel |= added.is_read_by_pixel;
     d->needs_memory |= added.needs_memory;
+    d->is_narrow |= added.is_narrow;
     return;
   }
   TN_PUSH(g->arena, g->demands, added);
@@ -315,6 +325,8 @@ static const char *obstacle(const group *g, const demand *d) {
     return "it is needed in more than one place";
   if (tn_node_kind(node) >= TN_UPDATE) return "it cannot be computed one element at a time";
   if (d->how_often == REPEATEDLY) return repeated;
+  if (d->is_narrow && tn_ops[node->op].cost >= TN_KEPT_COST)
+    return "it is dear, and would be computed a few elements at a time";
   if (node->op == TN_OP_RESHAPE) return NULL;
   if (tn_node_kind(node) >= TN_FOLD) return fold_obstacle(g, node, d);
   if (node->op == TN_OP_CONCAT && joins_in_place(g, node)) return "its parts are written in place";

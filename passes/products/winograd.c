@@ -153,7 +153,9 @@ static tn_value *weights_of(tn_builder *b, const tn_node *conv, const tn_winogra
   tn_value *weights = tn_node_input(conv, 1);
   tn_type type = {TN_F32, .rank = form->result.rank};
   for (int k = 0; k < type.rank - 2; k++) type.dims[k] = tn_extent(b, whole.axes[k].taps);
-  for (int k = 1; k <= 2; k++) type.dims[type.rank - k] = tn_size(weights, weights->type.rank - k);
+  type.dims[type.rank - 2] =
+      tn_dim_div(form->input.dims[type.rank - 1], tn_extent(b, conv->attributes.groups));
+  type.dims[type.rank - 1] = form->result.dims[type.rank - 1];
   return tn_slice(b, tn_emit_reshape(b, weights, &type), form->long_axis,
                   tn_extent(b, form->first_tap), tn_extent(b, form->axes[form->long_axis].taps),
                   tn_extent(b, 1));

@@ -117,6 +117,19 @@ def test_an_algorithm_at_any_size(tenon, shape, groups, attributes, plan, before
         assert_close(tenon.run(artifact, x=x)[0], peer.run(None, {"x": x})[0], atol=1e-4)
 
 
+@pytest.mark.parametrize("kernels", [1, 3])
+def test_a_filter_as_wide_as_its_input(tenon, kernels):
+    """As over a text's embeddings."""
+    rng = np.random.default_rng(0)
+    graph = "g(float[n,2,h,30] x) => (float[n,20,?,1] y) { y = Conv<pads=[1,0,2,0]>(x, k) }"
+    model = tenon.model(graph, {"k": rng.normal(0, 0.1, (20, 2, 4, 30)).astype("f")})
+    artifact = tenon.compile(model, 3, "--plan", f"kernels={kernels}")
+    peer = onnxruntime.InferenceSession(model)
+    for batch, length in (1, 1), (3, 41):
+        x = rng.normal(size=(batch, 2, length, 30)).astype("f")
+        assert_close(tenon.run(artifact, x=x)[0], peer.run(None, {"x": x})[0], atol=1e-4)
+
+
 def test_an_infinite_weight_meets_the_padding(tenon):
     """As in ONNX's reference, zero times infinity is NaN, so no tap may be skipped."""
     weights = np.ones((32, 32, 3, 3), "f")
