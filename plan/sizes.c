@@ -107,7 +107,8 @@ static void rehearse(rehearsal *r, const tn_region *region) {
             tn_element_as_int(size->dtype, size->data, 0);
     } else if (tn_node_kind(node) == TN_CONTROL) {
       for (int k = 0; k < tn_ops[node->op].regions; k++) rehearse(r, node->regions[k]);
-    } else if (tn_node_kind(node) <= TN_FOLD && node->op != TN_OP_RANDOM) {
+    } else if ((tn_node_kind(node) <= TN_MOVEMENT && node->op != TN_OP_RANDOM) ||
+               node->op == TN_OP_REDUCE) {
       rehearse_node(r, node);
     }
   }
