@@ -276,6 +276,12 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
   }
 }
 
+// Equal operands meet a tie together, and moves at random would never leave them all as they are.
+// So one pair of samples in four moves only the sums.
+static bool stays(const tn_node *node, uint64_t sample) {
+  return tn_node_kind(node) == TN_ELEMENTWISE && sample / 2 % 4 == 3;
+}
+
 void tn_step_round(const tn_step *step, const tn_latitude *latitude, uint64_t count) {
   const tn_node *node = step->node;
   for (int k = 0; k < node->results.count; k++) {
@@ -283,7 +289,7 @@ void tn_step_round(const tn_step *step, const tn_latitude *latitude, uint64_t co
     int64_t elements = tn_tensor_count(result);
     if (result->dtype != TN_F64 || !elements) continue;
     // Samples come in pairs that move every element opposite ways.
-    if (tn_has_latitude(node, latitude->is_foreign))
+    if (tn_has_latitude(node, latitude->is_foreign) && !stays(node, latitude->sample))
       move(step, latitude, result, tn_random_mix(latitude->sample / 2, count + (uint64_t)k));
     if (node->results.items[k]->type.dtype != TN_F32) continue;
     double *data = result->data;

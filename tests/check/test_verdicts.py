@@ -97,6 +97,20 @@ def test_a_step_at_a_tie_is_told_from_a_step_elsewhere(tenon):
     tenon.call("check", model, *x, "--against", quantized_convolution(tenon, 1), status=1)
 
 
+def test_a_tie_that_only_another_tie_leads_to(tenon):
+    """1 / 0.08 is 12.5. Only if all 64 round down is a sum 2,500, and so the result 7.5."""
+    weights = np.random.default_rng(0).integers(-20, 0, (64, 32), np.int8)
+    model = tenon.model(
+        """g(float[1,64] x) => (int8[1,32] y) <float s = {0.08}, float t = {0.003}, int8 z = {0}> {
+            q = QuantizeLinear(x, s) a = DequantizeLinear(q, s) b = DequantizeLinear(weights, t)
+            both = Mul(s, t) c = DequantizeLinear(bias, both)
+            sums = Gemm(a, b, c) y = QuantizeLinear(sums, s, z) }""",
+        {"weights": weights, "bias": np.int32(2500 - 12 * weights.sum(0))},
+    )
+    x = tenon.arguments({"x": np.ones((1, 64), np.float32)})
+    assert check(tenon, model, *x)["verdict"] == "ill-conditioned"
+
+
 def test_the_tangent_of_a_huge_product_may_be_anything(tenon):
     model = tenon.model("""g(float[4000,20] x) => (float[4000,1] y) <int64[1] axis = {1}> {
         p = ReduceProd(x, axis) y = Tan(p) }""")
