@@ -99,7 +99,7 @@ def test_a_step_at_a_tie_is_told_from_a_step_elsewhere(tenon):
 
 def test_a_tie_that_only_another_tie_leads_to(tenon):
     """1 / 0.08 is 12.5. Only if all 64 round down is a sum 2,500, and so the result 7.5."""
-    weights = np.random.default_rng(0).integers(-20, 0, (64, 32), np.int8)
+    weights = np.random.default_rng(0).integers(-4, 0, (64, 32), np.int8)
     model = tenon.model(
         """g(float[1,64] x) => (int8[1,32] y) <float s = {0.08}, float t = {0.003}, int8 z = {0}> {
             q = QuantizeLinear(x, s) a = DequantizeLinear(q, s) b = DequantizeLinear(weights, t)
