@@ -33,11 +33,14 @@ void tn_step_reduce(const tn_step *step) {
                    out->shape[axis]);
   const tn_number *elements = load_input(step);
   tn_number *totals = start_totals(step);
-  int64_t index[TN_MAX_RANK] = {0};
-  for (int64_t i = 0, count = tn_tensor_count(x); i < count; i++) {
-    tn_number *total = &totals[tn_broadcast_position(out, index)];
-    *total = combine(step, *total, elements[i]);
-    tn_next_index(index, x->shape, x->rank);
+  int last = x->rank - 1;
+  int64_t index[TN_MAX_RANK] = {0}, width = x->rank ? x->shape[last] : 1;
+  int64_t stride = x->rank && out->shape[last] != 1;
+  for (int64_t row = 0, count = tn_tensor_count(x); row < count; row += width) {
+    tn_number *first = &totals[tn_broadcast_position(out, index)];
+    for (int64_t k = 0; k < width; k++)
+      first[k * stride] = combine(step, first[k * stride], elements[row + k]);
+    tn_next_index(index, x->shape, last);
   }
   tn_numbers_store(totals, out, 0, tn_tensor_count(out));
 }

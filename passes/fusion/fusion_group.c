@@ -29,6 +29,7 @@ typedef struct demand {
   bool is_read_by_pixel;  // By a convolution that finds each pixel by itself.
   bool needs_memory;      // Its user does not compute it on demand.
   bool is_narrow;         // A few elements at a time, which leaves most lanes idle.
+  bool is_parameter;      // See takes_parameters().
   bool decided;
 } demand;
 
@@ -80,6 +81,13 @@ static bool is_narrow_part(const tn_node *user, const tn_value *part) {
          tn_dim_range(part->type.dims[last]).high < TN_PANEL_WIDTH / 2;
 }
 
+// Whether its scalars may be a quantized layer's scales and zero points. As operands rather than
+// literals, those let the layers share their code.
+static bool takes_parameters(const group *g, const tn_node *user) {
+  return g->product && tn_node_result(g->product)->type.dtype == TN_I32 &&
+         (user->op == TN_OP_MUL || user->op == TN_OP_ADD || user->op == TN_OP_SUB);
+}
+
 static bool is_read_twice(const tn_node *user, int k) {
   for (int other = 0; other < k; other++)
     if (tn_node_input(user, other) == tn_node_input(user, k)) return true;
@@ -122,6 +130,7 @@ static demand demand_of(const group *g, const tn_node *user, demand own, int k) 
   const tn_type *result = &tn_node_result(user)->type;
   d.nested_views = own.nested_views + nesting_of(user);
   d.is_narrow = own.is_narrow || is_narrow_part(user, d.value);
+  d.is_parameter = takes_parameters(g, user);
   bool once = false;
   if ((tn_is_lookup(user) && k == 0) || (user->op == TN_OP_BLOCK_MASK && k == 1)) {
     d.needs_memory = true;
@@ -172,6 +181,7 @@ static void add_demand(group *g, demand added) {
     d->is_read_by_pixel |= added.is_read_by_pixel;
     d->needs_memory |= added.needs_memory;
     d->is_narrow |= added.is_narrow;
+    d->is_parameter |= added.is_parameter;
     return;
   }
   TN_PUSH(g->arena, g->demands, added);
@@ -312,7 +322,7 @@ static const char *obstacle(const group *g, const demand *d) {
   if (d->is_packed && node->op != TN_OP_CONST)
     return node->op == TN_OP_REINDEX || converts(node) ? NULL : operand;
   if (node->op == TN_OP_CONST)
-    return tn_type_static_count(&d->value->type) == 1 ? NULL : "it is a weight";
+    return tn_type_static_count(&d->value->type) == 1 && !d->is_parameter ? NULL : "it is a weight";
   if (g->members.count >= MAX_GROUP_NODES || d->nested_views + nesting_of(node) > MAX_NESTED_VIEWS)
     return "the next kernel is as large as one may be";
   if (node->op == TN_OP_IOTA || is_mask_formula(g, d->value)) return NULL;

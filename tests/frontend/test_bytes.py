@@ -102,6 +102,19 @@ def test_each_group_takes_off_its_own_sum(tenon, groups, channels, filters, taps
             assert_close(y, np.int32(np.concatenate(sums, 1)))
 
 
+def test_layers_that_differ_only_in_their_scales_share_code(tenon):
+    layers = " ".join(
+        f"""s{k} = Constant<value = float {{{0.01 + k / 777}}}>()
+        w{k} = DequantizeLinear(weights{k}, s{k}) a{k} = DequantizeLinear(q{k}, s{k})
+        p{k} = MatMul(a{k}, w{k}) q{k + 1} = QuantizeLinear(p{k}, s{k})"""
+        for k in range(4)
+    )
+    weights = {f"weights{k}": draw(np.int8, 32, 32) for k in range(4)}
+    model = tenon.model(f"g(uint8[m,32] q0) => (uint8[m,32] q4) {{ {layers} }}", weights)
+    code = tenon.call("compile", model, "--emit", "llvm").stdout
+    assert len([line for line in code.splitlines() if "define" in line and "@gemm" in line]) == 1
+
+
 @pytest.mark.parametrize(
     ("axis", "size", "on_bytes"), [(1, 0.01, True), (0, 0.01, False), (1, 1e-25, False)]
 )
