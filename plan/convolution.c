@@ -42,6 +42,16 @@ double tn_share_inside(tn_planner *planner, const tn_node *conv, int rows) {
   return share;
 }
 
+// A signal is usually many times as long as a text, and is strided down long before it gets here.
+// But one whose large size is a few frames is a stream's.
+static double likely_line(tn_planner *planner, const tn_dim *extent) {
+  tn_scenario scenario = planner->scenario;
+  planner->scenario = TN_LARGE;
+  double least = fmin(fmax(tn_likely(planner, extent), TN_SHORT_LINE), TN_LIKELY_LINE);
+  planner->scenario = scenario;
+  return fmax(fmin(least, (double)tn_dim_range(extent).high), tn_likely_extent(planner, extent));
+}
+
 static sizes sizes_of(tn_planner *planner, const tn_node *conv) {
   const tn_type *weights = &tn_node_input(conv, 1)->type, *result = &tn_node_result(conv)->type;
   int spatial = result->rank - 2;
@@ -54,9 +64,7 @@ static sizes sizes_of(tn_planner *planner, const tn_node *conv) {
   s.inside = spatial > 1 ? tn_share_inside(planner, conv, TN_USUAL_TILE_ROWS) : 1;
   for (int axis = 0; axis < spatial; axis++) {
     const tn_dim *extent = result->dims[1 + axis];
-    // A signal may be many times as long as a text, and is strided down long before it gets here.
-    double least = spatial == 1 ? fmin(TN_LIKELY_LINE, (double)tn_dim_range(extent).high) : 1;
-    s.extents[axis] = fmax(least, tn_likely_extent(planner, extent));
+    s.extents[axis] = (spatial == 1 ? likely_line : tn_likely_extent)(planner, extent);
     s.positions *= s.extents[axis];
     s.inputs *= s.extents[axis] * tn_likely_extent(planner, conv->attributes.strides.items[axis]);
   }
