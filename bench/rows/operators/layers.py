@@ -99,6 +99,8 @@ def convolutions() -> Iterator[Case]:
         ("64 to 64, 1x1", 64, (64, 64, 1, 1), ""),
         ("64 to 64", 64, (64, 64, 3, 3), ""),
         ("32 groups of 4", 128, (128, 4, 3, 3), "group=32"),
+        ("2 groups of 64", 128, (256, 64, 3, 3), "group=2"),
+        ("48 to 64, 5x5", 48, (64, 48, 5, 5), ""),
         ("dilated", 64, (64, 64, 3, 3), "dilations=[6,6]"),
         ("depthwise 3x3", 96, (96, 1, 3, 3), "group=96"),
         ("depthwise 7x7", 96, (96, 1, 7, 7), "group=96"),
@@ -115,6 +117,13 @@ def convolutions() -> Iterator[Case]:
             n=56,
             w=56 if channels > 4 else 640,
         )
+    yield case(
+        "Conv 1-D, 11 taps",
+        "y = Conv<pads=[15,15], dilations=[3]>(x, k)",
+        x=reals("1,64,n"),
+        k=weights(64, 64, 11),
+        n=4000,
+    )
     yield case("Conv 1-D FIR", "y = Conv(x, k)", x=reals("1,1,n"), k=weights(1, 1, 127), n=48_000)
     yield case(
         "Conv 1-D depthwise",
