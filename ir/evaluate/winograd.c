@@ -159,11 +159,11 @@ void tn_step_winograd_input(const tn_step *step) {
 }
 
 static int64_t channels_in_group(const transform *t) {
-  return t->weights->shape[t->weights->rank - 2];
+  return channels_of(t->x) / tn_winograd_groups(t->step->node);
 }
 
 static int64_t filters_in_group(const transform *t) {
-  return channels_of(t->weights) / tn_winograd_groups(t->step->node);
+  return channels_of(t->step->result) / tn_winograd_groups(t->step->node);
 }
 
 static double convolve(transform *t, int i, int j, int64_t filter) {

@@ -77,6 +77,7 @@ tn_winograd_operands tn_winograd_operands_of(const tn_node *node) {
 
 int64_t tn_winograd_groups(const tn_node *node) {
   tn_winograd_operands o = tn_winograd_operands_of(node);
+  if (!o.x || !o.weights) return 1;
   int last = o.x->type.rank - 1;
   return o.x->type.dims[last]->value / o.weights->type.dims[last - 1]->value;
 }

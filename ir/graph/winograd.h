@@ -79,7 +79,7 @@ typedef struct tn_winograd_operands {
 } tn_winograd_operands;
 
 tn_winograd_operands tn_winograd_operands_of(const tn_node *node);
-// Of a node that has weights, which have the channels of one group.
+// Its weights, if it has any, have the channels of one group.
 int64_t tn_winograd_groups(const tn_node *node);
 
 // The results of a tile lie `dilation` apart, so that many tiles interleave.
