@@ -27,7 +27,7 @@ RUN = re.compile(r"(tenon|build/tenon|cc|hf|make|cd|\./\w+)( |$)")
 SHELL = f"""set -e
 make() {{ command make --dry-run -C '{ROOT}' "$@" >/dev/null; }}
 tenon() {{
-  case $1 in fuzz) set -- "$@" --seed 7 --count 3 ;; bench) set -- "$@" --runs 1 ;; esac
+  case $1 in fuzz) set -- "$@" --seed 1 --count 3 ;; bench) set -- "$@" --runs 1 ;; esac
   command tenon "$@"
 }}
 """

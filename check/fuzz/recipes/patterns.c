@@ -188,6 +188,18 @@ static void convolutions(tn_generator *g) {
   if (tn_maybe(g)) tn_add_convolution(g, x);
 }
 
+// The filters that Winograd's algorithm takes in groups, in parts, or with their axes rearranged.
+static void reformed_convolution(tn_generator *g) {
+  static const char *const images[] = {"n,%d,w", "1,%d,h,w", "n,%d,3,h,w"};
+  static const char *const filters[] = {"3 7 8 11 16", "3,3 3,3 5,5 2,7 9,1", "1,3,3 3,1,1 3,3,3"};
+  int spatial = tn_draw(g, 1, 3), groups = tn_draw(g, 1, 3), channels = tn_draw(g, 8, 20);
+  const tn_term *x = tn_operand_shaped(g, TN_SPELL(g, images[spatial - 1], groups * channels));
+  const char *shape = TN_SPELL(g, "%d,%d,%s", groups * tn_draw(g, 7, 18), channels,
+                               tn_draw_word(g, filters[spatial - 1]));
+  const char *attributes = TN_SPELL(g, "group=%d auto_pad=SAME_UPPER", groups);
+  epilogue(g, TN_APPLY(g, "Conv", attributes, x, tn_weights(g, TN_F32, shape, -0.1, 0.1)));
+}
+
 // Around the sizes at which Winograd's algorithm starts to pay.
 static void wide_convolution(tn_generator *g) {
   bool is_line = tn_maybe(g);
@@ -202,6 +214,7 @@ static void wide_convolution(tn_generator *g) {
   const char *attributes = TN_SPELL(g, "dilations=%s pads=%s", dilations, pads);
   if (g->is_portable || tn_draw(g, 0, 2)) {
     epilogue(g, TN_APPLY(g, "Conv", attributes, x, w));
+    if (tn_maybe(g)) reformed_convolution(g);
     return;
   }
   // Some pixels are so loud that a transform's rounding would drown their neighbours.
@@ -209,18 +222,6 @@ static void wide_convolution(tn_generator *g) {
   int first = g->terms.count;
   x = TN_APPLY(g, "Mul", "", x, TN_APPLY(g, "Pow", "", tn_number(g, TN_F32, 1e7), gain));
   tame(g, TN_APPLY(g, "Conv", attributes, x, w), first);
-}
-
-// The filters that Winograd's algorithm takes in groups, in parts, or with their axes rearranged.
-static void reformed_convolution(tn_generator *g) {
-  static const char *const images[] = {"n,%d,w", "1,%d,h,w", "n,%d,3,h,w"};
-  static const char *const filters[] = {"3 7 8 11 16", "3,3 3,3 5,5 2,7 9,1", "1,3,3 3,1,1 3,3,3"};
-  int spatial = tn_draw(g, 1, 3), groups = tn_draw(g, 1, 3), channels = tn_draw(g, 8, 20);
-  const tn_term *x = tn_operand_shaped(g, TN_SPELL(g, images[spatial - 1], groups * channels));
-  const char *shape = TN_SPELL(g, "%d,%d,%s", groups * tn_draw(g, 7, 18), channels,
-                               tn_draw_word(g, filters[spatial - 1]));
-  const char *attributes = TN_SPELL(g, "group=%d auto_pad=SAME_UPPER", groups);
-  epilogue(g, TN_APPLY(g, "Conv", attributes, x, tn_weights(g, TN_F32, shape, -0.1, 0.1)));
 }
 
 // Tokens made an image, as a vision transformer's head does.
@@ -286,7 +287,6 @@ const tn_recipe tn_pattern_recipes[] = {
     {"MatMul", TN_WIDE_FLOATS, dense, 8},
     {"Conv", TN_ONLY(F32), convolutions, 8},
     {"Conv", TN_ONLY(F32), wide_convolution, 6},
-    {"Conv", TN_ONLY(F32), reformed_convolution, 3},
     {"Resize", TN_ONLY(F32), resized_tokens, 1},
     {"Softmax", TN_ONLY(F32), attention, 5},
     {"ReduceMean", TN_FLOATS, spelled_normalization, 4},
