@@ -39,7 +39,8 @@ def assert_agrees(tenon, model, flags, *cases):
 def test_a_size_that_is_computed_in_floats_is_planned_for(tenon):
     """As the "same" padding of TensorFlow's models is, when PyTorch exports them."""
     graph = """g(float[1,8,h,w] x) => (float[1,8,?,?] y) {{
-        s = Shape(x) {} pads = Concat<axis=0>(none, odd) padded = Pad(x, pads) y = Conv(padded, k) }}"""
+        s = Shape(x) {} pads = Concat<axis=0>(none, odd)
+        padded = Pad(x, pads) y = Conv(padded, k) }}"""
     in_floats = "f = Cast<to=1>(s) m = Mod<fmod=1>(f, steps) odd = Cast<to=7>(m)"
     in_integers = "i = Cast<to=7>(steps) odd = Mod(s, i)"
     constants = {
