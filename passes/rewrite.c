@@ -83,8 +83,7 @@ tn_convolution_freedom tn_freedom_of(const tn_pass_context *context, const tn_no
   bool may_transform = (context->pass == winograd ||
                         (context->pass < winograd && context->level >= winograd->level)) &&
                        tn_follows_from_constants(tn_node_input(conv, 1));
-  return (tn_convolution_freedom){
-      .may_transform = may_transform, .may_fuse = true, .may_split = true};
+  return (tn_convolution_freedom){.may_transform = may_transform};
 }
 
 tn_convolution_plan tn_algorithm_of(const tn_builder *b, const tn_node *conv, bool may_be_int8) {
@@ -92,7 +91,6 @@ tn_convolution_plan tn_algorithm_of(const tn_builder *b, const tn_node *conv, bo
   if (conv->attributes.planar) return (tn_convolution_plan){.algorithm = TN_PLANAR};
   tn_convolution_freedom freedom = tn_freedom_of(context, conv);
   freedom.may_be_int8 = may_be_int8;
-  freedom.may_fuse = freedom.may_split = !may_be_int8;
   return tn_plan_convolution(context->planner, conv, freedom);
 }
 

@@ -301,7 +301,8 @@ static int list_kernels(const tn_winograd_form *form, tn_convolution_freedom fre
                         bool in_parts, tn_convolution_plan *plans) {
   int count = 0;
   if (!tn_is_stack(form)) plans[count++] = (tn_convolution_plan){TN_WINOGRAD, tile, in_parts};
-  if (freedom.may_fuse) plans[count++] = (tn_convolution_plan){TN_FUSED_WINOGRAD, tile, in_parts};
+  if (!freedom.may_be_int8)
+    plans[count++] = (tn_convolution_plan){TN_FUSED_WINOGRAD, tile, in_parts};
   return count;
 }
 
@@ -319,7 +320,7 @@ static int list_plans(const tn_node *conv, tn_convolution_freedom freedom,
     for (int tile = TN_LARGEST_WINOGRAD_TILE; tile > 1; tile--)
       if (tn_winograd_fits(&form, tile))
         count += list_kernels(&form, freedom, tile, false, plans + count);
-    if (freedom.may_split && tn_winograd_parts(&form, parts) > 1)
+    if (!freedom.may_be_int8 && tn_winograd_parts(&form, parts) > 1)
       count += list_kernels(&form, freedom, TN_LARGEST_WINOGRAD_TILE, true, plans + count);
   }
   plans[count++] = (tn_convolution_plan){.algorithm = TN_DIRECT};
@@ -377,13 +378,4 @@ tn_convolution_plan tn_plan_convolution(tn_planner *planner, const tn_node *conv
   *tn_map_place(&planner->convolutions, id, sizeof *id) =
       tn_arena_copy(planner->graph->arena, plan, sizeof *plan);
   return *plan;
-}
-
-bool tn_prefers_winograd(const tn_node *conv) {
-  if (!tn_suits_winograd(conv) || conv->attributes.groups > 1 || conv->attributes.strides.count > 2)
-    return false;
-  tn_planner *planner = tn_planner_create(tn_node_result(conv)->region->graph,
-                                          tn_machine_of(TN_TARGET_X86_64_V3), NULL);
-  return tn_plan_convolution(planner, conv, (tn_convolution_freedom){true, .may_transform = true})
-             .algorithm == TN_WINOGRAD;
 }

@@ -23,9 +23,8 @@ typedef struct tn_convolution_plan {
 
 // What only the passes know.
 typedef struct tn_convolution_freedom {
-  bool may_be_int8;
+  bool may_be_int8;    // Winograd's algorithm then competes only whole, and as three kernels.
   bool may_transform;  // Its weights are constants, and the level allows Winograd's algorithm.
-  bool may_fuse, may_split;
   bool may_be_planar;
   // Whether the input comes from, and the result goes to, memory that has the channels first.
   bool reads_planes, writes_planes;
@@ -55,10 +54,5 @@ bool tn_shares_rows(const tn_node *conv);
 
 // Up to so many positions, Winograd's kernels are quicker if they compute every result directly.
 int64_t tn_few_winograd_positions(const tn_planner *planner, const tn_winograd w[2]);
-
-// Whether Winograd's algorithm would beat a GEMM of narrow operands on a core without dot products.
-// That counts only lines and images of one group, whole and as three kernels.
-// The answer is the same for every target and request, so a model's meaning may depend on it.
-bool tn_prefers_winograd(const tn_node *conv);
 
 #endif

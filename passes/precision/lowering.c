@@ -68,9 +68,28 @@ static tn_value *rounded(tn_builder *b, tn_value *x) {
   return tn_cast(b, tn_cast(b, x, TN_BF16), TN_F32);
 }
 
-// When: bfloat16 would be quicker. Winograd's algorithm is quicker still.
+// Winograd's algorithm is as quick for these as bfloat16, and needs float32. The planner is not
+// asked, since what is rounded must not depend on a target, on sizes or on tuning.
+static bool is_left_to_winograd(const tn_node *product) {
+  enum { LEAST_CHANNELS = 32, MOST_WEIGHTS = 1 << 18, LEAST_TAPS = 3, MOST_TAPS = 7 };
+  const tn_attributes *a = &product->attributes;
+  const tn_type *w = &tn_node_input(product, 1)->type;
+  if (product->op != TN_OP_CONV || a->strides.count > 2 || tn_type_static_count(w) > MOST_WEIGHTS)
+    return false;
+  int64_t taps = 1, longest = 1;
+  for (int axis = 0; axis < a->strides.count; axis++) {
+    if (!tn_dim_is(a->strides.items[axis], 1)) return false;
+    taps *= w->dims[axis]->value;
+    if (w->dims[axis]->value > longest) longest = w->dims[axis]->value;
+  }
+  bool is_line = taps == longest && taps >= LEAST_TAPS && taps <= MOST_TAPS;
+  bool is_three_by_three = longest == 3 && taps == 9;
+  return (is_line || is_three_by_three) && w->dims[w->rank - 2]->value >= LEAST_CHANNELS &&
+         w->dims[w->rank - 1]->value >= LEAST_CHANNELS;
+}
+
 static tn_value *round_operands(void *state, tn_builder *b, tn_node *product) {
-  if (stays_float(state, product) || !has_float_weights(b, product) || tn_prefers_winograd(product))
+  if (stays_float(state, product) || !has_float_weights(b, product) || is_left_to_winograd(product))
     return NULL;
   tn_attributes attributes = product->attributes;
   attributes.flushes = true;

@@ -289,6 +289,35 @@ def test_what_bfloat16_costs(tenon):
     assert np.max(abs(y / (32 * worst**2) - 1)) * 100 == pytest.approx(float(percent), abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("weights", "stride", "is_rounded"),
+    [
+        ((32, 32, 3, 3), 1, False),
+        ((160, 176, 3, 3), 1, False),
+        ((32, 32, 1, 7), 1, False),
+        ((32, 32, 3), 1, False),
+        ((32, 32, 3, 3), 2, True),
+        ((31, 32, 3, 3), 1, True),
+        ((32, 16, 3, 3), 1, True),
+        ((176, 176, 3, 3), 1, True),
+        ((32, 32, 5, 5), 1, True),
+        ((32, 32, 1, 1), 1, True),
+        ((32, 32, 8), 1, True),
+        ((32, 32, 3, 3, 3), 1, True),
+    ],
+)
+def test_which_convolutions_bfloat16_rounds(tenon, weights, stride, is_rounded):
+    axes = len(weights) - 2
+    for sides in ["a", "b", "c"], ["9"] * 3, ["300"] * 3:
+        model = tenon.model(
+            f"""main (float[1, {weights[1]}, {",".join(sides[:axes])}] x)
+                => (float[{",".join("?" * len(weights))}] y) {{
+                y = Conv<strides={[stride] * axes}>(x, w) }}""",
+            {"w": ones(*weights)},
+        )
+        assert inspect(tenon, model, "--precision=bf16")["rounded_products"] == is_rounded
+
+
 def test_what_is_fused_and_why_not(tenon):
     model = tenon.model(
         """main (float[n, 32] x) => (float[n, 32] a, float[n, 1] b) {
