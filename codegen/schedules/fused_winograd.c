@@ -287,7 +287,9 @@ static void offer(tn_planning *p) {
   plan.microkernel = tn_microkernel_for_dense_rows(machine);
   tn_winograd w[] = {tn_winograd_of(plan.anchor, 0), tn_winograd_of(plan.anchor, 1)};
   plan.nc = tn_planned_number(p, tn_few_winograd_positions(p->planner, w));
-  plan.prefetches = tn_likely_bytes(p->planner, &panels->type) > (double)tn_l2_bytes(p->planner);
+  // Even weights that fit the cache come from memory for a run's first task, often its only one.
+  plan.prefetches = tn_likely_bytes(p->planner, &panels->type) >
+                    (double)tn_block_size(p->planner, TN_FEW_WINOGRAD_BYTES);
   for (int count = 1; count <= TN_MAX_TILE_PANELS && count <= lay_out(plan.anchor, 1).panels;
        count++) {
     plan.nr = count * TN_PANEL_WIDTH;
