@@ -17,7 +17,8 @@ static tn_ref first_address(tn_lowering *l, tn_dtype dtype, tn_ref pointer,
 static void prefetch_lanes(tn_lowering *l, tn_dtype dtype, tn_ref address) {
   int size = tn_dtype_size(dtype);
   for (int lane = 0; lane < l->lanes.count; lane += TN_CACHE_LINE / size)
-    tn_loop_prefetch(l->b, tn_loop_offset(l->b, address, tn_loop_int(l->b, lane), size));
+    (l->only_prefetches ? tn_loop_prefetch_near : tn_loop_prefetch)(
+        l->b, tn_loop_offset(l->b, address, tn_loop_int(l->b, lane), size));
 }
 
 // For an extent that may or may not be 1 at run time: a branch that always goes the same way.

@@ -156,7 +156,7 @@ tn_ref tn_load_shuffled(tn_lowering *l, tn_dtype dtype, tn_ref pointer, const tn
     tn_ref address =
         tn_loop_offset(l->b, pointer, tn_lower_dim(l, p.runs[at.run]), tn_dtype_size(dtype));
     address = tn_loop_offset(l->b, address, tn_loop_int(l->b, at.start), tn_dtype_size(dtype));
-    if (l->only_prefetches) tn_loop_prefetch(l->b, address);
+    if (l->only_prefetches) tn_loop_prefetch_near(l->b, address);
     sources[k] =
         tn_loop_load(l->b, dtype, at.width, address, is_masked ? mask_of_piece(l, &p, k) : 0);
   }

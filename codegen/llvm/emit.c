@@ -161,10 +161,11 @@ static LLVMValueRef emit_offset(const emitter *e, const tn_instruction *self) {
   return LLVMBuildGEP2(e->b, type_of(e, TN_U8, 1), operand(e, self, 0), &bytes, 1, "");
 }
 
-static LLVMValueRef emit_prefetch(const emitter *e, LLVMValueRef pointer) {
-  enum { FOR_READING = 0, SECOND_LEVEL = 2, DATA_CACHE = 1 };
+static LLVMValueRef emit_prefetch(const emitter *e, LLVMValueRef pointer, bool is_near) {
+  enum { FOR_READING = 0, FIRST_LEVEL = 3, SECOND_LEVEL = 2, DATA_CACHE = 1 };
   LLVMValueRef arguments[] = {pointer, constant(e, TN_I32, FOR_READING),
-                              constant(e, TN_I32, SECOND_LEVEL), constant(e, TN_I32, DATA_CACHE)};
+                              constant(e, TN_I32, is_near ? FIRST_LEVEL : SECOND_LEVEL),
+                              constant(e, TN_I32, DATA_CACHE)};
   return call_on(e, "llvm.prefetch", arguments, 4);
 }
 
@@ -370,7 +371,8 @@ static LLVMValueRef emit_instruction(emitter *e, tn_ref ref) {
     case TN_LOOP_STORE:
     case TN_LOOP_SCATTER: return emit_write(e, self);
     case TN_LOOP_HOLD: return emit_hold(e, self);
-    case TN_LOOP_PREFETCH: return emit_prefetch(e, x);
+    case TN_LOOP_PREFETCH:
+    case TN_LOOP_PREFETCH_NEAR: return emit_prefetch(e, x, self->op == TN_LOOP_PREFETCH_NEAR);
     case TN_LOOP_MATRIX_BEGIN:
     case TN_LOOP_MATRIX_END:
     case TN_LOOP_MATRIX_ZERO:

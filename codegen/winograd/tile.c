@@ -326,7 +326,7 @@ static void prefetch_row(const tile *t, const tn_ref *pixels, const tn_dim *chan
   tn_ref ahead = tn_lower_dim(l, tn_dim_add(tn_lower_first_lane(l, tn_lower_in_lanes(l, channel)),
                                             tn_dim_scale(stride, prefetch_distance(t, x))));
   for (int j = t->w[1].taps - 1; j < t->w[1].span; j++)
-    tn_loop_prefetch(l->b, tn_loop_offset(l->b, pixels[j], ahead, sizeof(float)));
+    tn_loop_prefetch_near(l->b, tn_loop_offset(l->b, pixels[j], ahead, sizeof(float)));
 }
 
 void tn_transform_input(const tile *t) {

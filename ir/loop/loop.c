@@ -382,6 +382,10 @@ void tn_loop_prefetch(tn_loop_builder *b, tn_ref pointer) {
   act(b, (tn_instruction){.op = TN_LOOP_PREFETCH, .operands = {pointer}});
 }
 
+void tn_loop_prefetch_near(tn_loop_builder *b, tn_ref pointer) {
+  act(b, (tn_instruction){.op = TN_LOOP_PREFETCH_NEAR, .operands = {pointer}});
+}
+
 void tn_loop_matrix(tn_loop_builder *b, tn_loop_op op, int number, tn_ref pointer, tn_ref stride) {
   act(b, (tn_instruction){.op = op, .operands = {pointer, stride}, .immediate = number});
 }

@@ -103,6 +103,7 @@ tn_ref tn_loop_gather(tn_loop_builder *b, tn_dtype dtype, tn_ref pointer, tn_ref
 tn_ref tn_loop_table(tn_loop_builder *b, tn_ref pointer, tn_ref offsets);
 void tn_loop_scatter(tn_loop_builder *b, tn_ref pointer, tn_ref offsets, tn_ref value, tn_ref mask);
 void tn_loop_prefetch(tn_loop_builder *b, tn_ref pointer);
+void tn_loop_prefetch_near(tn_loop_builder *b, tn_ref pointer);
 
 // The first matrix register of each role, and how many there are in all.
 enum { TN_MATRIX_SUMS = 0, TN_MATRIX_LEFT = 4, TN_MATRIX_RIGHT = 6, TN_MATRIX_REGISTERS = 8 };

@@ -258,6 +258,7 @@ static void check_types(const verifier *v) {
       for (int k = 1; k < 3; k++) require_operand(v, k, operand(v, 0)->dtype, operand(v, 0)->lanes);
       break;
     case TN_LOOP_PREFETCH:
+    case TN_LOOP_PREFETCH_NEAR:
     case TN_LOOP_MATRIX_BEGIN: require_operand(v, 0, TN_POINTER, 1); break;
     case TN_LOOP_MATRIX_LOAD:
     case TN_LOOP_MATRIX_STORE:

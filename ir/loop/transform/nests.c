@@ -27,8 +27,9 @@ static void mark_accesses(const finder *f) {
     const tn_instruction *self = at(f, ref);
     bool passes_on = tn_loop_ops[self->op].effect == TN_EFFECT_PURE ||
                      self->op == TN_LOOP_VARIABLE || self->op == TN_LOOP_GET;
-    bool accesses =
-        passes_on ? f->is_accessed[ref] : self->op != TN_LOOP_PREFETCH && self->op != TN_LOOP_SET;
+    bool accesses = passes_on ? f->is_accessed[ref]
+                              : self->op != TN_LOOP_PREFETCH && self->op != TN_LOOP_PREFETCH_NEAR &&
+                                    self->op != TN_LOOP_SET;
     // What is stored, as for a call, is not accessed here.
     for (int k = 0; k < TN_COUNT_OF(self->operands); k++)
       f->is_accessed[self->operands[k]] |=
