@@ -4,6 +4,7 @@
 #define TENON_CODEGEN_ATTENTION_ATTENTION_H
 
 #include "codegen/gemm/macrokernel.h"
+#include "codegen/schedules/parts.h"
 #include "ir/analysis/softmax.h"
 
 enum { TN_ROW_PEAK, TN_ROW_TOTAL, TN_ROW_DECAY, TN_ROW_FIGURES };
@@ -38,16 +39,9 @@ void tn_weigh_keys(tn_attention *a);
 // Applies each row's factor to its sums.
 void tn_finish_softmax(tn_attention *a);
 
-// How the steps are dealt out to the tasks that have the same rows.
-typedef struct tn_key_parts {
-  const tn_dim *count;
-  const tn_dim *steps;      // Of each.
-  const tn_dim *row_tasks;  // Part p of row task t is task p * row_tasks + t.
-} tn_key_parts;
-
-// A part leaves its state in shared memory, and the closing call joins them all.
-void tn_share_part(const tn_attention *a, const tn_dim *task);
-void tn_join_parts(tn_attention *a, const tn_key_parts *p, const tn_dim *row_task);
+// With the keys in parts.
+void tn_share_part(const tn_attention *a, tn_ref shared);
+void tn_join_parts(tn_attention *a, const tn_parts *p);
 
 // ---- masks.c
 

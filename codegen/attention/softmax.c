@@ -199,30 +199,17 @@ void tn_finish_softmax(attention *a) {
 
 // ---- Parts of the keys
 
-static tn_ref shared_state(const attention *a, const tn_dim *task) {
-  tn_lowering *l = a->l;
-  return tn_loop_offset(l->b, tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_SHARED}),
-                        tn_lower_dim(l, tn_dim_mul(task, a->state_bytes)), 1);
-}
-
 // The figures of that number, or for TN_ROW_FIGURES the sums.
 static tn_ref within_state(const attention *a, tn_ref state, int figure) {
   return tn_loop_offset(a->l->b, state, tn_lower_dim(a->l, tn_dim_scale(a->figure_bytes, figure)),
                         1);
 }
 
-void tn_share_part(const attention *a, const tn_dim *task) {
+void tn_share_part(const attention *a, tn_ref shared) {
   tn_lowering *l = a->l;
-  tn_ref shared = shared_state(a, task);
   const tn_dim *floats = tn_dim_div(a->state_bytes, tn_number(l, sizeof(float)));
   for (tn_sweep s = tn_sweep_all(floats, TN_PANEL_WIDTH); tn_sweep_next(l, &s);)
     tn_lower_store(l, shared, s.index, tn_lower_load(l, TN_F32, a->figures[0], s.index));
-}
-
-// Opens a loop over the parts of these rows, and returns the state of one.
-static tn_ref for_each_part(const attention *a, const tn_key_parts *p, const tn_dim *row_task) {
-  const tn_dim *part = tn_lower_for_all(a->l, p->count);
-  return shared_state(a, tn_dim_add(tn_dim_mul(part, p->row_tasks), row_task));
 }
 
 static tn_ref figure_of_part(const attention *a, tn_ref state, int figure) {
@@ -230,17 +217,17 @@ static tn_ref figure_of_part(const attention *a, tn_ref state, int figure) {
 }
 
 // Each part is scaled down from its own peak to the highest.
-void tn_join_parts(attention *a, const tn_key_parts *p, const tn_dim *row_task) {
+void tn_join_parts(attention *a, const tn_parts *p) {
   tn_lowering *l = a->l;
   tn_loop_builder *b = l->b;
   tn_for_each_query(a);
-  tn_ref state = for_each_part(a, p, row_task);
+  tn_ref state = tn_for_each_part(p);
   store_figure(a, TN_ROW_PEAK,
                tn_loop_binary(b, TN_LOOP_MAX, load_figure(a, TN_ROW_PEAK),
                               figure_of_part(a, state, TN_ROW_PEAK)));
   tn_lower_end(l);
   tn_ref peak = finite_peak(a, load_figure(a, TN_ROW_PEAK));
-  state = for_each_part(a, p, row_task);
+  state = tn_for_each_part(p);
   tn_ref decay = exponential(
       a,
       tn_loop_binary(b, TN_LOOP_SUB, finite_peak(a, figure_of_part(a, state, TN_ROW_PEAK)), peak));

@@ -10,7 +10,7 @@
 // the rows wants, and a step with none is left out.
 //
 // One token has too few rows to keep threads busy, so its steps are also cut into parts, as in
-// Flash-Decoding. The sizes alone decide where, so the number of threads changes no bit.
+// Flash-Decoding.
 #include "codegen/attention/attention.h"
 
 #include <math.h>
@@ -44,14 +44,6 @@ static bool match(const tn_frame *chain, tn_softmax_form *form) {
 }
 
 // ---- One task
-
-static tn_key_parts split_steps(const attention *a, const tn_dim *steps, const tn_dim *row_tasks) {
-  const tn_dim *one = tn_number(a->l, 1);
-  if (!a->plan->split) return (tn_key_parts){one, steps, row_tasks};
-  const tn_dim *most = tn_dim_div(tn_number(a->l, a->plan->split), tn_dim_max(row_tasks, one));
-  const tn_dim *each = tn_dim_ceil_div(steps, tn_dim_max(most, one));
-  return (tn_key_parts){tn_dim_ceil_div(steps, each), each, row_tasks};
-}
 
 // The box of the scores that the keys from `first` on take.
 static tn_box block_of(const tn_box *rows, const tn_dim *first, const tn_dim *count) {
@@ -102,10 +94,10 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   const tn_dim *keys = tn_node_result(stages->items[SCORES])->type.dims[last];
   const tn_dim *one = tn_number(l, 1), *bytes;
   const tn_dim *steps = tn_dim_max(tn_dim_ceil_div(keys, plan->kc), one);
-  // The parts come first, so that the closing call has one task for each of the rest.
   const tn_dim *counts[1 + TN_MAX_RANK], *task[1 + TN_MAX_RANK];
   tn_count_stage_tasks(stages, plan->mc, counts + 1);
-  tn_key_parts p = split_steps(&a, steps, tn_dim_product(l->graph->dims, counts + 1, last));
+  tn_parts p =
+      tn_cut_into_parts(l, plan, tn_dim_product(l->graph->dims, counts + 1, last), steps, one);
   counts[0] = p.count;
   tn_lower_for_task_grid(l, counts, 1 + last, task);
   const tn_dim *row_task = tn_index_flatten(l->graph->dims, counts + 1, last, task + 1);
@@ -120,27 +112,19 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   tn_lower_enter(l, frames[SOFTMAX]);
   tn_start_softmax(&a, rows.size[last - 1]);
 
-  const tn_dim *is_closing = NULL, *first = tn_number(l, 0), *after = steps;
+  tn_enter_part(&p, task[0], row_task, a.state_bytes);
   if (plan->split) {
-    l->launch.closing_tasks = tn_dim_mul(tn_dim_lt(one, p.count), p.row_tasks);
-    l->launch.shared_bytes =
-        tn_dim_max(l->launch.shared_bytes, tn_dim_scale(a.state_bytes, plan->split));
-    is_closing = tn_lower_counter(l, tn_number(l, 2),
-                                  tn_lower_argument(l, (tn_argument){.kind = TN_ARGUMENT_CLOSING}));
-    first = tn_dim_mul(task[0], p.steps);
-    after = tn_dim_min(tn_dim_add(first, p.steps), steps);
-    tn_lower_if(l, tn_lower_condition(l, tn_dim_eq(is_closing, one)));
-    tn_join_parts(&a, &p, row_task);
+    tn_if_closing(&p);
+    tn_join_parts(&a, &p);
     tn_lower_else(l);
   }
   if (a.form.block_mask) tn_find_wanted_blocks(&a);
-  take_step(a, chain, &sums, block, offset, tn_lower_for(l, steps, first, after));
+  take_step(a, chain, &sums, block, offset, tn_lower_for(l, steps, p.first_step, p.end_step));
   tn_lower_end(l);
   tn_lower_enter(l, frames[SOFTMAX]);
   if (plan->split) {
     tn_lower_end(l);
-    tn_lower_if(l, tn_lower_condition(l, tn_dim_lt(is_closing, tn_dim_lt(one, p.count))));
-    tn_share_part(&a, tn_dim_add(tn_dim_mul(task[0], p.row_tasks), row_task));
+    tn_share_part(&a, tn_if_sharing(&p));
     tn_lower_else(l);
   }
   tn_finish_softmax(&a);

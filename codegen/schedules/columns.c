@@ -4,8 +4,9 @@
 //
 //   for each block of kc rows:  for each vector of the strip:  totals += the block's sum
 //
-// A block is summed in registers and in its own type, and only then widened.
-#include "codegen/schedules/schedule.h"
+// A block is summed in registers and in its own type, and only then widened. Where strips are few,
+// the blocks are cut into parts.
+#include "codegen/schedules/parts.h"
 #include "ir/analysis/index_map.h"
 
 enum { TOTAL_BYTES = 8 };
@@ -43,28 +44,40 @@ static bool next_vector(strip *s, tn_sweep *sweep) {
   return true;
 }
 
+// The columns that a strip has room for.
+static int64_t room_of(const tn_sweep *sweep) {
+  int64_t most = tn_dim_range(sweep->extent).high;
+  return most < sweep->part_size ? ((most / sweep->lanes) + 1) * sweep->lanes : sweep->part_size;
+}
+
 // The strip has room for every lane, so its accesses need no mask.
-static tn_ref total_address(const strip *s, const tn_sweep *sweep, int k) {
+static tn_ref total_address(const strip *s, tn_ref totals, const tn_sweep *sweep, int k) {
   tn_lowering *l = s->l;
   const tn_dim *column = tn_dim_sub(sweep->index, tn_dim_scale(sweep->part, sweep->part_size));
-  tn_ref start =
-      tn_loop_offset(l->b, s->totals, tn_loop_int(l->b, k * sweep->part_size), TOTAL_BYTES);
+  tn_ref start = tn_loop_offset(l->b, totals, tn_loop_int(l->b, k * room_of(sweep)), TOTAL_BYTES);
   return tn_loop_offset(l->b, start,
                         tn_lower_dim(l, tn_lower_first_lane(l, tn_lower_in_lanes(l, column))),
                         tn_dtype_size(tn_accumulator_dtype(s->reductions.items[k])));
 }
 
-static tn_ref load_total(const strip *s, const tn_sweep *sweep, int k) {
+static tn_ref load_total(const strip *s, tn_ref totals, const tn_sweep *sweep, int k) {
   return tn_loop_load(s->l->b, tn_accumulator_dtype(s->reductions.items[k]), sweep->lanes,
-                      total_address(s, sweep, k), 0);
+                      total_address(s, totals, sweep, k), 0);
+}
+
+static void add_to_total(const strip *s, const tn_sweep *sweep, int k, tn_ref sum) {
+  const tn_node *reduce = s->reductions.items[k];
+  sum = tn_lower_combine(s->l, reduce->attributes.combine, tn_accumulator_dtype(reduce),
+                         load_total(s, s->totals, sweep, k), sum);
+  tn_loop_store(s->l->b, total_address(s, s->totals, sweep, k), sum, 0);
 }
 
 static void clear_total(const strip *s, const tn_sweep *sweep, int k) {
   const tn_node *reduce = s->reductions.items[k];
   tn_ref identity =
       tn_lower_identity(s->l, reduce->attributes.combine, tn_accumulator_dtype(reduce));
-  tn_loop_store(s->l->b, total_address(s, sweep, k), tn_loop_splat(s->l->b, identity, sweep->lanes),
-                0);
+  tn_loop_store(s->l->b, total_address(s, s->totals, sweep, k),
+                tn_loop_splat(s->l->b, identity, sweep->lanes), 0);
 }
 
 static void add_block(strip *s, const tn_sweep *sweep, const tn_dim *first_row) {
@@ -90,55 +103,121 @@ static void add_block(strip *s, const tn_sweep *sweep, const tn_dim *first_row) 
                   tn_lower_element(l, tn_node_input(s->reductions.items[k], 0), s->index), 0);
   l->lookahead.index = NULL;
   tn_lower_end(l);
-  for (int k = 0; k < count; k++) {
-    const tn_node *reduce = s->reductions.items[k];
-    tn_dtype wide = tn_accumulator_dtype(reduce);
-    tn_ref sum = tn_loop_convert(l->b, tn_totals_of_lanes(l, &sums[k]), wide);
-    sum = tn_lower_combine(l, reduce->attributes.combine, wide, load_total(s, sweep, k), sum);
-    tn_loop_store(l->b, total_address(s, sweep, k), sum, 0);
-  }
+  for (int k = 0; k < count; k++)
+    add_to_total(s, sweep, k,
+                 tn_loop_convert(l->b, tn_totals_of_lanes(l, &sums[k]),
+                                 tn_accumulator_dtype(s->reductions.items[k])));
 }
 
-static void add_rows(strip s) {
-  tn_lowering *l = s.l;
-  tn_axes axes = s.plan->anchor->attributes.axes;
-  int last = last_reduced_axis(s.plan->anchor);
+// For each axis up to the last reduced one: the blocks of rows that one strip has along it.
+static tn_type blocks_of(const tn_plan *plan) {
+  tn_type blocks = tn_node_input(plan->anchor, 0)->type;
+  int last = last_reduced_axis(plan->anchor);
+  blocks.rank = last + 1;
   for (int axis = 0; axis < last; axis++)
-    if (tn_axes_has(axes, axis)) s.index[axis] = tn_lower_for_all(l, s.type->dims[axis]);
-  const tn_dim *block = tn_lower_for_all(l, tn_dim_ceil_div(s.type->dims[last], s.plan->kc));
+    if (!tn_axes_has(plan->anchor->attributes.axes, axis))
+      blocks.dims[axis] = tn_dim_constant(plan->kc->pool, 1);
+  blocks.dims[last] = tn_dim_ceil_div(blocks.dims[last], plan->kc);
+  return blocks;
+}
+
+// Of a part. Its totals are as wide as a row, and cost as much to share as several do to read.
+static const tn_dim *least_blocks(tn_lowering *l, const tn_plan *plan, const tn_dim *columns) {
+  const tn_planner *planner = l->options->planner;
+  const tn_dim *one = tn_number(l, 1);
+  const tn_dim *rows = tn_dim_max(tn_dim_div(tn_number(l, tn_block_size(planner, TN_PART_TERMS)),
+                                             tn_dim_max(tn_dim_min(columns, plan->nc), one)),
+                                  tn_number(l, tn_block_size(planner, TN_PART_ROWS)));
+  const tn_dim *along = tn_node_input(plan->anchor, 0)->type.dims[last_reduced_axis(plan->anchor)];
+  return tn_dim_div(rows, tn_dim_max(tn_dim_min(plan->kc, along), one));
+}
+
+static void add_rows(strip s, const tn_parts *parts) {
+  tn_lowering *l = s.l;
+  tn_type blocks = blocks_of(s.plan);
+  const tn_dim *block[TN_MAX_RANK];
+  tn_index_unflatten(blocks.dims, blocks.rank,
+                     tn_lower_for(l, parts->steps, parts->first_step, parts->end_step), block);
+  for (int axis = 0; axis < blocks.rank; axis++)
+    if (tn_axes_has(s.plan->anchor->attributes.axes, axis))
+      s.index[axis] = block[axis] = tn_lower_named(l, blocks.dims[axis], block[axis]);
   for (tn_sweep sweep = s.sweep; next_vector(&s, &sweep);)
-    add_block(&s, &sweep, tn_dim_mul(block, s.plan->kc));
-  for (int axis = 0; axis <= last; axis++)
-    if (tn_axes_has(axes, axis)) tn_lower_end(l);
+    add_block(&s, &sweep, tn_dim_mul(block[blocks.rank - 1], s.plan->kc));
+  tn_lower_end(l);
+}
+
+// What is done once for a strip is not worth two copies of its code.
+static tn_sweep sweep_once(const strip *s) {
+  tn_sweep once = s->sweep;
+  once.is_masked = true;
+  return once;
+}
+
+static void join_parts(const strip *s, const tn_parts *parts) {
+  tn_ref state = tn_for_each_part(parts);
+  for (tn_sweep sweep = sweep_once(s); tn_sweep_next(s->l, &sweep);)
+    for (int k = 0; k < s->reductions.count; k++)
+      add_to_total(s, &sweep, k, load_total(s, state, &sweep, k));
+  tn_lower_end(s->l);
+}
+
+static void share_totals(const strip *s, tn_ref state) {
+  for (tn_sweep sweep = sweep_once(s); tn_sweep_next(s->l, &sweep);)
+    for (int k = 0; k < s->reductions.count; k++)
+      tn_loop_store(s->l->b, total_address(s, state, &sweep, k),
+                    load_total(s, s->totals, &sweep, k), 0);
+}
+
+static void store_results(strip *s) {
+  tn_lowering *l = s->l;
+  for (tn_sweep sweep = sweep_once(s); next_vector(s, &sweep);) {
+    for (int k = 0; k < s->reductions.count; k++) {
+      const tn_value *total = tn_node_result(s->reductions.items[k]);
+      tn_lower_remember(
+          l, total, s->index,
+          tn_loop_convert(l->b, load_total(s, s->totals, &sweep, k), total->type.dtype));
+    }
+    tn_lower_store_result(l, s->index, tn_lower_element(l, l->root, s->index));
+  }
 }
 
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *whole) {
   strip s = {l, plan, &tn_node_input(plan->anchor, 0)->type,
              reductions_beside(l->arena, &l->frame->body, plan->anchor),
              .first_swept = whole->rank - plan->swept_axes};
-  const tn_dim *columns =
-      tn_dim_product(l->graph->dims, whole->size + s.first_swept, plan->swept_axes);
-  const tn_dim *task[2], *counts[] = {tn_dim_product(l->graph->dims, whole->size, s.first_swept),
-                                      tn_dim_ceil_div(columns, plan->nc)};
-  s.totals = tn_loop_leaf(l->b, TN_LOOP_LOCAL, s.reductions.count * plan->nc->value * TOTAL_BYTES);
-  tn_lower_for_task_grid(l, counts, 2, task);
-  tn_index_unflatten(whole->size, s.first_swept, task[0], s.index);
-  s.sweep = (tn_sweep){columns, tn_plan_lanes(l->options, plan, columns), .part = task[1],
+  tn_dims *pool = l->graph->dims;
+  const tn_dim *columns = tn_dim_product(pool, whole->size + s.first_swept, plan->swept_axes);
+  enum { PART, OUTER, STRIP };
+  const tn_dim *task[3], *counts[] = {[OUTER] = tn_dim_product(pool, whole->size, s.first_swept),
+                                      [STRIP] = tn_dim_ceil_div(columns, plan->nc)};
+  tn_type blocks = blocks_of(plan);
+  tn_parts parts = tn_cut_into_parts(l, plan, tn_dim_mul(counts[OUTER], counts[STRIP]),
+                                     tn_type_count(pool, &blocks), least_blocks(l, plan, columns));
+  counts[PART] = parts.count;
+  tn_lower_for_task_grid(l, counts, 3, task);
+  tn_index_unflatten(whole->size, s.first_swept, task[OUTER], s.index);
+  s.sweep = (tn_sweep){columns, tn_plan_lanes(l->options, plan, columns), .part = task[STRIP],
                        .part_size = plan->nc->value};
-  tn_sweep once = s.sweep;  // What is done once for a strip is not worth two copies of its code.
-  once.is_masked = true;
+  int64_t bytes = s.reductions.count * room_of(&s.sweep) * TOTAL_BYTES;
+  s.totals = tn_loop_leaf(l->b, TN_LOOP_LOCAL, bytes);
+  tn_enter_part(&parts, task[PART], tn_index_flatten(pool, counts + OUTER, 2, task + OUTER),
+                tn_number(l, bytes));
 
-  for (tn_sweep sweep = once; tn_sweep_next(l, &sweep);)
+  for (tn_sweep sweep = sweep_once(&s); tn_sweep_next(l, &sweep);)
     for (int k = 0; k < s.reductions.count; k++) clear_total(&s, &sweep, k);
-  add_rows(s);
-  for (tn_sweep sweep = once; next_vector(&s, &sweep);) {
-    for (int k = 0; k < s.reductions.count; k++) {
-      const tn_value *total = tn_node_result(s.reductions.items[k]);
-      tn_lower_remember(l, total, s.index,
-                        tn_loop_convert(l->b, load_total(&s, &sweep, k), total->type.dtype));
-    }
-    tn_lower_store_result(l, s.index, tn_lower_element(l, l->root, s.index));
+  if (plan->split) {
+    tn_if_closing(&parts);
+    join_parts(&s, &parts);
+    tn_lower_else(l);
   }
+  add_rows(s, &parts);
+  if (plan->split) {
+    tn_lower_end(l);
+    share_totals(&s, tn_if_sharing(&parts));
+    tn_lower_else(l);
+  }
+  store_results(&s);
+  if (plan->split) tn_lower_end(l);
   tn_lower_end(l);
 }
 
@@ -179,6 +258,12 @@ static void offer(tn_planning *p) {
       tn_dim_eq(tn_dim_mod(pitch, tn_planned_number(p, MANY_LINES)), tn_planned_number(p, 0));
   plan.kc = tn_dim_max(plan.kc, tn_dim_select(collide, tn_planned_block(p, TN_ROWS_TOGETHER),
                                               tn_planned_block(p, TN_STREAMS * 3 / 4)));
+  const tn_dim *terms = tn_dim_min(columns, plan.nc);
+  for (int axis = 0; axis < p->box.rank; axis++)
+    if (tn_axes_has(plan.anchor->attributes.axes, axis))
+      terms = tn_dim_mul(terms, tn_node_input(plan.anchor, 0)->type.dims[axis]);
+  plan.split =
+      tn_split_for(p, tn_dim_product(terms->pool, p->box.size, p->box.rank - later_axes), terms);
   tn_offer_sweeps(p, plan, later_axes);
 }
 

@@ -4,9 +4,10 @@
 // nothing more.
 //
 // Each pass waits for the total of the one before. So short rows go through a pass in groups, and
-// the processor works on the next row meanwhile.
+// the processor works on the next row meanwhile. A kernel that only folds one long row is cut into
+// parts.
 #include "codegen/emit/lanes.h"
-#include "codegen/schedules/schedule.h"
+#include "codegen/schedules/parts.h"
 #include "ir/analysis/index_map.h"
 
 enum { TOTAL_BYTES = 8 };
@@ -105,7 +106,8 @@ typedef struct row_group {
   const tn_dim *begin;
   const tn_dim *end;
   tn_node_list reductions;
-  tn_ref totals;  // By reduction, then by row.
+  const tn_parts *parts;  // NULL, or those that the only row is cut into.
+  tn_ref totals;          // By reduction, then by row.
   const tn_dim *row;
   const tn_dim *index[TN_MAX_RANK];
 } row_group;
@@ -143,6 +145,23 @@ static void for_each_row(row_group *g, int done) {
   enter_row(g, tn_lower_for(g->l, g->count, g->begin, g->end), done);
 }
 
+static void clear_totals(row_group *g, int done, int count) {
+  for_each_row(g, 0);
+  for (int k = done; k < done + count; k++)
+    store_total(g, k,
+                tn_lower_identity(g->l, g->reductions.items[k]->attributes.combine,
+                                  tn_accumulator_dtype(g->reductions.items[k])));
+  tn_lower_end(g->l);
+}
+
+static void add_to_total(const row_group *g, int k, tn_ref total) {
+  const tn_node *reduce = g->reductions.items[k];
+  tn_dtype wide = tn_accumulator_dtype(reduce);
+  store_total(g, k,
+              tn_lower_combine(g->l, reduce->attributes.combine, wide, load_total(g, k),
+                               tn_loop_convert(g->l->b, total, wide)));
+}
+
 static void reduce_rows(row_group *g, int done, tn_node_list together, const tn_value *kept) {
   for_each_row(g, done);
   row_pass pass = begin_pass(g->l, g->plan, &tn_node_input(together.items[0], 0)->type, g->index);
@@ -175,36 +194,30 @@ static void sum_rows_together(row_group *g) {
   tn_loop_store(b, totals_of(g, 0), tn_sum_lanes_together(b, lines, SIDE), 0);
 }
 
-// A sum that may be too long for its own type is taken in parts, and only their totals are widened.
-// The parts are the outer loop, so that they cost short rows nothing.
-static void reduce_rows_in_parts(row_group *g, int done, tn_node_list together,
-                                 const tn_value *kept) {
-  tn_lowering *l = g->l;
-  for_each_row(g, 0);
-  for (int k = 0; k < together.count; k++)
-    store_total(g, done + k,
-                tn_lower_identity(l, together.items[k]->attributes.combine,
-                                  tn_accumulator_dtype(together.items[k])));
-  tn_lower_end(l);
+static int64_t run_length(const tn_sweep *sweep) {
+  return (int64_t)TN_TERMS_IN_LANE * sweep->lanes;
+}
 
+// A sum that may be too long for its own type is taken in runs, and only their totals are widened.
+// The runs are the outer loop, so that they cost short rows nothing.
+static void reduce_rows_in_runs(row_group *g, int done, tn_node_list together,
+                                const tn_value *kept) {
+  tn_lowering *l = g->l;
+  clear_totals(g, done, together.count);
   row_pass pass = begin_pass(l, g->plan, &tn_node_input(together.items[0], 0)->type, g->index);
   const tn_dim *outer[TN_MAX_RANK];
   int start = pass.start;
   for (; pass.start < pass.first_merged; pass.start++)
     outer[pass.start] = tn_lower_for_all(l, pass.type->dims[pass.start]);
-  pass.sweep.part_size = (int64_t)TN_TERMS_IN_LANE * pass.sweep.lanes;
-  pass.sweep.part =
-      tn_lower_for_all(l, tn_dim_ceil_div(pass.sweep.extent, tn_number(l, pass.sweep.part_size)));
+  pass.sweep.part_size = run_length(&pass.sweep);
+  const tn_dim *runs = tn_dim_ceil_div(pass.sweep.extent, tn_number(l, pass.sweep.part_size));
+  pass.sweep.part = g->parts ? tn_lower_for(l, runs, g->parts->first_step, g->parts->end_step)
+                             : tn_lower_for_all(l, runs);
   for_each_row(g, done);
   for (int axis = start; axis < pass.start; axis++) g->index[axis] = outer[axis];
-  const tn_totals *parts = fold_pass(&pass, together, kept);
-  for (int k = 0; k < together.count; k++) {
-    tn_dtype wide = tn_accumulator_dtype(together.items[k]);
-    tn_ref total =
-        tn_lower_combine(l, together.items[k]->attributes.combine, wide, load_total(g, done + k),
-                         tn_loop_convert(l->b, tn_totals_across_lanes(l, &parts[k]), wide));
-    store_total(g, done + k, total);
-  }
+  const tn_totals *totals = fold_pass(&pass, together, kept);
+  for (int k = 0; k < together.count; k++)
+    add_to_total(g, done + k, tn_totals_across_lanes(l, &totals[k]));
   for (int open = 0; open < pass.start - start + 2; open++) tn_lower_end(l);
 }
 
@@ -218,19 +231,8 @@ static void store_row_results(row_group *g) {
   }
 }
 
-static void emit_group(row_group *g) {
+static void store_results(row_group *g, const tn_value *kept) {
   tn_lowering *l = g->l;
-  const tn_value *kept = kept_value(l->root, g->reductions);
-  if (g->plan->sums_together) sum_rows_together(g);
-  for (int done = g->plan->sums_together; done < g->reductions.count;) {
-    tn_node_list together = pass_from(&l->frame->body, g->reductions, done);
-    bool is_long = false;
-    for (int k = 0; k < together.count; k++)
-      is_long |=
-          tn_accumulator_dtype(together.items[k]) != tn_node_result(together.items[k])->type.dtype;
-    (is_long ? reduce_rows_in_parts : reduce_rows)(g, done, together, kept);
-    done += together.count;
-  }
   if (g->plan->mr) {
     store_row_results(g);
     return;
@@ -243,15 +245,71 @@ static void emit_group(row_group *g) {
   tn_lower_end(l);
 }
 
+static void emit_group(row_group *g) {
+  tn_lowering *l = g->l;
+  const tn_value *kept = kept_value(l->root, g->reductions);
+  if (g->plan->sums_together) sum_rows_together(g);
+  for (int done = g->plan->sums_together; done < g->reductions.count;) {
+    tn_node_list together = pass_from(&l->frame->body, g->reductions, done);
+    bool is_long = false;
+    for (int k = 0; k < together.count; k++)
+      is_long |=
+          tn_accumulator_dtype(together.items[k]) != tn_node_result(together.items[k])->type.dtype;
+    (is_long ? reduce_rows_in_runs : reduce_rows)(g, done, together, kept);
+    done += together.count;
+  }
+  store_results(g, kept);
+}
+
+// The steps are the runs of the only row.
+static void emit_in_parts(row_group *g) {
+  tn_lowering *l = g->l;
+  int count = g->reductions.count;
+  tn_sweep sweep =
+      begin_pass(l, g->plan, &tn_node_input(g->reductions.items[0], 0)->type, g->index).sweep;
+  const tn_dim *run = tn_number(l, run_length(&sweep));
+  tn_parts parts = tn_cut_into_parts(
+      l, g->plan, g->count, tn_dim_ceil_div(sweep.extent, run),
+      tn_dim_div(tn_number(l, tn_block_size(l->options->planner, TN_PART_TERMS)), run));
+  g->begin = g->row = tn_number(l, 0);
+  g->end = g->count;
+  g->parts = &parts;
+  tn_enter_part(&parts, tn_lower_for_tasks(l, parts.count), g->begin,
+                tn_number(l, (int64_t)count * TN_GROUP_ROWS * TOTAL_BYTES));
+  row_group other = *g;
+
+  tn_if_closing(&parts);
+  clear_totals(g, 0, count);
+  g->row = g->begin;
+  other.totals = tn_for_each_part(&parts);
+  for (int k = 0; k < count; k++) add_to_total(g, k, load_total(&other, k));
+  tn_lower_end(l);
+  tn_lower_else(l);
+  reduce_rows_in_runs(g, 0, g->reductions, NULL);
+  tn_lower_end(l);
+
+  other.totals = tn_if_sharing(&parts);
+  g->row = g->begin;
+  for (int k = 0; k < count; k++) store_total(&other, k, load_total(g, k));
+  tn_lower_else(l);
+  store_results(g, NULL);
+  tn_lower_end(l);
+  tn_lower_end(l);
+}
+
 // A task is one row, and a thread groups those that it gets.
 static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   int start = tn_row_start(plan->anchor);
   row_group g = {l, plan, box, tn_dim_product(l->graph->dims, box->size, start),
                  .reductions = row_reductions(l->arena, &l->frame->body, start)};
-  const tn_dim *begin, *end;
-  tn_lower_task_range(l, g.count, &begin, &end);
   g.totals =
       tn_loop_leaf(l->b, TN_LOOP_LOCAL, (int64_t)g.reductions.count * TN_GROUP_ROWS * TOTAL_BYTES);
+  if (plan->split && plan->swept_axes == box->rank - start) {
+    emit_in_parts(&g);
+    return;
+  }
+  const tn_dim *begin, *end;
+  tn_lower_task_range(l, g.count, &begin, &end);
   const tn_dim *groups =
       tn_dim_ceil_div(tn_dim_max(tn_dim_sub(end, begin), tn_number(l, 0)), plan->mc);
   g.begin = tn_lower_named(l, g.count,
@@ -311,6 +369,9 @@ static void offer(tn_planning *p) {
   // A row of two vectors is less work as one.
   int lanes = tn_sweep_lanes(p->options, length);
   if (lanes > 1 && tn_dim_is(length, 2 * (int64_t)lanes)) plan.nr = 2 * lanes;
+  if (tn_type_static_count(root) == 1 && reductions.count &&
+      pass_from(body, reductions, 0).count == reductions.count)
+    plan.split = tn_split_for(p, one, length);
   tn_offer_sweeps(p, plan, root->rank - start);
   plan.mr = tn_register_lanes(p->options);
   plan.sums_together = reductions.count == 1 && plan.mr == TN_PANEL_WIDTH &&
