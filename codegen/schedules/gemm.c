@@ -211,6 +211,16 @@ static const tn_dim *in_tiles(const products *all, const tn_plan *plan, const tn
   return tn_dim_scale(tn_dim_max(tiles, tn_planned_block(all->p, TN_LEAST_BLOCK_TILES)), plan->mr);
 }
 
+// Few columns make few tasks, unless the blocks of rows are this short.
+static const tn_dim *tiles_for_threads(const products *all, const tn_plan *plan,
+                                       const tn_dim *columns) {
+  const tn_planning *p = all->p;
+  const tn_dim *across =
+      tn_dim_max(tn_dim_ceil_div(columns, tn_planned_number(p, plan->nr)), tn_planned_number(p, 1));
+  const tn_dim *blocks = tn_dim_ceil_div(tn_planned_number(p, TN_WANTED_TASKS), across);
+  return tn_dim_ceil_div(tn_contraction_rows(all->items), tn_dim_scale(blocks, plan->mr));
+}
+
 // For the whole depth at once. While all the panels stay in L2, blocks are small, so that the
 // result is written nearly in order. Otherwise each block has to fetch the panels anew.
 static const tn_dim *rows_in_block(const products *all, const tn_plan *plan) {
@@ -220,8 +230,8 @@ static const tn_dim *rows_in_block(const products *all, const tn_plan *plan) {
   const tn_dim *column_bytes = tn_dim_scale(tn_contraction_steps(c), tn_dtype_size(c->panel_dtype));
   const tn_dim *columns = tn_planned_number(p, 0);
   for (int k = 0; k < all->count; k++) columns = tn_dim_add(columns, all->items[k].columns);
-  const tn_dim *is_resident =
-      tn_dim_le(tn_dim_mul(column_bytes, columns), tn_planned_block(p, TN_RESIDENT_BYTES));
+  const tn_dim *bytes = tn_dim_mul(column_bytes, columns);
+  const tn_dim *is_resident = tn_dim_le(bytes, tn_planned_block(p, TN_RESIDENT_BYTES));
   // Beside the rows lie the panel at work and the next.
   const tn_dim *beside = tn_dim_max(tn_dim_scale(column_bytes, (int64_t)2 * TN_PANEL_WIDTH),
                                     tn_planned_block(p, TN_SPARE_BYTES));
@@ -235,6 +245,9 @@ static const tn_dim *rows_in_block(const products *all, const tn_plan *plan) {
   if (c->packs_panels) {
     const tn_dim *many = tn_planned_block(p, TN_PACKING_ROWS / plan->mr);
     tiles = tn_dim_select(is_resident, tn_dim_min(tiles, many), many);
+  } else if (!m->pack_rhs && !p->is_stage) {
+    tiles = tn_dim_select(tn_dim_le(bytes, tn_planned_block(p, TN_WARM_BYTES)),
+                          tn_dim_min(tiles, tiles_for_threads(all, plan, columns)), tiles);
   }
   return in_tiles(all, plan, tiles);
 }
