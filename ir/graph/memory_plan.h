@@ -1,7 +1,7 @@
 // ir/graph/memory_plan.h: where a region's values live.
 //
 // A stage is one block of workspace whose size follows from the symbols bound so far, so a new
-// one starts after each node that binds a symbol. The plan has no place for constants, for
+// one starts where a value's size needs a later symbol. The plan has no place for constants, for
 // parameters, for updates in place, or for what needs a block of its own because it outlives the
 // region or is written by another: the region's results, and those of an if or a loop.
 //

@@ -329,12 +329,27 @@ static const tn_dim *place_stage(planner *p, buffer_list stage) {
   return tn_dim_scale(highest_end(p, uncovered), LINE);
 }
 
-// The first of `rest`, and those after it up to the next node that binds a symbol.
-static buffer_list take_stage(const tn_region *region, buffer_list *rest) {
-  int end = rest->items[0]->first;
-  while (end < region->nodes.count && !region->nodes.items[end]->attributes.binds.count) end++;
-  buffer_list stage = {.items = rest->items};
-  while (stage.count < rest->count && rest->items[stage.count]->first <= end) stage.count++;
+static bool is_absent(const tn_dim *symbol, const void *symbols) {
+  return !tn_map_get(symbols, &symbol->id, sizeof symbol->id);
+}
+
+// The first of `rest`, and those after it for as long as their sizes are known by then.
+static buffer_list take_stage(planner *p, buffer_list *rest) {
+  tn_map bound_since = {.arena = p->scratch};
+  buffer_list stage = {.items = rest->items, .count = 1};
+  for (int position = rest->items[0]->first; stage.count < rest->count; stage.count++) {
+    const buffer *next = rest->items[stage.count];
+    for (; position < next->first; position++) {
+      tn_dim_list binds = p->region->nodes.items[position]->attributes.binds;
+      for (int k = 0; k < binds.count; k++)
+        *tn_map_place(&bound_since, &binds.items[k]->id, sizeof binds.items[k]->id) = p;
+    }
+    if (!tn_dim_all_variables(next->lines, is_absent, &bound_since)) break;
+  }
+  // A node's results share a stage.
+  while (stage.count < rest->count &&
+         stage.items[stage.count - 1]->first == rest->items[stage.count]->first)
+    stage.count--;
   rest->items += stage.count;
   rest->count -= stage.count;
   return stage;
@@ -353,7 +368,7 @@ void tn_pass_plan_memory(tn_pass_context *context, tn_region *region) {
   region->memory->live_bytes = count_live_bytes(&p, rest);
   bool reuse = context->level >= 1 && rest.count > 1 && tn_may_rewrite(context, "reuse-buffers");
   while (rest.count) {
-    buffer_list stage = take_stage(region, &rest);
+    buffer_list stage = take_stage(&p, &rest);
     if (reuse) {
       pack_tightly(&p, stage);
       order_as_packed(&p, stage);

@@ -23,6 +23,13 @@ static const tn_dim *random_extent(tn_builder *b) {
   }
 }
 
+static void bind_symbol(tn_builder *b, tn_value *input) {
+  const tn_dim *symbol = tn_dim_symbol(b->graph->dims, "k", (tn_range){0, TN_MAX_EXTENT});
+  tn_node *bind = tn_node_append(b->region, TN_OP_BIND, NULL);
+  TN_PUSH(b->graph->arena, bind->inputs, input);
+  bind->attributes.binds = tn_dim_list_of(b, &symbol, 1);
+}
+
 // The planner reads only types and uses, so the nodes need not make sense.
 static void add_random_node(tn_builder *b, tn_value_list *values) {
   tn_value *inputs[2];
@@ -33,10 +40,7 @@ static void add_random_node(tn_builder *b, tn_value_list *values) {
   tn_type type = {below(2) ? TN_F32 : TN_U8, 2, {random_extent(b), random_extent(b)}};
   tn_attributes none = {0};
   if (below(25) == 0) {
-    const tn_dim *symbol = tn_dim_symbol(b->graph->dims, "k", (tn_range){0, TN_MAX_EXTENT});
-    tn_node *bind = tn_node_append(b->region, TN_OP_BIND, NULL);
-    TN_PUSH(b->graph->arena, bind->inputs, inputs[0]);
-    bind->attributes.binds = tn_dim_list_of(b, &symbol, 1);
+    bind_symbol(b, inputs[0]);
   } else if (below(6) == 0) {
     TN_PUSH(b->graph->arena, *values,
             tn_emit(b, TN_OP_RESHAPE, inputs, 1, &none, &inputs[0]->type));
@@ -144,9 +148,21 @@ static void large_regions_get_no_more_than_is_live(tn_arena *arena) {
   assert_int_equal(chain_bytes(arena, 5000, true), 5000 * 7 * 256);
 }
 
+static void a_symbol_that_no_size_needs_ends_no_stage(tn_arena *arena) {
+  tn_builder *b = tn_test_graph(arena);
+  tn_value *x =
+      tn_test_input(b, "x", (tn_type){TN_F32, 2, {tn_test_symbol(b, "n"), tn_extent(b, 64)}});
+  for (int k = 0; k < 6; k++) bind_symbol(b, x = tn_neg(b, x));
+  tn_builder_yield(b, tn_neg(b, x));
+  const tn_memory_plan *memory = plan(b, 1);
+  assert_int_equal(memory->stages.count, 1);
+  assert_int_equal(evaluate(memory->stages.items[0].bytes, (int64_t[]){7}), 2 * 7 * 256);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TN_TEST(live_buffers_never_overlap),
+      TN_TEST(a_symbol_that_no_size_needs_ends_no_stage),
       TN_TEST(large_regions_get_no_more_than_is_live),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
