@@ -246,7 +246,8 @@ static const tn_dim *rows_in_block(const products *all, const tn_plan *plan) {
     const tn_dim *many = tn_planned_block(p, TN_PACKING_ROWS / plan->mr);
     tiles = tn_dim_select(is_resident, tn_dim_min(tiles, many), many);
   } else if (!m->pack_rhs && !p->is_stage) {
-    tiles = tn_dim_select(tn_dim_le(bytes, tn_planned_block(p, TN_WARM_BYTES)),
+    const tn_dim *is_warm = tn_dim_le(bytes, tn_planned_block(p, TN_WARM_BYTES));
+    tiles = tn_dim_select(tn_dim_lt(is_resident, is_warm),
                           tn_dim_min(tiles, tiles_for_threads(all, plan, columns)), tiles);
   }
   return in_tiles(all, plan, tiles);

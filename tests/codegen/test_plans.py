@@ -188,18 +188,21 @@ def test_fixing_attentions_length_keeps_its_plan(tenon):
 
 
 @pytest.mark.parametrize("stride", [1, 2])
-def test_an_inverted_residual_block_runs_in_stages(tenon, stride):
+@pytest.mark.parametrize("schedule", ["sliding", "depthwise"])
+def test_an_inverted_residual_block_runs_in_stages(tenon, stride, schedule):
     graph = f"""g(float[n,8,h,w] x) => (float[n,8,?,?] y) {{
         a = Conv(x, up) b = Relu(a)
         c = Conv<group=48, pads=[2,2,2,2], strides=[{stride},{stride}]>(b, taps) d = Relu(c)
         y = Conv(d, down) }}"""
     shapes = {"up": (48, 8, 1, 1), "taps": (48, 1, 5, 5), "down": (8, 48, 1, 1)}
     model = tenon.model(graph, {name: weights(*shape) for name, shape in shapes.items()})
+    flags = *AVX512, "--plan", schedule
     assert any(
-        re.match(r"stages .*gemm .*sliding .*gemm", plan) for plan in chosen(tenon, model, *AVX512)
+        re.match(f"stages .*gemm .*{schedule} .*gemm", plan)
+        for plan in chosen(tenon, model, *flags)
     )
     sizes = (1, 1, 1), (2, 7, 5), (1, 67, 90), (1, 19, 3000)
-    assert_agrees(tenon, model, AVX512, *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
+    assert_agrees(tenon, model, flags, *({"x": noise(n, 8, h, w)} for n, h, w in sizes))
 
 
 def test_a_tile_of_one_row_serves_only_one_row(tenon):
