@@ -9,6 +9,7 @@
 #include "ir/analysis/index_map.h"
 
 enum { SIDE = TN_PANEL_WIDTH, SHUFFLES = 4, SQUARES_AHEAD = 2 };
+enum { SHORT_LINE = 256 };  // Ahead along such a line lies little but the next, which is read now.
 
 // One side of a square: which of the extent's runs of SIDE it covers.
 typedef struct side {
@@ -66,8 +67,11 @@ static void emit(tn_lowering *l, const tn_plan *plan, const tn_box *box) {
   // Sixteen lines on each side are more streams than a prefetcher follows.
   const tn_dim *start, *is_large = tn_outgrows_caches(type);
   for (tn_sweep s = sweep_along(read); tn_sweep_next(l, &s);) {
-    l->lookahead = (tn_lookahead){l->lanes.block, SQUARES_AHEAD, .times = is_large};
-    tn_index_unflatten(later, later_rank, for_each_line(l, written, &start), index + axis + 1);
+    const tn_dim *line = for_each_line(l, written, &start);
+    l->lookahead = tn_dim_range(read.extent).high <= SHORT_LINE
+                       ? (tn_lookahead){line, SQUARES_AHEAD * SIDE, .times = is_large}
+                       : (tn_lookahead){l->lanes.block, SQUARES_AHEAD, .times = is_large};
+    tn_index_unflatten(later, later_rank, line, index + axis + 1);
     index[axis] = s.index;
     tn_ref elements = tn_lower_element(l, l->root, located(box, index).origin);
     l->lanes.mask = 0;  // The square has room for every lane.
