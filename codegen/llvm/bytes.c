@@ -2,15 +2,7 @@
 #include "codegen/llvm/emitter.h"
 #include "ir/graph/op.h"
 
-enum { ENTRIES = 256, LANES = 16, MOST_LANES = 1024 };
-
-// `count` lanes from `first` on, of x followed by y, starting over after `period`.
-static LLVMValueRef lanes_of(const emitter *e, LLVMValueRef x, LLVMValueRef y, int first, int count,
-                             int period) {
-  LLVMValueRef numbers[MOST_LANES];
-  for (int k = 0; k < count; k++) numbers[k] = constant(e, TN_I32, first + (k % period));
-  return LLVMBuildShuffleVector(e->b, x, y, LLVMConstVector(numbers, (unsigned)count), "");
-}
+enum { ENTRIES = 256, LANES = 16 };
 
 static LLVMValueRef with_number(const emitter *e, tn_loop_op op, LLVMValueRef x, int number) {
   LLVMTypeRef type = LLVMTypeOf(x);

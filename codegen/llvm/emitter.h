@@ -70,6 +70,15 @@ static inline LLVMValueRef lane_numbers(const emitter *e, int64_t lanes, int64_t
   return numbers;
 }
 
+// `count` lanes from `first` on, of x followed by y, starting over after `period`.
+static inline LLVMValueRef lanes_of(const emitter *e, LLVMValueRef x, LLVMValueRef y, int first,
+                                    int count, int period) {
+  enum { MOST_LANES = 1024 };
+  LLVMValueRef numbers[MOST_LANES];
+  for (int k = 0; k < count; k++) numbers[k] = constant(e, TN_I32, first + (k % period));
+  return LLVMBuildShuffleVector(e->b, x, y, LLVMConstVector(numbers, (unsigned)count), "");
+}
+
 static inline LLVMValueRef call(const emitter *e, const char *intrinsic, LLVMTypeRef *overloads,
                                 size_t overload_count, LLVMValueRef *arguments, unsigned count) {
   unsigned id = LLVMLookupIntrinsicID(intrinsic, strlen(intrinsic));

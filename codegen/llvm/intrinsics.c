@@ -112,13 +112,30 @@ LLVMValueRef tn_llvm_dot(const emitter *e, const tn_instruction *self) {
   return spelled_out_dot(e, self, x, is_signed ? TN_I8 : TN_U8, y, TN_I8);
 }
 
+// The instruction takes as many indices as the table has lanes.
+static LLVMValueRef permute(const emitter *e, const char *intrinsic, LLVMValueRef table,
+                            LLVMValueRef indices) {
+  int width = (int)LLVMGetVectorSize(LLVMTypeOf(table));
+  int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(indices)), half = lanes / 2;
+  if (lanes > width) {
+    LLVMValueRef low = permute(e, intrinsic, table, lanes_of(e, indices, indices, 0, half, half));
+    LLVMValueRef high =
+        permute(e, intrinsic, table, lanes_of(e, indices, indices, half, half, half));
+    return lanes_of(e, low, high, 0, lanes, lanes);
+  }
+  if (lanes < width) indices = lanes_of(e, indices, indices, 0, width, lanes);
+  LLVMValueRef found = call(e, intrinsic, NULL, 0, (LLVMValueRef[]){table, indices}, 2);
+  return lanes < width ? lanes_of(e, found, found, 0, lanes, lanes) : found;
+}
+
 LLVMValueRef tn_llvm_lookup(const emitter *e, const tn_instruction *self) {
-  LLVMValueRef table = operand(e, self, 0), indices = operand(e, self, 1), found = table;
-  const char *intrinsic =
-      self->dtype == TN_F32 ? own_intrinsic(e->target, self->op, self->lanes) : NULL;
-  if (intrinsic) return call(e, intrinsic, NULL, 0, (LLVMValueRef[]){table, indices}, 2);
-  indices =
-      LLVMBuildAnd(e->b, indices, splat(e, constant(e, TN_I32, self->lanes - 1), self->lanes), "");
+  LLVMValueRef table = operand(e, self, 0), indices = operand(e, self, 1);
+  int64_t width = LLVMGetVectorSize(LLVMTypeOf(table));
+  const char *intrinsic = self->dtype == TN_F32 ? own_intrinsic(e->target, self->op, width) : NULL;
+  if (intrinsic && self->lanes > 1) return permute(e, intrinsic, table, indices);
+  indices = LLVMBuildAnd(e->b, indices, splat(e, constant(e, TN_I32, width - 1), self->lanes), "");
+  if (self->lanes == 1) return LLVMBuildExtractElement(e->b, table, indices, "");
+  LLVMValueRef found = LLVMGetPoison(result_type(e, self));
   for (int64_t k = 0; k < self->lanes; k++) {
     LLVMValueRef lane = constant(e, TN_I32, k),
                  index = LLVMBuildExtractElement(e->b, indices, lane, "");

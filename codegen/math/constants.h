@@ -28,6 +28,16 @@ typedef struct tn_math_constants {
 extern const tn_math_constants tn_f32_constants;
 extern const tn_math_constants tn_f64_constants;
 
+enum { TN_PIECES = 16, TN_PIECE_TERMS = 6 };
+
+// Piece k is a polynomial in x - k * step, for where that is at most half a step.
+typedef struct tn_piecewise {
+  double step;
+  double coefficients[TN_PIECES][TN_PIECE_TERMS];  // The highest power first.
+} tn_piecewise;
+
+extern const tn_piecewise tn_erf_pieces;  // For f32.
+
 // A sum. All parts but the last have 33 bits.
 extern const double tn_half_pi_parts[4];
 // The fraction 2/pi in base 2^24.

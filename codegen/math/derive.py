@@ -18,6 +18,8 @@ Function = Callable[[Real], Real]
 mp.mp.prec = 400
 NODES = 200
 PRECISIONS = (24, 53)
+ERF_PIECES, ERF_TERMS = 16, 6
+ERF_STEP = mp.mpf(17) / 64  # Its multiples are exact, and erf rounds to about 1 in the last piece.
 
 
 @dataclass
@@ -140,6 +142,18 @@ def problems(wide: bool) -> dict[str, Problem]:
     }
 
 
+def erf_piece(number: int) -> list[Real]:
+    """The first is exactly 0 at 0, and the last is 1 throughout."""
+    zero, centre, reach = mp.mpf(0), number * ERF_STEP, ERF_STEP / 2 * mp.mpf("1.001")
+    if number == ERF_PIECES - 1:
+        return [zero] * (ERF_TERMS - 1) + [mp.mpf(1)]
+    if number == 0:
+        slope = Problem(lambda t: mp.erf(t) / t, lambda _: 1, 0, reach, ERF_TERMS - 1)
+        return [*fit(slope, PRECISIONS[0])[0], zero]
+    around = Problem(lambda t: mp.erf(centre + t), lambda _: 1, -reach, reach, ERF_TERMS)
+    return fit(around, PRECISIONS[0])[0]
+
+
 def split(value: Real, *widths: int) -> list[Real]:
     """Parts of so many bits each, whose sum approaches the value."""
     parts: list[Real] = []
@@ -165,6 +179,8 @@ def main() -> None:
             print(f"// Relative error 2^{float(mp.log(error, 2)):.1f}")
             print(f".{name} = {{{problem.terms}, {braces(coefficients)}}},")
         print("};\n")
+    pieces = ", ".join(braces(erf_piece(k)) for k in range(ERF_PIECES))
+    print(f"const tn_piecewise tn_erf_pieces = {{{float(ERF_STEP)}, {{{pieces}}}}};\n")
     print(f"const double tn_half_pi_parts[] = {braces(split(mp.pi / 2, 33, 33, 33, 53))};\n")
     with mp.workprec(1300):
         digits = [int(mp.ldexp(2 / mp.pi, 24 * (k + 1))) % 2**24 for k in range(49)]

@@ -102,6 +102,23 @@ tn_ref tn_math_sigmoid(const tn_formula *f, tn_ref x) {
   return divide(f, power, mul_add(f, sub(f, c, a.r), number(f, ldexp(1, headroom(f))), power));
 }
 
+// Where one register holds a coefficient of every piece, and each lane picks its own.
+static tn_ref piecewise_erf(const tn_formula *f, tn_ref x) {
+  const tn_piecewise *p = &tn_erf_pieces;
+  tn_ref a = at_most(f, absolute(f, x), number(f, (TN_PIECES - 1) * p->step));
+  tn_ref shifter = number(f, rounding_shifter(f));
+  tn_ref shifted = mul_add(f, a, number(f, 1 / p->step), shifter);
+  tn_ref t = mul_add(f, sub(f, shifted, shifter), number(f, -p->step), a), sum = 0;
+  for (int term = 0; term < TN_PIECE_TERMS; term++) {
+    tn_ref table = tn_loop_splat(f->b, number(f, 0), TN_PIECES);
+    for (int k = 0; k < TN_PIECES; k++)
+      table = tn_loop_insert(f->b, table, number(f, p->coefficients[k][term]), k);
+    tn_ref coefficient = tn_loop_lookup(f->b, table, to_bits(f, shifted));
+    sum = term ? mul_add(f, sum, t, coefficient) : coefficient;
+  }
+  return times_sign(f, sum, x);
+}
+
 // GELU's inner loop, so it is kept short: u / sqrt(1 + u^2) hides most of the error in u, keeps the
 // sign, and never passes 1. At the clamp, u^2 is large enough to swallow the 1.
 static tn_ref single_erf(const tn_formula *f, tn_ref x) {
@@ -112,7 +129,8 @@ static tn_ref single_erf(const tn_formula *f, tn_ref x) {
 
 // erf(x) = -(e^ln(erfc(x)) - 1), and that logarithm is smooth enough for one polynomial.
 tn_ref tn_math_erf(const tn_formula *f, tn_ref x) {
-  if (f->dtype == TN_F32) return single_erf(f, x);
+  bool holds_pieces = f->target->machine.vector_bytes >= TN_PIECES * (int)sizeof(float);
+  if (f->dtype == TN_F32) return holds_pieces ? piecewise_erf(f, x) : single_erf(f, x);
   tn_ref a = at_most(f, absolute(f, x), number(f, 6));
   tn_ref decay = mul_add(f, a, polynomial(f, &f->constants->erfc_log, a), a);
   return times_sign(f, absolute(f, scaled_expm1(f, negate(f, decay), 0)), x);

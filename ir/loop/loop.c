@@ -241,7 +241,9 @@ tn_ref tn_loop_fold_lanes(tn_loop_builder *b, tn_loop_op op, tn_ref x) {
 }
 
 tn_ref tn_loop_lookup(tn_loop_builder *b, tn_ref table, tn_ref indices) {
-  return lanewise(b, TN_LOOP_LOOKUP, tn_loop_dtype(b, table), table, indices, 0);
+  return emit(b,
+              (tn_instruction){
+                  TN_LOOP_LOOKUP, at(b, table).dtype, at(b, indices).lanes, {table, indices}, 0});
 }
 
 tn_ref tn_loop_select(tn_loop_builder *b, tn_ref condition, tn_ref x, tn_ref y) {

@@ -179,8 +179,8 @@ static void check_types(const verifier *v) {
       break;
     case TN_LOOP_SHUFFLE: check_shuffle(v); break;
     case TN_LOOP_LOOKUP:
-      require(v, self->lanes > 1, "the result must be a vector");
-      require_operand(v, 0, self->dtype, self->lanes);
+      require(v, operand(v, 0)->lanes > 1, "the table must be a vector");
+      require_operand(v, 0, self->dtype, operand(v, 0)->lanes);
       require_operand(v, 1, TN_I32, self->lanes);
       break;
     case TN_LOOP_DOT:

@@ -18,7 +18,7 @@ typedef struct variant {
 
 static const variant variants[] = {{"x86-64-v2", 1}, {"x86-64-v2", 8}, {"x86-64-v2", 16},
                                    {"x86-64-v3", 1}, {"x86-64-v3", 8}, {"x86-64-v3", 16},
-                                   {"x86-64-v4", 16}};
+                                   {"x86-64-v4", 1}, {"x86-64-v4", 8}, {"x86-64-v4", 16}};
 
 typedef struct mapping {
   void *start;

@@ -1,5 +1,7 @@
 """Each way to arrange a map's or a reduction's loops is chosen where it suits, and is right."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,16 @@ def test_the_plan_suits_the_operator(tenon, node, shape, words):
     sizes = [{"n": n, "w": w} for n, w in [(1, 1), (5, 37), (70, 16), (3, 2100)]]
     shapes = [[size.get(axis) or int(axis) for axis in shape.split(",")] for size in sizes]
     assert_agrees(tenon, model, ("--tune", "x86-64-v4"), *({"x": noise(*s)} for s in shapes))
+
+
+@TARGETS
+@pytest.mark.parametrize("width", [3, 16, 40, 64])
+def test_erf_looks_up_its_pieces_in_vectors_of_any_width(tenon, tune, width):
+    graph = f"g(float[n,1] x) => (float[n,{width}] y) {{ t = MatMul(x, w) y = Erf(t) }}"
+    w = np.linspace(-1, 1, width, dtype=np.float32)[None]
+    x = np.arange(0, 5, 1 / 64, dtype=np.float32)[:, None]
+    (y,) = run(tenon, tenon.model(graph, {"w": w}), tune, {"x": x})
+    assert_close(y, np.float32(np.vectorize(math.erf)(x * w)), rtol=4e-7, atol=0)
 
 
 @TARGETS
