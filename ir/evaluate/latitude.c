@@ -264,7 +264,12 @@ static void move(const tn_step *step, const tn_latitude *latitude, tn_tensor *re
                              : data[i] == 0 && (picks || terms.magnitudes);
     // Likewise, a function may reach its limit early.
     bool is_one = fabs(fabs(data[i]) - 1) < reach && data[i] != 0 && bits >> 2 & 1;
-    if (isinf(reach)) {
+    // The terms of one sign may overflow by themselves, which a later cast tells from NaN.
+    double side = bits >> 1 & 1 ? 1 : -1;
+    if (isinf(reach) && sign > 0 && bits >> 2 & 1 && terms.magnitudes &&
+        (terms.magnitudes[i] + (side * data[i])) / 2 > largest) {
+      data[i] = side * INFINITY;
+    } else if (isinf(reach)) {
       data[i] = sign > 0 ? NAN : data[i];
     } else if (is_zero) {
       data[i] = copysign(0, sign);

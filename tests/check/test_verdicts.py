@@ -278,6 +278,15 @@ def test_a_product_that_overflows_in_some_orders_is_ill_conditioned(tenon):
     assert check(tenon, model, f"x={[0] + [1.25] * 255}")["verdict"] == "agree"
 
 
+def test_the_terms_of_one_sign_may_overflow_by_themselves(tenon):
+    """The sum is negative, and NaN if each term is rounded. Multiply-adds keep it infinite."""
+    model = tenon.model("""g(float[n,5] x, float[5,m] w) => (uint8[n,m] y) {
+        sums = MatMul(x, w) y = Cast<to=2>(sums) }""")
+    x = np.tile(np.float32([2e19, -3e19, 0, 0, 0]), (3, 1))
+    w = np.full((5, 40), 2e19, np.float32)
+    assert check(tenon, model, *tenon.arguments({"x": x, "w": w}))["verdict"] == "ill-conditioned"
+
+
 def test_symbols_are_equal_and_unequal(tenon):
     model = tenon.model("g(float[a] x, float[b] z) => (float[?] y) { y = Concat<axis=0>(x, z) }")
     shapes = {case["shape"].partition(",")[0] for case in check(tenon, model)["cases"]}
