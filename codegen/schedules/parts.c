@@ -3,10 +3,11 @@
 tn_parts tn_cut_into_parts(tn_lowering *l, const tn_plan *plan, const tn_dim *sums,
                            const tn_dim *steps, const tn_dim *least_steps) {
   const tn_dim *one = tn_number(l, 1);
-  tn_parts p = {l, plan->split, sums, steps, .count = one, .steps_in_part = steps};
+  tn_parts p = {l, sums, steps, .count = one, .steps_in_part = steps};
   if (!plan->split) return p;
-  const tn_dim *most = tn_dim_min(tn_dim_div(tn_number(l, plan->split), tn_dim_max(sums, one)),
-                                  tn_dim_div(steps, tn_dim_max(least_steps, one)));
+  const tn_dim *most = tn_dim_div(steps, tn_dim_max(least_steps, one));
+  p.states = tn_dim_scale(tn_dim_lt(one, most), plan->split);
+  most = tn_dim_min(most, tn_dim_div(tn_number(l, plan->split), tn_dim_max(sums, one)));
   p.steps_in_part = tn_dim_max(tn_dim_ceil_div(steps, tn_dim_max(most, one)), one);
   p.count = tn_dim_max(tn_dim_ceil_div(steps, p.steps_in_part), one);
   return p;
@@ -23,11 +24,11 @@ void tn_enter_part(tn_parts *p, const tn_dim *part, const tn_dim *sum, const tn_
   p->state_bytes = state_bytes;
   p->first_step = tn_number(p->l, 0);
   p->end_step = p->steps;
-  if (!p->most_tasks) return;
+  if (!p->states) return;
   p->first_step = tn_dim_mul(part, p->steps_in_part);
   p->end_step = tn_dim_min(tn_dim_add(p->first_step, p->steps_in_part), p->steps);
   launch->closing_tasks = tn_dim_mul(has_several(p), p->sums);
-  launch->shared_bytes = tn_dim_max(launch->shared_bytes, tn_dim_scale(state_bytes, p->most_tasks));
+  launch->shared_bytes = tn_dim_max(launch->shared_bytes, tn_dim_mul(state_bytes, p->states));
 }
 
 static const tn_dim *is_closing(const tn_parts *p) {

@@ -11,9 +11,10 @@
 
 typedef struct tn_parts {
   tn_lowering *l;
-  int most_tasks;  // The plan's `split`. If that is 0, only tn_enter_part() applies.
   const tn_dim *sums, *steps;
   const tn_dim *count, *steps_in_part;  // For each sum.
+  // That shared memory has room for. NULL without a `split`: then only tn_enter_part() applies.
+  const tn_dim *states;
 
   // Of the task at hand.
   const tn_dim *part, *sum, *state_bytes;
